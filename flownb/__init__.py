@@ -1,0 +1,1 @@
+"""Write, see, run and debug Airflow DAGs in Jupyter."""

@@ -1,0 +1,1 @@
+"""The public DAG, DagRun and TaskInstance."""

@@ -1,0 +1,1 @@
+"""The command table that the magic and the CLI share."""

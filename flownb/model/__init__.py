@@ -1,0 +1,1 @@
+"""What a workflow is. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""DataFrames, pictures and widgets."""
