@@ -1,0 +1,117 @@
+"""The part of the referee that runs in Airflow's environment. It reads its request, as JSON, from standard input."""
+
+import faulthandler
+import json
+import os
+import runpy
+import shutil
+import sys
+from datetime import datetime
+from pathlib import Path
+from types import SimpleNamespace
+
+facts = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("facts.py"))))
+HOME = Path(os.environ["AIRFLOW_HOME"])
+SECONDS_A_FILE = 600
+
+
+def main(request):
+    empty, database = Path(request["empty_database"]), HOME / "airflow.db"
+    if empty.exists():
+        shutil.copy(empty, database)
+    import airflow
+
+    side = Airflow2() if airflow.__version__.startswith("2.") else Airflow3()
+    if not empty.exists():
+        create_database(database, empty)
+    for file, answer in request["files"].items():
+        faulthandler.dump_traceback_later(SECONDS_A_FILE, exit=True, file=sys.__stderr__)
+        Path(answer).write_text(json.dumps(outcome(side, Path(file), request)))
+
+
+def create_database(database, keep_as):
+    import sqlite3
+
+    from airflow.utils.db import initdb
+
+    initdb()
+    copy = keep_as.with_suffix(f".{os.getpid()}")
+    sqlite3.connect(database).execute("VACUUM INTO ?", [str(copy)])
+    copy.replace(keep_as)
+
+
+def outcome(side, file, request):
+    """The file's own folder plays the DAGs folder, so it can import its neighbours."""
+    sys.path.append(str(file.parent))
+    bag = side.bag(file)
+    found = {dag_id: facts.of_structure(dag) for dag_id, dag in bag.dags.items()}
+    for dag_id, dag in bag.dags.items() if request["run"] and not bag.import_errors else ():
+        try:
+            run_id = side.test(dag, file, datetime.fromisoformat(request["logical_date"]), request["conf"])
+        except Exception as error:
+            found[dag_id] |= facts.of_refusal(error)
+        else:
+            found[dag_id] |= read_run(side, dag_id, run_id)
+    sys.path.remove(str(file.parent))
+    return {"error": "\n".join(bag.import_errors.values()) or None, "dags": found}
+
+
+def read_run(side, dag_id, run_id):
+    from airflow.models import DagRun
+    from airflow.utils.session import create_session
+
+    with create_session() as session:
+        session.expire_all()
+        run = session.query(DagRun).filter_by(dag_id=dag_id, run_id=run_id).one()
+        tasks = [(ti.task_id, ti.map_index, ti.state, ti.try_number) for ti in run.get_task_instances(session=session)]
+        return facts.of_run(run.state, tasks, side.xcoms(session, dag_id, run_id))
+
+
+class Airflow3:
+    def bag(self, file):
+        from airflow.dag_processing.dagbag import DagBag
+
+        return DagBag(file)
+
+    def test(self, dag, file, moment, conf):
+        """`test` first parses the whole DAGs folder again, so that holds just a link to this file."""
+        folder = HOME / "dags"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        (folder / file.name).symlink_to(file)
+        return dag.test(logical_date=moment, run_after=moment, run_conf=conf).run_id
+
+    def xcoms(self, session, dag_id, run_id):
+        from airflow.models.xcom import XComModel
+        from airflow.sdk.serde import deserialize
+
+        rows = session.query(XComModel).filter_by(dag_id=dag_id, run_id=run_id)
+        return [(row.task_id, row.map_index, row.key, readable(deserialize, row.value)) for row in rows]
+
+
+class Airflow2:
+    def bag(self, file):
+        from airflow.models import DagBag
+
+        return DagBag(str(file))
+
+    def test(self, dag, file, moment, conf):
+        return dag.test(execution_date=moment, run_conf=conf).run_id
+
+    def xcoms(self, session, dag_id, run_id):
+        from airflow.models.xcom import XCom
+
+        columns = session.query(XCom.task_id, XCom.map_index, XCom.key, XCom.value)
+        rows = columns.filter_by(dag_id=dag_id, run_id=run_id)
+        return [(row.task_id, row.map_index, row.key, readable(XCom.deserialize_value, row)) for row in rows]
+
+
+def readable(deserialize, stored):
+    try:
+        return deserialize(stored)
+    except Exception:
+        return "<stored, but Airflow cannot read it back>"
+
+
+if __name__ == "__main__":
+    main(json.load(sys.stdin))
