@@ -1,0 +1,1 @@
+"""When a DAG runs, and which span of data each run covers."""
