@@ -1,0 +1,382 @@
+"""`BaseOperator`: a task's settings, its place in the DAG, and the methods that subclasses fill in."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
+
+from flownb.model import arguments, runtime, scope
+from flownb.model.dialect import DIALECTS, Dialect
+from flownb.model.errors import FlownbError, TaskDeferred, Unsupported
+from flownb.model.links import TaskLike
+from flownb.model.params import ParamsDict
+from flownb.model.states import TriggerRule, WeightRule
+from flownb.model.xcom_arg import PlainXComArg, referenced_tasks
+
+if TYPE_CHECKING:
+    from flownb.model.group import MappedTaskGroup, TaskGroup
+    from flownb.model.mapping import OperatorPartial
+    from flownb.model.workflow import Workflow
+
+Callback = Callable[[Any], Any]
+
+
+class Settings:
+    """The arguments that every operator takes, with Airflow's defaults. A task stores only those it was given."""
+
+    owner: str = "airflow"
+    email: str | Sequence[str] | None = None
+    email_on_retry: bool = True
+    email_on_failure: bool = True
+    retries: int = 0
+    retry_delay: timedelta = timedelta(minutes=5)
+    retry_exponential_backoff: float = 0
+    max_retry_delay: timedelta | None = None
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    depends_on_past: bool = False
+    ignore_first_depends_on_past: bool = False
+    wait_for_past_depends_before_skipping: bool = False
+    wait_for_downstream: bool = False
+    priority_weight: int = 1
+    weight_rule: Any = WeightRule.DOWNSTREAM
+    queue: str = "default"
+    pool: str = "default_pool"
+    pool_slots: int = 1
+    sla: timedelta | None = None
+    execution_timeout: timedelta | None = None
+    on_execute_callback: Callback | Sequence[Callback] | None = None
+    on_failure_callback: Callback | Sequence[Callback] | None = None
+    on_success_callback: Callback | Sequence[Callback] | None = None
+    on_retry_callback: Callback | Sequence[Callback] | None = None
+    on_skipped_callback: Callback | Sequence[Callback] | None = None
+    trigger_rule: str = TriggerRule.ALL_SUCCESS
+    resources: Mapping[str, Any] | None = None
+    run_as_user: str | None = None
+    map_index_template: str | None = None
+    max_active_tis_per_dag: int | None = None
+    max_active_tis_per_dagrun: int | None = None
+    executor: str | None = None
+    executor_config: Mapping[str, Any] | None = None
+    do_xcom_push: bool = True
+    multiple_outputs: bool = False
+    inlets: Sequence[Any] = ()
+    outlets: Sequence[Any] = ()
+    doc: str | None = None
+    doc_md: str | None = None
+    doc_json: str | None = None
+    doc_yaml: str | None = None
+    doc_rst: str | None = None
+    task_display_name: str | None = None
+    logger_name: str | None = None
+    allow_nested_operators: bool = True
+    render_template_as_native_obj: bool | None = None
+
+
+SETTINGS = frozenset(Settings.__annotations__)
+#: The attributes that say where a task is, not what it does.
+PLACEMENT = frozenset({"_dag", "task_group", "_built", "_label"})
+
+
+class LoggingMixin:
+    """Gives `self.log`, whose records reach the running task's log."""
+
+    @property
+    def log(self) -> logging.Logger:
+        return logging.getLogger(f"airflow.task.{type(self).__name__}")
+
+
+class BaseOperator(Settings, TaskLike, LoggingMixin):
+    """The base of every task. Subclass it and write `execute`; its other arguments are those of `Settings`.
+
+    >>> class Greet(BaseOperator):
+    ...     template_fields = ("name",)
+    ...     def __init__(self, name, **kwargs):
+    ...         super().__init__(**kwargs)
+    ...         self.name = name
+    ...     def execute(self, context):
+    ...         return f"hello {self.name}"
+    """
+
+    template_fields: Collection[str] = ()
+    template_ext: Sequence[str] = ()
+    template_fields_renderers: ClassVar[dict[str, str]] = {}
+    operator_extra_links: Collection[Any] = ()
+    custom_operator_name: str | None = None
+    ui_color = "#fff"
+    ui_fgcolor = "#000"
+    is_setup = False
+    is_teardown = False
+    on_failure_fail_dagrun = False
+    is_mapped = False
+    #: It spends its time waiting, perhaps for a task beside it, so the kernel does not let it hold the others up.
+    waits = False
+
+    task_id: str
+    task_group: TaskGroup | None = None
+    _dag: Workflow | None = None
+    _built = False
+    _params: Mapping[str, Any] | None = None
+    _pre_execute_hook: Callback | None = None
+    _post_execute_hook: Callable[[Any, Any], Any] | None = None
+    _place: arguments.Place
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not hasattr(cls.__init__, "accepts") or "__init__" in vars(cls):
+            cls.__init__ = arguments.with_defaults(cls.__init__)  # type: ignore[method-assign]
+        if isinstance(cls.template_fields, str):
+            cls.template_fields = (cls.template_fields,)
+
+    def __init__(
+        self,
+        *,
+        task_id: str,
+        dag: Workflow | None = None,
+        task_group: TaskGroup | None = None,
+        params: Mapping[str, Any] | None = None,
+        default_args: Mapping[str, Any] | None = None,
+        pre_execute: Callback | None = None,
+        post_execute: Callable[[Any, Any], Any] | None = None,
+        **settings: Any,
+    ) -> None:
+        place, state = self._place, self.__dict__
+        state["task_id"] = state["_label"] = arguments.check_id("task_id", task_id)
+        dialect = place.dag.dialect if place.dag else _loose_dialect()
+        for name, value in settings.items():
+            self._accept(name, value, dialect)
+        if self.wait_for_downstream:
+            self.depends_on_past = True
+        if params or "params" in place.defaults:
+            own = ParamsDict(params).merged(ParamsDict(place.defaults.get("params")) if default_args else None)
+            state["_params"] = own
+        if pre_execute:
+            state["_pre_execute_hook"] = pre_execute
+        if post_execute:
+            state["_post_execute_hook"] = post_execute
+        if "_fixed_place" in state:
+            state.update(_dag=place.dag, task_group=place.group)
+        elif place.dag:
+            place.dag.add_task(self, place.group)
+
+    __init__ = arguments.with_defaults(__init__, SETTINGS)
+
+    def _accept(self, name: str, value: Any, dialect: Dialect) -> None:
+        if name not in SETTINGS:
+            if dialect.renamed.get(name) in SETTINGS:
+                name = dialect.renamed[name]
+            elif name == "provide_context" and dialect.warns_on_unknown_argument:
+                return None
+            elif name == "retry_policy":
+                raise Unsupported(f"{self.task_id}: flownb has no retry_policy. Use retries and retry_delay.")
+            else:
+                known = arguments.accepted_names(type(self))
+                owner = f"{self.task_type} {self.task_id!r}"
+                return arguments.refuse_unknown(owner, name, known, dialect, dialect.warns_on_unknown_argument)
+        if name == "trigger_rule":
+            value = dialect.renamed.get(value, value)
+        if value is not None:
+            setattr(self, name, value)
+
+    def _finish(self) -> None:
+        """Called once the outermost `__init__` is done, when the templated arguments are all set."""
+        state = self.__dict__
+        del state["_place"]
+        if state.pop("_fixed_place", None):
+            return
+        state["_built"] = True
+        for name in self.template_fields:
+            self._follow(getattr(self, name, None))
+        for bracket in scope.brackets.get()[-1:]:
+            bracket.members.append(self)
+
+    def _withdraw(self) -> None:
+        """Called when `__init__` raised: leave the DAG as it was."""
+        if self._dag and self._dag.task_dict.get(self.task_id) is self:
+            self._dag.remove_task(self.task_id)
+
+    def _follow(self, value: Any) -> None:
+        for task in referenced_tasks(value):
+            self.set_upstream(task)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in arguments.CONVERTERS and value is not None:
+            try:
+                value = arguments.CONVERTERS[name](value)
+            except (TypeError, ValueError) as error:
+                raise type(error)(
+                    f"{name}={value!r} won't do for {getattr(self, 'task_id', 'a task')}: {error}"
+                ) from None
+        object.__setattr__(self, name, value)
+        if self._built and name in self.template_fields:
+            self._follow(value)
+
+    def __repr__(self) -> str:
+        return f"<Task({self.task_type}): {self.__dict__.get('task_id')}>"
+
+    # Its place in the DAG
+
+    @property
+    def dag(self) -> Workflow:
+        if self._dag is None:
+            raise FlownbError(f"{self.task_id} is in no DAG. Create it inside `with DAG(...)`, or pass dag=.")
+        return self._dag
+
+    @dag.setter
+    def dag(self, dag: Workflow) -> None:
+        dag.add_task(self)
+
+    def get_dag(self) -> Workflow | None:
+        return self._dag
+
+    def has_dag(self) -> bool:
+        return self._dag is not None
+
+    @property
+    def dag_id(self) -> str:
+        return self._dag.dag_id if self._dag else f"adhoc_{self.owner}"
+
+    @property
+    def node_id(self) -> str:
+        return self.task_id
+
+    @property
+    def label(self) -> str:
+        """Its name inside its group."""
+        return str(self.task_display_name or self.__dict__["_label"])
+
+    @property
+    def task_type(self) -> str:
+        return type(self).__name__
+
+    @property
+    def operator_name(self) -> str:
+        return self.custom_operator_name or self.task_type
+
+    @property
+    def params(self) -> ParamsDict:
+        """The DAG's params with the task's own laid over them."""
+        return (self._dag.params if self._dag else ParamsDict()).merged(self._params)
+
+    @params.setter
+    def params(self, params: Mapping[str, Any] | None) -> None:
+        self._params = ParamsDict(params)
+
+    @property
+    def output(self) -> PlainXComArg:
+        """Its return value, to pass to another task: `Load(task_id="load", path=download.output)`."""
+        return PlainXComArg(self)
+
+    @property
+    def roots(self) -> list[BaseOperator]:
+        return [self]
+
+    @property
+    def upstream_task_ids(self) -> set[str]:
+        return self._dag.upstream.get(self.task_id, set()) if self._dag else set()
+
+    @property
+    def downstream_task_ids(self) -> set[str]:
+        return self._dag.downstream.get(self.task_id, set()) if self._dag else set()
+
+    @property
+    def upstream_list(self) -> list[BaseOperator]:
+        return self.get_direct_relatives(upstream=True)
+
+    @property
+    def downstream_list(self) -> list[BaseOperator]:
+        return self.get_direct_relatives(upstream=False)
+
+    def get_direct_relative_ids(self, upstream: bool = False) -> set[str]:
+        return self.upstream_task_ids if upstream else self.downstream_task_ids
+
+    def get_direct_relatives(self, upstream: bool = False) -> list[BaseOperator]:
+        return [self.dag.task_dict[task_id] for task_id in sorted(self.get_direct_relative_ids(upstream))]
+
+    def get_flat_relative_ids(self, upstream: bool = False) -> set[str]:
+        """Every task that follows this one, or with `upstream` every task that it follows."""
+        return self._dag.reach([self.task_id], upstream) if self._dag else set()
+
+    def get_flat_relatives(self, upstream: bool = False) -> list[BaseOperator]:
+        return [self.dag.task_dict[task_id] for task_id in sorted(self.get_flat_relative_ids(upstream))]
+
+    def get_closest_mapped_task_group(self) -> MappedTaskGroup | None:
+        return self.task_group.mapped_group if self.task_group else None
+
+    def get_needs_expansion(self) -> bool:
+        return self.is_mapped or self.get_closest_mapped_task_group() is not None
+
+    def _enclosing_group(self) -> TaskGroup | None:
+        return self.task_group if self.task_group and not self.task_group.is_root else None
+
+    # Mapping
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> OperatorPartial:
+        """Fix the arguments that mapped instances share: `BashOperator.partial(task_id="t").expand(bash_command=…)`."""
+        from flownb.model.mapping import OperatorPartial
+
+        return OperatorPartial(cls, kwargs)
+
+    # Running
+
+    def prepare_for_execution(self) -> Self:
+        """A copy for one try to change: on Airflow, no try sees what another did to the operator."""
+        other = object.__new__(type(self))
+        state = other.__dict__
+        for name, value in self.__dict__.items():
+            state[name] = value.copy() if type(value) in (list, dict, set) else value
+        state["_built"] = False
+        return other
+
+    def render_template(self, content: Any, context: Mapping[str, Any], jinja_env: Any = None) -> Any:
+        """`content` with its templates and task outputs filled in. Only a running task can call it."""
+        return runtime.running().render(content, self, context)
+
+    def render_template_fields(self, context: Mapping[str, Any], jinja_env: Any = None) -> None:
+        """Fill in `template_fields`. The engine calls it before `execute`."""
+        runtime.running().render_fields(self, context)
+
+    def pre_execute(self, context: Any) -> None:
+        """Called before `execute`."""
+
+    def execute(self, context: Any) -> Any:
+        """Do the work. What it returns becomes the task's XCom."""
+        raise NotImplementedError(f"{self.task_type} has no execute(self, context) method.")
+
+    def post_execute(self, context: Any, result: Any = None) -> None:
+        """Called after `execute`, if it succeeded."""
+
+    def on_kill(self) -> None:
+        """Called when the task times out or is stopped: end whatever it started."""
+
+    def xcom_push(self, context: Any, key: str, value: Any) -> None:
+        context["ti"].xcom_push(key=key, value=value)
+
+    def xcom_pull(self, context: Any, *args: Any, **kwargs: Any) -> Any:
+        return context["ti"].xcom_pull(*args, **kwargs)
+
+    def defer(
+        self,
+        *,
+        trigger: Any,
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> NoReturn:
+        """Give up the slot until `trigger` fires, then go on in the method named, on a new copy of the task."""
+        raise TaskDeferred(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
+        """Go on after a deferral. A trigger that failed or timed out arrives as the method `__fail__`."""
+        if next_method == "__fail__" and next_kwargs:
+            raise next_kwargs["error"]
+        return getattr(self, next_method)(context, **(next_kwargs or {}))
+
+
+def _loose_dialect() -> Dialect:
+    """The dialect for a task that is made before it has a DAG."""
+    choice = scope.dialect_choice.get()
+    return DIALECTS[2 if (choice.asked or choice.spelled) == 2 else 3]

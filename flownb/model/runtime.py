@@ -1,0 +1,96 @@
+"""How a running task reaches what is outside it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+from flownb.model.errors import AirflowException
+from flownb.model.records import RunRecord
+
+
+class Access(NamedTuple):
+    """Which protected connections a run may use, and which ids stand for others."""
+
+    allow: frozenset[str] = frozenset()
+    redirect: Mapping[str, str] = MappingProxyType({})
+
+
+class Host(Protocol):
+    """All that a task asks of the process that runs its DAG.
+
+    Arguments and results are plain data that pickles, so a worker's host can be a proxy. XCom values are encoded.
+    """
+
+    def xcoms(
+        self, task_id: str | None, key: str, dag_id: str | None = None, run_id: str | None = None, prior: bool = False
+    ) -> list[tuple[int, str]]:
+        """(map index, value) for each instance that pushed `key`, in order. No `task_id` means the latest pusher."""
+
+    def xcom(self, task_id: str, key: str, map_index: int) -> str | None:
+        """One instance's value, in this run."""
+
+    def output_length(self, task_id: str) -> int | None:
+        """How many items a task's output has to map over."""
+
+    def output_item(self, task_id: str, index: int) -> str:
+        """One of those items."""
+
+    def variable(self, key: str) -> str | None: ...
+
+    def set_variable(self, key: str, value: str | None) -> None:
+        """None deletes it."""
+
+    def connection(self, conn_id: str) -> dict[str, Any]:
+        """Its fields, after the run's `Access` has been applied."""
+
+    def runs(self, dag_id: str, **filters: Any) -> list[RunRecord]:
+        """Stored runs, with the filters of `Store.runs`."""
+
+    def states(self, run_key: int) -> list[tuple[str, int, str | None, int]]:
+        """(task id, map index, state, try number) of each task instance of a stored run."""
+
+    def call(self, service: str, *args: Any) -> Any:
+        """The result of one of `RunOptions.services`, such as triggering another DAG."""
+
+
+class Running(Protocol):
+    """The try that is in progress: the `ti` of its context."""
+
+    host: Host
+
+    @property
+    def context(self) -> Any: ...
+
+    def render(self, content: Any, task: Any, context: Mapping[str, Any]) -> Any: ...
+
+    def render_fields(self, task: Any, context: Mapping[str, Any]) -> None: ...
+
+    def use(self, name: str, value: object) -> None:
+        """Record that the result depends on something read just now: see `TaskRecord.uses`."""
+
+    def note(self, text: str) -> None:
+        """Put a hint beside the result."""
+
+
+current: ContextVar[Running | None] = ContextVar("running", default=None)
+
+
+def running() -> Running:
+    found = current.get()
+    if found is None:
+        raise AirflowException("There is a context only while a task runs. Move this call inside the task's function.")
+    return found
+
+
+def current_host() -> Host | None:
+    """The running task's host, or None outside a task."""
+    found = current.get()
+    return found.host if found else None
+
+
+def get_current_context() -> Any:
+    """The running task's context, for code that was not handed it: `get_current_context()["ds"]`."""
+    return running().context

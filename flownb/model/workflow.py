@@ -1,0 +1,195 @@
+"""`Workflow`: a graph with its schedule and settings. The public `DAG` adds running and showing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import TYPE_CHECKING, Any, Self
+
+from flownb.model import arguments, dates, scope
+from flownb.model.dialect import Dialect
+from flownb.model.errors import FlownbError, ParamValidationError
+from flownb.model.graph import Graph
+from flownb.model.operator import BaseOperator
+from flownb.model.params import NOTSET, DagParam, ParamsDict
+
+if TYPE_CHECKING:
+    from flownb.model.timetables.base import Timetable
+
+
+class DagSettings:
+    """A DAG's plain arguments, with Airflow's defaults."""
+
+    description: str | None = None
+    template_searchpath: str | Iterable[str] | None = None
+    template_undefined: Any = None
+    user_defined_macros: dict[str, Any] | None = None
+    user_defined_filters: dict[str, Any] | None = None
+    jinja_environment_kwargs: dict[str, Any] | None = None
+    render_template_as_native_obj: bool = False
+    max_active_tasks: int = 16
+    max_active_runs: int = 16
+    max_consecutive_failed_dag_runs: int = 0
+    dagrun_timeout: timedelta | None = None
+    fail_fast: bool = False
+    on_success_callback: Any = None
+    on_failure_callback: Any = None
+    sla_miss_callback: Callable[..., Any] | None = None
+    deadline: Any = None
+    doc_md: str | None = None
+    tags: Collection[str] = ()
+    dag_display_name: str | None = None
+    owner_links: Mapping[str, str] | None = None
+    access_control: Any = None
+    is_paused_upon_creation: bool | None = None
+    auto_register: bool = True
+    allowed_run_types: Any = None
+    disable_bundle_versioning: bool = False
+    rerun_with_latest_version: bool | None = None
+
+
+_PLAIN = frozenset(DagSettings.__annotations__)
+_KNOWN = _PLAIN | {"schedule", "start_date", "end_date", "catchup", "default_args", "params"}
+_ONLY_IN_2 = frozenset({"default_view", "orientation", "full_filepath"})
+
+
+class Workflow(Graph, DagSettings):
+    """A DAG's definition. `settings` keeps the keyword arguments as they were given."""
+
+    #: The spelling fits Airflow 2 and 3 alike, and nothing else says which is meant.
+    dialect_is_open = False
+
+    def __init__(self, dag_id: str, dialect: Dialect, fileloc: str, settings: dict[str, Any]) -> None:
+        super().__init__(dag_id)
+        self.dialect = dialect
+        self.fileloc = fileloc
+        self.configure(settings)
+        scope.listener.get().dag_created(self)
+
+    def configure(self, settings: dict[str, Any]) -> None:
+        """Replace every setting, keeping the tasks."""
+        given = self._current_names(settings)
+        for name in _PLAIN:
+            self.__dict__.pop(name, None)
+        self.settings = settings
+        self.__dict__.update({name: value for name, value in given.items() if name not in _KNOWN - _PLAIN})
+        self.default_args = dict(given.get("default_args", {}))
+        self.params = ParamsDict(given.get("params")).merged(self.default_args.pop("params", None))
+        self.schedule = given.get("schedule", self.dialect.default_schedule)
+        self.catchup = bool(given.get("catchup", self.dialect.catchup))
+        self.timezone: tzinfo = UTC
+        self._timetable: Timetable | None = None
+        self.start_date = given.get("start_date") or self.default_args.get("start_date")
+        self.end_date = given.get("end_date")
+        for name in ("start_date", "end_date"):
+            if self.default_args.get(name):
+                self.default_args[name] = dates.utc(dates.parse(self.default_args[name], self.timezone))
+        self.revision += 1
+        self._check_settings()
+
+    def _current_names(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        given = {}
+        for name, value in settings.items():
+            current = self.dialect.renamed.get(name, name)
+            if current in given:
+                raise ValueError(f"The DAG {self.dag_id} is given its {current} twice, once as {name}. Keep one.")
+            if current not in _KNOWN and not (name in _ONLY_IN_2 and self.dialect.version == 2):
+                arguments.refuse_unknown(f"The DAG {self.dag_id}", name, _KNOWN, self.dialect)
+            if value is not None or name in ("schedule", "schedule_interval"):
+                given[current] = value
+        return given
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.dagrun_timeout, timedelta | None):
+            raise TypeError(f"dagrun_timeout must be a timedelta, not {self.dagrun_timeout!r}.")
+        for name in ("max_active_tasks", "max_active_runs"):
+            if not isinstance(getattr(self, name), int):
+                raise TypeError(f"{name} must be a whole number, not {getattr(self, name)!r}.")
+        if self.dialect.version > 2:
+            self.params.require_json()
+        if self.schedule is None or not self.timetable.can_be_scheduled:
+            return
+        if self.catchup and not self.start_date and self.dialect.version > 2:
+            raise ValueError(f"{self.dag_id} has catchup=True, so it needs a start_date to catch up from.")
+        for name, param in self.params.items():
+            if param.value is NOTSET:
+                raise ParamValidationError(f"{self.dag_id} has a schedule, so its param {name!r} needs a default.")
+        self.params.validate()
+
+    def validate(self) -> None:
+        """Refuse what Airflow refuses once a file has been read to its end."""
+        for task in self.task_dict.values():
+            if self.fail_fast and task.trigger_rule not in ("all_success", "all_done_setup_success"):
+                raise FlownbError(f"{self.dag_id} has fail_fast, so {task.task_id} can't have a trigger rule.")
+            if task.is_setup:
+                for after in task.downstream_list:
+                    if not after.is_teardown and after.trigger_rule != "all_success":
+                        raise FlownbError(
+                            f"{after.task_id} follows the setup {task.task_id}, so Airflow requires its trigger rule "
+                            f"to be all_success, not {after.trigger_rule}."
+                        )
+
+    @property
+    def start_date(self) -> datetime | None:
+        """In UTC. The zone it was given in is the DAG's `timezone`."""
+        return self._start_date
+
+    @start_date.setter
+    def start_date(self, value: dates.When | None) -> None:
+        moment = dates.parse(value) if value else None
+        self.timezone, self._start_date, self._timetable = dates.zone_of(moment), dates.utc(moment), None
+
+    @property
+    def end_date(self) -> datetime | None:
+        return self._end_date
+
+    @end_date.setter
+    def end_date(self, value: dates.When | None) -> None:
+        self._end_date = dates.utc(dates.parse(value, self.timezone)) if value else None
+
+    @property
+    def timetable(self) -> Timetable:
+        if self._timetable is None:
+            from flownb.model.timetables.choose import timetable_for
+
+            self._timetable = timetable_for(self.schedule, self.timezone, self.dialect.data_intervals)
+        return self._timetable
+
+    @property
+    def schedule_interval(self) -> Any:
+        return self.schedule
+
+    @schedule_interval.setter
+    def schedule_interval(self, value: Any) -> None:
+        self.schedule, self._timetable = value, None
+
+    @property
+    def folder(self) -> str:
+        """Where its template files are looked for first."""
+        return os.path.dirname(self.fileloc)
+
+    @property
+    def owner(self) -> str:
+        return ", ".join(sorted({task.owner for task in self.tasks}))
+
+    def param(self, name: str, default: Any = NOTSET) -> DagParam:
+        """Declare a param, and stand for its value as a task's argument."""
+        if default is not NOTSET:
+            self.params[name] = default
+        return DagParam(name, default)
+
+    def __rshift__(self, task: BaseOperator) -> BaseOperator:
+        """Airflow 1.10's `dag >> task`."""
+        self.add_tasks(task.roots)
+        return task
+
+    def __enter__(self) -> Self:
+        scope.push(scope.dags, self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        scope.pop(scope.dags)
+
+    def __repr__(self) -> str:
+        return f"<DAG: {self.dag_id}>"
