@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
-from flownb.model.errors import Unsupported
-
 
 class BaseAsset:
     """An asset, or a condition on several. `a & b` waits for both and `a | b` for either."""
@@ -59,12 +57,11 @@ class Asset(BaseAsset):
     ) -> None:
         if name is None and uri is None:
             raise TypeError(f"{type(self).__name__}() needs a name or a uri")
-        if watchers:
-            raise Unsupported("Asset watchers need Airflow's triggerer. Use a sensor with outlets=[…] instead.")
         self.name = _checked(str(uri) if name is None else name)
         self.uri = _normalised(_checked(self.name if uri is None else str(uri)))
         self.group = self.asset_type if group is None else group
         self.extra = extra or {}
+        self.watchers = watchers or []
 
     @staticmethod
     def ref(*, name: str = "", uri: str = "") -> AssetRef:
@@ -152,6 +149,13 @@ class AssetAll(_Condition):
 
 class AssetAny(_Condition):
     word = "or"
+
+
+class AssetWatcher:
+    """A trigger that updates an asset on Airflow. It is kept for drawing and export, and never fires here."""
+
+    def __init__(self, name: str, trigger: Any) -> None:
+        self.name, self.trigger = name, trigger
 
 
 class Metadata:

@@ -28,7 +28,8 @@ class AssetTriggeredTimetable(BuiltIn):
 class AssetOrTimeSchedule(AssetTriggeredTimetable):
     """Runs on a timetable, and also whenever its assets are updated.
 
-    >>> DAG("report", schedule=AssetOrTimeSchedule(timetable=CronTriggerTimetable("@daily", timezone="UTC"), assets=orders))
+    >>> daily = CronTriggerTimetable("@daily", timezone="UTC")
+    >>> DAG("report", schedule=AssetOrTimeSchedule(timetable=daily, assets=orders))
     """
 
     def __init__(self, *, timetable: Timetable, assets: BaseAsset | Collection[BaseAsset]) -> None:

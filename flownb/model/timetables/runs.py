@@ -53,6 +53,18 @@ def runs_between(dag: Workflow, first: datetime, last: datetime) -> Iterator[Dag
     return takewhile(lambda info: info.logical_date <= last, runs)
 
 
+def coming(dag: Workflow, now: datetime, after: datetime | None = None) -> Iterator[DagRunInfo]:
+    """The runs of a deployment made at `now`, or the scheduled runs that start later than `after`."""
+    timetable, restriction = dag.timetable, restriction_of(dag)
+    if not _is_dated(timetable):
+        return iter(())
+    if after is None:
+        return walk(timetable, restriction, now)
+    due = latest_due(dag, after)
+    since = due.logical_date if due else restriction.earliest or after
+    return dropwhile(lambda info: info.run_after <= after, runs_from(timetable, restriction, since))
+
+
 def day_of(dag: Workflow, moment: datetime) -> tuple[datetime, datetime]:
     """The first and last instant of the day, in the DAG's time zone, in which `moment` falls."""
     day = moment.astimezone(dag.timezone).date()

@@ -100,13 +100,30 @@ class Cron:
         return (first, second) if first < second else ()
 
 
+class Merged:
+    """The ticks of several cron expressions, merged."""
+
+    def __init__(self, crons: list[Cron]) -> None:
+        self.crons = crons
+
+    def after(self, moment: datetime) -> datetime:
+        return min(cron.after(moment) for cron in self.crons)
+
+    def ceiling(self, moment: datetime) -> datetime:
+        return min(cron.ceiling(moment) for cron in self.crons)
+
+    def floor(self, moment: datetime) -> datetime:
+        return max(cron.floor(moment) for cron in self.crons)
+
+
 class Every:
     """A fixed step in UTC, which starts wherever it is asked to."""
 
     def __init__(self, delta: Delta) -> None:
         if EPOCH + delta <= EPOCH:
             raise AirflowTimetableInvalid(f"A schedule must move forward in time, and {delta!r} does not")
-        self.delta = delta
+        # pendulum's durations are timedeltas too, and Airflow keeps only their length.
+        self.delta = delta = timedelta(seconds=delta.total_seconds()) if isinstance(delta, timedelta) else delta
         # Months and years have no fixed length.
         self._length = None if getattr(delta, "months", 0) or getattr(delta, "years", 0) else EPOCH + delta - EPOCH
 

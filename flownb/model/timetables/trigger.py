@@ -6,32 +6,18 @@ from datetime import datetime, timedelta, tzinfo
 
 from flownb.model.errors import AirflowTimetableInvalid
 from flownb.model.timetables.base import BuiltIn, DagRunInfo, DataInterval, TimeRestriction
-from flownb.model.timetables.ticks import Cron, Delta, Every
-
-
-class Earliest:
-    """The ticks of several cron expressions, merged."""
-
-    def __init__(self, crons: list[Cron]) -> None:
-        self.crons = crons
-
-    def after(self, moment: datetime) -> datetime:
-        return min(cron.after(moment) for cron in self.crons)
-
-    def ceiling(self, moment: datetime) -> datetime:
-        return min(cron.ceiling(moment) for cron in self.crons)
-
-    def floor(self, moment: datetime) -> datetime:
-        return max(cron.floor(moment) for cron in self.crons)
+from flownb.model.timetables.ticks import Cron, Delta, Every, Merged
 
 
 class TriggerTimetable(BuiltIn):
-    ticks: Cron | Every | Earliest
+    ticks: Cron | Every | Merged
     interval: Delta
     run_immediately: bool | timedelta = False
 
-    def _first(self, now: datetime) -> datetime:
-        """The first tick of a DAG that has no start date: the one just missed, if it was missed narrowly."""
+    def _first(self, start: datetime | None, now: datetime) -> datetime:
+        """A DAG's first tick. With no start date it is the one just missed, if that was missed narrowly."""
+        if start:
+            return self.ticks.ceiling(start)
         missed, coming = self.ticks.floor(now), self.ticks.ceiling(now)
         grace = self.run_immediately
         if not isinstance(grace, timedelta):
@@ -40,10 +26,7 @@ class TriggerTimetable(BuiltIn):
 
     def _following(self, last: DataInterval | None, restriction: TimeRestriction, now: datetime) -> DagRunInfo | None:
         ticks, (earliest, latest, catchup) = self.ticks, restriction
-        if last:
-            tick = ticks.after(last.end)
-        else:
-            tick = ticks.ceiling(earliest) if earliest else self._first(now)
+        tick = ticks.after(last.end) if last else self._first(earliest, now)
         if not catchup and tick < now:
             tick = max(tick, ticks.floor(now))
         if not catchup and earliest and tick < earliest:
@@ -83,7 +66,7 @@ class MultipleCronTriggerTimetable(TriggerTimetable):
     >>> DAG("sales", schedule=MultipleCronTriggerTimetable("10 1 * * *", "40 2 * * *", timezone="UTC"))
     """
 
-    ticks: Earliest
+    ticks: Merged
 
     def __init__(
         self,
@@ -94,7 +77,7 @@ class MultipleCronTriggerTimetable(TriggerTimetable):
     ) -> None:
         if not crons:
             raise AirflowTimetableInvalid("MultipleCronTriggerTimetable needs at least one cron expression")
-        self.ticks = Earliest([Cron(cron, timezone) for cron in crons])
+        self.ticks = Merged([Cron(cron, timezone) for cron in crons])
         self.interval, self.run_immediately = interval, run_immediately
 
     @property
