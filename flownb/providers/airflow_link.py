@@ -1,0 +1,166 @@
+"""Importing real Airflow as a library, and leading its connections, Variables, logs and errors through flownb."""
+
+import functools
+import importlib
+import logging
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from flownb import project
+from flownb.model import errors, runtime
+from flownb.providers import packages
+from flownb.providers.connection import fields_of
+from flownb.store.connections_format import FIELDS
+
+#: Airflow's exceptions become subclasses of ours, so that the engine and users' `except` clauses know them.
+_ADOPTED = (
+    "AirflowException",
+    "AirflowFailException",
+    "AirflowNotFoundException",
+    "AirflowSensorTimeout",
+    "AirflowSkipException",
+    "AirflowTaskTimeout",
+    "TaskDeferralError",
+    "TaskDeferralTimeout",
+)
+_linking = threading.Lock()
+
+
+def link() -> None:
+    """Import Airflow, once. It gets no database, and neither reads nor writes the user's Airflow home."""
+    with _linking:
+        _link()
+
+
+def exceptions() -> Any:
+    """The module of Airflow's own exceptions."""
+    return sys.modules.get("airflow.sdk.exceptions" if _sdk_raises() else "airflow.exceptions")
+
+
+def is_airflow_3() -> bool:
+    return not sys.modules["airflow"].__version__.startswith("2.")
+
+
+def real_connection(fields: Mapping[str, Any]) -> Any:
+    """Airflow's `Connection` with these fields."""
+    if not packages.is_installed("airflow.providers.common.compat"):
+        kind = str(fields["conn_type"])
+        package = {"aws": "amazon", "google_cloud_platform": "google", "wasb": "microsoft-azure"}.get(kind, kind)
+        raise packages.missing(f"A hook for {fields['conn_id']}", f"apache-airflow-providers-{package}")
+    link()
+    return _models().Connection(conn_id=fields["conn_id"], **{name: fields[name] for name in FIELDS})
+
+
+def _models() -> Any:
+    return importlib.import_module("airflow.sdk" if is_airflow_3() else "airflow.models")
+
+
+def _sdk_raises() -> bool:
+    return hasattr(sys.modules.get("airflow.sdk.exceptions"), "AirflowSkipException")
+
+
+@functools.cache
+def _link() -> None:
+    users_own = "airflow" in sys.modules
+    with _as_library():
+        importlib.import_module("airflow.exceptions")
+        importlib.import_module("airflow.providers.common.compat.sdk").conf.get("core", "dags_folder")
+        models = _models()
+        _lead_connections(models.Connection, users_own)
+        _lead_variables(models.Variable, users_own)
+    _adopt_exceptions()
+    if is_airflow_3():
+        _lead_logs()
+
+
+@contextmanager
+def _as_library() -> Iterator[None]:
+    """Without this, importing Airflow replaces the root log handlers and creates folders in its home."""
+    home = project.make_home() / "airflow"
+    wanted = {"_AIRFLOW__AS_LIBRARY": "1", "AIRFLOW_HOME": str(home), "AIRFLOW_CONFIG": str(home / "airflow.cfg")}
+    before = {name: os.environ.get(name) for name in wanted}
+    os.environ.update(wanted)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _adopt_exceptions() -> None:
+    for name in _ADOPTED:
+        theirs, ours = getattr(exceptions(), name, None), getattr(errors, name)
+        if theirs is not None:
+            theirs.__bases__ = (*(base for base in theirs.__bases__ if not issubclass(ours, base)), ours)
+
+
+def _lead_connections(connection: Any, users_own: bool) -> None:
+    """Every hook gets its connection from one class method. Airflow that the user imported keeps its own."""
+    method = "get" if is_airflow_3() else "get_connection_from_secrets"
+    original = getattr(connection, method)
+
+    def get(conn_id: str, **_: Any) -> Any:
+        try:
+            fields = fields_of(conn_id)
+        except errors.AirflowNotFoundException as error:
+            if users_own and runtime.current_host() is None:
+                return original(conn_id)
+            if _is_asked_by_aws():
+                raise errors.FlownbError(
+                    f"{error} Airflow would go on with this machine's own AWS credentials; "
+                    f"to do that here: flownb connections add {conn_id} --type aws"
+                ) from None
+            raise exceptions().AirflowNotFoundException(str(error)) from None
+        return connection(conn_id=conn_id, **{name: fields[name] for name in FIELDS})
+
+    async def async_get(conn_id: str, **_: Any) -> Any:
+        return get(conn_id)
+
+    setattr(connection, method, staticmethod(get))
+    connection.async_get = staticmethod(async_get)
+
+
+def _is_asked_by_aws() -> bool:
+    """Amazon's hooks answer a missing connection by using whatever credentials the machine has."""
+    frame = sys._getframe(2)
+    callers = [frame, frame.f_back]
+    return any(each and each.f_globals["__name__"].startswith("airflow.providers.amazon.") for each in callers)
+
+
+def _lead_variables(variable: Any, users_own: bool) -> None:
+    from flownb.operators.variable import Variable
+
+    def led(original: Any, ours: Any) -> Any:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return (original if users_own and runtime.current_host() is None else ours)(*args, **kwargs)
+
+        return staticmethod(call)
+
+    for name in ("get", "set", "delete"):
+        setattr(variable, name, led(getattr(variable, name), getattr(Variable, name)))
+
+
+def _lead_logs() -> None:
+    """Airflow 3 logs through structlog, which prints even debugging lines unless it is configured."""
+    import structlog
+
+    def as_text(logger: Any, method: str, entry: dict[str, Any]) -> Any:
+        text, error = str(entry.pop("event", "")), entry.pop("exc_info", None)
+        return (" ".join([text, *(f"{name}={value!r}" for name, value in entry.items())]),), {"exc_info": error}
+
+    if not structlog.is_configured():
+        structlog.configure(
+            processors=[as_text],
+            wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+            logger_factory=structlog.stdlib.LoggerFactory(),
+        )

@@ -1,0 +1,135 @@
+"""`Connection` and `BaseHook`, as users import them. They need no Airflow."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any, Self
+
+from flownb.model import runtime
+from flownb.model.operator import LoggingMixin
+from flownb.store import connections, connections_format, secrets
+
+_access_outside_tasks: ContextVar[runtime.Access] = ContextVar("access", default=runtime.Access())  # noqa: B039
+
+
+def current_access() -> runtime.Access:
+    """What code outside any task may use."""
+    return _access_outside_tasks.get()
+
+
+def fields_of(conn_id: str) -> dict[str, Any]:
+    """A connection's fields, as the running task, or else the caller, may see them."""
+    host = runtime.current_host()
+    if host is None:
+        return connections.get_connection(conn_id, current_access())
+    fields = host.connection(conn_id)
+    secrets.remember_connection(conn_id, fields)  # This may be a worker, which has not seen them yet.
+    return fields
+
+
+@contextmanager
+def using(*allow: str, connections: Mapping[str, str] = MappingProxyType({})) -> Iterator[None]:
+    """What `allow=` and `connections=` do for a run, for hooks that are used outside any task.
+
+    >>> with using("warehouse"):
+    ...     PostgresHook("warehouse").get_records("select 1")
+    """
+    token = _access_outside_tasks.set(runtime.Access(frozenset(allow), dict(connections)))
+    try:
+        yield
+    finally:
+        _access_outside_tasks.reset(token)
+
+
+class Connection:
+    """Where a system is and how to log in to it.
+
+    >>> Connection.get("warehouse").host
+    """
+
+    conn_type: str | None
+    description: str | None
+    host: str | None
+    schema: str | None
+    login: str | None
+    password: str | None
+    port: int | None
+    extra: str | None
+
+    def __init__(self, conn_id: str = "", uri: str | None = None, **fields: Any) -> None:
+        if uri and fields.keys() - {"description"}:
+            raise TypeError("A Connection takes either uri= or fields such as host=, not both.")
+        self.conn_id = conn_id
+        vars(self).update(connections_format.parse(conn_id, {"uri": uri, **fields}))
+        secrets.remember_connection(conn_id, vars(self))
+
+    @classmethod
+    def get(cls, conn_id: str) -> Self:
+        """The connection with this id."""
+        return cls(**fields_of(conn_id))
+
+    get_connection_from_secrets = get
+
+    @classmethod
+    def from_uri(cls, uri: str, conn_id: str = "") -> Self:
+        return cls(conn_id, uri)
+
+    @classmethod
+    def from_json(cls, value: str, conn_id: str = "") -> Self:
+        return cls(conn_id, **connections_format.parse(conn_id, value))
+
+    @property
+    def extra_dejson(self) -> dict[str, Any]:
+        return connections_format.extra_of(vars(self))
+
+    def get_password(self) -> str | None:
+        return self.password
+
+    def get_extra(self) -> str | None:
+        return self.extra
+
+    def get_uri(self) -> str:
+        return connections_format.to_uri(vars(self))
+
+    def as_json(self) -> str:
+        fields = {name: vars(self)[name] for name in connections_format.FIELDS} | {"extra": self.extra_dejson or None}
+        return json.dumps({name: value for name, value in fields.items() if value is not None})
+
+    def get_hook(self, *, hook_params: Mapping[str, Any] | None = None) -> Any:
+        """The provider's hook for this type of connection."""
+        from flownb.providers import airflow_link
+
+        return airflow_link.real_connection(vars(self)).get_hook(hook_params=hook_params)
+
+    def __repr__(self) -> str:
+        return f"<Connection {self.conn_id}>"
+
+
+class BaseHook(LoggingMixin):
+    """The base of your own hooks.
+
+    >>> class ShopHook(BaseHook):
+    ...     def get_conn(self):
+    ...         return Shop(token=self.get_connection("shop").password)
+    """
+
+    def __init__(self, source: object = None, logger_name: str | None = None) -> None:
+        """Airflow 1.10's hooks pass `source`, which it never used."""
+        super().__init__()
+
+    @classmethod
+    def get_connection(cls, conn_id: str) -> Connection:
+        return Connection.get(conn_id)
+
+    @classmethod
+    async def aget_connection(cls, conn_id: str) -> Connection:
+        return Connection.get(conn_id)
+
+    @classmethod
+    def get_hook(cls, conn_id: str, hook_params: Mapping[str, Any] | None = None) -> Any:
+        return cls.get_connection(conn_id).get_hook(hook_params=hook_params)
+
+    def get_conn(self) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no get_conn(self) method.")

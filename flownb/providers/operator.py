@@ -1,0 +1,129 @@
+"""The stand-in for a provider's operator or sensor. It records what it was given, and builds the real one to run."""
+
+from abc import ABCMeta
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from flownb.model.dialect import DIALECTS
+from flownb.model.operator import SETTINGS, BaseOperator
+from flownb.providers import packages, twins
+from flownb.providers.retired import successor
+
+#: Holds the place of the real class's entries in `template_fields = (*Base.template_fields, "mine")`.
+INHERITED = "<the provider's>"
+_OURS = {
+    *SETTINGS,
+    *(old for old, new in DIALECTS[2].renamed.items() if new in SETTINGS),
+    *("task_id", "dag", "task_group", "default_args", "params", "pre_execute", "post_execute"),
+}
+
+
+class OperatorType(ABCMeta):
+    def __getattr__(cls, name: str) -> Any:
+        """What the stand-in lacks, such as `S3KeySensor.poke`, comes from the real class."""
+        if not name.startswith("_") and name != "provider" and _is_installed(cls):
+            return getattr(twins.real_class(cls), name)
+        raise AttributeError(f"{cls.__name__} has no attribute {name!r} that flownb can see without its provider.")
+
+
+class ProviderOperator(BaseOperator, metaclass=OperatorType):
+    """Its arguments are unchecked until it runs, when the provider's own class is given them."""
+
+    provider: ClassVar[tuple[str, str]]
+    """The module and name that it was imported by."""
+    takes_any_argument = True
+    template_fields: Collection[str] = (INHERITED,)
+    template_ext: Sequence[str] = (INHERITED,)
+
+    given: dict[str, Any]
+    """The arguments for the provider's class."""
+    _defaults: dict[str, Any]
+    _early: tuple[str, ...] = ()
+    """Attributes that a subclass set before it called `super().__init__`."""
+    _late: tuple[str, ...] = ()
+    """Attributes set after that, by a subclass or by the DAG's code."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        state = self.__dict__
+        early = tuple(name for name in state if name not in ("_place", "_fixed_place"))
+        defaults = dict(self._place.defaults)
+        given = {name: value for name, value in kwargs.items() if name not in _OURS}
+        super().__init__(**{name: value for name, value in kwargs.items() if name in _OURS})
+        # Which arguments are templated is not known yet, so a task's output in any of them makes an edge.
+        fields = dict.fromkeys([*given, *type(self).template_fields])
+        fields.pop(INHERITED, None)
+        state.update({name: value for name, value in given.items() if name not in state and not _is_reserved(name)})
+        state.update(given=given, _defaults=defaults, _early=early, template_fields=tuple(fields))
+        if given.get("deferrable") or defaults.get("deferrable"):
+            state["waits"] = True
+
+    def _finish(self) -> None:
+        super()._finish()
+        if self._built:
+            self._follow(self.given)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if "given" in self.__dict__ and name not in self._late and not _is_reserved(name):
+            self.__dict__["_late"] = (*self._late, name)
+
+    def __getattr__(self, name: str) -> Any:
+        state = self.__dict__
+        if "_bridge" in state:
+            return getattr(state["_bridge"].real, name)
+        if "_place" in state and "given" in state and not name.startswith("_"):
+            # A subclass's `__init__` reads what the provider's would have set.
+            from flownb.providers.bridge import build
+
+            setattr(self, name, getattr(build(self), name))
+            return state[name]
+        raise AttributeError(f"{type(self).__name__} was given no {name!r}.")
+
+    def prepare_for_execution(self) -> Self:
+        from flownb.providers.bridge import Bridge
+
+        # A subclass's `execute` and `pre_execute` must run on the real operator, so the engine gets the bare stand-in.
+        other = super().prepare_for_execution()
+        bridge = Bridge(other)
+        bare = type(twins.stand_in_of(type(self)))
+        other.__dict__.update(bridge.templated(), _bridge=bridge)
+        if twins.own_classes(type(self), ProviderOperator):
+            other.__class__ = bare(type(self).__name__, (twins.stand_in_of(type(self)),), {})
+        return other
+
+    def render_template_fields(self, context: Mapping[str, Any], jinja_env: Any = None) -> None:
+        self._bridge.call("render_template_fields", context, context)
+        self.__dict__.update(self._bridge.templated())
+
+    def pre_execute(self, context: Any) -> None:
+        self._bridge.call("pre_execute", context, context)
+
+    def execute(self, context: Any) -> Any:
+        if not isinstance(self, ProviderOperator):  # A subclass named its base: `PostgresOperator.execute(self, …)`.
+            return self.real_class.execute(self, context)
+        return self._running().execute(context)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
+        return self._bridge.resume(next_method, next_kwargs or {}, context)
+
+    def post_execute(self, context: Any, result: Any = None) -> None:
+        self._bridge.call("post_execute", context, context, result)
+
+    def on_kill(self) -> None:
+        if "_bridge" in self.__dict__:
+            self._bridge.real.on_kill()
+
+    def _running(self) -> Any:
+        """The bridge, also for an operator that another task builds and executes by hand."""
+        return self.__dict__.get("_bridge") or self.prepare_for_execution()._bridge
+
+
+def _is_reserved(name: str) -> bool:
+    """Whether our own operator uses this attribute, so that it is not the provider's."""
+    return hasattr(BaseOperator, name) and name not in ("template_fields", "template_ext") and name not in SETTINGS
+
+
+def _is_installed(cls: type) -> bool:
+    if not any("provider" in vars(base) for base in cls.__mro__):
+        return False
+    return packages.is_installed(successor(*twins.stand_in_of(cls).provider).module)

@@ -1,0 +1,62 @@
+"""Finding a provider's real classes, and saying what to install when they are missing."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+from flownb.model.errors import FlownbError, suggest
+from flownb.providers.retired import PROVIDERS, successor
+
+#: Providers whose names have two parts, such as apache.spark.
+_FAMILIES = {"apache", "atlassian", "cncf", "common", "dbt", "ibm", "microsoft"}
+
+
+class MissingProvider(FlownbError, ImportError):
+    """A provider's package is not installed, or lacks what was asked of it."""
+
+
+def package_of(module: str) -> str:
+    """The distribution that holds `airflow.providers.…`."""
+    parts = module.removeprefix(PROVIDERS).split(".")
+    return "-".join(["apache-airflow-providers", *parts[: 2 if parts[0] in _FAMILIES else 1]])
+
+
+def is_installed(module: str) -> bool:
+    """Whether the provider that holds `module` is there. It imports nothing."""
+    if not module.startswith(PROVIDERS):
+        return False
+    folder = os.path.join("airflow", *package_of(module).split("-")[2:])
+    return any(os.path.isdir(os.path.join(entry, folder)) for entry in sys.path)
+
+
+def real(module: str, name: str) -> Any:
+    """What `from module import name` gives on Airflow today, with its connections led through flownb."""
+    today = successor(module, name)
+    if not today.module.startswith(PROVIDERS):
+        raise MissingProvider(
+            f"Airflow has retired {module}.{name}, and flownb knows no successor. "
+            "Import its replacement from airflow.providers, or mock the task with run(mock=...)."
+        )
+    if not is_installed(today.module):
+        raise missing(name, package_of(today.module))
+    from flownb.providers import airflow_link
+
+    airflow_link.link()
+    package = package_of(today.module)
+    try:
+        found = importlib.import_module(today.module)
+    except ModuleNotFoundError as error:
+        if not f"{today.module}.".startswith(f"{error.name}."):
+            raise
+        raise MissingProvider(f"The installed {package} has no module {today.module}.") from None
+    if not hasattr(found, today.name):
+        raise MissingProvider(f"The installed {today.module} has no {today.name}.{suggest(today.name, dir(found))}")
+    return getattr(found, today.name)
+
+
+def missing(name: str, *packages: str) -> MissingProvider:
+    return MissingProvider(
+        f"{name} needs a provider that is not installed. Run: pip install {' '.join(packages)}\n"
+        "Or give the task a result to return instead, with run(mock=...)."
+    )

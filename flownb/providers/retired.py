@@ -1,0 +1,137 @@
+"""Names that Airflow has retired, and their successors. The table of classes is `retired.txt`."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from flownb.providers import retired_bigquery
+
+PROVIDERS = "airflow.providers."
+_OLD_MODULES = re.compile(
+    r"airflow\.(contrib\b.*|utils\.email|(operators|hooks|sensors)\.("
+    r"\w+_to_\w+|(check|sql|email|dbapi|generic_transfer)(_\w+)?|"
+    r"(docker|druid|hdfs|hive|http|jdbc|metastore|mssql|mysql|named_hive|oracle|pig|postgres|presto|s3|S3|samba|slack"
+    r"|sqlite|web_?hdfs|zendesk)_\w+))"
+)
+#: Modules of providers that were merged into another, or renamed.
+_MOVED = {
+    r"(amazon\.aws\.\w+\.s3)_(bucket|bucket_tagging|copy_object|delete_objects|file_transform|list\w*|key\w*)": r"\1",
+    r"(amazon\.aws\.\w+\.emr)_(add_steps|base|containers|\w*job_flow|modify_cluster|step)": r"\1",
+    r"(amazon\.aws\.\w+\.sagemaker)_(base|endpoint\w*|model|processing|training|transform|tuning)": r"\1",
+    r"(amazon\.aws\.\w+\.(?:dms|ec2|step_function))_\w+": r"\1",
+    r"(cncf\.kubernetes\.\w+)\.kubernetes_pod": r"\1.pod",
+    r"(microsoft\.azure\.\w+)\.azure_(batch|container_\w+|cosmos|data_factory|data_lake|fileshare)": r"\1.\2",
+}
+
+Arguments = dict[str, Any]
+
+
+class Successor(NamedTuple):
+    """Where a class is today, and how its arguments changed."""
+
+    module: str
+    name: str
+    renamed: Mapping[str, str] = MappingProxyType({})
+    reshape: Callable[[Arguments], Arguments] | None = None
+    """Moves values into the nested dicts that the successor takes."""
+
+    def arguments(self, given: Mapping[str, Any]) -> Arguments:
+        """The successor's arguments for those of the retired class."""
+        renamed = {self.renamed.get(name, name): value for name, value in given.items()}
+        return self.reshape(renamed) if self.reshape else renamed
+
+
+def _in_hook_params(*names: str) -> Callable[[Arguments], Arguments]:
+    def reshape(given: Arguments) -> Arguments:
+        moved = {name: given.pop(name) for name in names if name in given}
+        return {**given, "hook_params": {**moved, **(given.get("hook_params") or {})}} if moved else given
+
+    return reshape
+
+
+def _connecting(database: str, *hook_params: str) -> Callable[[Arguments], Arguments]:
+    """Each database's operator had a default connection, and some had arguments for their hook."""
+    return lambda given: _in_hook_params(*hook_params)({"conn_id": f"{database}_default", **given})
+
+
+_DATABASES = {
+    "DrillOperator": ("drill",),
+    "ExasolOperator": ("exasol", "schema"),
+    "JdbcOperator": ("jdbc",),
+    "MsSqlOperator": ("mssql",),
+    "MySqlOperator": ("mysql",),
+    "OracleOperator": ("oracle",),
+    "PostgresOperator": ("postgres",),
+    "RedshiftSQLOperator": ("redshift",),
+    "SnowflakeOperator": (
+        "snowflake",
+        "warehouse",
+        "database",
+        "role",
+        "schema",
+        "authenticator",
+        "session_parameters",
+    ),
+    "SqliteOperator": ("sqlite",),
+    "TrinoOperator": ("trino",),
+    "VerticaOperator": ("vertica",),
+}
+_RENAMED = {name: {f"{database}_conn_id": "conn_id"} for name, (database, *_) in _DATABASES.items()} | {
+    "SimpleHttpOperator": {"xcom_push": "do_xcom_push"},
+    "SlackWebhookOperator": {"http_conn_id": "slack_webhook_conn_id"},
+    "BigQueryOperator": {"bql": "sql"},
+}
+_RENAMED_BY_GOOGLE = {"google_cloud_storage_conn_id": "gcp_conn_id", "bigquery_conn_id": "gcp_conn_id"}
+_RESHAPED = {name: _connecting(*facts) for name, facts in _DATABASES.items()} | {
+    "BigQueryCreateEmptyTableOperator": retired_bigquery.create_table,
+    "BigQueryExecuteQueryOperator": retired_bigquery.execute_query,
+    "BigQueryOperator": retired_bigquery.execute_query,
+}
+
+
+def is_provider_module(module: str) -> bool:
+    """Whether `module` is a provider's, or a path of Airflow 1.10 or 2 for what is now in a provider."""
+    if f"{module}.".startswith(PROVIDERS):
+        return not f"{module}.".startswith(f"{PROVIDERS}standard.")
+    return _OLD_MODULES.fullmatch(module) is not None
+
+
+@functools.cache
+def successor(module: str, name: str) -> Successor:
+    """Today's home of `from module import name`: the same place, if it has not been retired."""
+    is_old = not module.startswith(PROVIDERS)
+    found = _table().get(name)
+    if found is None or not (is_old or found[1] != name):
+        return Successor(_moved(module), name)
+    renamed = _RENAMED.get(name, {})
+    if found[0].startswith(f"{PROVIDERS}google."):
+        keeps_both = name == "BigQueryCreateEmptyTableOperator"
+        renamed = {**({"bigquery_conn_id": "gcp_conn_id"} if keeps_both else _RENAMED_BY_GOOGLE), **renamed}
+    return Successor(*found, renamed, _RESHAPED.get(name))
+
+
+def is_retired(name: str) -> bool:
+    """Whether the table knows a class, as for Airflow 1.10's `from airflow.operators import PostgresOperator`."""
+    return name in _table()
+
+
+def _moved(module: str) -> str:
+    path = module.removeprefix(PROVIDERS)
+    for old, new in _MOVED.items():
+        if match := re.fullmatch(old, path):
+            return PROVIDERS + match.expand(new)
+    return module
+
+
+@functools.cache
+def _table() -> dict[str, tuple[str, str]]:
+    text = Path(__file__).with_suffix(".txt").read_text().replace("\n    ", " ")
+    entries = (line.split(": ") for line in text.splitlines() if line and not line.startswith("#"))
+    return {
+        spelled.partition(">")[0]: (PROVIDERS + module, spelled.rpartition(">")[2])
+        for module, names in entries
+        for spelled in names.split()
+    }

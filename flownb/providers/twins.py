@@ -1,0 +1,50 @@
+"""The class that really runs for a stand-in, or for a user's subclass of one.
+
+A user's class was defined on a stand-in, yet its `super()` has to reach the provider's class. So the twin derives
+from the provider's class and has the user's classes spliced in front of it, in its method resolution order.
+"""
+
+import functools
+from typing import Any
+
+from flownb.providers import packages
+
+
+def stand_in_of(cls: type) -> Any:
+    """The stand-in that `cls` is, or derives from."""
+    return next(base for base in cls.__mro__ if "provider" in vars(base))
+
+
+def real_class(cls: type) -> Any:
+    """The provider's own class behind `cls`."""
+    return packages.real(*stand_in_of(cls).provider)
+
+
+def own_classes(cls: type, root: type) -> tuple[type, ...]:
+    """The user's classes among `cls` and its bases. `root` is the base of all stand-ins of this kind."""
+    return tuple(base for base in cls.__mro__ if base not in root.__mro__ and "provider" not in vars(base))
+
+
+@functools.lru_cache(maxsize=512)
+def twin_of(cls: type, root: type, first: type | None = None, beneath: type | None = None) -> Any:
+    """`first` comes before the user's classes; `beneath` after the provider's classes and before Airflow's own."""
+    real = real_class(cls)
+    own = [base for base in own_classes(cls, root) if base not in real.__mro__]
+    # A mixin listed after the stand-in gives way to it.
+    position = cls.__mro__.index(stand_in_of(cls))
+    before = [base for base in own if cls.__mro__.index(base) < position]
+    after = own[len(before) :]
+    theirs = list(real.__mro__[:-1])
+    if beneath:
+        theirs.insert(next(i for i, base in enumerate(theirs) if not _is_providers(base)), beneath)
+    order = [*([first] if first else []), *before, *theirs, *after, object]
+
+    class Splicing(type(real)):  # type: ignore[misc]
+        def mro(cls) -> list[type]:
+            return [cls, *order]
+
+    return Splicing(cls.__name__, (real,), {"__module__": real.__module__, "real_class": real})
+
+
+def _is_providers(cls: type) -> bool:
+    return cls.__module__.startswith("airflow.providers.")

@@ -1,0 +1,96 @@
+"""Connections: `AIRFLOW_CONN_*` first, as on Airflow, then the project's encrypted file."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from flownb.model.errors import AirflowNotFoundException, FlownbError, suggest
+from flownb.model.runtime import Access
+from flownb.store import secrets, secrets_file
+from flownb.store.connections_format import FIELDS, Fields, parse
+
+PREFIX = "AIRFLOW_CONN_"
+
+
+class ProtectedConnection(FlownbError):
+    """A connection that may lead to production was used without being allowed."""
+
+
+def get_connection(conn_id: str, access: Access) -> dict[str, Any]:
+    """The fields and `conn_id` of a connection, after the redirects of `access` and only if it may be used."""
+    target = access.redirect.get(conn_id, conn_id)
+    found = _find(target)
+    if found is None:
+        if target != conn_id:  # Not Airflow's exception: some hooks answer that with the machine's own credentials.
+            raise FlownbError(f"{conn_id} is redirected to {target}, but {_not_defined(target)}")
+        raise AirflowNotFoundException(_not_defined(conn_id).replace("the", "The", 1))
+    if found["protected"] and target not in access.allow:
+        raise ProtectedConnection(
+            f"The connection {target} was imported from a file, so it may lead to production. "
+            f'Use it in this run with allow=["{target}"], use another with connections={{"{conn_id}": "OTHER"}}, '
+            f"or mark it as a development one: flownb connections dev {target}"
+        )
+    secrets.remember_connection(target, found)
+    return {"conn_id": conn_id, **{name: found[name] for name in FIELDS}}
+
+
+def set_connections(connections: Mapping[str, Fields], protected: bool) -> None:
+    """Store connections, replacing those with the same ids."""
+    with secrets_file.editing() as stored:
+        for conn_id, fields in connections.items():
+            secrets.remember_connection(conn_id, fields)
+            stored["connections"][conn_id] = {**fields, "protected": protected}
+
+
+def set_protected(conn_id: str, protected: bool) -> None:
+    """Mark a stored connection as protected, or as a development one."""
+    with secrets_file.editing() as stored:
+        stored["connections"][conn_id] = {**_stored(conn_id), "protected": protected}
+
+
+def delete_connection(conn_id: str) -> None:
+    """Forget a stored connection."""
+    with secrets_file.editing() as stored:
+        _stored(conn_id)
+        del stored["connections"][conn_id]
+
+
+def describe(conn_id: str) -> dict[str, Any] | None:
+    """Where a connection leads and whether it is protected, with no secret. None if it is not defined."""
+    found = _find(conn_id)
+    if found is None:
+        return None
+    secrets.remember_connection(conn_id, found)
+    shown = {name: secrets.mask_value(found[name]) for name in ("conn_type", "host", "port", "schema", "login")}
+    source = "environment" if os.environ.get(PREFIX + conn_id.upper()) else "stored"
+    return {"conn_id": conn_id, **shown, "protected": found["protected"], "source": source}
+
+
+def connection_ids() -> list[str]:
+    """The id of every connection, stored or in the environment."""
+    ids = {name.removeprefix(PREFIX).lower() for name in os.environ if name.startswith(PREFIX) and os.environ[name]}
+    stored = secrets_file.read()["connections"]
+    return sorted({*stored, *(ids - {conn_id.lower() for conn_id in stored})})
+
+
+def _find(conn_id: str) -> Fields | None:
+    if spelled := os.environ.get(PREFIX + conn_id.upper()):
+        return {**parse(conn_id, spelled), "protected": False}
+    found: Fields | None = secrets_file.read()["connections"].get(conn_id)
+    return found
+
+
+def _stored(conn_id: str) -> Fields:
+    stored = secrets_file.read()["connections"]
+    if conn_id in stored:
+        return dict(stored[conn_id])
+    if os.environ.get(PREFIX + conn_id.upper()):
+        raise FlownbError(f"The connection {conn_id} is not stored: it comes from {PREFIX}{conn_id.upper()}.")
+    raise FlownbError(f"No connection {conn_id} is stored.{suggest(conn_id, stored)}")
+
+
+def _not_defined(conn_id: str) -> str:
+    return (
+        f"the conn_id `{conn_id}` isn't defined.{suggest(conn_id, connection_ids())} "
+        f"Add it with `flownb connections add {conn_id}`, or set {PREFIX}{conn_id.upper()}."
+    )

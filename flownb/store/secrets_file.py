@@ -1,0 +1,98 @@
+"""The encrypted file that holds a project's connections and Variables. Its key lives outside the project."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flownb import project
+from flownb.model.errors import FlownbError
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
+
+Contents = dict[str, dict[str, Any]]
+"""`{"connections": {conn_id: fields}, "variables": {key: text}}`"""
+
+
+def read() -> Contents:
+    """What is stored. The result is shared between callers: change it only through `editing`."""
+    path = _path()
+    try:
+        token = path.read_bytes()
+    except FileNotFoundError:
+        return {"connections": {}, "variables": {}}
+    return _decrypt(token, path)
+
+
+@contextmanager
+def editing() -> Iterator[Contents]:
+    """A copy of the contents, stored when the block ends without an error. Other writers wait their turn."""
+    import fcntl
+
+    path = _path()
+    project.make_home()
+    with open(path.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        contents = {section: dict(entries) for section, entries in read().items()}
+        yield contents
+        _make_key()
+        os.replace(_private_file(path.parent, _cipher().encrypt(json.dumps(contents).encode())), path)
+
+
+def key_path() -> Path:
+    """One key serves all of a user's projects."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "flownb" / "key"
+
+
+def _path() -> Path:
+    return project.home() / "secrets.enc"
+
+
+@lru_cache(maxsize=1)
+def _decrypt(token: bytes, path: Path) -> Contents:
+    from cryptography.fernet import InvalidToken
+
+    try:
+        contents: Contents = json.loads(_cipher().decrypt(token))
+    except (FileNotFoundError, InvalidToken, ValueError):
+        raise FlownbError(
+            f"The connections and Variables in {path} can't be read with the key {key_path()}. "
+            f"Put back the key they were stored with, or delete {path} and add them again."
+        ) from None
+    return contents
+
+
+def _cipher() -> "Fernet":
+    from cryptography.fernet import Fernet
+
+    return Fernet(key_path().read_bytes())
+
+
+def _make_key() -> None:
+    from cryptography.fernet import Fernet
+
+    path = key_path()
+    if path.exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    draft = _private_file(path.parent, Fernet.generate_key())
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        pass  # Another project made the key first, and may have used it already.
+    finally:
+        os.unlink(draft)
+
+
+def _private_file(folder: Path, data: bytes) -> str:
+    import tempfile
+
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    return file.name

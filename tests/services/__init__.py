@@ -1,0 +1,1 @@
+"""Real servers on the loopback interface, for the provider tests and the example notebooks."""
