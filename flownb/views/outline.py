@@ -1,0 +1,38 @@
+"""A DAG's shape and headline facts, as plain data."""
+
+from flownb.model.workflow import Workflow
+from flownb.views.scene import Item, Outline, plural
+
+
+def outline_of(dag: Workflow) -> Outline:
+    groups = {
+        key: Item(
+            key,
+            "group",
+            group.label,
+            parent=(group.parent_group and group.parent_group.group_id) or None,
+            mapped=group.mapped_group is group,
+        )
+        for key, group in dag.task_group_dict.items()
+    }
+    tasks = {}
+    for task in dag.topological_sort():
+        group = task.task_group
+        role = " · setup" if task.is_setup else " · teardown" if task.is_teardown else ""
+        mapped = task.is_mapped or bool(group and group.mapped_group)
+        parent = (group and group.group_id) or None
+        tasks[task.task_id] = Item(task.task_id, "task", task.label, task.operator_name + role, parent, mapped)
+    place = {task_id: index for index, task_id in enumerate(dag.task_dict)}
+    edges = {
+        (source, target): str(dag.get_edge_info(source, target).get("label") or "")
+        for source in tasks
+        for target in sorted(dag.downstream[source], key=place.__getitem__)
+    }
+    return Outline(tasks, edges, groups)
+
+
+def dag_facts(dag: Workflow) -> list[str]:
+    """Its schedule, size and dialect."""
+    schedule = "no schedule" if dag.schedule is None else dag.timetable.summary
+    dialect = "Airflow 2 or 3" if dag.dialect_is_open else f"Airflow {dag.dialect.version}"
+    return [schedule, plural(len(dag.task_dict), "task"), dialect]
