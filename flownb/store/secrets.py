@@ -135,7 +135,7 @@ def _secrets_within(value: Any, sensitive: bool) -> Iterator[str]:
             yield value
         if value.lstrip().startswith(("{", "[")):
             with suppress(ValueError):
-                yield from _secrets_within(json.loads(value), sensitive=False)
+                yield from _secrets_within(json.loads(value), sensitive)
     elif isinstance(value, dict):
         # A Google key file also holds the project's name and the like, which logs must be able to show.
         sensitive = sensitive and "private_key" not in value

@@ -1,0 +1,61 @@
+import json
+from base64 import b64encode
+from urllib.parse import quote
+
+import pytest
+
+from flownb.store import secrets, variables
+
+PASSWORD = 'p@ss "wörd"/1'
+
+
+@pytest.fixture(autouse=True)
+def nothing_known(monkeypatch):
+    monkeypatch.setattr(secrets, "_sources", {})
+    monkeypatch.setattr(secrets, "_longest_first", ())
+    monkeypatch.setattr(secrets, "_has_surveyed", False)
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [PASSWORD, quote(PASSWORD, safe=""), json.dumps(PASSWORD)[1:-1], b64encode(f"ada:{PASSWORD}".encode()).decode()],
+)
+def test_a_password_is_masked_however_it_is_spelled_before_any_task_asks_for_it(monkeypatch, spelled):
+    monkeypatch.setenv("AIRFLOW_CONN_DB", json.dumps({"login": "ada", "password": PASSWORD}))
+    assert secrets.mask(f"ada sent {spelled}.") == "ada sent ***."
+    assert secrets.found_in(spelled) == ["the connection db"]
+
+
+def test_only_the_sensitive_parts_of_extra_are_masked():
+    key = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n"
+    extra = {
+        "region": "eu-west-1",
+        "Api-Key": "k-12345",
+        "keyfile_dict": {"project_id": "shop-dev", "private_key": key},
+    }
+    secrets.remember_connection("cloud", {"extra": json.dumps(extra)})
+    assert secrets.mask("eu-west-1 k-12345 shop-dev MIIEvQIBADANBgkqhkiG9w0BAQEFAASC") == "eu-west-1 *** shop-dev ***"
+
+
+def test_variables_are_masked_by_their_names():
+    variables.set_variable("slack_token", "xoxb-1111")
+    variables.set_variable("settings", '{"bucket": "reports", "password": "opensesame"}')
+    variables.set_variable("db_secret", '{"user": "loader", "pw": "abracadabra"}')
+    assert secrets.mask("xoxb-1111 reports opensesame abracadabra") == "*** reports *** ***"
+    assert [row["value"] for row in variables.list_variables()] == [
+        "***",
+        '{"bucket": "reports", "password": "***"}',
+        "***",
+    ]
+
+
+def test_a_secret_that_holds_another_is_masked_whole():
+    secrets.mask_secret("hunter2")
+    secrets.mask_secret("hunter2-and-more")
+    assert secrets.mask("hunter2-and-more") == "***"
+
+
+def test_values_keep_their_shape():
+    secrets.mask_secret("hunter2")
+    value = {"a": ["hunter2", 1, (None, b"hunter2")], "b": 2.5}
+    assert secrets.mask_value(value) == {"a": ["***", 1, (None, "b'***'")], "b": 2.5}
