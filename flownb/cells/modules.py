@@ -1,0 +1,25 @@
+"""Where the project's own modules are, without importing them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from flownb import project
+
+
+def folders_of(source: Path) -> list[Path]:
+    """The folders that a notebook or a DAG file can import from."""
+    root = project.root(source.parent)
+    folders = [source.parent.resolve(), root, root / "dags", root / "plugins", root / "include"]
+    return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
+
+
+def find_module(name: str, folders: Iterable[Path]) -> Path | None:
+    """The module's file, or the folder of a package that has no `__init__.py`."""
+    for folder in folders if name else ():
+        base = folder.joinpath(*name.split("."))
+        for path in (base / "__init__.py", base.with_suffix(".py")):
+            if path.is_file():
+                return path
+        if base.is_dir() and any(base.glob("*.py")):
+            return base
+    return None

@@ -1,0 +1,104 @@
+"""What tracing knows about a value, and what it learns about a statement."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef
+NONE: frozenset[str] = frozenset()
+
+
+class Kind(IntEnum):
+    """When a value may be one of several kinds, the later one here wins."""
+
+    DATA = auto()
+    IMPORTED = auto()
+    MODULE = auto()  # One of the project's own.
+    INSTANCE = auto()
+    CLASS = auto()
+    FUNCTION = auto()
+    TASK_DECORATOR = auto()
+    DAG_DECORATOR = auto()
+    TASK_FACTORY = auto()
+    DAG_FACTORY = auto()
+    PIECE = auto()  # A DAG, a task, a group or a task's output.
+    RESULT = auto()  # Comes from running something.
+
+
+class Value(NamedTuple):
+    kind: Kind = Kind.DATA
+    origin: str = ""  # The dotted path of an import; `()` marks a call, as in `sqlite3.connect().execute`.
+    text: str | None = None  # A string or a path, with `{}` for what is not known; or the id that a DAG will have.
+    node: Definition | None = None
+    scope: Scope | None = None
+    dags: frozenset[str] = NONE  # The DAGs it belongs to.
+    parts: frozenset[str] = NONE  # The notebook's names that would see a change made to it.
+    boxed: bool = False  # A container of such values, rather than one of them.
+    call: ast.expr | None = None  # Where a DAG's or a task's arguments are written.
+
+
+DATA = Value()
+
+
+def either(values: Iterable[Value]) -> Value:
+    """A value that may be any of these."""
+    best, dags, parts, count = DATA, NONE, NONE, 0
+    for value in values:
+        best = value if value.kind >= best.kind else best
+        dags, parts, count = dags | value.dags, parts | value.parts, count + 1
+    return best if count < 2 else best._replace(dags=dags, parts=parts, text=None)
+
+
+@dataclass(eq=False)
+class Scope:
+    names: dict[str, Value] = field(default_factory=dict)
+    parent: Scope | None = None
+    stars: list[str] = field(default_factory=list)
+    shared: set[str] = field(default_factory=set)  # Declared `global`.
+
+    def holder(self, name: str) -> Scope:
+        """The scope that has the name, or else the module's."""
+        scope = self
+        while scope.parent and (name not in scope.names or name in scope.shared):
+            scope = scope.parent
+        return scope
+
+
+class Creation(NamedTuple):
+    """A DAG or a task that a statement makes. `key` tells DAGs apart; `dag_id` is None unless it is spelled out."""
+
+    key: str
+    dag_id: str | None
+    call: ast.expr | None
+
+
+class Call(NamedTuple):
+    """A call of code that isn't in sight. `origin` is `.name` for a method of an unknown object."""
+
+    origin: str
+    node: ast.Call
+    texts: tuple[str | None, ...]  # What is known of its object, if it has one, and of its arguments, as text.
+
+
+@dataclass
+class Effects:
+    """What running one top-level statement would do to the notebook's names, and to its DAGs."""
+
+    binds: set[str] = field(default_factory=set)
+    changes: set[str] = field(default_factory=set)  # In place, or rebound on some paths only.
+    reads: set[str] = field(default_factory=set)
+    may_read: set[str] = field(default_factory=set)
+    reads_later: set[str] = field(default_factory=set)  # By functions that it hands to tasks or to other code.
+    holds: set[str] = field(default_factory=set)  # Objects that it keeps a reference to.
+    makes: list[Creation] = field(default_factory=list)
+    tasks: list[Creation] = field(default_factory=list)
+    touches: set[str] = field(default_factory=set)  # The keys of the DAGs that it defines or adds to.
+    calls: list[Call] = field(default_factory=list)
+    settings: list[tuple[str, str | None]] = field(default_factory=list)  # Such as ("os.environ", "HOME").
+    runs: bool = False
+    # What must go for the statement to define without running: each with the expression to leave in its place.
+    cuts: list[tuple[ast.stmt, ast.expr | None]] = field(default_factory=list)
