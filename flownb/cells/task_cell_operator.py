@@ -1,0 +1,146 @@
+"""The operator that runs a `%%task` cell: the function that export writes, compiled in the cell's own lines."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any
+
+from flownb.cells import leftovers
+from flownb.cells.magics import identifier
+from flownb.cells.mutation import watch
+from flownb.cells.task_cell import Wiring
+from flownb.model.errors import AirflowFailException, FlownbError
+from flownb.model.operator import BaseOperator
+from flownb.model.params import NOTSET
+
+#: The local that takes the value of a cell's last expression.
+SHOWN = "_last_expression"
+#: Set while one task is being tested. Each task cell that runs puts its variables here, under its id.
+trial: ContextVar[dict[str, dict[str, Any]] | None] = ContextVar("trial", default=None)
+
+
+@dataclass
+class Handover:
+    """What depends on the cells after this one. It is no part of the fingerprint: a new reader changes no result."""
+
+    source: str
+    outputs: frozenset[str]
+    #: Every variable that a later cell could ask for.
+    offered: frozenset[str]
+    read_later: dict[str, str]
+    #: Inputs that a try in this process changed in place without handing them on.
+    changed: set[str] = field(default_factory=set)
+    #: Why it can't run: it would miss another task's change in place.
+    refusal: str = ""
+
+
+class Borrowed:
+    """The notebook's values of names that the cell reads and then binds. It pickles as what they are at the time."""
+
+    def __init__(self, namespace: dict[str, Any], names: list[str]) -> None:
+        self.namespace = namespace
+        self.names = names
+
+    def values(self) -> dict[str, Any]:
+        found = {name: leftovers.own_value(self.namespace, name) for name in self.names}
+        return {name: value for name, value in found.items() if value is not NOTSET}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Borrowed, (self.values(), self.names)
+
+
+class CellTask(BaseOperator):
+    """A task written as a cell. Its `op_kwargs` are the variables that it takes from other tasks."""
+
+    template_fields = ("op_kwargs",)
+    custom_operator_name = "@task"
+    ui_color = "#ffefeb"
+
+    def __init__(
+        self,
+        *,
+        python_callable: Callable[..., dict[str, Any]],
+        op_kwargs: dict[str, Any],
+        context_names: list[str],
+        borrowed: Borrowed | None,
+        handover: Handover,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**{**kwargs, "multiple_outputs": True})
+        self.python_callable = python_callable
+        self.op_kwargs = op_kwargs
+        self.context_names = context_names
+        self.borrowed = borrowed
+        self.handover = handover
+
+    def arguments(self, context: Any) -> dict[str, Any]:
+        """The variables that the cell starts with."""
+        dialect = self.dag.dialect
+        for name in self.context_names:
+            if name not in dialect.context_keys:
+                raise FlownbError(f"{self.task_id} reads {name}, which Airflow {dialect.version}'s context lacks.")
+        found = {name: context.get(name) for name in self.context_names}
+        return found | (self.borrowed.values() if self.borrowed else {}) | self.op_kwargs
+
+    def execute(self, context: Any) -> dict[str, Any] | None:
+        handover = self.handover
+        if handover.refusal:
+            raise AirflowFailException(handover.refusal)
+        watched = {name: watch(value) for name, value in self.op_kwargs.items() if name not in handover.offered}
+        variables = self.python_callable(**self.arguments(context))
+        self._refuse_lost_changes([name for name, changed in watched.items() if changed()], context["ti"])
+        if missing := sorted(handover.outputs - variables.keys()):
+            raise FlownbError(f"{self.task_id} ended without a value for {missing[0]}, which it has to hand on.")
+        if (tested := trial.get()) is not None:
+            tested[self.task_id] = variables
+            self._store_spares(variables, context["ti"])
+        return {name: variables[name] for name in sorted(handover.outputs)} or None
+
+    def _refuse_lost_changes(self, changed: list[str], ti: Any) -> None:
+        self.handover.changed.update(changed)
+        for name in changed:
+            ti.use(f"changed:{name}", True)
+            if reader := self.handover.read_later.get(name):
+                raise AirflowFailException(lost_change(self.task_id, name, reader))
+
+    def _store_spares(self, variables: dict[str, Any], ti: Any) -> None:
+        """So that the next cell can be written and tested without running this one again."""
+        for name in sorted(self.handover.offered - self.handover.outputs):
+            if name in variables and not name.startswith("_"):
+                with suppress(FlownbError):
+                    ti.xcom_push(key=name, value=variables[name])
+
+
+def lost_change(task_id: str, name: str, reader: str) -> str:
+    return (
+        f"{task_id} changes {name} in place, and {reader} would read it without that change. "
+        f"Hand it on with `%%task {task_id} --out {name}`, or work on a copy."
+    )
+
+
+def compile_cell(
+    wiring: Wiring, namespace: dict[str, Any], rewrite: Callable[[ast.Module], ast.Module]
+) -> FunctionType:
+    """A function of the cell's inputs that returns all its variables. Its globals are the notebook's."""
+    # A borrowed name that the notebook lacks starts unbound, as it would in a cell.
+    borrowed = sorted(wiring.borrowed)
+    parameters = [*sorted(wiring.inputs), *sorted(wiring.context), *(f"{name}=..." for name in borrowed)]
+    opening = [*sorted(wiring.imports), *(f"if {name} is ...: del {name}" for name in borrowed)]
+    lines = [f"def {identifier(wiring.cell.task_id)}({', '.join(parameters)}):", *opening, "return locals()"]
+    module = ast.parse("\n ".join(lines))
+    for node in ast.walk(module):
+        vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
+    body = list(wiring.cell.tree.body)
+    if body and isinstance(body[-1], ast.Expr) and not wiring.cell.body.rstrip().endswith(";"):
+        target = ast.copy_location(ast.Name(SHOWN, ast.Store()), body[-1])
+        body[-1] = ast.copy_location(ast.Assign([target], body[-1].value), body[-1])
+    definition: Any = module.body[0]
+    definition.body[-1:-1] = body
+    constants = compile(rewrite(module), wiring.cell.filename, "exec", dont_inherit=True).co_consts
+    code = next(constant for constant in constants if isinstance(constant, CodeType))
+    return FunctionType(code, namespace, argdefs=(...,) * len(borrowed))
