@@ -76,6 +76,11 @@ class Description:
             return ("buffer", bytes(value))
         if kind.__name__ == "PickleBuffer":
             return ("buffer", sha256(value.raw()).digest())
+        if kind.__name__ == "DataFrame" and kind.__module__.startswith("pandas"):
+            # Column by column, since merely reading a frame can rearrange its blocks.
+            return self.of(
+                ("frame", value.columns, value.index, value.attrs, [each.array for _, each in value.items()])
+            )
         return self._reduced(value, kind)
 
     def _reduced(self, value: Any, kind: type) -> Any:

@@ -44,6 +44,8 @@ class TaskLine:
     bash: bool = False
     run: bool | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
+    #: The connection of a `--sql` cell.
+    conn: str | None = None
 
 
 def parse_dag(line: str) -> DagLine:
@@ -70,10 +72,14 @@ def parse_dag(line: str) -> DagLine:
 def parse_task(line: str) -> TaskLine:
     """Read what follows `%%task`."""
     given = task_parser().read(line)
-    own = {name: given.pop(name) for name in ("task_id", "dag_id", "bash", "run") if name in given}
+    own = {name: given.pop(name) for name in ("task_id", "dag_id", "bash", "run", "conn") if name in given}
     after, out = tuple(given.pop("after", ())), tuple(given.pop("out", ()))
     if out and own.get("bash"):
         raise FlownbError("--out names Python variables, and a --bash task has none. Its last line is its XCom.")
+    if given.pop("sql", False) != ("conn" in own):
+        raise FlownbError("--sql and --conn go together: %%task NAME --sql --conn ID.")
+    if "conn" in own and (out or own.get("bash")):
+        raise FlownbError("A --sql task takes neither --bash nor --out. Its rows are a variable named after it.")
     return TaskLine(**own, after=after, out=out, arguments=given)
 
 
@@ -144,6 +150,8 @@ def task_parser() -> LineParser:
     add("--after", type=_names, action="extend", metavar="A,B", help="run after these, and prefer their variables")
     add("--out", type=_names, action="extend", metavar="X,Y", help="store these variables, changed in place or not")
     add("--bash", action="store_true", help="the cell is a shell script, and a Jinja template")
+    add("--sql", action="store_true", help="the cell is SQL, and its rows are a DataFrame named after the task")
+    add("--conn", metavar="ID", help="the connection for --sql")
     add("--run", action=argparse.BooleanOptionalAction, help="test the task at once")
     add("--trigger-rule", choices=[rule.value for rule in TriggerRule], metavar="RULE", help="such as all_done")
     add("--pool")

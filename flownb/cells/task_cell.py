@@ -6,8 +6,9 @@ import ast
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from flownb.cells.magics import TaskLine
+from flownb.cells.magics import TaskLine, identifier
 from flownb.cells.scopes import Names, analyse
+from flownb.cells.sql_cell import python_for
 from flownb.model.errors import FlownbError, suggest
 
 CONTEXT_NAMES = frozenset(
@@ -44,6 +45,11 @@ class TaskCell:
         return self.names.reads | (set(self.line.out) - self.names.certain)
 
     @property
+    def returned(self) -> str | None:
+        """The variable that a `--sql` cell returns as it is. Other cells return a dict of theirs."""
+        return identifier(self.task_id) if self.line.conn else None
+
+    @property
     def script(self) -> str:
         """A `--bash` cell's command. The newline keeps Airflow from taking a closing `x.sh` for a template file."""
         return self.body.strip("\n") + "\n"
@@ -58,6 +64,8 @@ class Wiring:
     """The task that each variable comes from."""
     outputs: set[str] = field(default_factory=set)
     """What is stored: the variables that other tasks read, and those of `--out`."""
+    returned_inputs: set[str] = field(default_factory=set)
+    """The inputs that are their task's whole return value."""
     context: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
     """Import statements of other task cells that this one relies on."""
@@ -74,6 +82,8 @@ class Wiring:
 
 def read_cell(line: TaskLine, body: str, filename: str = "<cell>", first_line: int = 1) -> TaskCell:
     """Parse the body of a task cell, refusing what would mean something else inside a function."""
+    if line.conn:
+        body = python_for(identifier(line.task_id), line.conn, body)
     tree = ast.Module([], []) if line.bash else _parse(line.task_id, "\n" * (first_line - 1) + body, filename)
     names = analyse(tree.body)
     _refuse_non_function_code(line, names)
@@ -155,6 +165,8 @@ def produced(wiring: Wiring) -> set[str]:
 
 
 def _may_produce(cell: TaskCell, from_tasks: Container[str]) -> set[str]:
+    if cell.returned:
+        return {cell.returned}
     # `os.environ["A"] = ...` changes something in place too, but not a task's variable.
     return cell.names.assigned | set(cell.line.out) | {name for name in cell.names.changed if name in from_tasks}
 
@@ -179,10 +191,13 @@ def _demand_outputs(wirings: dict[str, Wiring], fallbacks: dict[tuple[str, str],
     wanted = [(producer, name) for wiring in wirings.values() for name, producer in wiring.inputs.items()]
     while wanted:
         task_id, name = wanted.pop()
-        wirings[task_id].outputs.add(name)
+        if not wirings[task_id].cell.returned:
+            wirings[task_id].outputs.add(name)
         if earlier := fallbacks.pop((task_id, name), None):
             wirings[task_id].inputs[name] = earlier
             wanted.append((earlier, name))
+    for wiring in wirings.values():
+        wiring.returned_inputs = {name for name, producer in wiring.inputs.items() if wirings[producer].cell.returned}
 
 
 def _note_later_readers(wirings: dict[str, Wiring]) -> None:
@@ -202,7 +217,9 @@ def function_source(wiring: Wiring, name: str, notebook_names: Container[str] = 
     lines = [f"def {name}({', '.join([*inputs, *sorted(wiring.context), *borrowed])}):"]
     lines += [f"    {statement}" for statement in sorted(wiring.imports)]
     lines += _indented(wiring.cell.body)
-    if wiring.outputs:
+    if wiring.cell.returned:
+        lines.append(f"    return {wiring.cell.returned}")
+    elif wiring.outputs:
         entries = ", ".join(f'"{each}": {each}' for each in sorted(wiring.outputs))
         lines.append(f"    return {{{entries}}}")
     elif not wiring.cell.tree.body:
@@ -212,7 +229,10 @@ def function_source(wiring: Wiring, name: str, notebook_names: Container[str] = 
 
 def call_source(wiring: Wiring, name: str, results: Mapping[str, str]) -> str:
     """The call that adds the task. `results` names the variable that holds each earlier task's call."""
-    arguments = (f'{each}={results[producer]}["{each}"]' for each, producer in sorted(wiring.inputs.items()))
+    arguments = (
+        f"{each}={results[producer]}" + ("" if each in wiring.returned_inputs else f'["{each}"]')
+        for each, producer in sorted(wiring.inputs.items())
+    )
     return f"{name}({', '.join(arguments)})"
 
 

@@ -69,14 +69,16 @@ class CellTask(BaseOperator):
         context_names: list[str],
         borrowed: Borrowed | None,
         handover: Handover,
+        returned: str | None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**{**kwargs, "multiple_outputs": True})
+        super().__init__(**{**kwargs, "multiple_outputs": not returned})
         self.python_callable = python_callable
         self.op_kwargs = op_kwargs
         self.context_names = context_names
         self.borrowed = borrowed
         self.handover = handover
+        self.returned = returned
 
     def arguments(self, context: Any) -> dict[str, Any]:
         """The variables that the cell starts with."""
@@ -87,7 +89,7 @@ class CellTask(BaseOperator):
         found = {name: context.get(name) for name in self.context_names}
         return found | (self.borrowed.values() if self.borrowed else {}) | self.op_kwargs
 
-    def execute(self, context: Any) -> dict[str, Any] | None:
+    def execute(self, context: Any) -> Any:
         handover = self.handover
         if handover.refusal:
             raise AirflowFailException(handover.refusal)
@@ -99,6 +101,8 @@ class CellTask(BaseOperator):
         if (tested := trial.get()) is not None:
             tested[self.task_id] = variables
             self._store_spares(variables, context["ti"])
+        if self.returned:
+            return variables[self.returned]
         return {name: variables[name] for name in sorted(handover.outputs)} or None
 
     def _refuse_lost_changes(self, changed: list[str], ti: Any) -> None:
