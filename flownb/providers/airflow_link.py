@@ -8,7 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from flownb import project
@@ -56,8 +56,24 @@ def real_connection(fields: Mapping[str, Any]) -> Any:
     return _models().Connection(conn_id=fields["conn_id"], **{name: fields[name] for name in FIELDS})
 
 
+def current_context(context: Any) -> AbstractContextManager[Any]:
+    """Make `context` the one that Airflow's own `get_current_context` returns, in every thread."""
+    module = _module("airflow.sdk.execution_time.context", "airflow.models.taskinstance")
+    manager: AbstractContextManager[Any] = module.set_current_context(context)
+    return manager
+
+
+def poke_result(is_done: bool, xcom_value: Any) -> Any:
+    """Airflow's `PokeReturnValue`."""
+    return _module("airflow.sdk", "airflow.sensors.base").PokeReturnValue(is_done, xcom_value)
+
+
 def _models() -> Any:
-    return importlib.import_module("airflow.sdk" if is_airflow_3() else "airflow.models")
+    return _module("airflow.sdk", "airflow.models")
+
+
+def _module(in_3: str, in_2: str) -> Any:
+    return importlib.import_module(in_3 if is_airflow_3() else in_2)
 
 
 def _sdk_raises() -> bool:
@@ -73,6 +89,8 @@ def _link() -> None:
         models = _models()
         _lead_connections(models.Connection, users_own)
         _lead_variables(models.Variable, users_own)
+        # It would warn that `execute` is called outside Airflow's own runner.
+        _module("airflow.sdk.bases.operator", "airflow.models.baseoperator").ExecutorSafeguard.test_mode = True
     _adopt_exceptions()
     if is_airflow_3():
         _lead_logs()

@@ -1,8 +1,8 @@
 """The stand-in for a provider's operator or sensor. It records what it was given, and builds the real one to run."""
 
 from abc import ABCMeta
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar
 
 from flownb.model.dialect import DIALECTS
 from flownb.model.operator import SETTINGS, BaseOperator
@@ -14,7 +14,7 @@ INHERITED = "<the provider's>"
 _OURS = {
     *SETTINGS,
     *(old for old, new in DIALECTS[2].renamed.items() if new in SETTINGS),
-    *("task_id", "dag", "task_group", "default_args", "params", "pre_execute", "post_execute"),
+    *("task_id", "dag", "task_group", "default_args", "params", "pre_execute", "post_execute", "provide_context"),
 }
 
 
@@ -69,58 +69,29 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
 
     def __getattr__(self, name: str) -> Any:
         state = self.__dict__
-        if "_bridge" in state:
-            return getattr(state["_bridge"].real, name)
         if "_place" in state and "given" in state and not name.startswith("_"):
             # A subclass's `__init__` reads what the provider's would have set.
-            from flownb.providers.bridge import build
+            from flownb.providers.twin_operator import build
 
             setattr(self, name, getattr(build(self), name))
             return state[name]
         raise AttributeError(f"{type(self).__name__} was given no {name!r}.")
 
-    def prepare_for_execution(self) -> Self:
+    def prepare_for_execution(self) -> Any:
         from flownb.providers.bridge import Bridge
 
-        # A subclass's `execute` and `pre_execute` must run on the real operator, so the engine gets the bare stand-in.
-        other = super().prepare_for_execution()
-        bridge = Bridge(other)
-        bare = type(twins.stand_in_of(type(self)))
-        other.__dict__.update(bridge.templated(), _bridge=bridge)
-        if twins.own_classes(type(self), ProviderOperator):
-            other.__class__ = bare(type(self).__name__, (twins.stand_in_of(type(self)),), {})
-        return other
+        return Bridge.to(super().prepare_for_execution())
 
-    def render_template_fields(self, context: Mapping[str, Any], jinja_env: Any = None) -> None:
-        self._bridge.call("render_template_fields", context, context)
-        self.__dict__.update(self._bridge.templated())
-
-    def pre_execute(self, context: Any) -> None:
-        self._bridge.call("pre_execute", context, context)
-
-    def execute(self, context: Any) -> Any:
-        if not isinstance(self, ProviderOperator):  # A subclass named its base: `PostgresOperator.execute(self, …)`.
-            return self.real_class.execute(self, context)
-        return self._running().execute(context)
-
-    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
-        return self._bridge.resume(next_method, next_kwargs or {}, context)
-
-    def post_execute(self, context: Any, result: Any = None) -> None:
-        self._bridge.call("post_execute", context, context, result)
-
-    def on_kill(self) -> None:
-        if "_bridge" in self.__dict__:
-            self._bridge.real.on_kill()
-
-    def _running(self) -> Any:
-        """The bridge, also for an operator that another task builds and executes by hand."""
-        return self.__dict__.get("_bridge") or self.prepare_for_execution()._bridge
+    def execute(self: Any, context: Any) -> Any:
+        """The engine runs what `prepare_for_execution` returns. This is for code that calls an operator itself."""
+        if isinstance(self, ProviderOperator):
+            return self.prepare_for_execution().execute(context)
+        return self.real_class.execute(self, context)  # A subclass named its base: `HttpOperator.execute(self, …)`.
 
 
 def _is_reserved(name: str) -> bool:
     """Whether our own operator uses this attribute, so that it is not the provider's."""
-    return hasattr(BaseOperator, name) and name not in ("template_fields", "template_ext") and name not in SETTINGS
+    return hasattr(BaseOperator, name) and name not in ("template_fields", "template_ext")
 
 
 def _is_installed(cls: type) -> bool:

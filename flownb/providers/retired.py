@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -37,24 +37,25 @@ class Successor(NamedTuple):
     renamed: Mapping[str, str] = MappingProxyType({})
     reshape: Callable[[Arguments], Arguments] | None = None
     """Moves values into the nested dicts that the successor takes."""
+    moved: Collection[str] = ()
+    """The arguments that it moves."""
 
-    def arguments(self, given: Mapping[str, Any]) -> Arguments:
-        """The successor's arguments for those of the retired class."""
+    def arguments(self, given: Mapping[str, Any], defaults: Mapping[str, Any] = MappingProxyType({})) -> Arguments:
+        """The successor's arguments for those of the retired class, and for the `default_args` that only it knew."""
+        given = {**{name: defaults[name] for name in (*self.renamed, *self.moved) if name in defaults}, **given}
         renamed = {self.renamed.get(name, name): value for name, value in given.items()}
         return self.reshape(renamed) if self.reshape else renamed
 
 
-def _in_hook_params(*names: str) -> Callable[[Arguments], Arguments]:
-    def reshape(given: Arguments) -> Arguments:
-        moved = {name: given.pop(name) for name in names if name in given}
-        return {**given, "hook_params": {**moved, **(given.get("hook_params") or {})}} if moved else given
-
-    return reshape
-
-
-def _connecting(database: str, *hook_params: str) -> Callable[[Arguments], Arguments]:
+def _connecting(database: str, *for_hook: str) -> tuple[Callable[[Arguments], Arguments], Collection[str]]:
     """Each database's operator had a default connection, and some had arguments for their hook."""
-    return lambda given: _in_hook_params(*hook_params)({"conn_id": f"{database}_default", **given})
+
+    def reshape(given: Arguments) -> Arguments:
+        if moved := {name: given.pop(name) for name in for_hook if name in given}:
+            given["hook_params"] = {**moved, **(given.get("hook_params") or {})}
+        return {"conn_id": f"{database}_default", **given}
+
+    return reshape, for_hook
 
 
 _DATABASES = {
@@ -80,15 +81,14 @@ _DATABASES = {
     "VerticaOperator": ("vertica",),
 }
 _RENAMED = {name: {f"{database}_conn_id": "conn_id"} for name, (database, *_) in _DATABASES.items()} | {
-    "SimpleHttpOperator": {"xcom_push": "do_xcom_push"},
     "SlackWebhookOperator": {"http_conn_id": "slack_webhook_conn_id"},
     "BigQueryOperator": {"bql": "sql"},
 }
 _RENAMED_BY_GOOGLE = {"google_cloud_storage_conn_id": "gcp_conn_id", "bigquery_conn_id": "gcp_conn_id"}
 _RESHAPED = {name: _connecting(*facts) for name, facts in _DATABASES.items()} | {
-    "BigQueryCreateEmptyTableOperator": retired_bigquery.create_table,
-    "BigQueryExecuteQueryOperator": retired_bigquery.execute_query,
-    "BigQueryOperator": retired_bigquery.execute_query,
+    "BigQueryCreateEmptyTableOperator": (retired_bigquery.create_table, retired_bigquery.TABLE_ARGUMENTS),
+    "BigQueryExecuteQueryOperator": (retired_bigquery.execute_query, retired_bigquery.QUERY_ARGUMENTS),
+    "BigQueryOperator": (retired_bigquery.execute_query, retired_bigquery.QUERY_ARGUMENTS),
 }
 
 
@@ -110,7 +110,7 @@ def successor(module: str, name: str) -> Successor:
     if found[0].startswith(f"{PROVIDERS}google."):
         keeps_both = name == "BigQueryCreateEmptyTableOperator"
         renamed = {**({"bigquery_conn_id": "gcp_conn_id"} if keeps_both else _RENAMED_BY_GOOGLE), **renamed}
-    return Successor(*found, renamed, _RESHAPED.get(name))
+    return Successor(*found, renamed, *_RESHAPED.get(name, (None, ())))
 
 
 def is_retired(name: str) -> bool:

@@ -29,6 +29,8 @@ _QUERY_FIELDS = {
     "range_partitioning": "rangePartitioning",
     "encryption_configuration": "destinationEncryptionConfiguration",
 }
+TABLE_ARGUMENTS = (*_TABLE_FIELDS, "cluster_fields", "schema_fields", "exists_ok")
+QUERY_ARGUMENTS = (*_QUERY_FIELDS, "cluster_fields", "destination_dataset_table", "api_resource_configs", "labels")
 #: One part of `project.dataset.table`. A dot or a colon inside {{ }} does not end it.
 _NAME_PART = re.compile(r"(?:\{\{.*?\}\}|[^.:])+")
 

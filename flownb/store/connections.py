@@ -7,7 +7,7 @@ from typing import Any
 from flownb.model.errors import AirflowNotFoundException, FlownbError, suggest
 from flownb.model.runtime import Access
 from flownb.store import secrets, secrets_file
-from flownb.store.connections_format import FIELDS, Fields, parse
+from flownb.store.connections_format import FIELDS, Fields, extra_of, parse
 
 PREFIX = "AIRFLOW_CONN_"
 
@@ -61,7 +61,7 @@ def describe(conn_id: str) -> dict[str, Any] | None:
     if found is None:
         return None
     secrets.remember_connection(conn_id, found)
-    shown = {name: secrets.mask_value(found[name]) for name in ("conn_type", "host", "port", "schema", "login")}
+    shown = secrets.mask_value({"conn_type": found["conn_type"], "address": _address(found), "login": found["login"]})
     source = "environment" if os.environ.get(PREFIX + conn_id.upper()) else "stored"
     return {"conn_id": conn_id, **shown, "protected": found["protected"], "source": source}
 
@@ -71,6 +71,13 @@ def connection_ids() -> list[str]:
     ids = {name.removeprefix(PREFIX).lower() for name in os.environ if name.startswith(PREFIX) and os.environ[name]}
     stored = secrets_file.read()["connections"]
     return sorted({*stored, *(ids - {conn_id.lower() for conn_id in stored})})
+
+
+def _address(fields: Fields) -> str:
+    """`host:port/schema`. A cloud's connection has no host, so its endpoint, project or region."""
+    extra = extra_of(fields)
+    host = fields["host"] or next(filter(None, map(extra.get, ("endpoint_url", "project", "region_name"))), "")
+    return "/".join(filter(None, [f"{host}:{fields['port']}" if fields["port"] else str(host), fields["schema"]]))
 
 
 def _find(conn_id: str) -> Fields | None:

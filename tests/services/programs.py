@@ -25,7 +25,9 @@ def providers_python():
 def airflow2_python():
     """Airflow 2, which brings the SQL, HTTP and SMTP providers, and this checkout of flownb."""
     airflow = environments.REQUIREMENTS["airflow2"][0]
-    return environments.ensure("providers2", [airflow, "-e", str(PROJECT), *_dependencies()])
+    return environments.ensure(
+        "providers2", [airflow, "-e", str(PROJECT), "pytest", "pytest-timeout", "uv", *_dependencies()]
+    )
 
 
 def emulators_python():

@@ -1,0 +1,25 @@
+"""Runs the tests in `installed/`, which need Airflow and its providers, with Pythons that have them."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.services import programs
+
+INSTALLED = Path(__file__).with_name("installed")
+
+
+def run_pytest(python, *arguments):
+    command = [python, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *arguments]
+    done = subprocess.run(command, cwd=programs.PROJECT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-20_000:] + done.stderr[-5_000:]
+
+
+@pytest.mark.timeout(3600)  # On a new machine, it first fetches the providers and the servers.
+def test_providers_on_airflow_3():
+    run_pytest(programs.providers_python(), INSTALLED)
+
+
+def test_providers_on_airflow_2():
+    run_pytest(programs.airflow2_python(), INSTALLED / "test_bridge.py")
