@@ -1,0 +1,5 @@
+"""Trying one task."""
+
+
+class Editing:
+    """Mixed into `DAG`."""

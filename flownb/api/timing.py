@@ -1,0 +1,5 @@
+"""A DAG over time."""
+
+
+class Timing:
+    """Mixed into `DAG`."""
