@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from flownb.model.errors import FlownbError
@@ -37,6 +38,8 @@ class DialectChoice(NamedTuple):
 
     asked: int | None = None
     spelled: int | Literal["open"] | None = None
+    #: The project whose settings apply, if it is not the working directory's.
+    root: Path | None = None
 
 
 def _names(text: str) -> frozenset[str]:

@@ -85,7 +85,8 @@ class MappedOperator(BaseOperator):
         if self.trigger_rule == "always" and expansion.sources():
             raise ValueError(f"{self.task_id} maps over a task's output, so its trigger rule can't be 'always'.")
         self._follow(expansion.value)
-        self._follow([self.partial_kwargs.get(name) for name in operator_class.template_fields])
+        is_opaque = getattr(operator_class, "takes_any_argument", False)
+        self._follow([value for name, value in kwargs.items() if is_opaque or name in operator_class.template_fields])
 
     @property
     def task_type(self) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from flownb.model import arguments, runtime, scope
 from flownb.model.dialect import DIALECTS, Dialect
-from flownb.model.errors import FlownbError, TaskDeferred, Unsupported
+from flownb.model.errors import FlownbError, TaskDeferred
 from flownb.model.links import TaskLike
 from flownb.model.params import ParamsDict
 from flownb.model.states import TriggerRule, WeightRule
@@ -34,6 +34,7 @@ class Settings:
     retry_delay: timedelta = timedelta(minutes=5)
     retry_exponential_backoff: float = 0
     max_retry_delay: timedelta | None = None
+    retry_policy: Any = None
     start_date: datetime | None = None
     end_date: datetime | None = None
     depends_on_past: bool = False
@@ -168,13 +169,12 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
             if dialect.renamed.get(name) in SETTINGS:
                 name = dialect.renamed[name]
             elif name == "provide_context" and dialect.warns_on_unknown_argument:
-                return None
-            elif name == "retry_policy":
-                raise Unsupported(f"{self.task_id}: flownb has no retry_policy. Use retries and retry_delay.")
+                return
             else:
                 known = arguments.accepted_names(type(self))
                 owner = f"{self.task_type} {self.task_id!r}"
-                return arguments.refuse_unknown(owner, name, known, dialect, dialect.warns_on_unknown_argument)
+                arguments.refuse_unknown(owner, name, known, dialect, dialect.warns_on_unknown_argument)
+                return
         if name == "trigger_rule":
             value = dialect.renamed.get(value, value)
         if value is not None:

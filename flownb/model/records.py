@@ -53,15 +53,16 @@ class TaskRecord:
     log: str = ""
     #: The name of the file that holds a long log.
     log_file: str | None = None
-    #: The templated arguments that rendering changed, as text.
-    rendered: dict[str, str] | None = None
+    #: The templated arguments that are text or held a template, after rendering, as bounded JSON.
+    rendered: dict[str, Any] | None = None
     map_label: str | None = None
     notes: list[str] | None = None
     #: How it came by its result, if not by running in this run.
     origin: Literal["reused", "mocked"] | None = None
     #: A digest of the task's code and values when it ran. None means that the result must not be reused.
     fingerprint: str | None = None
-    #: Digests of what it read as it ran, by `variable:KEY`, `connection:ID` and `file:PATH`.
+    #: Digests of what it read as it ran, by `variable:KEY`, `connection:ID` and `file:PATH`. A pull is `xcom:TASK`,
+    #: or `elsewhere:xcom` from another run. The digest of None is empty.
     uses: dict[str, str] | None = None
     #: The events it added to its outlets, as JSON objects.
     asset_events: list[dict[str, Any]] | None = None

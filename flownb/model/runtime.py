@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from contextvars import ContextVar
 from types import MappingProxyType
@@ -53,7 +54,7 @@ class Host(Protocol):
         """(task id, map index, state, try number) of each task instance of a stored run."""
 
     def call(self, service: str, *args: Any) -> Any:
-        """The result of one of `RunOptions.services`, such as triggering another DAG."""
+        """The result of a function of ours, such as `"engine.asset_events:publish"`, given the `Runner` and `args`."""
 
 
 class Running(Protocol):
@@ -68,6 +69,8 @@ class Running(Protocol):
 
     def render_fields(self, task: Any, context: Mapping[str, Any]) -> None: ...
 
+    def template_env(self) -> Any: ...
+
     def use(self, name: str, value: object) -> None:
         """Record that the result depends on something read just now: see `TaskRecord.uses`."""
 
@@ -76,6 +79,8 @@ class Running(Protocol):
 
 
 current: ContextVar[Running | None] = ContextVar("running", default=None)
+#: Every try that is running in this process, the oldest first.
+in_flight: dict[Running, None] = {}
 
 
 def running() -> Running:
@@ -86,8 +91,14 @@ def running() -> Running:
 
 
 def current_host() -> Host | None:
-    """The running task's host, or None outside a task."""
+    """The running task's host, or None outside a task.
+
+    A thread that a task starts inherits no context, and must not slip past the run's `Access`. So any thread but the
+    main one is given the host of the latest try in flight.
+    """
     found = current.get()
+    if found is None and threading.current_thread() is not threading.main_thread():
+        found = next(reversed(list(in_flight)), None)
     return found.host if found else None
 
 

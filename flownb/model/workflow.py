@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import TYPE_CHECKING, Any, Self
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from flownb.model import arguments, dates, scope
 from flownb.model.dialect import Dialect
@@ -16,6 +17,20 @@ from flownb.model.params import NOTSET, DagParam, ParamsDict
 
 if TYPE_CHECKING:
     from flownb.model.timetables.base import Timetable
+
+
+class Origin(Protocol):
+    """The files that a loaded DAG came from."""
+
+    def refresh(self) -> None:
+        """Load them again if they were edited, and give the DAG its new definition."""
+
+    def modules(self) -> list[ModuleType]:
+        """The file's module, and the project's that it imported."""
+
+    @property
+    def worker_setup(self) -> Callable[[], None]:
+        """Pickles, and makes another process able to import the project's modules."""
 
 
 class DagSettings:
@@ -59,6 +74,9 @@ class Workflow(Graph, DagSettings):
 
     #: The spelling fits Airflow 2 and 3 alike, and nothing else says which is meant.
     dialect_is_open = False
+    #: It was opened with `with`, so a file registers it even without a global name.
+    entered = False
+    origin: Origin | None = None
 
     def __init__(self, dag_id: str, dialect: Dialect, fileloc: str, settings: dict[str, Any]) -> None:
         super().__init__(dag_id)
@@ -184,7 +202,13 @@ class Workflow(Graph, DagSettings):
         self.add_tasks(task.roots)
         return task
 
+    def refresh(self) -> None:
+        """If it was loaded from files, pick up any edits to them."""
+        if self.origin:
+            self.origin.refresh()
+
     def __enter__(self) -> Self:
+        self.entered = True
         scope.push(scope.dags, self)
         return self
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from flownb.model.operator import BaseOperator
 
 RETURN_KEY = "return_value"
+#: The XCom in which a branch or a short circuit records what it skipped.
+SKIP_KEY = "skipmixin_key"
 #: How many items each task's output has, by task id; None where that is not known.
 Lengths = Callable[[str], int | None]
 

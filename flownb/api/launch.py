@@ -1,0 +1,127 @@
+"""From what the user asked for to a run: its date, its conf, and its start."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from flownb import project
+from flownb.engine.protocols import RunOptions
+from flownb.engine.runner import Runner
+from flownb.model import dates
+from flownb.model.errors import FlownbError, suggest
+from flownb.model.records import RunRecord
+from flownb.model.states import DagRunType
+from flownb.model.timetables import runs
+from flownb.model.timetables.base import DagRunInfo
+from flownb.store.database import Store, open_store
+
+if TYPE_CHECKING:
+    from flownb.model.workflow import Workflow
+
+
+class _Used(NamedTuple):
+    moment: datetime
+    manual: bool
+
+
+#: The date that each DAG last ran for in this process, by store and id.
+_last_used: dict[tuple[object, str], _Used] = {}
+#: The runs in progress in this process, by store and key.
+active: dict[tuple[object, int], Runner] = {}
+
+
+def make_ready(dag: Workflow) -> None:
+    """Pick up edits to its files, and refuse a DAG that Airflow would, or whose dates can't be known."""
+    dag.refresh()
+    dag.validate()
+    if dag.dialect_is_open and _dates_differ(dag):
+        raise FlownbError(
+            f"{dag.dag_id} could be written for Airflow 2 or 3, and they give its schedule different dates: in 2 a run "
+            "covers the interval before it, and in 3 it is dated when it starts. Choose with airflow=2 or airflow=3 "
+            "(on load, DAG or %%dag --airflow), or for the whole project under [tool.flownb] in pyproject.toml."
+        )
+
+
+def _dates_differ(dag: Workflow) -> bool:
+    if "schedule" not in dag.settings:
+        return bool(dag.start_date)  # Airflow 2 then runs it daily, and 3 never.
+    return isinstance(dag.schedule, str | timedelta) and dag.timetable.periodic
+
+
+def new_run(
+    dag: Workflow, logical_date: dates.When | None = None, conf: Mapping[str, Any] | None = None, manual: bool = False
+) -> RunRecord:
+    """A record, not stored yet, for the run that the arguments mean. See "Dates" in the manual."""
+    make_ready(dag)
+    key = (project.home(), dag.dag_id)
+    info, manual = _date(dag, logical_date, manual, _last_used.get(key))
+    moment = info.run_after if manual else info.logical_date
+    kind = DagRunType.MANUAL if manual else DagRunType.SCHEDULED
+    run = RunRecord(dag.dag_id, kind, moment, *info.data_interval, info.run_after, dialect=dag.dialect.version)
+    run.conf = checked_conf(dag, conf)
+    for name in run.conf if dag.params else ():
+        if name not in dag.params and (hint := suggest(name, dag.params)):
+            run.notes.append(f"conf has {name!r}, which is no param of {dag.dag_id}.{hint}")
+    _last_used[key] = _Used(moment, manual)
+    return run
+
+
+def _date(dag: Workflow, asked: dates.When | None, manual: bool, last: _Used | None) -> tuple[DagRunInfo, bool]:
+    by_hand = manual or not dag.timetable.periodic
+    if asked is not None:
+        moment = dates.parse(asked, dag.timezone)
+        return (runs.manual_run(dag, moment) if manual else runs.run_on(dag, moment, dates.is_day(asked))), by_hand
+    if last and (by_hand or last.manual):
+        return runs.manual_run(dag, last.moment), True
+    if last:
+        try:
+            return runs.run_on(dag, last.moment, whole_day=False), False
+        except FlownbError:
+            pass  # Its schedule has changed since.
+    due = None if manual else runs.latest_due(dag, dates.now())
+    return (due, False) if due else (runs.manual_run(dag, dates.now()), True)
+
+
+def checked_conf(dag: Workflow, conf: Mapping[str, Any] | None) -> dict[str, Any]:
+    """`conf` as Airflow would hold it, once the DAG's params have accepted it."""
+    if not isinstance(conf, Mapping | None):
+        raise FlownbError(f"conf must be a dict, such as {{'limit': 10}}, not {conf!r:.80}.")
+    try:
+        stored: dict[str, Any] = json.loads(json.dumps(dict(conf), allow_nan=False)) if conf else {}
+    except (TypeError, ValueError) as error:
+        raise FlownbError(f"Airflow keeps conf as JSON, and this is not: {error}. Use text and numbers.") from None
+    if dag.params:
+        dag.params.merged(stored).validate()
+    return stored
+
+
+def start(
+    dag: Workflow, run: RunRecord, options: RunOptions, background: bool = False, store: Store | None = None
+) -> Runner:
+    """Run to the end, or with `background` only until the run is stored."""
+    if background and options.executor is None:
+        from flownb.engine.threads import ThreadExecutor
+
+        options.executor = ThreadExecutor(1)
+    options.echo &= not background
+    runner = Runner(dag, run, store or open_store(), options)
+    runner.begin()
+    key = (runner.store.home, run.key)
+    active[key] = runner
+
+    def execute() -> None:
+        try:
+            runner.execute()
+        finally:
+            if active.get(key) is runner:
+                del active[key]
+
+    if background:
+        threading.Thread(target=execute, name=f"flownb run {dag.dag_id}", daemon=True).start()
+    else:
+        execute()
+    return runner

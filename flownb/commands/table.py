@@ -1,0 +1,166 @@
+"""The one table of commands, and the one parser, behind `%flow` and `flownb`."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Protocol
+
+from flownb.model.errors import FlownbError, suggest
+
+if TYPE_CHECKING:
+    from flownb.api.dag import DAG
+    from flownb.api.run import DagRun
+
+
+class Command(NamedTuple):
+    """`run` returns a value for the door to show. One whose `failed` is true fails the cell, or exits with 1.
+
+    A command with `target="dag"` is about a DAG or several: the CLI takes a file before its other arguments, both
+    doors take `--dag`, and `Request.dag` finds the one meant. Each module of this package lists its own `COMMANDS`.
+    """
+
+    name: str
+    help: str
+    arguments: Callable[[argparse.ArgumentParser], object]
+    run: Callable[[Request], Any]
+    target: Literal["dag"] | None = "dag"
+
+
+class Notebook(Protocol):
+    """What the magic's door gives commands."""
+
+    @property
+    def namespace(self) -> dict[str, Any]: ...
+
+    def dags(self) -> Mapping[str, DAG]:
+        """The DAGs in the kernel by id, the one last declared or opened last."""
+
+    def adopt(self, dags: Mapping[str, DAG]) -> None:
+        """Take in DAGs that were loaded from files, binding each to a variable."""
+
+
+class UsageError(FlownbError):
+    """A command line that can't be parsed."""
+
+
+class Request:
+    """One call of a command. `notebook` is None on the CLI."""
+
+    def __init__(self, command: Command, args: argparse.Namespace, notebook: Notebook | None) -> None:
+        self.command = command
+        self.args = args
+        self.notebook = notebook
+
+    @functools.cached_property
+    def dags(self) -> Mapping[str, DAG]:
+        """Those of the file, else of the kernel."""
+        if self.notebook and not self.args.file:
+            return self.notebook.dags()
+        from flownb.compat.loader import load
+
+        return load(self.args.file, airflow=self.args.airflow)
+
+    @functools.cached_property
+    def dag(self) -> DAG:
+        """The one named by `--dag`; else a file's only DAG, or the kernel's latest that has the task named."""
+        dags, name, where = self.dags, self.args.dag, self.args.file or "This kernel"
+        if name:
+            if name not in dags and self.notebook and hasattr(bound := self.notebook.namespace.get(name), "task_dict"):
+                return bound  # type: ignore[return-value]
+            if name not in dags:
+                raise FlownbError(f"{where} has no DAG {name!r}.{suggest(name, dags) or _listing(dags)}")
+            return dags[name]
+        if not dags:
+            raise FlownbError(f"{where} has no DAG." + ("" if self.args.file else " Declare one with %%dag NAME."))
+        task = getattr(self.args, "task", None)
+        having = [dag for dag in dags.values() if isinstance(task, str) and task in dag.task_dict] or list(
+            dags.values()
+        )
+        if self.args.file and len(having) > 1:
+            raise FlownbError(f"{where} has several DAGs: choose one with --dag.{_listing(dags)}")
+        return having[-1]
+
+    @functools.cached_property
+    def run(self) -> DagRun:
+        """The stored run that the options of `stored_run_arguments` mean."""
+        return self.dag.get_run(self.args.run, self.args.date)
+
+
+def _listing(dags: Mapping[str, DAG]) -> str:
+    return f" It has: {', '.join(list(dags)[:30])}." if dags else ""
+
+
+@functools.cache
+def commands() -> dict[str, Command]:
+    modules = pkgutil.iter_modules([os.path.dirname(__file__)])
+    lists = (getattr(import_module(f"flownb.commands.{module.name}"), "COMMANDS", ()) for module in modules)
+    return {command.name: command for listed in lists for command in listed}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\n{self.format_usage().strip()}")
+
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        raise _HelpShown
+
+
+class _HelpShown(Exception):
+    pass
+
+
+def parser_for(command: Command, in_notebook: bool) -> argparse.ArgumentParser:
+    parser = _Parser(f"{'%flow' if in_notebook else 'flownb'} {command.name}", description=command.help)
+    parser.allow_abbrev = False
+    if command.target:
+        what = "a DAG file, a notebook or a folder"
+        parser.add_argument("--file", help=what) if in_notebook else parser.add_argument("file", help=what)
+        parser.add_argument("--dag", metavar="ID", help="which DAG, if there are several")
+        parser.add_argument("--airflow", metavar="2|3", help="the Airflow version meant")
+    command.arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def parse(words: Sequence[str], notebook: Notebook | None = None) -> Request | None:
+    """The request that a command line makes, or None if it asked for help, which has been printed."""
+    table = commands()
+    if not words or words[0] in ("help", "-h", "--help"):
+        if len(words) > 1:
+            return parse([words[1], "--help"], notebook)
+        program = "%flow" if notebook else "flownb"
+        rows = "".join(f"  {name:<13}{table[name].help}\n" for name in sorted(table))
+        print(f"usage: {program} COMMAND …\n\n{rows}\n`{program} COMMAND --help` says more.")
+        return None
+    name, *rest = words
+    if name not in table:
+        raise UsageError(
+            f"There is no command {name!r}.{suggest(name, table) or ' They are: ' + ', '.join(sorted(table))}"
+        )
+    command = table[name]
+    parser = parser_for(command, notebook is not None)
+    if notebook and command.target and rest:
+        rest = [*_leading_option(rest, notebook), *rest]
+    try:
+        args, unknown = parser.parse_known_intermixed_args(rest)
+    except _HelpShown:
+        return None
+    if unknown:
+        parser.error(f"{name} does not take {unknown[0]!r}.{suggest(unknown[0], parser._option_string_actions)}")
+    return Request(command, args, notebook)
+
+
+def _leading_option(words: list[str], notebook: Notebook) -> list[str]:
+    """In a notebook a DAG's id, or a file, may come first: `%flow run sales`, `%flow test sales total`."""
+    first, dags = words[0], notebook.dags()
+    is_alone = len(words) == 1 or words[1].startswith("-")
+    if any(first in dag.task_dict for dag in dags.values()) and (first not in dags or is_alone):
+        return []
+    if first in dags or hasattr(notebook.namespace.get(first), "task_dict"):
+        return ["--dag"]
+    return ["--file"] if first.endswith((".py", ".ipynb", ".md", "/")) or os.path.isdir(first) else []

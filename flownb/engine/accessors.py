@@ -1,0 +1,105 @@
+"""The objects in a context that look things up: `dag_run`, `var` and `conn`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from flownb.model import dates
+from flownb.model.errors import AirflowNotFoundException
+from flownb.model.params import NOTSET
+from flownb.model.records import RunRecord
+from flownb.model.runtime import Host
+from flownb.model.states import DagRunType
+from flownb.operators.variable import Variable
+
+if TYPE_CHECKING:
+    from flownb.model.workflow import Workflow
+
+
+def instant(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+class Sibling(NamedTuple):
+    """Another task instance, as a running task can see it."""
+
+    task_id: str
+    map_index: int
+    state: str | None
+    try_number: int
+
+    def current_state(self) -> str | None:
+        return self.state
+
+
+class DagRunView:
+    """`dag_run`."""
+
+    def __init__(self, record: RunRecord, host: Host, dag: Workflow) -> None:
+        self._record = record
+        self._host = host
+        self.dag = dag
+        self.dag_id = record.dag_id
+        self.run_id = record.run_id
+        self.id = record.key
+        self.run_type = record.run_type
+        self.state = record.state
+        self.conf = copy.deepcopy(record.conf)
+        self.external_trigger = record.run_type is DagRunType.MANUAL
+
+    def __getattr__(self, name: str) -> Any:
+        field = "logical_date" if name == "execution_date" and self.dag.dialect.version == 2 else name
+        if field in ("logical_date", "data_interval_start", "data_interval_end", "run_after"):
+            return dates.as_pendulum(getattr(self._record, field))
+        if field in ("start_date", "end_date"):
+            return dates.as_pendulum(instant(getattr(self._record, field.removesuffix("_date"))))
+        raise AttributeError(f"dag_run has no {name!r}.")
+
+    def get_dag(self) -> Workflow:
+        return self.dag
+
+    def get_task_instances(self, state: str | Collection[str | None] | None = None) -> list[Sibling]:
+        wanted = [state] if isinstance(state, str) else state
+        found = map(Sibling._make, self._host.states(self._record.key))
+        return [other for other in found if wanted is None or other.state in wanted]
+
+    def get_task_instance(self, task_id: str, map_index: int = -1) -> Sibling | None:
+        return next((other for other in self.get_task_instances() if other[:2] == (task_id, map_index)), None)
+
+    def __repr__(self) -> str:
+        return f"<DagRun {self.dag_id}: {self.run_id}>"
+
+
+class Variables:
+    """`var.value` and `var.json`."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def get(self, key: str, default: Any = NOTSET) -> Any:
+        return Variable.get(key, default, deserialize_json=self._as_json)
+
+    def __getattr__(self, key: str) -> Any:
+        if key.startswith("__"):
+            raise AttributeError(key)
+        return self.get(key)
+
+
+class Connections:
+    """`conn`."""
+
+    def get(self, conn_id: str, default_conn: Any = None) -> Any:
+        try:
+            return getattr(self, conn_id)
+        except AirflowNotFoundException:
+            return default_conn
+
+    def __getattr__(self, conn_id: str) -> Any:
+        if conn_id.startswith("__"):
+            raise AttributeError(conn_id)
+        from flownb.providers.connection import BaseHook
+
+        return BaseHook.get_connection(conn_id)

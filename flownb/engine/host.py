@@ -1,0 +1,117 @@
+"""The `Host` of a run: answers its tasks from the plan in memory, and from the store for other runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import timedelta
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from flownb.model.errors import FlownbError
+from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.xcom_arg import RETURN_KEY
+from flownb.store import variables
+
+if TYPE_CHECKING:
+    from flownb.engine.runner import Runner
+
+
+class RunHost:
+    """See `model.runtime.Host` for what each method means."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.decode = runner.info.codec.decode
+        self._items: dict[str, list[str] | None] = {}
+
+    def xcoms(
+        self, task_id: str | None, key: str, dag_id: str | None = None, run_id: str | None = None, prior: bool = False
+    ) -> list[tuple[int, str]]:
+        store, run = self.runner.store, self.runner.run
+        dag_id, run_id = dag_id or run.dag_id, run_id or run.run_id
+        names = [task_id] if task_id else None
+        if (dag_id, run_id) != (run.dag_id, run.run_id):
+            other = store.run(dag_id, run_id)
+            found = _pushed(store.tasks(other.key, names), key, task_id) if other else []
+        else:
+            node = self.runner.plan.nodes.get(task_id or "")
+            records = node.instances.values() if node else [] if task_id else self.runner.plan.records()
+            found = _pushed(records, key, task_id)
+        if prior and run.logical_date:
+            found = self._with_earlier(found, dag_id, task_id, key)
+        return found
+
+    def _with_earlier(
+        self, found: list[tuple[int, str]], dag_id: str, task_id: str | None, key: str
+    ) -> list[tuple[int, str]]:
+        """Airflow 2 takes the latest value; Airflow 3 lists those of every date."""
+        store, run = self.runner.store, self.runner.run
+        only_latest = self.runner.dag.dialect.query_style_pulls
+        before = run.logical_date and run.logical_date + timedelta(microseconds=dag_id != run.dag_id and not found)
+        seen = set()
+        for other in store.runs(dag_id, before=before):
+            if found and only_latest:
+                break
+            # A date that was run again has one run on Airflow: its latest here.
+            if other.logical_date not in seen:
+                seen.add(other.logical_date)
+                found = _pushed(store.tasks(other.key, [task_id] if task_id else None), key, task_id) + found
+        return found
+
+    def xcom(self, task_id: str, key: str, map_index: int) -> str | None:
+        node = self.runner.plan.nodes.get(task_id)
+        if node is None:
+            raise FlownbError(
+                f"It reads the output of {task_id}, which is no longer in the DAG. Define this task again."
+            )
+        record = node.instances.get(map_index)
+        return record.xcoms.get(key) if record and record.xcoms else None
+
+    def output_length(self, task_id: str) -> int | None:
+        items = self._output_items(task_id)
+        return None if items is None else len(items)
+
+    def output_item(self, task_id: str, index: int) -> str:
+        return (self._output_items(task_id) or [])[index]
+
+    def _output_items(self, task_id: str) -> list[str] | None:
+        """Split once, so that each of many mapped instances decodes only its own item."""
+        if task_id in self._items:
+            return self._items[task_id]
+        node = self.runner.plan.nodes[task_id]
+        texts = [text for _, text in self.xcoms(task_id, RETURN_KEY)]
+        items = texts if node.expansion else self.runner.info.codec.items(texts[0]) if texts else None
+        if node.own.done:
+            self._items[task_id] = items
+        return items
+
+    def variable(self, key: str) -> str | None:
+        return variables.get_variable(key)
+
+    def set_variable(self, key: str, value: str | None) -> None:
+        variables.delete_variable(key) if value is None else variables.set_variable(key, value)
+
+    def connection(self, conn_id: str) -> dict[str, Any]:
+        from flownb.store.connections import get_connection
+
+        return get_connection(conn_id, self.runner.options.access)
+
+    def runs(self, dag_id: str, **filters: Any) -> list[RunRecord]:
+        return self.runner.store.runs(dag_id, **filters)
+
+    def states(self, run_key: int) -> list[tuple[str, int, str | None, int]]:
+        if run_key != self.runner.run.key:
+            return self.runner.store.states(run_key)
+        return [(task.task_id, task.map_index, task.state, task.try_number) for task in self.runner.plan.records()]
+
+    def call(self, service: str, *args: Any) -> Any:
+        module, _, name = service.partition(":")
+        return getattr(import_module(f"flownb.{module}"), name)(self.runner, *args)
+
+
+def _pushed(records: Iterable[TaskRecord], key: str, task_id: str | None) -> list[tuple[int, str]]:
+    pushers = [(record, record.xcoms[key]) for record in records if record.xcoms and key in record.xcoms]
+    if task_id is None and pushers:
+        latest = max(pushers, key=lambda pair: pair[0].end or 0)[0].task_id
+        pushers = [pair for pair in pushers if pair[0].task_id == latest]
+    return [(record.map_index, text) for record, text in pushers]

@@ -1,0 +1,50 @@
+"""Tasks on threads of this process."""
+
+from __future__ import annotations
+
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+
+from flownb.engine import timeouts
+from flownb.engine.attempt import run_task
+from flownb.engine.protocols import Job, Outcome, RunInfo, Write
+from flownb.model.errors import AirflowTaskTerminated
+from flownb.model.runtime import Host
+
+
+class ThreadExecutor:
+    """Each job has a new daemon thread, so one that is killed inside a blocking call can be left behind."""
+
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self._running: dict[Future[Outcome], tuple[threading.Thread, Job]] = {}
+
+    def submit(self, job: Job, host: Host, write: Write) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+
+        def work() -> None:
+            # A kill may land just after the task has ended.
+            with suppress(AirflowTaskTerminated):
+                try:
+                    future.set_result(run_task(job, host, write))
+                except (Exception, KeyboardInterrupt) as error:
+                    future.set_exception(error)
+                finally:
+                    self._running.pop(future, None)
+
+        thread = threading.Thread(target=work, name=f"flownb {job.task.task_id}", daemon=True)
+        self._running[future] = (thread, job)
+        thread.start()
+        return future
+
+    def kill(self, future: Future[Outcome]) -> None:
+        if running := self._running.pop(future, None):
+            thread, job = running
+            on_kill = job.on_kill
+            timeouts.inject(thread, AirflowTaskTerminated)
+            if on_kill:
+                on_kill()
+
+    def release(self, run: RunInfo) -> None:
+        pass

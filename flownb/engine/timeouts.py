@@ -1,0 +1,69 @@
+"""Ending Python code that is still running: by a signal on the main thread, by an injected exception elsewhere."""
+
+from __future__ import annotations
+
+import contextvars
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from flownb.model.errors import AirflowTaskTerminated, AirflowTaskTimeout
+
+
+def call_within(seconds: float, work: Callable[[], Any]) -> Any:
+    """`work()`, or `AirflowTaskTimeout` once `seconds` have passed."""
+    timeout = AirflowTaskTimeout(f"The task outlived its timeout of {seconds:.6g} s.")
+    if seconds <= 0:
+        raise timeout
+    if threading.current_thread() is not threading.main_thread():
+        return _on_own_thread(seconds, work, timeout)
+
+    def expire(*_: object) -> NoReturn:
+        raise timeout
+
+    previous, began = signal.signal(signal.SIGALRM, expire), time.monotonic()
+    outer, _ = signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        return work()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+        if outer:
+            signal.setitimer(signal.ITIMER_REAL, max(outer - (time.monotonic() - began), 1e-6))
+
+
+def inject(thread: threading.Thread, error: type[BaseException]) -> None:
+    """Raise `error` in another thread, as soon as it next runs Python code."""
+    import ctypes
+
+    if thread.is_alive() and thread.ident:
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(error))
+
+
+def _on_own_thread(seconds: float, work: Callable[[], Any], timeout: AirflowTaskTimeout) -> Any:
+    # A thread inside a blocking call can't be stopped, so the caller waits beside it and leaves it behind.
+    results: list[Any] = []
+    errors: list[BaseException] = []
+
+    def attempt() -> None:
+        try:
+            results.append(work())
+        except BaseException as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[attempt], daemon=True)
+    deadline = time.monotonic() + seconds
+    thread.start()
+    try:
+        while thread.is_alive():
+            if time.monotonic() >= deadline:
+                raise timeout
+            thread.join(min(0.1, deadline - time.monotonic()))
+    except BaseException as error:
+        inject(thread, AirflowTaskTimeout if error is timeout else AirflowTaskTerminated)
+        raise
+    if errors:
+        raise errors[0]
+    return results[0]

@@ -1,0 +1,56 @@
+"""Airflow's `Variable`."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from flownb.model import runtime
+from flownb.model.errors import VariableNotFound
+from flownb.model.params import NOTSET
+from flownb.store import secrets, variables
+
+
+class Variable:
+    """Named settings, from `AIRFLOW_VAR_*` or this project's store: `Variable.get("bucket", default="dev")`."""
+
+    @staticmethod
+    def get(key: str, default: Any = NOTSET, deserialize_json: bool = False, *, default_var: Any = NOTSET) -> Any:
+        """The value. Airflow 3 calls the fallback `default`, and Airflow 2 `default_var`."""
+        host, running = runtime.current_host(), runtime.current.get()
+        text = host.variable(key) if host else variables.get_variable(key)
+        if running:
+            running.use(f"variable:{key}", text)
+        if text is not None:
+            secrets.remember_variable(key, text)
+            return json.loads(text) if deserialize_json else text
+        if default is NOTSET and default_var is NOTSET:
+            raise VariableNotFound(
+                f"The Variable {key!r} has no value. Set it with `flownb variables set {key} VALUE`, "
+                f"Variable.set({key!r}, …) or the environment's AIRFLOW_VAR_{key.upper()}."
+            )
+        return default_var if default is NOTSET else default
+
+    @staticmethod
+    def set(key: str, value: Any, description: str | None = None, serialize_json: bool = False) -> None:
+        """Store a value in this project, never on an Airflow server. Only Airflow's web page shows `description`."""
+        text = json.dumps(value, indent=2) if serialize_json else str(value)
+        host = runtime.current_host()
+        host.set_variable(key, text) if host else variables.set_variable(key, text)
+
+    @staticmethod
+    def update(key: str, value: Any, serialize_json: bool = False) -> None:
+        Variable.get(key)
+        Variable.set(key, value, serialize_json=serialize_json)
+
+    @staticmethod
+    def setdefault(key: str, default: Any, description: str | None = None, deserialize_json: bool = False) -> Any:
+        if Variable.get(key, None) is None:
+            Variable.set(key, default, description, deserialize_json)
+            return default
+        return Variable.get(key, deserialize_json=deserialize_json)
+
+    @staticmethod
+    def delete(key: str) -> None:
+        host = runtime.current_host()
+        host.set_variable(key, None) if host else variables.delete_variable(key)

@@ -1,0 +1,253 @@
+"""The store: runs and task instances in SQLite, shared safely between threads and processes."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from flownb import project
+from flownb.model.errors import FlownbError
+from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.states import DagRunState, DagRunType
+from flownb.store import rows, schema
+from flownb.store.owner import Owner
+
+FILE = "flownb.db"
+_BUSY_SECONDS = 60
+_SAVE_TASK = "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_SAVE_TWO = _SAVE_TASK + ", (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+
+
+class StoreError(FlownbError):
+    """The store can't be read or written."""
+
+
+class Store:
+    """One project's state. Get it with `open_store()`.
+
+    A commit reaches the operating system before the call returns, so it outlives a killed process. The disk is
+    synced only at checkpoints, so a power cut may lose the last commits, but never the store.
+    """
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        #: Frames, long values and long logs.
+        self.files = home / "files"
+        self._lock = threading.RLock()
+        try:
+            self._db = sqlite3.connect(home / FILE, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            weakref.finalize(self, self._db.close)
+            self._prepare()
+            self.owner = Owner(home / "owners.lock")
+        except (sqlite3.Error, OSError) as error:
+            raise self._explain(error) from None
+        self._identity = (os.getpid(), os.stat(home / FILE).st_ino)
+
+    def _prepare(self) -> None:
+        version = self._version()
+        if version > schema.VERSION:
+            raise StoreError(
+                f"The store in {self.home} has format {version}, and this flownb reads up to {schema.VERSION}. "
+                "It was left untouched. Upgrade flownb, or set FLOWNB_HOME to another folder."
+            )
+        self._db.execute("PRAGMA synchronous = OFF")  # There is nothing to lose yet, and a sync takes milliseconds.
+        if not version:
+            self._use_write_ahead_log()
+            with self.transaction():
+                for statement in [] if self._version() else schema.TABLES:
+                    self._db.execute(statement)
+                self._db.execute(f"PRAGMA user_version = {schema.VERSION}")
+        self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def _version(self) -> int:
+        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
+
+    def _use_write_ahead_log(self) -> None:
+        # SQLite does not wait for a busy database here, and two processes may be creating the store at once.
+        for _ in range(500):
+            try:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname != "SQLITE_BUSY":
+                    raise
+                time.sleep(0.01)
+
+    def _explain(self, error: Exception) -> StoreError:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            fix = f"Move {FILE} aside to start a new one."
+        elif name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            fix = "If the disk is full, free some space (`flownb clean` prunes old runs), then resume the run."
+        elif name.startswith("SQLITE_BUSY"):
+            fix = f"Another program has held it for {_BUSY_SECONDS} s. Close that, and try again."
+        else:
+            fix = "Make the folder writable, or set FLOWNB_HOME to one that is."
+        return StoreError(f"flownb can't use its store in {self.home}: {error}. {fix}")
+
+    def is_current(self) -> bool:
+        """False in a forked process, and once the folder has been deleted or replaced."""
+        try:
+            return self._identity == (os.getpid(), os.stat(f"{self.home}/{FILE}").st_ino)
+        except FileNotFoundError:
+            return False
+
+    def sql(self, query: str, args: Sequence[Any] = ()) -> list[Any]:
+        """The rows of one statement. Outside `transaction()` it commits at once."""
+        with self._lock:
+            try:
+                return self._db.execute(query, args).fetchall()
+            except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+                raise
+            except sqlite3.DatabaseError as error:
+                raise self._explain(error) from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Make the statements inside one write, all or none, with no other writer between them. It nests."""
+        with self._lock:
+            if self._db.in_transaction:
+                yield
+                return
+            try:
+                self.sql("BEGIN IMMEDIATE")
+                yield
+                self.sql("COMMIT")
+            finally:
+                self._db.rollback()
+
+    # Runs
+
+    def add_run(self, run: RunRecord) -> None:
+        """Store a new run, and fill in its `key` and, if empty, its `run_id`. A `run_id` that is taken is refused."""
+        with self.transaction():
+            if not run.run_id:
+                run.run_id = self._free_run_id(run)
+            elif self.run(run.dag_id, run.run_id):
+                raise FlownbError(f"{run.dag_id} already has a run {run.run_id!r}.")
+            row = (*rows.run_row(run), self.owner.token)
+            self.sql(f"INSERT INTO runs ({rows.RUN_COLUMNS}, owner) VALUES ({', '.join('?' * len(row))})", row)
+            run.key = self.sql("SELECT last_insert_rowid()")[0][0]
+
+    def _free_run_id(self, run: RunRecord) -> str:
+        moment = run.logical_date if run.dialect == 2 and run.logical_date else run.run_after
+        name = f"{run.run_type}__{moment.isoformat()}"
+        if not self.sql("SELECT 1 FROM runs WHERE dag_id = ? AND run_id = ?", (run.dag_id, name)):
+            return name
+        return f"{name}__{self.sql('SELECT seq + 1 FROM sqlite_sequence WHERE name = ?', ('runs',))[0][0]}"
+
+    def save_run(self, run: RunRecord) -> None:
+        """Store a run's state, times and notes, with this process as its owner."""
+        values = (run.state.value, run.start, run.end, json.dumps(run.notes), self.owner.token, run.key)
+        self.sql("UPDATE runs SET state = ?, start = ?, end = ?, notes = ?, owner = ? WHERE key = ?", values)
+
+    def run(self, dag_id: str, run_id: str) -> RunRecord | None:
+        return next(iter(self.runs(dag_id, run_id=run_id, tests=True)), None)
+
+    def runs(
+        self,
+        dag_id: str | None = None,
+        *,
+        run_id: str | None = None,
+        logical_date: datetime | None = None,
+        before: datetime | None = None,
+        state: str | None = None,
+        tests: bool = False,
+        limit: int = -1,
+    ) -> list[RunRecord]:
+        """Runs, the newest first; with `before`, those of earlier logical dates, the latest date first.
+
+        The one-task runs of `test_task` are left out unless `tests`.
+        """
+        self._mark_orphans()
+        conditions = {
+            "dag_id = ?": dag_id,
+            "run_id = ?": run_id,
+            "logical_date = ?": rows.micros(logical_date),
+            "logical_date < ?": rows.micros(before),
+            "state = ?": state and str(state),
+            "run_type != ?": None if tests else DagRunType.TEST.value,
+        }
+        given = {condition: value for condition, value in conditions.items() if value is not None}
+        order = "logical_date DESC, key DESC" if before else "key DESC"
+        query = f"SELECT key, {rows.RUN_COLUMNS} FROM runs WHERE {' AND '.join(given) or 1} ORDER BY {order} LIMIT ?"
+        return [rows.run_from(row) for row in self.sql(query, (*given.values(), limit))]
+
+    def _mark_orphans(self) -> None:
+        """Record that the runs of dead processes were interrupted."""
+        query = "SELECT key, owner FROM runs WHERE state IN ('queued', 'running') AND state = 'running'"
+        for key, owner in self.sql(query):
+            if not self.owner.is_alive(owner):
+                with self.transaction():
+                    values = (DagRunState.INTERRUPTED.value, key, owner)
+                    self.sql("UPDATE runs SET state = ? WHERE key = ? AND owner = ? AND state = 'running'", values)
+                    if self.sql("SELECT changes()")[0][0]:
+                        self.sql("UPDATE tasks SET state = NULL WHERE run = ? AND state = 'running'", (key,))
+
+    # Task instances
+
+    def save_tasks(self, run: int, tasks: Collection[TaskRecord]) -> None:
+        """Store task instances in one commit."""
+        if len(tasks) == 2:
+            # The usual case, one task ended and the next started, needs no BEGIN and COMMIT of its own.
+            ended, started = tasks
+            self.sql(_SAVE_TWO, rows.task_row(run, ended) + rows.task_row(run, started))
+        elif tasks:
+            with self.transaction():
+                for task in tasks:
+                    self.sql(_SAVE_TASK, rows.task_row(run, task))
+
+    def replace_tasks(self, run: int, tasks: Collection[TaskRecord]) -> None:
+        with self.transaction():
+            self.sql("DELETE FROM tasks WHERE run = ?", (run,))
+            self.save_tasks(run, tasks)
+
+    def drop_placeholder(self, run: int, task_id: str) -> None:
+        """Forget the one instance that stood for a mapped task until it was expanded."""
+        self.sql("DELETE FROM tasks WHERE run = ? AND task_id = ? AND map_index = -1", (run, task_id))
+
+    def tasks(self, run: int, task_ids: Iterable[str] | None = None) -> list[TaskRecord]:
+        """A run's task instances, by id and map index."""
+        if task_ids is None:
+            found = self.sql("SELECT * FROM tasks WHERE run = ?", (run,))
+        else:
+            query = "SELECT * FROM tasks WHERE run = ? AND task_id IN (SELECT value FROM json_each(?))"
+            found = self.sql(query, (run, json.dumps(list(task_ids))))
+        return [rows.task_from(row) for row in found]
+
+    def states(self, run: int) -> list[tuple[str, int, str | None, int]]:
+        """(task id, map index, state, try number) of a run's task instances, without their values and logs."""
+        return self.sql("SELECT task_id, map_index, state, try_number FROM tasks WHERE run = ?", (run,))
+
+    def log(self, task: TaskRecord, tail: int | None = None) -> str:
+        """The log of all a task instance's tries so far, or about its last `tail` characters."""
+        if not task.log_file:
+            return task.log[-tail:] if tail else task.log
+        with open(self.files / task.log_file, "rb") as file:
+            if tail:
+                file.seek(max(0, file.seek(0, os.SEEK_END) - tail))
+            return file.read().decode(errors="replace")
+
+
+_open: weakref.WeakValueDictionary[Path, Store] = weakref.WeakValueDictionary()
+_latest: list[Store] = []  # Keeps the store in use open between runs.
+_opening = threading.Lock()
+
+
+def open_store() -> Store:
+    """The store of the current project, created on first use."""
+    with _opening:
+        store = _open.get(project.home())
+        if store is None or not store.is_current():
+            store = _open[project.home()] = Store(project.make_home())
+        _latest[:] = [store]
+        return store

@@ -1,0 +1,87 @@
+"""Records as rows of the store's tables, and back."""
+
+from __future__ import annotations
+
+import json
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.states import DagRunState, DagRunType, TaskInstanceState
+from flownb.model.xcom_arg import RETURN_KEY
+
+RUN_COLUMNS = (
+    "dag_id, run_id, run_type, logical_date, data_interval_start, data_interval_end, run_after, conf, dialect, "
+    "asset_events, state, start, end, notes"
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
+_RARE = ("error", "log_file", "rendered", "map_label", "notes", "origin", "uses", "asset_events")
+# sqlite3 binds an exact str at once, but looks for an adapter for a subclass.
+_STATE_TEXT = {None: None, **{state: state.value for state in TaskInstanceState}}
+_STATES = {text: state for state, text in _STATE_TEXT.items()}
+
+
+def micros(moment: datetime | None) -> int | None:
+    return None if moment is None else (moment - _EPOCH) // _TICK
+
+
+def instant(count: int | None) -> Any:
+    return None if count is None else _EPOCH + count * _TICK
+
+
+def run_row(run: RunRecord) -> tuple[Any, ...]:
+    moments = map(micros, (run.logical_date, run.data_interval_start, run.data_interval_end, run.run_after))
+    fixed = (run.dag_id, run.run_id, run.run_type.value, *moments, json.dumps(run.conf), run.dialect)
+    return (*fixed, json.dumps(run.asset_events), run.state.value, run.start, run.end, json.dumps(run.notes))
+
+
+def run_from(row: tuple[Any, ...]) -> RunRecord:
+    """From `key` followed by `RUN_COLUMNS`."""
+    key, dag_id, run_id, run_type, logical, first, last, run_after, conf, dialect, events, state, start, end, notes = (
+        row
+    )
+    return RunRecord(
+        dag_id,
+        DagRunType(run_type),
+        instant(logical),
+        instant(first),
+        instant(last),
+        instant(run_after),
+        conf=json.loads(conf),
+        run_id=run_id,
+        dialect=dialect,
+        state=DagRunState(state),
+        start=start,
+        end=end,
+        notes=json.loads(notes),
+        asset_events=json.loads(events),
+        key=key,
+    )
+
+
+def task_row(run: int, task: TaskRecord) -> tuple[Any, ...]:
+    xcoms = task.xcoms
+    output = xcoms.get(RETURN_KEY) if xcoms else None
+    more = None
+    has_others = xcoms and len(xcoms) > (output is not None)
+    common = task.error or task.rendered or task.origin or task.notes
+    if has_others or common or task.uses or task.log_file or task.map_label or task.asset_events:
+        fields = {name: value for name in _RARE if (value := getattr(task, name))}
+        if xcoms and has_others:
+            fields["xcoms"] = {key: text for key, text in xcoms.items() if key != RETURN_KEY}
+        more = json.dumps(fields)
+    return (
+        run, task.task_id, task.map_index, task.operator, _STATE_TEXT[task.state], task.try_number,
+        task.start, task.end, task.fingerprint, output, task.log, more,
+    )  # fmt: skip
+
+
+def task_from(row: tuple[Any, ...]) -> TaskRecord:
+    _, task_id, map_index, operator, state, try_number, start, end, fingerprint, output, log, more = row
+    rare = json.loads(more) if more else {}
+    task = TaskRecord(task_id, map_index, operator, _STATES[state], try_number, start, end, **rare)
+    task.log, task.fingerprint = log, fingerprint
+    if output is not None:
+        task.xcoms = {**(task.xcoms or {}), RETURN_KEY: output}
+    return task

@@ -1,0 +1,90 @@
+"""Records as DataFrames with real dtypes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+
+from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.workflow import Workflow
+from flownb.store.codec import Codec
+from flownb.store.secrets import mask_value
+
+
+def instants(values: Iterable[datetime | None]) -> pd.Series[Any]:
+    return pd.Series(list(values), dtype="datetime64[us, UTC]")
+
+
+def _objects(values: Sequence[Any]) -> pd.Series[Any]:
+    """Kept as they are: None stays None, and a DataFrame is one cell."""
+    import numpy
+
+    return pd.Series(numpy.fromiter(values, object, len(values)), dtype=object)
+
+
+def _times(records: Sequence[RunRecord | TaskRecord]) -> dict[str, Any]:
+    start, end = (
+        pd.to_datetime(pd.Series([getattr(record, name) for record in records], dtype=float), unit="s", utc=True)
+        .dt.round("us")
+        .astype("datetime64[us, UTC]")
+        for name in ("start", "end")
+    )
+    return {"start_date": start, "end_date": end, "duration": end - start}
+
+
+def task_instances(records: Sequence[TaskRecord]) -> pd.DataFrame:
+    columns = {
+        "task_id": pd.Series([task.task_id for task in records], dtype=str),
+        "map_index": pd.Series([task.map_index for task in records], dtype=int),
+        "state": _objects([task.state and task.state.value for task in records]),
+        "try_number": pd.Series([task.try_number for task in records], dtype=int),
+        **_times(records),
+        "operator": pd.Series([task.operator for task in records], dtype=str),
+        "error": _objects([task.error for task in records]),
+    }
+    for name in ("origin", "map_label"):
+        if any(values := [getattr(task, name) for task in records]):
+            columns[name] = _objects(values)
+    return pd.DataFrame(columns)
+
+
+def xcoms(records: Sequence[TaskRecord], codec: Codec) -> pd.DataFrame:
+    rows = [(task, key, text) for task in records for key, text in (task.xcoms or {}).items()]
+    columns = {
+        "task_id": pd.Series([task.task_id for task, _, _ in rows], dtype=str),
+        "map_index": pd.Series([task.map_index for task, _, _ in rows], dtype=int),
+        "key": pd.Series([key for _, key, _ in rows], dtype=str),
+        "value": _objects([mask_value(codec.view(text)) for _, _, text in rows]),
+    }
+    if any(origins := [task.origin for task, _, _ in rows]):
+        columns["origin"] = _objects(origins)
+    return pd.DataFrame(columns)
+
+
+def runs(records: Sequence[RunRecord]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "run_id": pd.Series([run.run_id for run in records], dtype=str),
+            "logical_date": instants(run.logical_date for run in records),
+            "state": pd.Series([run.state.value for run in records], dtype=str),
+            **_times(records),
+            "run_type": pd.Series([run.run_type.value for run in records], dtype=str),
+            "data_interval_start": instants(run.data_interval_start for run in records),
+            "data_interval_end": instants(run.data_interval_end for run in records),
+            "conf": _objects([mask_value(run.conf) for run in records]),
+        }
+    )
+
+
+def dags(found: Iterable[Workflow], errors: Mapping[str, object]) -> pd.DataFrame:
+    """A row for each DAG, then one for each file that could not be loaded."""
+    rows = [
+        (dag.dag_id, len(dag.task_dict), dag.timetable.summary, dag.dialect.version, dag.fileloc, None) for dag in found
+    ]
+    broken = [(None, None, None, None, str(file), str(error)) for file, error in errors.items()]
+    table = pd.DataFrame([*rows, *broken], columns=["dag_id", "tasks", "schedule", "airflow", "file", "error"])
+    table.attrs["failed"] = bool(broken)
+    return table.astype({"tasks": "Int64", "airflow": "Int64"}).drop(columns=[] if broken else "error")
