@@ -1,6 +1,8 @@
 """The part of the referee that runs in Airflow's environment. It reads its request, as JSON, from standard input."""
 
+import contextlib
 import faulthandler
+import importlib
 import json
 import os
 import runpy
@@ -90,6 +92,17 @@ class Airflow3:
 
 
 class Airflow2:
+    def __init__(self):
+        """A timeout or `sys.exit` ends only its task's process in production, but would end `test` and us with it."""
+        module = importlib.import_module("airflow.models.dag")
+        run_task = module._run_task
+
+        def contained(**kwargs):
+            with contextlib.suppress(BaseException):
+                run_task(**kwargs)
+
+        module._run_task = contained
+
     def bag(self, file):
         from airflow.models import DagBag
 

@@ -78,15 +78,18 @@ class Writer:
         self.lines = [f'with DAG("random_{seed}", default_args={{"retry_delay": timedelta(0)}}):']
         self.nodes = []
         self.followers = {}
-        self.open_setups = []
+        self.setups = []
 
     def source(self):
         kinds = [self.plain] * 6 + [self.branch, self.mapped, self.setup, self.teardown] * 2
         kinds += [self.empty, self.gate, self.group, self.mapped_group]
         for number in range(self.random.randint(4, 8)):
-            name = f"n{number}"
+            name, start = f"n{number}", len(self.lines)
             self.random.choice(kinds)(name)
             for earlier in self.random.sample(self.nodes, min(number, self.random.choice([0, 1, 1, 1, 2, 2, 3]))):
+                refused = earlier in self.setups and "trigger_rule" in "".join(self.lines[start:])
+                if refused and self.random.random() < 0.9:  # Airflow wants all_success after a setup
+                    continue
                 self.write(f"{earlier} >> {name}")
                 if earlier in self.followers:
                     self.followers[earlier].append(name)
@@ -149,10 +152,10 @@ class Writer:
 
     def setup(self, name):
         self.write(f"{name} = step.override(task_id={name!r})({self.ending()}).as_setup()")
-        self.open_setups.append(name)
+        self.setups.append(name)
 
     def teardown(self, name):
-        setups = f"setups={self.open_setups.pop()}, " if self.open_setups else ""
+        setups = f"setups={self.random.choice(self.setups)}, " if self.setups else ""
         fails_run = f"on_failure_fail_dagrun={self.random.random() < 0.3}"
         self.write(f"{name} = step.override(task_id={name!r})({self.ending()}).as_teardown({setups}{fails_run})")
 

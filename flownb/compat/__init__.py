@@ -1,0 +1,1 @@
+"""Airflow's import paths, and the loader of DAG files."""

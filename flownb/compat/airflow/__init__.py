@@ -1,0 +1,44 @@
+"""The package that rewritten `airflow` imports reach. Its modules have no files: each asks `answers` for its names."""
+
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from flownb.compat import answers
+from flownb.compat.rewriting import PREFIX
+
+
+class _Module(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        path = self.__name__.removeprefix(PREFIX)
+        if name == "__all__":
+            return answers.public_names(path)
+        if name == "__version__":
+            return answers.answer("airflow.version", "version")
+        if name.startswith("_"):
+            raise AttributeError(f"module {path!r} has no attribute {name!r}")
+        return answers.answer(path, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Python binds each imported submodule in its parent, where `decorators.task_group` would hide the function.
+        if not isinstance(value, _Module) or name not in self.__all__:
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return list(self.__all__)
+
+
+class _Importer:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name.startswith(f"{__name__}.") else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _Module(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """There is nothing to run."""
+
+
+sys.meta_path.insert(0, _Importer())
+sys.modules[__name__].__class__ = _Module

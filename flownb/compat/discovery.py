@@ -1,0 +1,101 @@
+"""Which files of a DAG folder are loaded: those that look like DAG files and that no `.airflowignore` excludes."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from flownb import project
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+IGNORE_FILE = ".airflowignore"
+_NEVER = ("__pycache__", "node_modules", "site-packages")
+_ONLY_REGEXP = re.compile(r"\\[.dw]|[$|(+]|^\^|[^/]\.\*.|^\.\*.")
+_ONLY_GLOB = re.compile(r"^[!/]|(?<![.\])])\*")
+
+
+class Rules(NamedTuple):
+    """One ignore file. `syntax` is None when its patterns make sense both as globs and as regular expressions."""
+
+    folder: str
+    patterns: list[str]
+    syntax: str | None
+
+
+def candidates(folder: str, dags_folder: str, is_dialect_2: Callable[[str], bool]) -> Iterator[str]:
+    """The files in `folder` that are not ignored, in order. Ignore files count from `dags_folder` down.
+
+    Airflow 2 reads patterns as regular expressions and Airflow 3 as globs, unless configured otherwise. Where the
+    patterns don't tell which is meant and the two readings disagree on a file, that file's dialect decides.
+    """
+    above = [str(parent) for parent in reversed(Path(folder).parents) if parent.is_relative_to(dags_folder)]
+    for path, rules in _walk(folder, [found for parent in above for found in _read(parent)], set()):
+        as_glob, as_regexp = (_ignored(path, rules, dags_folder, default) for default in ("glob", "regexp"))
+        if not (as_glob if as_glob == as_regexp or not is_dialect_2(path) else as_regexp):
+            yield path
+
+
+def might_define_dags(file: Path) -> bool:
+    """Airflow's test for a file that is worth running, with our name allowed for its own."""
+    text = file.read_bytes().lower()
+    return (b"airflow" in text or b"flownb" in text) and (b"dag" in text or b"asset" in text)
+
+
+def _walk(folder: str, rules: list[Rules], seen: set[str]) -> Iterator[tuple[str, list[Rules]]]:
+    real = os.path.realpath(folder)
+    if real in seen or os.path.exists(f"{folder}/pyvenv.cfg"):
+        return
+    seen.add(real)
+    rules = [*rules, *_read(folder)]
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(".") or entry.name in _NEVER:
+            continue
+        if entry.is_dir():
+            yield from _walk(entry.path, rules, seen)
+        elif entry.name.endswith((".py", ".ipynb")) and entry.is_file():
+            yield entry.path, rules
+
+
+def _read(folder: str) -> list[Rules]:
+    file = Path(folder, IGNORE_FILE)
+    if not file.is_file():
+        return []
+    lines = (line.partition("#")[0].strip() for line in file.read_text("utf-8-sig", "replace").splitlines())
+    patterns = [line for line in lines if line]
+    syntax = project.airflow_option("core", "dag_ignore_file_syntax", None)
+    if not syntax and any(_ONLY_GLOB.search(pattern) or not _is_regexp(pattern) for pattern in patterns):
+        syntax = "glob"
+    elif not syntax and any(map(_ONLY_REGEXP.search, patterns)):
+        syntax = "regexp"
+    return [Rules(folder, list(filter(_is_regexp, patterns)) if syntax == "regexp" else patterns, syntax)]
+
+
+def _is_regexp(pattern: str) -> bool:
+    try:
+        return bool(re.compile(pattern))
+    except re.error:
+        return False
+
+
+def _ignored(path: str, all_rules: list[Rules], dags_folder: str, default_syntax: str) -> bool:
+    ignored = False
+    for rules in all_rules:
+        if (rules.syntax or default_syntax) == "regexp":
+            relative = Path(os.path.relpath(path, dags_folder))
+            steps = [step.as_posix() for step in (relative, *relative.parents[:-1])]
+            ignored |= any(re.search(pattern, step) for pattern in rules.patterns for step in steps)
+        else:
+            verdict = _globs(tuple(rules.patterns)).check_file(os.path.relpath(path, rules.folder)).include
+            ignored = ignored if verdict is None else verdict
+    return ignored
+
+
+@functools.lru_cache(maxsize=64)
+def _globs(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(patterns)

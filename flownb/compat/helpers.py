@@ -1,0 +1,70 @@
+"""Airflow's small helpers that DAG files call."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple, TypeVar
+
+from flownb.model import dates
+
+T = TypeVar("T")
+
+Context = dict
+
+
+def days_ago(n: float, hour: int = 0, minute: int = 0, second: int = 0, microsecond: int = 0) -> datetime:
+    """Midnight in UTC, or the given time of day, `n` days before today."""
+    return dates.now().replace(hour=hour, minute=minute, second=second, microsecond=microsecond) - timedelta(days=n)
+
+
+def apply_defaults(init: T) -> T:
+    """Nothing to do: `default_args` reach every operator's `__init__`."""
+    return init
+
+
+def poke_mode_only(sensor: type[T]) -> type[T]:
+    """Make a sensor class refuse `mode="reschedule"`."""
+
+    def set_mode(self: object, mode: str) -> None:
+        if mode != "poke":
+            raise ValueError(f"{sensor.__name__} keeps state between pokes, so its mode must be 'poke', not {mode!r}.")
+
+    sensor.mode = property(lambda self: "poke", set_mode)  # type: ignore[attr-defined]
+    return sensor
+
+
+def chunks(items: Sequence[T], chunk_size: int) -> Iterator[Sequence[T]]:
+    if chunk_size < 1:
+        raise ValueError(f"chunk_size must be 1 or more, not {chunk_size}.")
+    return (items[start : start + chunk_size] for start in range(0, len(items), chunk_size))
+
+
+def merge_dicts(dict1: Mapping[Any, Any], dict2: Mapping[Any, Any]) -> dict[Any, Any]:
+    """`dict1` with `dict2` laid over it, at every depth."""
+    nested = {key for key, value in dict2.items() if key in dict1 and isinstance(value, dict)}
+    return {**dict1, **dict2, **{key: merge_dicts(dict1[key], dict2[key]) for key in nested}}
+
+
+def import_string(dotted_path: str) -> Any:
+    from importlib import import_module
+
+    from flownb.compat.rewriting import PREFIX, is_airflow
+
+    module, _, name = dotted_path.rpartition(".")
+    try:
+        return getattr(import_module(PREFIX + module if is_airflow(module) else module), name)
+    except (AttributeError, ValueError):
+        raise ImportError(f"{dotted_path!r} is not the path of something in a module.") from None
+
+
+def is_venv_installed() -> bool:
+    """Python's own `venv` is all that flownb needs."""
+    return True
+
+
+class ParsingContext(NamedTuple):
+    dag_id: str | None = None
+    task_id: str | None = None
+
+
+#: A file is always loaded whole, as Airflow's DAG processor loads it.
+get_parsing_context: Callable[[], ParsingContext] = ParsingContext

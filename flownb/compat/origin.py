@@ -1,0 +1,78 @@
+"""The file that a loaded DAG came from, so that the DAG can follow edits to it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from flownb.compat import modules
+from flownb.compat.running import LoadError, Script, run_script
+
+if TYPE_CHECKING:
+    from flownb.api.dag import DAG
+
+
+class DagFile:
+    """One load of one file. It is the `origin` of each DAG that it gave."""
+
+    def __init__(self, path: str, project: modules.Project, airflow: int | None, script: Script | None = None) -> None:
+        """With a `script`, that is run in place of what the file holds, and edits are not followed."""
+        self.path, self.project, self.airflow, self.script = path, project, airflow, script
+        self.dags: dict[str, DAG] = {}
+        self._load()
+
+    def _load(self) -> None:
+        content = b"" if self.script else modules.content_of(self.path)
+        if content is None:
+            raise LoadError(f"{self.path} is no longer there. If it was moved, load it from its new place.")
+        defined = run_script(self.script or script_of(self.path, content), self.project, self.airflow)
+        self._content, self._generation = content, self.project.generation
+        self._module, self.made_in = defined.module, defined.made_in
+        self._defined = {dag.dag_id for dag in defined.dags}
+        for dag in defined.dags:
+            dag.origin = _Origin(self, dag.dag_id)
+            # The DAG that the user holds becomes another name for the new one.
+            self.dags.setdefault(dag.dag_id, dag).__dict__ = dag.__dict__
+
+    def refresh(self, dag_id: str) -> None:
+        with modules.lock:
+            self.project.activate()
+            if self.script:
+                return
+            if self._generation != self.project.generation or self._content != modules.content_of(self.path):
+                self._load()
+            if dag_id not in self._defined:
+                now = ", ".join(sorted(self._defined)) or "none"
+                raise LoadError(f"{self.path} no longer defines {dag_id}. Load it again: its DAGs are now {now}.")
+
+    def modules(self) -> list[ModuleType]:
+        return [self._module, *self.project.modules()]
+
+
+class _Origin:
+    def __init__(self, file: DagFile, dag_id: str) -> None:
+        self._file, self._dag_id = file, dag_id
+        self.worker_setup = file.project.activate
+        self.modules = file.modules
+
+    def refresh(self) -> None:
+        """Load the file again if it or a project module was edited."""
+        self._file.refresh(self._dag_id)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process follows no edits."""
+        return type(None), ()
+
+
+def script_of(path: str, content: bytes) -> Script:
+    # Only a file with cell markers or a jupytext header can be a notebook: others are spared the imports.
+    if not path.endswith(".py") or b"# %" in content or b"jupyte" in content:
+        from flownb.cells.reading import is_notebook
+
+        if is_notebook(Path(path)):
+            from flownb.cells.program import notebook_program
+
+            program = notebook_program(Path(path))
+            return Script(path, program.text, program.where)
+    return Script(path, content)

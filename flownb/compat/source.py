@@ -1,0 +1,22 @@
+"""A user's Python file, compiled with its `airflow` imports answered by flownb."""
+
+import ast
+from types import CodeType
+from typing import NamedTuple
+
+from flownb.compat import spelling
+from flownb.compat.rewriting import rewrite
+
+
+class Source(NamedTuple):
+    code: CodeType
+    imports: list[str]
+    clues: spelling.Clue
+
+
+def compile_source(content: str | bytes, filename: str) -> Source:
+    """No bytecode is cached: real Airflow, importing the same file, must not pick up the rewritten code."""
+    tree = ast.parse(content, filename)
+    imports = spelling.imported(tree)
+    clues = spelling.clues(tree, imports, content if isinstance(content, str) else content.decode("latin-1"))
+    return Source(compile(rewrite(tree), filename, "exec", dont_inherit=True), imports, clues)

@@ -1,0 +1,76 @@
+"""Which Airflow a piece of source was written for, as far as its spelling tells."""
+
+import ast
+import re
+from collections.abc import Iterable
+from enum import Flag, auto
+from typing import Literal
+
+from flownb.compat.rewriting import blocks, is_airflow
+
+Spelled = Literal[2, 3, "open"] | None
+
+
+class Clue(Flag):
+    """What was seen. The clues of a file and of the project modules that it imports add up with `|`."""
+
+    NONE = 0
+    ONLY_3 = auto()
+    ONLY_2 = auto()
+    USUAL_IN_3 = auto()
+    USUAL_IN_2 = auto()
+    AIRFLOW = auto()
+
+
+_PATHS = {
+    Clue.ONLY_3: re.compile(r"(flownb|airflow\.(sdk|timetables\.assets|partition_mappers))\b"),
+    Clue.ONLY_2: re.compile(
+        r"airflow\.(contrib|utils\.dates\.days_ago|utils\.decorators\.apply_defaults|timetables\.datasets"
+        r"|operators\.(dummy|subdag|sql)|(operators|sensors|hooks)\.\w+_(operator|hook))\b"
+    ),
+    Clue.USUAL_IN_3: re.compile(r"airflow\.providers\.standard\b"),
+    Clue.USUAL_IN_2: re.compile(
+        r"airflow\.(decorators|operators|sensors|hooks|models|datasets|Dataset|utils\.(task_group|edgemodifier))\b"
+    ),
+}
+_RETIRED_ARGUMENTS = ("schedule_interval", "provide_context")
+
+
+def spelling(source: str | ast.Module) -> Spelled:
+    """2 or 3; "open" if the source uses Airflow in a way that fits both; None if it does not mention Airflow."""
+    tree = ast.parse(source) if isinstance(source, str) else source
+    return verdict(clues(tree, imported(tree), source if isinstance(source, str) else None))
+
+
+def verdict(found: Clue) -> Spelled:
+    if Clue.ONLY_3 in found:
+        return 3
+    if Clue.ONLY_2 in found or (Clue.USUAL_IN_2 in found and Clue.USUAL_IN_3 not in found):
+        return 2
+    return "open" if found else None
+
+
+def clues(tree: ast.Module, paths: Iterable[str], text: str | None = None) -> Clue:
+    """`paths` is `imported(tree)`. With the `text`, a walk of the whole tree is nearly always saved."""
+    found = Clue.NONE
+    for path in paths:
+        fallback = Clue.AIRFLOW if is_airflow(path) else Clue.NONE
+        found |= next((clue for clue, pattern in _PATHS.items() if pattern.match(path)), fallback)
+    if (text is None or any(name in text for name in _RETIRED_ARGUMENTS)) and any(
+        isinstance(node, ast.keyword) and node.arg in _RETIRED_ARGUMENTS for node in ast.walk(tree)
+    ):
+        found |= Clue.ONLY_2
+    return found
+
+
+def imported(tree: ast.Module) -> list[str]:
+    """Dotted paths, each ending in the imported name. A relative one keeps its leading dots."""
+    paths = []
+    for block in blocks(tree):
+        for node in block:
+            if isinstance(node, ast.Import):
+                paths += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                start = "." * node.level + (f"{node.module}." if node.module else "")
+                paths += [start + alias.name for alias in node.names]
+    return [path.removeprefix("flownb.compat.") for path in paths]
