@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from math import floor, log10
+from operator import itemgetter
 from statistics import median
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ ROW = 22
 STEP = 22
 PAD = 12
 GANTT_WIDTH = 620
+FIGURES: dict[str, Callable[[list[float]], float]] = {"latest": itemgetter(-1), "median": median, "longest": max}
 
 
 class Column(NamedTuple):
@@ -69,14 +71,10 @@ def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown
 
 def gantt(records: Sequence[TaskRecord]) -> Markup:
     """When each task instance's latest try ran."""
-    now = time.time()
-    spans = [(r.start, r.end or now, r) for r in records if r.start is not None and r.origin is None]
-    if not spans:
+    rows, total, count = timeline(records)
+    if not rows:
         return _empty("No task has run yet.")
-    rows = sorted(heapq.nlargest(MAX_ROWS, spans, key=lambda span: span[1] - span[0]), key=lambda span: span[0])
     names = [instance_name(record) for _, _, record in rows]
-    first = min(start for start, _, _ in spans)
-    total = max(max(end for _, end, _ in spans) - first, 1e-4)
     left, top = _label_width(names), 26
     right, bottom = left + GANTT_WIDTH + 70, top + ROW * len(rows)
     shapes = _rows(names, top, right)
@@ -86,7 +84,7 @@ def gantt(records: Sequence[TaskRecord]) -> Markup:
         shapes.append(tag("path", d=f"M{x:.1f} {top - 4}V{bottom}", stroke=MUTED, opacity=0.25))
         shapes.append(_faint(duration(tick * step) if tick else "0", x, top - 9, text_anchor="middle"))
     for row, (start, end, record) in enumerate(rows):
-        x, width = left + GANTT_WIDTH * (start - first) / total, max(2.0, GANTT_WIDTH * (end - start) / total)
+        x, width = left + GANTT_WIDTH * start / total, max(2.0, GANTT_WIDTH * (end - start) / total)
         y = top + ROW * row + 4
         bar = [
             tag("title", f"{names[row]}: {state_name(record.state)}, try {record.try_number}"),
@@ -95,24 +93,21 @@ def gantt(records: Sequence[TaskRecord]) -> Markup:
             _faint(duration(end - start), x + width + 20, y + 11),
         ]
         shapes.append(tag("g", *bar, data_do="inspect", data_task=record.task_id, data_index=record.map_index))
-    return _finish(shapes, right, bottom, len(spans), "the slowest", "Gantt chart")
+    return _finish(shapes, right, bottom, count, "the slowest", "Gantt chart")
 
 
 def durations(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo) -> Markup:
     """A row of bars for each task, the slowest first, each on a scale of its own."""
-    series = {task: [column.seconds[task] for column in columns if task in column.seconds] for task in task_ids}
-    typical = {task: median(values) for task, values in series.items() if values}
-    if not typical:
+    series = slowest_first(task_ids, columns)
+    if not series:
         return _empty("No task has run yet.")
-    rows = heapq.nlargest(MAX_ROWS, typical, key=typical.__getitem__)
+    rows = list(series)[:MAX_ROWS]
     left, top, height = _label_width(rows), 26, 34
-    figures: dict[str, Callable[[list[float]], float]] = {"latest": lambda values: values[-1]}
-    figures |= {"median": median, "longest": max}
-    start = left + 80 * len(figures) + 10
+    start = left + 80 * len(FIGURES) + 10
     right = start + max(STEP * len(columns), 90)
     shapes = _rows(rows, top, right, height)
     shapes.append(_faint(f"last {plural(len(columns), 'run')}", start, top - 9))
-    for place, (name, figure) in enumerate(figures.items(), 1):
+    for place, (name, figure) in enumerate(FIGURES.items(), 1):
         x = left + 80 * place - 14
         shapes.append(_faint(name, x, top - 9, text_anchor="end"))
         for row, task in enumerate(rows):
@@ -126,7 +121,25 @@ def durations(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo) 
                 box = {"x": start + STEP * index, "y": floor_y - size, "width": 16, "height": size, "rx": 1.5}
                 click = {"data_do": "show_run", "data_run": run.key, "data_task": task}
                 shapes.append(tag("rect", about, fill=colour(statuses[task].state), **box, **click))
-    return _finish(shapes, right, top + height * len(rows), len(typical), "the slowest", "Durations over runs")
+    return _finish(shapes, right, top + height * len(rows), len(series), "the slowest", "Durations over runs")
+
+
+def slowest_first(task_ids: Sequence[str], columns: Sequence[Column]) -> dict[str, list[float]]:
+    """The seconds that each task took in the runs in which it ran."""
+    series = {task: [column.seconds[task] for column in columns if task in column.seconds] for task in task_ids}
+    return dict(sorted((pair for pair in series.items() if pair[1]), key=lambda pair: -median(pair[1])))
+
+
+def timeline(records: Sequence[TaskRecord]) -> tuple[list[tuple[float, float, TaskRecord]], float, int]:
+    """The slowest instances by start, with seconds from the first start of all; the whole length; how many ran."""
+    now = time.time()
+    spans = [
+        (r.start, r.end or (now if r.state == "running" else r.start), r) for r in records if r.start and not r.origin
+    ]
+    first = min((start for start, _, _ in spans), default=0)
+    total = max((end for _, end, _ in spans), default=0) - first
+    rows = sorted(heapq.nlargest(MAX_ROWS, spans, key=lambda span: span[1] - span[0]), key=lambda span: span[0])
+    return [(start - first, end - first, record) for start, end, record in rows], max(total, 1e-4), len(spans)
 
 
 def instance_name(record: TaskRecord) -> str:

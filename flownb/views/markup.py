@@ -36,7 +36,17 @@ def tag(name: str, /, *content: object, **attributes: object) -> Markup:
         for key, value in attributes.items()
         if value is not None and value is not False
     )
-    return Markup(f"<{name}{written}>" if name == "input" else f"<{name}{written}>{join(content)}</{name}>")
+    return Markup(f"<{name}{written}>" if name in ("input", "img") else f"<{name}{written}>{join(content)}</{name}>")
+
+
+def button(label: str, action: str, hint: str, disabled: bool = False, look: str = "", **data: str) -> Markup:
+    """In the widget, a click sends `action` and `data` to Python."""
+    extras = {f"data_{key}": value for key, value in data.items()}
+    return tag("button", label, data_do=action, title=hint, disabled=disabled, class_=look and f"fnb-{look}", **extras)
+
+
+def tab(name: str, action: str, is_open: bool) -> Markup:
+    return tag("button", name, data_do=action, data_name=name, class_="fnb-tab", aria_pressed=str(is_open).lower())
 
 
 def pill(state: str | None, count: int | None = None) -> Markup:

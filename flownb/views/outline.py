@@ -1,7 +1,7 @@
-"""A DAG's shape and headline facts, as plain data."""
+"""A DAG's shape as plain data."""
 
 from flownb.model.workflow import Workflow
-from flownb.views.scene import Item, Outline, plural
+from flownb.views.scene import Item, Outline
 
 
 def outline_of(dag: Workflow) -> Outline:
@@ -29,10 +29,3 @@ def outline_of(dag: Workflow) -> Outline:
         for target in sorted(dag.downstream[source], key=place.__getitem__)
     }
     return Outline(tasks, edges, groups)
-
-
-def dag_facts(dag: Workflow) -> list[str]:
-    """Its schedule, size and dialect."""
-    schedule = "no schedule" if dag.schedule is None else dag.timetable.summary
-    dialect = "Airflow 2 or 3" if dag.dialect_is_open else f"Airflow {dag.dialect.version}"
-    return [schedule, plural(len(dag.task_dict), "task"), dialect]

@@ -63,6 +63,11 @@ class Outline:
         """A task and everything before it or after it, nearest first."""
         return list(_spread([task_id], self.upstream if direction == "upstream" else self.downstream))
 
+    def only(self, task_ids: Iterable[str]) -> "Outline":
+        kept = set(task_ids)
+        tasks = {key: task for key, task in self.tasks.items() if key in kept}
+        return Outline(tasks, _among(self.edges, kept), self.groups)
+
     def folded_at_first(self) -> set[str]:
         return set(self.groups) if len(self.tasks) > MAX_NODES else set()
 

@@ -49,7 +49,8 @@ MARKS = {"stale": "#c77700", "reused": "#2f81f7", "mocked": "#a371f7"}
 
 
 def look(state: str | None) -> Look:
-    return LOOKS.get(state or "none", LOOKS["none"])
+    """For a task's state or a run's."""
+    return LOOKS.get("deferred" if state == "interrupted" else state or "none", LOOKS["none"])
 
 
 def colour(state: str | None) -> str:

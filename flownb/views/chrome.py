@@ -1,0 +1,90 @@
+"""What surrounds the canvas: the widget that holds it, and the HTML of its bars."""
+
+from pathlib import Path
+
+import anywidget
+import traitlets
+
+from flownb.views import cards, words
+from flownb.views.canvas import stylesheet
+from flownb.views.explorer import Explorer
+from flownb.views.markup import Markup, button, join, pill, state_name, tag
+from flownb.views.status import NOT_RUN, combined
+from flownb.views.theme import DARK, LIGHT, MARKS, icon_svg
+from flownb.views.tracker import Tracker
+
+_HERE = Path(__file__).parent
+
+
+def _slot() -> traitlets.Unicode[str, str | bytes]:
+    return traitlets.Unicode().tag(sync=True)
+
+
+class Chrome(anywidget.AnyWidget):
+    _esm = (_HERE / "chrome.js").read_text(encoding="utf-8")
+    _css = (_HERE / "chrome.css").read_text(encoding="utf-8") + cards.STYLE
+
+    title, actions, notice, tools, legend, tabs, head, body = (_slot() for _ in range(8))
+    #: The drawing's size, and the box to start at if it does not fit.
+    frame = traitlets.Dict().tag(sync=True)
+    stylesheets = traitlets.Dict({"light": stylesheet(LIGHT), "dark": stylesheet(DARK)}).tag(sync=True)
+
+
+def title(tracker: Tracker) -> Markup:
+    dag, run = tracker.dag, tracker.run
+    first = cards.heading(dag.dag_id, cards.muted(" · ".join(words.dag_facts(dag))))
+    if run is None:
+        return first
+    kind = "Test" if run.run_type == "test" else "Run"
+    facts = " · ".join(filter(None, [*words.run_facts(run, dag.timezone), words.elapsed(run)]))
+    second = tag("div", pill(run.state), cards.muted(f"{kind} of {facts}"), class_="fnb-heading", title=run.run_id)
+    return join([first, second])
+
+
+def actions(tracker: Tracker) -> Markup:
+    if tracker.running():
+        return button("■ Stop", "stop", "Stop the run. It can be resumed", look="stop")
+    return button("Run…", "panel", "Pick a date and params, and start a run", look="primary", name="Run")
+
+
+def notice(tracker: Tracker, explorer: Explorer, problem: str) -> Markup:
+    lines = (
+        [tag("div", problem, button("Dismiss", "dismiss", "", look="link"), class_="fnb-problem")] if problem else []
+    )
+    if tracker.is_pinned and tracker.run:
+        back = button("Follow the latest run", "show_run", "", look="link")
+        lines.append(tag("div", f"Showing the run {tracker.run.run_id}.", back))
+    scene = explorer.drawn()[0]
+    if scene.notice:
+        way_out = " Search for a task, or click one marked +, to see its surroundings." if scene.cut else ""
+        show_all = button("Show all", "focus", "", look="link") if explorer.focus else ""
+        lines.append(tag("div", scene.notice, way_out, show_all))
+    if not tracker.outline.tasks:
+        lines.append(tag("div", "No tasks yet."))
+    return join(lines)
+
+
+def tools(explorer: Explorer) -> Markup:
+    parts = []
+    if explorer.query:
+        matches = explorer.matches
+        place = f"{matches.index(explorer.selected) + 1} of " if explorer.selected in matches else ""
+        found = f"{place}{len(matches):,} found" if matches else "No task matches"
+        parts.append(button(found, "next_match", "Go to the next match (Enter)", disabled=not matches))
+    if explorer.outline.groups:
+        parts.append(button("Unfold all" if explorer.folded else "Fold all", "toggle_all", "A click folds one group"))
+    return join(parts)
+
+
+def legend(tracker: Tracker) -> Markup:
+    """The states and marks that are in the picture, with how many instances have each."""
+    statuses = [tracker.statuses.get(task_id, NOT_RUN) for task_id in tracker.outline.tasks]
+    if not tracker.statuses:
+        return cards.muted("Click a task to inspect it. Drag to pan, Ctrl+scroll to zoom.")
+    keys = [[Markup(icon_svg(state)), f"{n:,} {state_name(state)}"] for state, n in combined(statuses).counts]
+    marks = {status.mark for status in statuses}
+    keys += [[cards.mark(mark), cards.muted(_MEANINGS[mark])] for mark in MARKS if mark in marks]
+    return join(tag("span", *key, class_="fnb-key") for key in keys)
+
+
+_MEANINGS = {"stale": "changed since it ran", "reused": "an earlier result", "mocked": "a stand-in result"}

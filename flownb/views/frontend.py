@@ -1,0 +1,47 @@
+"""What is showing our output, and so which form it should take."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from flownb import project
+from flownb.model.errors import FlownbError
+
+Mode = Literal["widget", "static", "batch", "text"]
+
+
+def mode() -> Mode:
+    """`batch` is a notebook that a program such as papermill is running, so that nobody is there to use a widget."""
+    request = _request()
+    if request is None:
+        return "text"
+    choice = str(project.setting("graph") or "auto").strip().lower()
+    if choice not in ("auto", "widget", "static"):
+        raise FlownbError(f"The setting graph (FLOWNB_GRAPH) is {choice!r}. Use auto, widget or static.")
+    if choice == "widget":
+        return "widget"
+    if request.get("content", {}).get("allow_stdin") is False:
+        return "batch"
+    return "static" if choice == "static" else "widget"
+
+
+def shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
+def cell_id() -> str | None:
+    """The running cell's id, in the front ends that send one."""
+    return (_request() or {}).get("metadata", {}).get("cellId")  # type: ignore[no-any-return]
+
+
+def publish(bundle: Mapping[str, Any], display_id: str | None = None, update: bool = False) -> None:
+    from IPython.display import publish_display_data
+
+    transient = {"display_id": display_id} if display_id else None
+    publish_display_data(dict(bundle), transient=transient, update=update)  # type: ignore[no-untyped-call]
+
+
+def _request() -> dict[str, Any] | None:
+    """The message that a Jupyter kernel is answering. None outside of one."""
+    kernel = getattr(shell(), "kernel", None)
+    return None if kernel is None else dict(kernel.get_parent() or {})

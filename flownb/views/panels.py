@@ -1,0 +1,63 @@
+"""The charts and the form that open under the graph."""
+
+from collections.abc import Callable
+
+from flownb.model.records import TaskRecord
+from flownb.views import charts, form, history, text_charts
+from flownb.views.markup import Markup
+from flownb.views.tracker import Tracker
+
+CHARTS = ("Grid", "Gantt", "Durations")
+
+
+class Panels:
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._columns: dict[int, charts.Column] = {}
+
+    def draw(self, name: str) -> Markup:
+        """One of `CHARTS` as SVG, or the form "Run"."""
+        panels: dict[str, Callable[[], Markup]] = {"Grid": self._grid, "Gantt": self._gantt}
+        return (panels | {"Durations": self._durations, "Run": self._form})[name]()
+
+    def text(self, name: str) -> str:
+        if name == "Gantt":
+            return text_charts.gantt(self._records())
+        if name == "Durations":
+            return text_charts.durations(*self._history())
+        return text_charts.grid(*self._history(), self._tracker.dag.timezone)
+
+    def facts(self, name: str) -> list[dict[str, object]]:
+        if name == "Gantt":
+            fields = ("task_id", "map_index", "state", "start", "end")
+            return [{field: getattr(record, field) for field in fields} for record in self._records()]
+        return [
+            {"run_id": run.run_id, "task_id": task, "states": dict(status.counts), "seconds": seconds.get(task)}
+            for run, statuses, seconds in self._history()[1]
+            for task, status in statuses.items()
+        ]
+
+    def _history(self) -> tuple[list[str], list[charts.Column]]:
+        return list(self._tracker.outline.tasks), history.columns(self._tracker.dag.dag_id, self._columns)
+
+    def _grid(self) -> Markup:
+        shown = self._tracker.whole_run()
+        return charts.grid(*self._history(), self._tracker.dag.timezone, shown.key if shown else None)
+
+    def _durations(self) -> Markup:
+        return charts.durations(*self._history(), self._tracker.dag.timezone)
+
+    def _gantt(self) -> Markup:
+        return charts.gantt(self._records())
+
+    def _records(self) -> list[TaskRecord]:
+        run = self._tracker.whole_run() or self._tracker.run
+        results = self._tracker.results.values()
+        if run and any(result.run.key != run.key for result in results):
+            return history.records(run)
+        return [record for result in results for record in result.records.values()]
+
+    def _form(self) -> Markup:
+        dag, run = self._tracker.dag, self._tracker.run
+        when = run.logical_date.astimezone(dag.timezone) if run and run.logical_date else None
+        return form.run_form(dag.params, f"{when:%Y-%m-%d}" if when else "")

@@ -1,0 +1,38 @@
+"""What the layer above hands to the views: the thing to show, and what its buttons may do."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
+
+from flownb.model.records import RunRecord
+from flownb.model.workflow import Workflow
+from flownb.views.scene import Direction
+
+
+class Actions(Protocol):
+    """What views ask of the layer above. Whatever runs tasks does so in the background."""
+
+    def start(self, dag: Workflow, date: str | None, conf: dict[str, Any]) -> None: ...
+
+    def test(self, dag: Workflow, task_id: str, like: RunRecord | None) -> None:
+        """Test one task, with the date and conf of the run `like`."""
+
+    def run_until(self, dag: Workflow, task_id: str, like: RunRecord | None) -> None: ...
+
+    def clear(self, dag: Workflow, task_id: str, run: RunRecord, resume: bool) -> None: ...
+
+    def stop(self, run: RunRecord) -> None: ...
+
+    def stale(self, dag: Workflow) -> Iterable[str]: ...
+
+    def latest(self, dag: Workflow) -> Workflow:
+        """The DAG that has been declared in this one's place, else itself."""
+
+
+class Request(NamedTuple):
+    dag: Workflow
+    actions: Actions
+    #: The run to show. None follows the latest.
+    run: RunRecord | None = None
+    focus: tuple[str, Direction] | None = None
+    #: One of `panels.CHARTS`, to open under the graph. Where there is no widget, it is shown alone.
+    chart: str | None = None
