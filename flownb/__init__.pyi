@@ -1,9 +1,9 @@
 from flownb.api.assets import asset as asset
-from flownb.api.between import dashboard as dashboard
-from flownb.api.between import dependencies as dependencies
 from flownb.api.dag import DAG as DAG
 from flownb.api.dag import dag as dag
 from flownb.api.instance import TaskInstance as TaskInstance
+from flownb.api.overview import dashboard as dashboard
+from flownb.api.overview import dependencies as dependencies
 from flownb.api.run import DagRun as DagRun
 from flownb.compat.loader import load as load
 from flownb.export.write import export as export

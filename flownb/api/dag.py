@@ -166,20 +166,19 @@ def dag(dag_id: Any = "", **settings: Any) -> Any:
     ...     total(extract(region))
     >>> sales().run(conf={"region": "us"})
     """
-    if callable(dag_id):
-        return dag(**settings)(dag_id)
+    name = dag_id if isinstance(dag_id, str) else ""
 
-    def decorate(function: Callable[P, Any]) -> Callable[P, DAG]:
+    def decorate(function: Callable[..., Any]) -> Callable[..., DAG]:
         @functools.wraps(function)
-        def make(*args: P.args, **kwargs: P.kwargs) -> DAG:
+        def make(*args: Any, **kwargs: Any) -> DAG:
             given = inspect.signature(function).bind(*args, **kwargs)
             given.apply_defaults()
-            with DAG(dag_id or function.__name__, **settings) as made:
+            with DAG(name or function.__name__, **settings) as made:
                 if function.__doc__ and not made.doc_md:
                     made.doc_md = function.__doc__
-                function(**{name: made.param(name, value) for name, value in given.arguments.items()})  # type: ignore[call-arg]
+                function(**{key: made.param(key, value) for key, value in given.arguments.items()})
             return made
 
         return make
 
-    return decorate
+    return decorate(dag_id) if callable(dag_id) else decorate

@@ -25,6 +25,10 @@ class How(TypedDict, total=False):
     connections: Mapping[str, str] | None
 
 
+#: How each DAG was last run, by id, so that a button does not run for real what the user had mocked.
+last: dict[str, How] = {}
+
+
 def names(given: str | Iterable[str] | None) -> list[str]:
     """One name, several or none, as a list."""
     return [given] if isinstance(given, str) else list(given or ())
@@ -42,4 +46,5 @@ def interactive(dag: Workflow, **how: Unpack[How]) -> RunOptions:
         from flownb.executors.choose import executor_for
 
         options.executor = executor_for(*place)
+    last[dag.dag_id] = how
     return options

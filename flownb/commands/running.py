@@ -29,7 +29,7 @@ def _run(request: Request) -> Any:
 
 
 def _task_arguments(parser: ArgumentParser, nargs: str | None = None) -> None:
-    parser.add_argument("task", nargs=nargs, help="a task's id")  # type: ignore[arg-type]
+    parser.add_argument("task", nargs=nargs, help="a task's id")
     parser.add_argument("--map-index", type=int, metavar="N", help="one instance of a mapped task")
     options.stored_run_arguments(parser)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from flownb.engine.accessors import DagRunView, instant
 from flownb.engine.context import Context
-from flownb.engine.protocols import Job, Outcome
+from flownb.engine.protocols import Job, Outcome, RunInfo
 from flownb.engine.templates import Renderer
 from flownb.model.errors import XComNotFound, suggest
 from flownb.model.operator import BaseOperator, LoggingMixin
@@ -34,6 +34,12 @@ class RuntimeTaskInstance(LoggingMixin):
     state: TaskInstanceState = State.RUNNING
     end_date: datetime | None = None
     log_url = ""
+    job: Job
+    host: Host
+    run: RunInfo
+    task: BaseOperator
+    task_id: str
+    context: Context
     stats_tags: Mapping[str, str] = {}
 
     def __init__(self, job: Job, host: Host) -> None:
@@ -65,7 +71,7 @@ class RuntimeTaskInstance(LoggingMixin):
 
     @property
     def duration(self) -> float | None:
-        return self.end_date and self.end_date.timestamp() - self.job.start
+        return self.end_date.timestamp() - self.job.start if self.end_date else None
 
     @property
     def hostname(self) -> str:
@@ -139,7 +145,8 @@ class RuntimeTaskInstance(LoggingMixin):
             single = one_task and (not found[0] or found[0][0][0] < 0 if query_style else len(texts) == 1)
         else:
             one_index = map_indexes is None or isinstance(map_indexes, int)
-            indexes: Any = [-1 if map_indexes is None else map_indexes] if one_index else list(map_indexes or ())
+            wanted: Any = -1 if map_indexes is None else map_indexes
+            indexes = [wanted] if one_index else list(wanted)
             texts = [by_index.get(index, "") for by_index in map(dict, found) for index in indexes]
             single = one_task and one_index
             if not query_style:

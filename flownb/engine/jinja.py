@@ -84,7 +84,7 @@ def render(env: jinja2.Environment, source: str, context: Mapping[str, Any], mac
     # A shared context is read key by key, so only the values that the template names are worked out.
     names: Any = ChainMap(context, macros or {}, env.globals)  # type: ignore[arg-type]
     try:
-        return env.concat(template.root_render_func(template.new_context(names, shared=True)))  # type: ignore[attr-defined]
+        return env.concat(template.root_render_func(template.new_context(names, shared=True)))
     except jinja2.UndefinedError as error:
         raise jinja2.UndefinedError(f"{error} in the template {source[:200]!r}.{_hint(str(error), names)}") from None
 

@@ -97,6 +97,10 @@ class Runner:
             functools.partial(self._halt, state, None if state is DagRunState.INTERRUPTED else State.FAILED)
         )
 
+    def wake(self) -> None:
+        """Have it look again at what it is waiting for."""
+        self._inbox.put(lambda: None)
+
     def note(self, text: str) -> None:
         if text not in self.run.notes:
             self.run.notes.append(text)
@@ -127,10 +131,17 @@ class Runner:
                 raise
             finally:
                 self._finish()
-                if self.triggered:
-                    from flownb.engine import between
+                self._join_triggered()
 
-                    between.join(self)
+    def _join_triggered(self) -> None:
+        """Wait for the runs that this one started. If it was stopped, or the wait is, they stop too."""
+        try:
+            for other in [] if self._ending is DagRunState.INTERRUPTED else self.triggered:
+                other.done.wait()
+        finally:
+            for other in self.triggered:
+                other.stop()
+                other.done.wait()
 
     def _loop(self) -> None:
         plan, ready, executor = self.plan, self._ready, self.options.executor

@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -113,7 +113,7 @@ def accepted_names(cls: type) -> frozenset[str]:
     return frozenset(name for signature in signatures if signature for name in signature.names)
 
 
-def refuse_unknown(owner: str, name: str, known: Iterable[str], dialect: Dialect, lenient: bool = False) -> None:
+def refuse_unknown(owner: str, name: str, known: Collection[str], dialect: Dialect, lenient: bool = False) -> None:
     """Name an argument that `owner` does not take: an error, or a warning if `lenient`."""
     successor = DIALECTS[2].renamed.get(name)
     if dialect.version > 2 and successor in known:

@@ -44,7 +44,7 @@ class TaskGroup(Linkable):
         dag = dag or (parent_group.dag if parent_group else scope.current_dag())
         if dag is None:
             raise FlownbError(f"The group {group_id!r} is in no DAG. Create it inside `with DAG(...)`, or pass dag=.")
-        self.dag = dag
+        self.dag: Workflow = dag
         self.prefix_group_id = prefix_group_id
         self.tooltip = tooltip
         self.ui_color = ui_color
@@ -54,7 +54,8 @@ class TaskGroup(Linkable):
         self.default_args = dict(default_args or {})
         self.parent_group: TaskGroup | None = None
         self.mapped_group: MappedTaskGroup | None = None
-        self.group_id = self.label = ""
+        self.group_id: str = ""
+        self.label = ""
         #: What was linked into the group: while it is empty, an edge out of it starts from these.
         self._entries: list[BaseOperator] = []
         if group_id is not None:

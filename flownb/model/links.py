@@ -218,7 +218,7 @@ class TaskLike(Linkable):
             task.trigger_rule = "all_done_setup_success"
             if on_failure_fail_dagrun is not None:
                 task.on_failure_fail_dagrun = on_failure_fail_dagrun
-        for setup in [setups] if isinstance(setups, Linkable) else setups or ():
+        for setup in [setups] if isinstance(setups, TaskLike) else setups or ():
             setup.as_setup() >> self
         return self
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from flownb.model.dialect import DialectChoice
 
@@ -45,7 +45,7 @@ listener: ContextVar[Listener] = ContextVar("listener", default=Listener())  # n
 dialect_choice: ContextVar[DialectChoice] = ContextVar("dialect_choice", default=DialectChoice())  # noqa: B039
 
 
-def push(stack: ContextVar[tuple[T, ...]], item: T) -> None:
+def push(stack: ContextVar[tuple[Any, ...]], item: object) -> None:
     stack.set((*stack.get(), item))
 
 

@@ -162,7 +162,8 @@ class TimeDeltaSensor(_Until):
         self.delta = delta
 
     def moment(self, context: Any) -> datetime:
-        return dates.utc(context.get("data_interval_end") or context["dag_run"].run_after) + _minutes(self.delta)
+        base: datetime = context.get("data_interval_end") or context["dag_run"].run_after
+        return dates.utc(base) + _minutes(self.delta)
 
     def execute(self, context: Any) -> Any:
         if not self.deferrable:

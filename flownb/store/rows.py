@@ -18,7 +18,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
 _RARE = ("error", "log_file", "rendered", "map_label", "notes", "origin", "uses", "asset_events")
 # sqlite3 binds an exact str at once, but looks for an adapter for a subclass.
-_STATE_TEXT = {None: None, **{state: state.value for state in TaskInstanceState}}
+_STATE_TEXT = {state: state and state.value for state in (None, *TaskInstanceState)}
 _STATES = {text: state for state, text in _STATE_TEXT.items()}
 
 
