@@ -19,6 +19,7 @@ from flownb.model.errors import FlownbError, suggest
 
 # A cell that doesn't parse is exploration, unless it has one of these.
 _DEFINING = re.compile(r"\bDAG\s*\(|@(dag|task|asset)\b|\btask_id\s*=|\bdag\s*=|\w\)?\s*>>\s*[\w\[]|\bchain\(")
+_GROUP = re.compile(r"""(?:TaskGroup\(|group_id=|@task_group\()\s*["']([\w-]+)|@task_group.*\s+def (\w+)""")
 _OLDER_PATHS = {
     "DAG": "airflow.DAG",
     "task": "airflow.decorators.task",
@@ -30,6 +31,10 @@ _OLDER_PATHS = {
 class Lowered:
     statements: list[Statement]
     broken: list[tuple[Cell, SyntaxError]] = field(default_factory=list)
+    # For each DAG and each of its task cells, in order: the cell, and the task that each of its variables comes from.
+    task_inputs: dict[str, dict[str, tuple[Cell, dict[str, str]]]] = field(default_factory=dict)
+    # The functions of the cells in which `display` became `print`.
+    printing: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -65,9 +70,12 @@ def lower(cells: Sequence[Cell], tracer: Tracer) -> Lowered:
         except (FlownbError, ValueError) as error:
             raise FlownbError(f"{cell.where()}: {error}") from None
     plain = [part for part in parts if isinstance(part, Statement)]
+    texts = (cell.source for cell in cells if cell.kind != "markdown" and "display(" in cell.source)
+    printing = {name for text in texts for name in re.findall(r"\bdef (\w+)", text)}
     if len(plain) == len(parts):
-        return Lowered(plain, broken)
-    return Lowered(_Magics(parts, plain, tracer).statements(), broken)
+        return Lowered(plain, broken, {}, printing)
+    written = _Magics(parts, plain, tracer)
+    return Lowered(written.statements(), broken, written.tasks.inputs(), printing)
 
 
 def syntax_message(cell: Cell, error: SyntaxError) -> str:
@@ -106,18 +114,21 @@ class _Magics:
         imported, self.names = _bound_names(plain)
         self.names |= {part.line.variable for part in parts if isinstance(part, _Declaration)}
         # flownb's own names would turn Airflow 2's spelling into 3's.
-        older = any(re.match(r"airflow\.(?!sdk|providers)", path) for path in imported.values())
+        first = next(part.cell for part in parts if not isinstance(part, Statement))
+        above = parts[: max(index for index, part in enumerate(parts) if part.cell is first) + 1]
+        paths = [path for part in above if isinstance(part, Statement) for _, path in imported_names(part.node)]
+        older = any(re.match(r"airflow\.(?!sdk)", path) for path in paths)
         self.paths = _OLDER_PATHS if older else {name: f"flownb.{name}" for name in _OLDER_PATHS}
         known = {name: self.paths.get(_last(path), path) if is_ours(path) else path for name, path in imported.items()}
         self.writer = Writer(self.names, known)
+        self.tasks = TaskWriter(self.writer, self.paths, self.names)
         self.variables: dict[str, str] = {}
         self.declared: dict[str, _Declaration] = {}
         self.plain: dict[str, int] = {}
 
     def statements(self) -> list[Statement]:
         self._find_dags()
-        tasks = TaskWriter(self.writer, self.paths, self.names)
-        cells = self._task_cells()
+        tasks, cells = self.tasks, self._task_cells()
         for dag_id, of_dag in cells.items():
             tasks.plan(dag_id, self.variables[dag_id], [(task.parsed, task.cell) for task in of_dag.values()])
         found: list[Statement] = []
@@ -128,7 +139,7 @@ class _Magics:
                 found += [self._header(part)] if self.declared.get(part.line.dag_id) is part else []
             elif cells[part.dag_id][part.parsed.task_id] is part:
                 found += tasks.statements(part.dag_id, part.parsed.task_id)
-        found += tasks.edges()
+        found += tasks.edges({a or b for part in found for a, b in _GROUP.findall(part.text)})
         return [*(Statement.written(text, found[0].cell) for text in self.writer.imports), *found]
 
     def _find_dags(self) -> None:

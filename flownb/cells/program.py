@@ -63,6 +63,9 @@ class Source:
         except RecursionError:
             raise FlownbError(f"{path} has code that is nested too deeply to analyse.") from None
         self._slicer = Slicer(lowered, self.tracer, cells)
+        self.task_inputs, self.printing = lowered.task_inputs, lowered.printing
+        self._programs: dict[bool, Program] = {}
+        self._holders: dict[ast.AST, Statement] = {each.node: each for each in self.statements}
         self.roots = definitions(self.statements, dag_ids)
         # Airflow would execute all of an ordinary DAG file, so all of it stays.
         self.is_dag_file = (
@@ -73,6 +76,11 @@ class Source:
 
     def program(self, portable: bool = False) -> Program:
         """`portable` leaves out what only suits this machine: its paths, connections and secrets in the environment."""
+        if portable not in self._programs:
+            self._programs[portable] = self._program(portable)
+        return self._programs[portable]
+
+    def _program(self, portable: bool) -> Program:
         if self.is_dag_file:
             return _joined(_as_written([each for each in self.statements if not each.effects.runs]))
         if not self.roots:
@@ -85,6 +93,22 @@ class Source:
         if settings:
             kept = self._slicer.needed([*self.roots, *settings])
         return _joined(_laid_out(kept))
+
+    def dag_ids(self, statements: Sequence[Statement] | None = None) -> set[str]:
+        """Those of the chosen DAGs, or of `statements`, that are spelled out rather than computed."""
+        return {made.dag_id for each in statements or self.roots for made in each.effects.makes if made.dag_id}
+
+    def statement_of(self, node: ast.stmt | ast.expr) -> Statement | None:
+        """The top-level statement that a function is, or is in. None for one of another module."""
+        if node not in self._holders:
+            self._holders |= {
+                inner: each
+                for each in self.statements
+                if each.line <= node.lineno <= (each.node.end_lineno or 0) and hasattr(each.node, "body")
+                for inner in ast.walk(each.node)
+                if hasattr(inner, "body")
+            }
+        return self._holders.get(node)
 
     def local_environment(self) -> set[str]:
         """The environment variables that the notebook sets and a portable program doesn't."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from flownb.cells import task_cell
@@ -44,6 +44,7 @@ class TaskWriter:
         self._dags[dag_id] = planned
         self._writer.taken |= {name for wiring in wirings.values() for name in wiring.outside} - {"task", "timedelta"}
         linked = {name for parsed, _ in cells if parsed.line.after for name in (parsed.task_id, *parsed.line.after)}
+        producers = {producer for wiring in wirings.values() for producer in wiring.inputs.values()}
         for task_id, task in planned.items():
             name = identifier(task_id)
             if name == "task":
@@ -52,8 +53,14 @@ class TaskWriter:
                 task.result = self._writer.fresh(name, f"{name}_task") if task_id in linked else ""
                 continue
             task.function = self._writer.fresh(name, f"{name}_task")
-            if task.wiring.outputs or task_id in linked:
-                task.result = self._writer.fresh(f"{name}_out" if task.wiring.outputs else f"{name}_done")
+            if task_id in producers or task_id in linked:
+                task.result = self._writer.fresh(f"{name}_out" if task_id in producers else f"{name}_done")
+
+    def inputs(self) -> dict[str, dict[str, tuple[Cell, dict[str, str]]]]:
+        return {
+            dag_id: {name: (task.cell, task.wiring.inputs) for name, task in tasks.items()}
+            for dag_id, tasks in self._dags.items()
+        }
 
     def statements(self, dag_id: str, task_id: str) -> Iterator[Statement]:
         task = self._dags[dag_id][task_id]
@@ -73,18 +80,24 @@ class TaskWriter:
             call = task_cell.call_source(wiring, task.function, results)
         yield Statement.written(f"{task.result} = {call}" if task.result else call, task.cell, within=task.dag)
 
-    def edges(self) -> Iterator[Statement]:
-        """Those of `--after`, which may name a task that any cell defines."""
+    def edges(self, groups: Collection[str]) -> Iterator[Statement]:
+        """Those of `--after`, which may name a task or a group that any cell defines."""
         for planned in self._dags.values():
             for task in planned.values():
                 earlier = [
-                    planned[name].result if name in planned else f"{task.dag}.get_task({text_literal(name)})"
+                    planned[name].result if name in planned else _looked_up(task.dag, name, groups)
                     for name in task.wiring.cell.line.after
                     if name not in task.wiring.inputs.values()
                 ]
                 if earlier:
                     left = earlier[0] if len(earlier) == 1 else f"[{', '.join(earlier)}]"
                     yield Statement.written(f"{left} >> {task.result}", task.cell, within=task.dag)
+
+
+def _looked_up(dag: str, name: str, groups: Collection[str]) -> str:
+    if name.rpartition(".")[2] in groups:
+        return f"{dag}.task_group_dict[{text_literal(name)}]"
+    return f"{dag}.get_task({text_literal(name)})"
 
 
 def _unshown(wiring: task_cell.Wiring) -> task_cell.Wiring:

@@ -334,7 +334,9 @@ class Tracer:
             case ast.Call():
                 return self._call(node)
             case ast.Subscript():
-                value, _ = self._each([node.value, node.slice])
+                value, key = self._each([node.value, node.slice])
+                if value.origin == "os.environ":
+                    self.effects.environment.add(key.text)
                 return value._replace(boxed=value.boxed and isinstance(node.slice, ast.Slice), text=None)
             case ast.List() | ast.Tuple() | ast.Set():
                 return either(self._each(node.elts, kept=True))._replace(boxed=True, text=None)
@@ -424,6 +426,8 @@ class Tracer:
         texts = tuple(each.text for each in (*[subject] * bool(method), *arguments, *keywords.values()))
         if subject.kind <= Kind.IMPORTED and (method or subject.origin):
             self.effects.calls.append(Call(subject.origin + (f".{method.attr}" if method else ""), node, texts))
+            if self.effects.calls[-1].origin in ("os.getenv", "os.environ.get") and arguments:
+                self.effects.environment.add(arguments[0].text)
         if method is None:
             return self._apply(subject, arguments, keywords, node)
         given, name = either([*arguments, *keywords.values()]), method.attr

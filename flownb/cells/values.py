@@ -99,6 +99,7 @@ class Effects:
     touches: set[str] = field(default_factory=set)  # The keys of the DAGs that it defines or adds to.
     calls: list[Call] = field(default_factory=list)
     settings: list[tuple[str, str | None]] = field(default_factory=list)  # Such as ("os.environ", "HOME").
+    environment: set[str | None] = field(default_factory=set)  # The environment variables that it reads.
     runs: bool = False
     # What must go for the statement to define without running: each with the expression to leave in its place.
     cuts: list[tuple[ast.stmt, ast.expr | None]] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""What works in a notebook and bites in production."""

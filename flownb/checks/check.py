@@ -1,0 +1,35 @@
+"""All the checks together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from flownb.cells.live import source_of
+from flownb.cells.program import Source
+from flownb.checks import code, outputs, runs, tasks
+from flownb.checks.findings import Finding, Findings
+from flownb.model.errors import FlownbError
+
+if TYPE_CHECKING:
+    from flownb.model.workflow import Workflow
+
+
+def check(dag: Workflow) -> Findings:
+    """What would go wrong with a live DAG on Airflow."""
+    try:
+        source = source_of([dag])
+        found = [*code.check_code(source, source.program(portable=True)), *outputs.saved_secrets(source.path)]
+    except FlownbError as error:
+        unread = Finding("source", f"DAG {dag.dag_id}", str(error), "Its code is unchecked until then.", blocks=True)
+        return Findings([unread, *runs.catchup(dag), *runs.big_xcoms(dag)])
+    return Findings([*found, *check_dag(dag, source)])
+
+
+def check_dag(dag: Workflow, source: Source) -> Iterator[Finding]:
+    """The checks that need the DAG itself."""
+    works = tasks.work_of(dag, source)
+    yield from tasks.shared_globals(works, source)
+    yield from tasks.local_files(works)
+    yield from runs.catchup(dag)
+    yield from runs.big_xcoms(dag)

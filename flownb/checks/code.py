@@ -1,0 +1,156 @@
+"""Checks that need only the source, so that they can come before any of it is executed."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+
+from flownb.cells.ipython_syntax import magic_of
+from flownb.cells.program import Program, Source
+from flownb.cells.statements import Statement
+from flownb.cells.values import Call
+from flownb.cells.vocabulary import SECRET_NAME
+from flownb.checks import calls
+from flownb.checks.findings import Finding
+
+_PASSWORD_IN_TEXT = re.compile(
+    r"\b[a-z][\w+]*://[^\s/:@]*:(?P<a>[^\s/@]+)@|(?i:(?:\b|PG)(?:password|passwd|pwd)=)['\"]?(?P<b>[^\s;&'\"]+)"
+    r"|(?P<c>\bAKIA[0-9A-Z]{16}\b|-----BEGIN [A-Z ]*PRIVATE KEY-----|\bxox[bp]-[\w-]{10,}|\bghp_\w{30,})"
+)
+# A template, a shell variable or a placeholder stands for a secret without being one.
+_STAND_IN = re.compile(r".*[{$%<].*|\*+|\.+|[?:].*|", re.DOTALL)
+_NOT_A_SECRET = re.compile(
+    r"(?i)(^|_)(next|page|csrf|pad|eos|bos|unk|sep|cls|mask|continuation|client_request)_?token$"
+)
+_SHELL_WRITES = re.compile(
+    r"(?:>>?|\s-[oO]|--output(?:-document)?[= ]|\btee|\btouch|\bmkdir(?: -p)?|\b(?:cp|mv)\s.*\s|\bunzip\b.*\s-d)\s*"
+    r"""["']?([\w./~-]*\w)|\bwget\b.*/([\w.-]+\.\w+)"""
+)
+
+
+def check_code(source: Source, program: Program) -> Iterator[Finding]:
+    for statement in program.statements:
+        for call in statement.effects.calls:
+            yield from _at_top_level(statement, call)
+    yield from _shell_files(source, program)
+    yield from passwords(program.tree, program.where)
+
+
+def reads_clock(program: Program) -> bool:
+    return any(calls.CLOCK.search(call.origin) for each in program.statements for call in each.effects.calls)
+
+
+def _at_top_level(statement: Statement, call: Call) -> Iterator[Finding]:
+    if verb := calls.outside_work(call):
+        yield Finding(
+            "top-level-read",
+            _where(statement, call),
+            f"`{_short(call.node)}` {verb} outside any task, so Airflow would repeat it each time it parses the file, "
+            "every 30 seconds by default.",
+            "Move it into a task, and pass its result on.",
+            blocks=True,
+        )
+    elif calls.LOOKUP.search(call.origin):
+        yield Finding(
+            "top-level-lookup",
+            _where(statement, call),
+            f"`{_short(call.node)}` asks Airflow's database each time the file is parsed.",
+            "Read it inside a task, or in a template such as {{ var.value.name }}.",
+        )
+    elif calls.CLOCK.search(call.origin):
+        is_start = "start_date" in statement.text or any("start" in name.lower() for name in statement.effects.binds)
+        yield Finding(
+            "moving-start-date" if is_start else "top-level-clock",
+            _where(statement, call),
+            f"`{_short(call.node)}` gives another value each time Airflow parses the file"
+            + (", and with a start date that moves, runs are missed or never come due." if is_start else "."),
+            'Use a fixed date, such as pendulum.datetime(2025, 1, 1, tz="UTC").'
+            if is_start
+            else "Take the date from the task's context, such as ds or logical_date.",
+        )
+
+
+def _where(statement: Statement, call: Call) -> str:
+    own = any(node is call.node for node in ast.walk(statement.node))
+    return statement.cell.where(call.node.lineno) if own and not statement.task_id else statement.where
+
+
+def _short(node: ast.Call) -> str:
+    """Without the arguments, which may hold a secret."""
+    return re.sub(r"\(.*\)", "(…)", ast.unparse(node.func)) + ("(…)" if node.args or node.keywords else "()")
+
+
+def _shell_files(source: Source, program: Program) -> Iterator[Finding]:
+    """A `!` line that makes a file which the DAG's code names."""
+    lines = [(each.where, command) for each in source.statements if (command := magic_of(each.node) or "")[:1] == "!"]
+    lines += [(cell.where(), cell.source) for cell in source.cells if re.match(r"\s*%%(bash|sh)\b", cell.source)]
+    for where, command in lines:
+        for path in ("".join(found).removeprefix("./") for found in _SHELL_WRITES.findall(command)):
+            if (
+                "mkdir" not in command
+                and path != "/dev/null"
+                and re.search(rf"""["'/ ]{re.escape(path)}["'/ ]""", program.text)
+                and re.search(r"[./]", path)
+            ):
+                yield Finding(
+                    "shell-line",
+                    where,
+                    f"a task uses {path}, which only this shell line makes, and Airflow will not run it.",
+                    "Make it a task with %%task NAME --bash, or ship the file with the DAG.",
+                    blocks=True,
+                )
+
+
+def passwords(tree: ast.Module, where: Callable[[int], str]) -> Iterator[Finding]:
+    """The message never repeats the value."""
+    lines: dict[int, str] = {}
+    for node in ast.walk(tree):
+        for name, value in _named_values(node):
+            text = value.value if isinstance(value, ast.Constant) else None
+            if isinstance(text, str) and SECRET_NAME.search(name) and _may_be_secret(name, text):
+                lines[value.lineno] = f"{name} is given a secret in plain text"
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if any(
+                not _STAND_IN.fullmatch(found[found.lastgroup or 0]) for found in _PASSWORD_IN_TEXT.finditer(node.value)
+            ):
+                lines.setdefault(node.lineno, "a string has a password or a key in it")
+    for line, problem in sorted(lines.items()):
+        fix = "Keep it in a connection or a Variable, and read it inside the task."
+        yield Finding(
+            "password", where(line), f"{problem}, for all who can read the file or Airflow's Code page.", fix, True
+        )
+
+
+def _may_be_secret(name: str, text: str) -> bool:
+    """Not the name of where a secret is kept, such as a path or an environment variable."""
+    names_another = (
+        re.fullmatch(r"[A-Z][A-Z_]+_[A-Z]+|[~.]?/.*|.*\.(json|pem|ya?ml|txt)", text) or text.lower() == name.lower()
+    )
+    return not (
+        (_STAND_IN.fullmatch(text)
+        and ("{" in text or text[:1] in "$%<*.?:"))
+        or names_another
+        or _NOT_A_SECRET.search(name)
+    )
+
+
+def _named_values(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+    match node:
+        case ast.keyword(arg=str(name)):
+            yield name, node.value
+        case ast.Assign() | ast.AnnAssign() if node.value:
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                key = target.slice if isinstance(target, ast.Subscript) else target
+                yield (
+                    str(getattr(key, "id", None) or getattr(key, "attr", None) or getattr(key, "value", "")),
+                    node.value,
+                )
+        case ast.Dict():
+            yield from (
+                (str(key.value), value)
+                for key, value in zip(node.keys, node.values, strict=True)
+                if isinstance(key, ast.Constant)
+            )
+        case ast.arguments():
+            yield from ((each.arg, value) for each, value in zip(node.args[::-1], node.defaults[::-1], strict=False))

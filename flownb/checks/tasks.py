@@ -1,0 +1,162 @@
+"""Checks of what tasks do when they run: here they share one process and one disk, and on Airflow neither."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from flownb.cells.program import Source
+from flownb.cells.values import Effects, Kind, Value
+from flownb.checks import calls
+from flownb.checks.findings import Finding
+
+if TYPE_CHECKING:
+    from flownb.model.operator import BaseOperator
+    from flownb.model.workflow import Workflow
+
+# Libraries whose objects hold data, unlike clients and loggers, whose methods act on the world.
+_HOLDS_DATA = re.compile(r"(builtins|collections|queue|types|copy|pandas|numpy|polars|sklearn|scipy)\.")
+_REDIRECT = re.compile(r"""(?:>>?|\s-[oO])\s*["']?(/(?!dev/)[^\s"';|&]+)""")
+
+
+class Work(NamedTuple):
+    """A task, and what its function would do."""
+
+    task: BaseOperator
+    effects: Effects
+    where: str
+    names: frozenset[str] = frozenset()  # Those that its own body uses, its helpers aside.
+
+
+def argument_of(task: BaseOperator, name: str) -> Any:
+    state = vars(task)
+    return state.get(name, state.get("partial_kwargs", {}).get(name))
+
+
+def callable_of(task: BaseOperator) -> Any:
+    return argument_of(task, "python_callable")
+
+
+def supplied_arguments(task: BaseOperator) -> set[str]:
+    """The parameters of a task's function that the DAG gives values to, so that the context does not."""
+    keywords, positional = argument_of(task, "op_kwargs"), argument_of(task, "op_args")
+    expanded = getattr(vars(task).get("expansion"), "value", None)
+    names = {name for given in (keywords, expanded) if isinstance(given, dict) for name in given}
+    if isinstance(positional, list | tuple) and positional and inspect.isfunction(function := callable_of(task)):
+        names.update(list(inspect.signature(function).parameters)[: len(positional)])
+    return names
+
+
+def work_of(dag: Workflow, source: Source) -> list[Work]:
+    tracer, traced = source.tracer, dict[Value, Effects]()
+    cells = {each.task_id: each for each in source.statements if each.task_id}
+    found = []
+    for task in dag.tasks:
+        name = (
+            getattr(cells[task.task_id].node, "name", "")
+            if task.task_id in cells
+            else getattr(callable_of(task), "__name__", "")
+        )
+        methods = (tracer.functions.get(f"{task.task_type}.{method}") for method in ("execute", "poke"))
+        function = tracer.functions.get(name) or next(filter(None, methods), None)
+        if function and function.node:
+            if function not in traced:
+                traced[function] = tracer.trace_call(function)
+            holder = source.statement_of(function.node)
+            where = (
+                holder.cell.where(None if holder.task_id else function.node.lineno)
+                if holder
+                else f"task {task.task_id}"
+            )
+            found.append(Work(task, traced[function], where, tracer.free_names(function.node)))
+        else:
+            found.append(Work(task, Effects(), f"task {task.task_id}"))
+    return found
+
+
+def changed_globals(work: Work, source: Source) -> set[str]:
+    def holds_data(name: str) -> bool:
+        value = source.tracer.top.names.get(name)
+        return (
+            not value
+            or value.kind not in (Kind.IMPORTED, Kind.MODULE)
+            or ("()" in value.origin
+            and bool(_HOLDS_DATA.match(value.origin)))
+        )
+
+    return set(filter(holds_data, work.effects.changes))
+
+
+def shared_globals(works: list[Work], source: Source) -> Iterator[Finding]:
+    """A cache that a shared helper fills for whichever task calls it is no channel between them."""
+    reported = set()
+    for writer in works:
+        for name in sorted(changed_globals(writer, source) - reported):
+            for reader in works:
+                own_cache = name in reader.effects.changes and name not in writer.names
+                if reader is not writer and name in reader.effects.reads and not own_cache:
+                    reported.add(name)
+                    yield _talking(writer, reader, name)
+                    break
+        for key in {key for origin, key in writer.effects.settings if origin == "os.environ" and key} - reported:
+            for reader in works:
+                if key in reader.effects.environment and ("os.environ", key) not in reader.effects.settings:
+                    reported.add(key)
+                    yield _talking(writer, reader, f"os.environ[{key!r}]")
+                    break
+
+
+def _talking(writer: Work, reader: Work, name: str) -> Finding:
+    first, second = writer.task.task_id, reader.task.task_id
+    return Finding(
+        "shared-global",
+        writer.where,
+        f"task {first} changes the global {name}, and task {second} reads it. On Airflow each task has a process of its "
+        f"own, so {second} would not see the change.",
+        f"Return the value from {first}, and pass it to {second}.",
+        blocks=True,
+    )
+
+
+def local_files(works: list[Work]) -> Iterator[Finding]:
+    by_id = {work.task.task_id: work for work in works}
+    for writer in works:
+        written = _written(writer)
+        for task_id in sorted(writer.task.get_flat_relative_ids()) if written else ():
+            if path := _read_by(by_id[task_id], written, writer.task):
+                yield Finding(
+                    "local-file",
+                    writer.where,
+                    f"task {writer.task.task_id} writes {path} and task {task_id} reads it. On Airflow they may run on "
+                    "different machines, and two runs may share the name.",
+                    "Return the data, or keep it in storage that every worker reaches.",
+                )
+                break
+
+
+def _written(work: Work) -> set[str]:
+    paths = {
+        calls.path_of(call) or "{}"
+        for call in work.effects.calls
+        if calls.writes_file(call) or calls.is_database_file(call)
+    }
+    return {path for path in paths | set(_REDIRECT.findall(_script(work))) if "://" not in path}
+
+
+def _read_by(reader: Work, written: set[str], writer: BaseOperator) -> str | None:
+    read = {
+        calls.path_of(call) or "{}"
+        for call in reader.effects.calls
+        if calls.reads_file(call) or calls.is_database_file(call)
+    }
+    for path in sorted(written):
+        handed_over = "{}" in read and reader.task.task_id in writer.downstream_task_ids
+        if handed_over or (path != "{}" and (path in read or path in _script(reader))):
+            return "a local file" if path == "{}" else f"the local file {path.replace('{}', '…')}"
+    return None
+
+
+def _script(work: Work) -> str:
+    return command if isinstance(command := argument_of(work.task, "bash_command"), str) else ""

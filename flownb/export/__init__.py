@@ -1,0 +1,1 @@
+"""A DAG file for Airflow, from a notebook, a live DAG or an older file."""

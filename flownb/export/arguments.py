@@ -1,0 +1,197 @@
+"""Rewrites the arguments of DAGs and operators so that they mean on the target what they mean here."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from datetime import timedelta, tzinfo
+from typing import TYPE_CHECKING, Any
+
+from flownb.cells.literals import text_literal
+from flownb.cells.vocabulary import OPERATOR, is_ours
+from flownb.export.rewrite import Rewrite, is_dag, keywords_of
+from flownb.model.dialect import DIALECTS
+from flownb.model.errors import Unsupported
+from flownb.providers import retired
+
+if TYPE_CHECKING:
+    from flownb.model.workflow import Workflow
+
+_OLDER = DIALECTS[2].renamed
+_DAG_NAMES = ("schedule_interval", "timetable", "concurrency")
+_LOOKS_ONLY = ("default_view", "orientation", "full_filepath")  # Airflow 3's pages don't have these.
+_NO_SLAS = "Airflow 3 has no SLAs, so {} would never fire. Remove it, and give the DAG a DeadlineAlert there."
+# By the end of a callable's path: its arguments as Airflow 2 and Airflow 3 call them.
+_RENAMED = {
+    ".Variable.get": {"default_var": "default"},
+    "TriggerDagRunOperator": {"execution_date": "logical_date"},
+    "ExternalTaskMarker": {"execution_date": "logical_date"},
+    "OrTimeSchedule": {"datasets": "assets"},
+    ".DAG": {"fail_stop": "fail_fast"},
+    ".dag": {"fail_stop": "fail_fast"},
+}
+
+
+def rewrite_arguments(rewrite: Rewrite) -> None:
+    for site, dags in dag_sites(rewrite):
+        _dag(rewrite, site, dags)
+    for path, site, _ in rewrite.sites():
+        if isinstance(site, ast.Call) and is_ours(path):
+            _renamed(rewrite, path, site)
+    for call in rewrite.nodes(ast.Call):
+        if {"task_id", "python_callable"} & keywords_of(call).keys() or is_ours(rewrite.path(call.func)):
+            _task(rewrite, call)
+    if any(dag.dialect.version == 2 for dag in rewrite.dags.values()):
+        _older_words(rewrite)
+
+
+def dag_sites(rewrite: Rewrite) -> Iterator[tuple[ast.expr, list[Workflow]]]:
+    """Each `DAG(...)` and `@dag`, with the DAGs that it may have made."""
+    named = []
+    for path, site, function in rewrite.sites():
+        if is_dag(path):
+            given = [
+                *getattr(site, "args", ()),
+                *(each.value for each in keywords_of(site).values() if each.arg == "dag_id"),
+            ]
+            named.append((site, getattr(given[0], "value", None) if given else function and function.name))
+    ids = {dag_id for _, dag_id in named if isinstance(dag_id, str)}
+    others = [dag for dag_id, dag in rewrite.dags.items() if dag_id not in ids]
+    for site, dag_id in named:
+        yield site, [rewrite.dags[dag_id]] if isinstance(dag_id, str) and dag_id in rewrite.dags else others
+
+
+def _dag(rewrite: Rewrite, site: ast.expr, dags: list[Workflow]) -> None:
+    given, added = keywords_of(site), []
+    for name, keyword in given.items():
+        if name == "airflow" or (name in _LOOKS_ONLY and rewrite.target == 3):
+            rewrite.edits.remove_argument(keyword)
+        elif name in _DAG_NAMES:
+            rewrite.edits.rename(keyword, _OLDER[name])
+        elif name == "sla_miss_callback" and rewrite.target == 3 and rewrite.converted:
+            rewrite.refuse(keyword, _NO_SLAS.format(name))
+    if not dags:
+        return
+    if len(wrappers := {_timetable(rewrite, dag) for dag in dags}) > 1:
+        rewrite.refuse(
+            site,
+            f"this makes DAGs with schedules of different kinds or time zones, which Airflow {rewrite.target} "
+            "would read differently. Give each a timetable, such as CronDataIntervalTimetable(cron, timezone=...).",
+        )
+    before, after = wrappers.pop()
+    if schedule := next((given[name] for name in ("schedule", "schedule_interval") if name in given), None):
+        rewrite.edits.wrap(schedule.value, before, after)
+    elif not any({"schedule", "schedule_interval", "timetable"} & dag.settings.keys() for dag in dags):
+        added.append(f"schedule={before}{rewrite.writer.value(dags[0].dialect.default_schedule)}{after}")
+    if dags[0] in rewrite.converted and not any("catchup" in dag.settings for dag in dags):
+        # Airflow 3 refuses to catch up without a start date, and there would be nothing to catch up on.
+        added.append(f"catchup={all(dag.catchup and bool(dag.start_date) for dag in dags)}")
+    rewrite.add_arguments(site, added)
+
+
+def _timetable(rewrite: Rewrite, dag: Workflow) -> tuple[str, str]:
+    """What goes round a bare cron string or timedelta, which Airflow 2 and 3 read differently."""
+    kind = type(dag.timetable).__name__
+    if dag not in rewrite.converted or dag.schedule is dag.timetable or not kind.startswith(("Cron", "Delta")):
+        return "", ""
+    zone = f", timezone={_zone(rewrite, dag.timezone)}" if kind.startswith("Cron") else ""
+    return f"{rewrite.airflow_name(kind)}(", f"{zone})"
+
+
+def _zone(rewrite: Rewrite, zone: tzinfo) -> str:
+    if name := getattr(zone, "key", None):
+        return text_literal(name)
+    seconds = int((zone.utcoffset(None) or timedelta()).total_seconds())
+    return f"{rewrite.writer.name('pendulum')}.fixed_timezone({seconds})" if seconds else '"UTC"'
+
+
+def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
+    path = path.removesuffix(".partial")
+    names = next((names for end, names in _RENAMED.items() if path.endswith(end)), {})
+    names = names if rewrite.target == 3 else {new: old for old, new in names.items() if new != "logical_date"}
+    module, _, name = path.rpartition(".")
+    given = keywords_of(call)
+    if retired.is_provider_module(module) and (rewrite.target == 3 or not module.startswith(retired.PROVIDERS)):
+        successor = retired.successor(module, name)
+        if successor.reshape:
+            return _reshaped(rewrite, call, successor)
+        names = dict(successor.renamed)
+    if name == "Asset" and rewrite.target == 2 and (len(call.args) > 1 or given.keys() - {"uri", "extra"}):
+        rewrite.refuse(call, "a Dataset of Airflow 2 has only a uri and extra. Give the Asset just those.")
+    for old in names.keys() & given.keys():
+        rewrite.edits.rename(given[old], names[old])
+    return None
+
+
+def _reshaped(rewrite: Rewrite, call: ast.Call, successor: retired.Successor) -> None:
+    """A retired provider class whose successor takes its arguments in another shape."""
+    given = keywords_of(call)
+    defaults = {name for dag in rewrite.dags.values() for name in dag.default_args}
+    if len(given) < len(call.keywords) or defaults & successor.renamed.keys():
+        rewrite.refuse(call, f"{successor.name} replaces this class, with other arguments. Write them out in the call.")
+    values = {name: each.value for name, each in given.items()}
+    try:
+        wanted = successor.arguments(
+            {
+                name: getattr(each, "value", each) if isinstance(each, ast.Constant) else each
+                for name, each in values.items()
+            }
+        )
+    except (Unsupported, TypeError, AttributeError) as error:
+        rewrite.refuse(call, f"{successor.name} replaces this class, and its arguments can't be converted: {error}")
+
+    def spelled(value: Any) -> str:
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{spelled(key)}: {spelled(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(spelled, value))}]"
+        return rewrite.edits.source(value) if isinstance(value, ast.expr) else rewrite.writer.value(value)
+
+    for name, keyword in given.items():
+        new, value = successor.renamed.get(name, name), keyword.value
+        if new in wanted and wanted[new] == (value.value if isinstance(value, ast.Constant) else value):
+            rewrite.edits.rename(keyword, new)
+            del wanted[new]
+        else:
+            rewrite.edits.remove_argument(keyword)
+    rewrite.add_arguments(call, [f"{name}={spelled(value)}" for name, value in wanted.items()])
+
+
+def _task(rewrite: Rewrite, call: ast.Call) -> None:
+    given = keywords_of(call)
+    if "provide_context" in given:
+        rewrite.edits.remove_argument(given["provide_context"])
+    if "sla" in given and rewrite.target == 3 and rewrite.converted:
+        rewrite.refuse(given["sla"], _NO_SLAS.format("sla"))
+    path = rewrite.path(call.func).removesuffix(".partial")
+    if is_ours(path) and (OPERATOR.search(path) or ".task" in path):
+        for old in ("task_concurrency", "xcom_push"):
+            if old in given and old not in retired.successor(*path.rpartition(".")[::2]).renamed:
+                rewrite.edits.rename(given[old], _OLDER[old])
+
+
+def _older_words(rewrite: Rewrite) -> None:
+    """Trigger rules and default arguments that have been renamed."""
+    rules = [each.value for each in rewrite.nodes(ast.keyword) if each.arg == "trigger_rule"]
+    for node in rewrite.nodes(ast.Dict):
+        for key, value in zip(node.keys, node.values, strict=True):
+            name = getattr(key, "value", None)
+            if key and name == "task_concurrency":
+                rewrite.edits.replace(key, text_literal(_OLDER["task_concurrency"]))
+            elif (
+                key
+                and name == "sla"
+                and rewrite.target == 3
+                and any(dag.default_args.get("sla") for dag in rewrite.converted)
+            ):
+                rewrite.refuse(key, _NO_SLAS.format("sla"))
+            elif name == "trigger_rule":
+                rules.append(value)
+    for rule in rules:
+        if isinstance(rule, ast.Constant) and rule.value in ("dummy", "none_failed_or_skipped"):
+            rewrite.edits.replace(rule, text_literal(_OLDER[str(rule.value)]))
+    for attribute in rewrite.nodes(ast.Attribute):
+        if attribute.attr in ("DUMMY", "NONE_FAILED_OR_SKIPPED") and rewrite.path(attribute.value).endswith(
+            ".TriggerRule"
+        ):
+            rewrite.edits.rename_attribute(attribute, _OLDER[attribute.attr.lower()].upper())

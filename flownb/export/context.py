@@ -1,0 +1,185 @@
+"""Rewrites what tasks take from their context, in templates and in Python, when a DAG changes dialect."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from flownb.cells.edits import Located
+from flownb.checks.tasks import callable_of, supplied_arguments
+from flownb.export.context_values import CannotCarry, ContextValues
+from flownb.export.rewrite import Rewrite, keywords_of
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+_CONTEXT_NAMES = {"context", "ctx"}
+_TASK_INSTANCE = re.compile(r"""\b(ti|task_instance)\b["']?[\])]?$""")
+_DAG_RUN = re.compile(r"""\bdag_run\b["']?[\])]?$|get_dagrun\(\)$""")
+_PULL_IN_TEMPLATE = re.compile(r"xcom_pull\(\s*key\s*=(?![^)]*task_ids)")
+_WHICH_TASK = (
+    "xcom_pull without task_ids looks at every task in Airflow 2, and only at its own in 3. Give it task_ids=."
+)
+
+
+def rewrite_context(rewrite: Rewrite, values: ContextValues) -> None:
+    _templates(rewrite, values)
+    _parameters(rewrite, values)
+    _lookups(rewrite, values)
+    _pulls(rewrite)
+    if rewrite.target == 3:
+        _attributes(rewrite)
+    if values.neighbours_used:
+        rewrite.notes.append(
+            "next_* and prev_* dates now follow the data interval. In a run triggered by hand, Airflow 2 gave the "
+            "logical date for both."
+        )
+
+
+@contextmanager
+def _at(rewrite: Rewrite, node: Located) -> Iterator[None]:
+    try:
+        yield
+    except CannotCarry as error:
+        rewrite.refuse(node, str(error))
+
+
+def _templates(rewrite: Rewrite, values: ContextValues) -> None:
+    formatted = rewrite.nodes(ast.JoinedStr)
+    inner = {part for node in formatted for part in ast.walk(node) if part is not node}
+    prose = {each.value for each in rewrite.nodes(ast.Expr)}
+    prose |= {each.value for each in rewrite.nodes(ast.keyword) if (each.arg or "").startswith("doc")}
+    for node in (*formatted, *(each for each in rewrite.nodes(ast.Constant) if isinstance(each.value, str))):
+        if node in inner or node in prose or "{" not in (source := rewrite.edits.source(node)):
+            continue
+        if isinstance(node, ast.JoinedStr) and "{{{{" not in source and "{{%" not in source:
+            continue
+        if _PULL_IN_TEMPLATE.search(source):
+            rewrite.refuse(node, _WHICH_TASK)
+        with _at(rewrite, node):
+            if (carried := values.template(source)) != source:
+                rewrite.edits.replace(node, carried)
+
+
+def _parameters(rewrite: Rewrite, values: ContextValues) -> None:
+    """`def load(execution_date)` becomes `def load(logical_date)`; other values are worked out on the first line."""
+    supplied: dict[str, set[str]] = {}
+    for task in (task for dag in rewrite.converted for task in dag.tasks):
+        if function := callable_of(task):
+            supplied.setdefault(getattr(function, "__name__", ""), set()).update(supplied_arguments(task))
+    for function in rewrite.functions:
+        if function.name in supplied:
+            named = [*function.args.args, *function.args.kwonlyargs]
+            if lost := [each for each in named if each.arg in values.lost - supplied[function.name]]:
+                with _at(rewrite, lost[0]):
+                    _replace_parameters(rewrite, function, lost, values)
+
+
+def _replace_parameters(rewrite: Rewrite, function: Function, lost: list[ast.arg], values: ContextValues) -> None:
+    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    taken = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
+    arguments, lines = copy.deepcopy(function.args), []
+    for parameter in lost:
+        if not any(node.id == parameter.arg for node in names):
+            _drop(arguments, parameter.arg)
+            continue
+        source, steps = values.recipe(parameter.arg)
+        if source in taken:
+            _drop(arguments, parameter.arg)
+        elif any(node.id == source for node in names):
+            rewrite.refuse(
+                parameter,
+                f"{parameter.arg} is {source} in Airflow 3, a name that {function.name} has for something else.",
+            )
+        else:
+            twin = next(each for each in (*arguments.args, *arguments.kwonlyargs) if each.arg == parameter.arg)
+            twin.arg, twin.annotation = source, None if steps else twin.annotation
+        if steps or source in taken or len(lost) > 1:
+            lines.append(f"{parameter.arg} = {source}{steps}")
+        else:
+            for node in names:
+                if node.id == parameter.arg:
+                    rewrite.edits.replace(node, source)
+        taken.add(source)
+    rewrite.edits.replace_parameters(function, ast.unparse(arguments))
+    first = function.body[bool(ast.get_docstring(function)) and len(function.body) > 1]
+    if first.lineno == function.lineno:
+        rewrite.edits.wrap(first, "".join(f"{line}; " for line in lines))
+    else:
+        rewrite.edits.insert_before(first, "".join(f"{rewrite.edits.indentation(first)}{line}\n" for line in lines))
+
+
+def _drop(arguments: ast.arguments, name: str) -> None:
+    for at, each in enumerate(arguments.kwonlyargs):
+        if each.arg == name:
+            del arguments.kwonlyargs[at], arguments.kw_defaults[at]
+    for at, each in enumerate(arguments.args):
+        if each.arg == name:
+            if (from_end := len(arguments.args) - at) <= len(arguments.defaults):
+                del arguments.defaults[-from_end]
+            del arguments.args[at]
+
+
+def _lookups(rewrite: Rewrite, values: ContextValues) -> None:
+    """`context["next_ds"]` and `kwargs.get("next_ds")`."""
+    holders = _CONTEXT_NAMES | {each.args.kwarg.arg for each in rewrite.functions if each.args.kwarg}
+    for assignment in rewrite.nodes(ast.Assign):
+        if _is_current_context(rewrite, assignment.value):
+            holders |= {getattr(target, "id", "") for target in assignment.targets}
+    supplied = {name for dag in rewrite.converted for task in dag.tasks for name in supplied_arguments(task)}
+    lookups: list[tuple[ast.expr, ast.expr, ast.expr]] = [
+        (node, node.value, node.slice) for node in rewrite.nodes(ast.Subscript) if isinstance(node.ctx, ast.Load)
+    ]
+    for call in rewrite.nodes(ast.Call):
+        if isinstance(call.func, ast.Attribute) and call.func.attr == "get" and call.args:
+            lookups.append((call, call.func.value, call.args[0]))
+    for node, holder, key in lookups:
+        name = key.value if isinstance(key, ast.Constant) else None
+        if name not in values.lost or not (
+            getattr(holder, "id", None) in holders or _is_current_context(rewrite, holder)
+        ):
+            continue
+        if name in supplied and getattr(holder, "id", None) not in _CONTEXT_NAMES:
+            continue  # It is an argument of the user's own, by that name.
+        with _at(rewrite, node):
+            source, steps = values.recipe(str(name))
+        # Replacing inside an f-string's braces must not bring in its own kind of quote.
+        quote = rewrite.edits.source(key)[-1]
+        rewrite.edits.replace(key, f"{quote}{source}{quote}")
+        rewrite.edits.wrap(node, after=steps.replace("'", quote))
+
+
+def _is_current_context(rewrite: Rewrite, node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and rewrite.path(node.func).endswith(".get_current_context")
+
+
+def _attributes(rewrite: Rewrite) -> None:
+    for node in rewrite.nodes(ast.Attribute):
+        if node.attr not in ("execution_date", "external_trigger"):
+            continue
+        owner = rewrite.edits.source(node.value)
+        if node.attr == "execution_date" and _DAG_RUN.search(owner):
+            rewrite.edits.rename_attribute(node, "logical_date")
+        elif _TASK_INSTANCE.search(owner) or _DAG_RUN.search(owner):
+            instead = "the context's logical_date" if node.attr == "execution_date" else "dag_run.run_type"
+            rewrite.refuse(node, f"Airflow 3 has no {owner}.{node.attr}. Use {instead}, which Airflow 2 has too.")
+
+
+def _pulls(rewrite: Rewrite) -> None:
+    mapped = {task.task_id for dag in rewrite.converted for task in dag.tasks if task.is_mapped}
+    for call in rewrite.nodes(ast.Call):
+        if not (isinstance(call.func, ast.Attribute) and call.func.attr == "xcom_pull"):
+            continue
+        given = keywords_of(call)
+        positional = call.args[1:] if getattr(call.func.value, "id", "") == "self" else call.args
+        task_ids = given["task_ids"].value if "task_ids" in given else next(iter(positional), None)
+        if len(given) < len(call.keywords) or "map_indexes" in given:
+            continue
+        if task_ids is None or (isinstance(task_ids, ast.Constant) and task_ids.value is None):
+            rewrite.refuse(call, _WHICH_TASK)
+        if "default" in given and rewrite.target == 3:
+            rewrite.refuse(call, "Airflow 3 ignores the default= of xcom_pull here. Test the result for None instead.")
+        if isinstance(task_ids, ast.Constant) and task_ids.value in mapped and rewrite.target == 3:
+            # Airflow 3 would give a lone instance's value bare. Asked for a list of tasks, it always gives a list.
+            rewrite.edits.wrap(task_ids, "[", "]")

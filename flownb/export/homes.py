@@ -1,0 +1,103 @@
+"""Where Airflow 3 and Airflow 2.11 want each name imported from."""
+
+from flownb.compat import table
+from flownb.providers import retired
+
+_STANDARD = "airflow.providers.standard."
+_ASSET_NAMES = {
+    "Dataset": "Asset",
+    "DatasetAlias": "AssetAlias",
+    "DatasetAll": "AssetAll",
+    "DatasetAny": "AssetAny",
+    "DatasetOrTimeSchedule": "AssetOrTimeSchedule",
+}
+_RENAMED = {
+    3: {"DummyOperator": "EmptyOperator", **_ASSET_NAMES},
+    2: {"DummyOperator": "EmptyOperator", **{new: old for old, new in _ASSET_NAMES.items()}},
+}
+_REMOVED_IN_3 = {"SubDagOperator", "is_venv_installed"}
+_NEW_IN_3 = {"MultipleCronTriggerTimetable", "CronPartitionTimetable", "WaitSensor", "BaseEventTrigger"}
+# Where the first module that the table of import paths lists is not the one to use.
+_PREFERRED = {
+    3: {
+        "MappedOperator": "sdk.definitions.mappedoperator",
+        "MappedTaskGroup": "sdk.definitions.taskgroup",
+        "DagParam": "sdk.definitions.param",
+        "PlainXComArg": "sdk.definitions.xcom_arg",
+        "NOTSET": "sdk.definitions._internal.types",
+        "import_string": "sdk.module_loading",
+        "mask_secret": "sdk.log",
+        "poke_mode_only": "sdk.bases.sensor",
+    },
+    2: {
+        "Dataset": "datasets",
+        "XComArg": "models.xcom_arg",
+        "Param": "models.param",
+        "conf": "configuration",
+        "get_current_context": "operators.python",
+        "BaseSensorOperator": "sensors.base",
+    },
+}
+_SDK_EXCEPTIONS = {
+    *("AirflowException", "AirflowFailException", "AirflowSkipException", "AirflowSensorTimeout", "AirflowTaskTimeout"),
+    *("AirflowNotFoundException", "AirflowRescheduleException", "ParamValidationError", "TaskDeferred", "XComNotFound"),
+    *("TaskDeferralError", "TaskNotFound", "DuplicateTaskIdFound"),
+}
+# Modules that are used whole, by version.
+_MODULES = {
+    "timezone": {3: "airflow.sdk", 2: "airflow.utils"},
+    "exceptions": {3: "airflow", 2: "airflow"},
+}
+
+
+def is_known(module: str, name: str) -> bool:
+    """Whether `from module import name` is a class or a function that `home` can place, rather than a module."""
+    if retired.is_provider_module(module):
+        return name[:1].isupper() or name in table.PATHS.get(module, ())
+    if name == "dag" and module == "airflow.models":
+        return False
+    if module.startswith("flownb"):
+        return name in table.NAMES or name in _SDK_EXCEPTIONS
+    return name in table.PATHS.get(module, ()) or (
+        name[:1].isupper() and (name in table.NAMES or module in table.MIRRORS)
+    )
+
+
+def home(module: str, name: str, version: int) -> tuple[str, str] | None:
+    """The module and the name to import in place of `from module import name`. None if that Airflow has no such thing."""
+    if name == "PapermillOperator":
+        return "airflow.providers.papermill.operators.papermill", name
+    if retired.is_provider_module(module) and name not in table.PATHS.get(module, ()):
+        # On Airflow 2, a provider's class that has been retired since may well be the one that is installed.
+        return (
+            (module, name)
+            if version == 2 and module.startswith(retired.PROVIDERS)
+            else retired.successor(module, name)[:2]
+        )
+    if module in ("airflow.operators", "airflow.hooks", "airflow.sensors") and retired.is_retired(name):
+        return retired.successor(module, name)[:2]
+    if name in _SDK_EXCEPTIONS or module.endswith(".exceptions"):
+        return "airflow.sdk.exceptions" if version == 3 and name in _SDK_EXCEPTIONS else "airflow.exceptions", name
+    if module.endswith((".utils.timezone", ".sdk.timezone")):
+        return f"{_MODULES['timezone'][version]}.timezone", name
+    if name in _MODULES and f"{module}.{name}" in table.MIRRORS:
+        return _MODULES[name][version], name
+    if not is_known(module, name) or name not in table.NAMES:
+        only_3 = module.startswith(("airflow.sdk", _STANDARD))
+        return None if module.startswith("flownb") or (version == 2 and only_3) else (module, name)
+    name = _RENAMED[version].get(name, name)
+    if name in (_REMOVED_IN_3 if version == 3 else _NEW_IN_3):
+        return None
+    if preferred := _PREFERRED[version].get(name):
+        return f"airflow.{preferred}", name
+    found = [path for path, names in table.PATHS.items() if name in names and "common.compat" not in path]
+    if version == 3:
+        found.sort(key=lambda path: (path != "airflow.sdk", not path.startswith(_STANDARD)))
+    else:
+        newer = ("airflow.sdk", _STANDARD, "airflow.partition_mappers", "airflow.timetables.assets")
+        found = [path for path in found if not path.startswith(newer) and path not in _PACKAGES]
+    return (found[0], name) if found else None
+
+
+# Airflow 1.10 had names in these packages themselves.
+_PACKAGES = ("airflow.operators", "airflow.sensors", "airflow.operators.sensors")
