@@ -103,11 +103,14 @@ def _as_library() -> Iterator[None]:
     wanted = {"_AIRFLOW__AS_LIBRARY": "1", "AIRFLOW_HOME": str(home), "AIRFLOW_CONFIG": str(home / "airflow.cfg")}
     before = {name: os.environ.get(name) for name in wanted}
     os.environ.update(wanted)
+    chatter, level = logging.getLogger("airflow"), logging.getLogger("airflow").level
+    chatter.setLevel(logging.WARNING)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
     finally:
+        chatter.setLevel(level)
         for name, value in before.items():
             if value is None:
                 del os.environ[name]
@@ -118,8 +121,11 @@ def _as_library() -> Iterator[None]:
 def _adopt_exceptions() -> None:
     for name in _ADOPTED:
         theirs, ours = getattr(exceptions(), name, None), getattr(errors, name)
-        if theirs is not None:
-            theirs.__bases__ = (*(base for base in theirs.__bases__ if not issubclass(ours, base)), ours)
+        if theirs is None:
+            continue
+        # Python changes a class's bases only if the first keeps its memory layout, which a slotless subclass does.
+        bases = (type(b.__name__, (b,), {"__slots__": ()}) if issubclass(ours, b) else b for b in theirs.__bases__)
+        theirs.__bases__ = (*bases, ours)
 
 
 def _lead_connections(connection: Any, users_own: bool) -> None:

@@ -24,7 +24,12 @@ def fields_of(conn_id: str) -> dict[str, Any]:
     host = runtime.current_host()
     if host is None:
         return connections.get_connection(conn_id, current_access())
-    fields = host.connection(conn_id)
+    fields = None
+    try:
+        fields = host.connection(conn_id)
+    finally:
+        if running := runtime.current.get():
+            running.use(f"connection:{conn_id}", fields and connections.target(fields))
     secrets.remember_connection(conn_id, fields)  # This may be a worker, which has not seen them yet.
     return fields
 

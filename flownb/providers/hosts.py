@@ -7,6 +7,8 @@ from typing import Any
 
 from flownb.model.operator import BaseOperator
 from flownb.model.runtime import Access
+from flownb.providers.operator import ProviderOperator
+from flownb.providers.retired import successor
 from flownb.store import connections
 
 
@@ -30,6 +32,8 @@ def _row(conn_id: str, access: Access) -> dict[str, Any]:
 
 def _in_arguments(task: BaseOperator) -> Iterator[str]:
     state = vars(vars(task).get("_real", task))
+    if isinstance(task, ProviderOperator):  # Its provider is not installed.
+        state = {**task._defaults, **successor(*task.provider).arguments(state, task._defaults)}
     arguments = {**state, **state.get("partial_kwargs", {}), **(state.get("op_kwargs") or {})}
     return (value for name, value in arguments.items() if name.endswith("conn_id") and isinstance(value, str))
 

@@ -71,10 +71,16 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
         state = self.__dict__
         if "_place" in state and "given" in state and not name.startswith("_"):
             # A subclass's `__init__` reads what the provider's would have set.
-            from flownb.providers.twin_operator import build
+            if _is_installed(type(self)):
+                from flownb.providers.twin_operator import build
 
-            setattr(self, name, getattr(build(self), name))
-            return state[name]
+                setattr(self, name, getattr(build(self), name))
+                return state[name]
+            if name not in self._defaults:
+                package = packages.package_of(successor(*self.provider).module)
+                raise AttributeError(f"{self.task_type} reads self.{name}, which only {package} can set. Install it.")
+        if name in state.get("_defaults", ()):
+            return self._defaults[name]
         raise AttributeError(f"{type(self).__name__} was given no {name!r}.")
 
     def prepare_for_execution(self) -> Any:

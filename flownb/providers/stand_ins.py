@@ -36,8 +36,16 @@ def stand_in(module: str, name: str) -> Any:
         return Reference(module, name)
     if _OPERATOR_NAME.search(name) or (_OPERATOR_MODULE.search(module) and not _HELPER_NAME.search(name)):
         is_sensor = "Sensor" in name or ".sensors." in module
-        return OperatorType(name, (ProviderOperator,), {**_identity(module, name), "waits": is_sensor})
+        steering = {"steer": _follow_mock} if "Branch" in name else {}
+        return OperatorType(name, (ProviderOperator,), {**_identity(module, name), "waits": is_sensor, **steering})
     return ObjectType(name, (ProviderObject,), _identity(module, name))
+
+
+def _follow_mock(task: ProviderOperator, context: Any, chosen: Any) -> Any:
+    """A mocked branch follows the tasks that its mock names."""
+    from flownb.operators.branching import BranchMixIn
+
+    return BranchMixIn().do_branch(context, chosen)
 
 
 def _identity(module: str, name: str) -> dict[str, Any]:

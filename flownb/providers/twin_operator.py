@@ -7,6 +7,7 @@ from typing import Any
 from flownb.model import errors, runtime
 from flownb.model.operator import SETTINGS
 from flownb.model.params import literal
+from flownb.operators.branching import SkipMixin
 from flownb.providers import airflow_link, turns, twins
 from flownb.providers.objects import realised
 from flownb.providers.operator import INHERITED, ProviderOperator
@@ -41,7 +42,8 @@ def build(task: ProviderOperator) -> Any:
     _initialise(real, task_id=task.task_id, default_args=defaults, **settings, **arguments)
 
     # A subclass of a retired operator reads its arguments under their old names.
-    vars(real).update({name: value for name, value in given.items() if name not in arguments and name not in dir(real)})
+    for name in (*today.renamed, *today.moved):
+        vars(real).setdefault(name, given.get(name, defaults.get(name, arguments.get(today.renamed.get(name, "")))))
     vars(real).update(_dag=task._dag, params=task.params, email=task.email)
     vars(real).update(upstream_task_ids=task.upstream_task_ids, downstream_task_ids=task.downstream_task_ids)
     for name in ("template_fields", "template_ext"):
@@ -100,8 +102,6 @@ class _Beneath:
     """Comes after the provider's classes, in place of what Airflow's base would do with a real DAG."""
 
     render_template_as_native_obj = None
-    template_fields: Any
-    template_ext: Any
 
     def get_template_env(self, dag: Any = None) -> Any:
         return runtime.running().template_env()
@@ -131,15 +131,8 @@ class _Beneath:
     def _render_nested_template_fields(self, *_: Any) -> None:
         """Objects that list their own `template_fields` are rendered already."""
 
-    def skip_all_except(self, ti: Any, branch_task_ids: Any) -> None:
-        from flownb.operators.branching import SkipMixin
-
-        SkipMixin.skip_all_except(ti.task, ti, branch_task_ids)
-
-    def skip(self, *args: Any, **kwargs: Any) -> None:
-        from flownb.operators.branching import SkipMixin
-
-        SkipMixin.skip(runtime.running().context["task"], *args, **kwargs)
+    skip = SkipMixin.skip
+    skip_all_except = SkipMixin.skip_all_except
 
     @property
     def downstream_list(self) -> Any:

@@ -66,6 +66,12 @@ def describe(conn_id: str) -> dict[str, Any] | None:
     return {"conn_id": conn_id, **shown, "protected": found["protected"], "source": source}
 
 
+def target(fields: Mapping[str, Any]) -> tuple[Any, ...]:
+    """What a result that was read through a connection depends on. A new password changes nothing."""
+    extra = sorted((name, repr(value)) for name, value in extra_of(fields).items() if not secrets.is_sensitive(name))
+    return (*(fields[name] for name in ("conn_type", "host", "port", "schema", "login")), *extra)
+
+
 def connection_ids() -> list[str]:
     """The id of every connection, stored or in the environment."""
     ids = {name.removeprefix(PREFIX).lower() for name in os.environ if name.startswith(PREFIX) and os.environ[name]}

@@ -1,6 +1,7 @@
 """Airflow's Variables: `AIRFLOW_VAR_*` first, as on Airflow, then the project's encrypted file."""
 
 import os
+from collections.abc import Mapping
 
 from flownb.store import secrets, secrets_file
 
@@ -19,9 +20,14 @@ def get_variable(key: str) -> str | None:
 
 def set_variable(key: str, value: str) -> None:
     """Store a Variable in this project. One in the environment still comes first."""
-    secrets.remember_variable(key, value)
+    set_variables({key: value})
+
+
+def set_variables(values: Mapping[str, str]) -> None:
     with secrets_file.editing() as stored:
-        stored["variables"][key] = value
+        for key, value in values.items():
+            secrets.remember_variable(key, value)
+            stored["variables"][key] = value
 
 
 def delete_variable(key: str) -> bool:

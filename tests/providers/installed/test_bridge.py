@@ -209,7 +209,8 @@ def test_a_sensor_lets_the_provider_task_that_it_waits_for_run(mode, executor):
         f"""
         from airflow.providers.common.sql.sensors.sql import SqlSensor
 
-        SqlSensor(task_id="a_wait", sql="select count(*) from sqlite_master", poke_interval=0.05, timeout=120, mode="{mode}")
+        SqlSensor(task_id="a_wait", sql="select count(*) from sqlite_master", poke_interval=0.05, timeout=120,
+                  mode="{mode}")
         SQL(task_id="first", sql="select 1") >> SQL(task_id="create", sql="create table t (x)")
         """,
         "default_args={'conn_id': 'lite'}",
