@@ -193,7 +193,8 @@ class DagRun(ShowingRun):
         self.how = {**self.how, **how}
         chosen = options.interactive(self.dag, **self.how)
         record, records = self.record, self.records()
-        clearing.clear(self.dag, records, [task for task in records if task.state in State.failed_states])
+        failed = [task for task in records if task.state in State.failed_states]
+        clearing.clear(self.dag, records, [*failed, *reuse.incomplete(self.dag, records)])
         record.notes, chosen.kept = [], records
         mocked = [*chosen.mock, *(task.task_id for task in records if task.origin == "mocked")]
         chosen.fingerprints = reuse.fingerprints(self.dag, record, mocked)

@@ -33,6 +33,8 @@ class RunHost:
         if (dag_id, run_id) != (run.dag_id, run.run_id):
             other = store.run(dag_id, run_id)
             found = _pushed(store.tasks(other.key, names), key, task_id) if other else []
+        elif task_id in self.runner.options.unavailable:
+            raise FlownbError(self.runner.options.unavailable[task_id or ""])
         else:
             node = self.runner.plan.nodes.get(task_id or "")
             records = node.instances.values() if node else [] if task_id else self.runner.plan.records()

@@ -42,6 +42,8 @@ class RunOptions:
     mock: Mapping[str, Any] = field(default_factory=dict)
     #: Operators that run in the place of the DAG's own, by task id.
     substitutes: Mapping[str, BaseOperator] = field(default_factory=dict)
+    #: Tasks whose XComs can't be had, each with the error that pulling one raises.
+    unavailable: Mapping[str, str] = field(default_factory=dict)
     #: Stored with each task's result.
     fingerprints: Mapping[str, str | None] = field(default_factory=dict)
 

@@ -1,0 +1,79 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from flownb.cli import main
+
+FILE = """
+import os
+from airflow.sdk import DAG, task
+
+@task
+def extract(params):
+    print("extracting")
+    return params["n"]
+
+@task
+def total(n):
+    assert not os.path.exists("broken"), "it is broken"
+    return {"twice": n * 2}
+
+with DAG("sales", params={"n": 1}):
+    total(extract())
+"""
+
+
+@pytest.fixture
+def flownb(capsys):
+    Path("sales.py").write_text(FILE)
+
+    def call(command, *words):
+        code = main([command, "sales.py", *words])
+        out, err = capsys.readouterr()
+        return code, json.loads(out) if "--json" in words else out + err
+
+    return call
+
+
+def test_a_run_can_be_inspected_afterwards(flownb):
+    Path("conf.json").write_bytes('{"n": 21}\r\n'.encode("utf-8-sig"))
+    code, run = flownb("run", "--date", "2025-03-10", "--conf", "conf.json", "--json")
+    assert (code, run["state"], run["logical_date"]) == (0, "success", "2025-03-10T00:00:00+00:00")
+    assert flownb("xcom", "total", "--json") == (0, {"twice": 42})
+    assert flownb("log", "extract", "--date", "2025-03-10") == (0, "extracting\n")
+    assert [row["task_id"] for row in flownb("tasks", "--json")[1]] == ["extract", "total"]
+    assert run["run_id"] in flownb("runs")[1]
+    assert flownb("list", "--json")[1][0]["tasks"] == 2
+
+
+def test_a_failed_run_exits_with_1_and_resumes(flownb):
+    Path("broken").touch()
+    code, text = flownb("run")
+    assert code == 1
+    assert "it is broken" in text
+    Path("broken").unlink()
+    assert flownb("resume")[0] == flownb("clear", "total")[0] == 0
+    assert [ti["try_number"] for ti in flownb("resume", "--json")[1]["task_instances"]] == [1, 3]
+
+
+def test_a_mock_is_read_as_json(flownb):
+    flownb("run", "--mock", "extract=[1]")
+    assert flownb("xcom", "total", "--json")[1] == {"twice": [1, 1]}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["rn"], "Did you mean 'run'"),
+        (["run", "--dat", "2025-03-10"], "Did you mean '--date'"),
+        (["run", "--date", "10/03/2025"], "Write the year first"),
+        (["run", "--conf", "{n: 1}"], "is not JSON"),
+        (["run", "--dag", "sale"], "Did you mean 'sales'"),
+        (["log", "total"], "has no run yet"),
+    ],
+)
+def test_misuse_exits_with_2_and_names_the_cause(flownb, words, message):
+    code, text = flownb(*words)
+    assert code == 2
+    assert message in text
