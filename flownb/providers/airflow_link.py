@@ -9,12 +9,14 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 from flownb import project
 from flownb.model import errors, runtime
 from flownb.providers import packages
 from flownb.providers.connection import fields_of
+from flownb.store import secrets
 from flownb.store.connections_format import FIELDS
 
 #: Airflow's exceptions become subclasses of ours, so that the engine and users' `except` clauses know them.
@@ -85,15 +87,45 @@ def _link() -> None:
     users_own = "airflow" in sys.modules
     with _as_library():
         importlib.import_module("airflow.exceptions")
+        if not users_own:
+            _start_up()
         importlib.import_module("airflow.providers.common.compat.sdk").conf.get("core", "dags_folder")
         models = _models()
         _lead_connections(models.Connection, users_own)
         _lead_variables(models.Variable, users_own)
-        # It would warn that `execute` is called outside Airflow's own runner.
-        _module("airflow.sdk.bases.operator", "airflow.models.baseoperator").ExecutorSafeguard.test_mode = True
+        _lead_secrets()
+        safeguard = _module("airflow.sdk.bases.operator", "airflow.models.baseoperator").ExecutorSafeguard
+    safeguard.test_mode = True  # Else it warns that `execute` is called outside Airflow's own runner.
     _adopt_exceptions()
     if is_airflow_3():
         _lead_logs()
+    else:
+        safeguard._sentinel = SimpleNamespace(callers={})  # Airflow 2 sets this up for the importing thread only.
+
+
+def _start_up() -> None:
+    """The parts of Airflow's start-up that providers rely on."""
+    settings: Any = importlib.import_module("airflow.settings")
+    settings.configure_vars()
+    settings.configure_adapters()
+    if not is_airflow_3():
+        logging.getLogger("airflow.task").addFilter(_masker()())
+
+
+def _masker() -> Any:
+    return _module("airflow.sdk.execution_time.secrets_masker", "airflow.utils.log.secrets_masker").SecretsMasker
+
+
+def _lead_secrets() -> None:
+    """Hooks tell Airflow of the tokens that they are handed while they run."""
+    masker = _masker()
+    original = masker.add_mask
+
+    def add_mask(self: Any, secret: Any, name: str | None = None) -> None:
+        secrets.mask_secret(secret, name)
+        original(self, secret, name)
+
+    masker.add_mask = add_mask
 
 
 @contextmanager
@@ -184,7 +216,7 @@ def _lead_logs() -> None:
 
     if not structlog.is_configured():
         structlog.configure(
-            processors=[as_text],
-            wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+            processors=[structlog.stdlib.filter_by_level, structlog.stdlib.PositionalArgumentsFormatter(), as_text],
+            wrapper_class=structlog.stdlib.BoundLogger,
             logger_factory=structlog.stdlib.LoggerFactory(),
         )

@@ -48,7 +48,8 @@ class Recipe:
     template_fields = ()
 
     def __init__(self, maker: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        vars(self).update(maker=maker, args=args, kwargs=kwargs, assigned={})
+        name = maker.name if isinstance(maker, Reference) else maker.__name__
+        vars(self).update(__name__=name, maker=maker, args=args, kwargs=kwargs, assigned={})
 
     def make(self) -> Any:
         """A new real object."""
@@ -102,7 +103,7 @@ class Recipe:
         return {name: value for name, value in vars(self).items() if name != "_kept"}
 
     def __repr__(self) -> str:
-        return f"{self.maker.name if isinstance(self.maker, Reference) else self.maker.__name__}(…)"
+        return f"{self.__name__}(…)"
 
 
 class Reference:

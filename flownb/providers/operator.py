@@ -50,9 +50,10 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
         given = {name: value for name, value in kwargs.items() if name not in _OURS}
         super().__init__(**{name: value for name, value in kwargs.items() if name in _OURS})
         # Which arguments are templated is not known yet, so a task's output in any of them makes an edge.
-        fields = dict.fromkeys([*given, *type(self).template_fields])
+        plain = {name: value for name, value in given.items() if not _is_reserved(name)}
+        fields = dict.fromkeys([*plain, *type(self).template_fields])
         fields.pop(INHERITED, None)
-        state.update({name: value for name, value in given.items() if name not in state and not _is_reserved(name)})
+        state.update({name: value for name, value in plain.items() if name not in state})
         state.update(given=given, _defaults=defaults, _early=early, template_fields=tuple(fields))
         if given.get("deferrable") or defaults.get("deferrable"):
             state["waits"] = True
@@ -90,7 +91,7 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
 
     def execute(self: Any, context: Any) -> Any:
         """The engine runs what `prepare_for_execution` returns. This is for code that calls an operator itself."""
-        if isinstance(self, ProviderOperator):
+        if ProviderOperator in type(self).__mro__:
             return self.prepare_for_execution().execute(context)
         return self.real_class.execute(self, context)  # A subclass named its base: `HttpOperator.execute(self, …)`.
 

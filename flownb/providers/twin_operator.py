@@ -39,6 +39,8 @@ def build(task: ProviderOperator) -> Any:
     settings = {name: state[name] for name in _SHARED.intersection(state)}
     defaults = {name: value for name, value in task._defaults.items() if name not in SETTINGS and name != "params"}
     arguments = realised(today.arguments(given, defaults))
+    if is_sensor and not airflow_link.is_airflow_3() and {**defaults, **arguments}.get("mode") == "reschedule":
+        arguments["mode"] = "poke"  # Airflow 2's sensors keep their reschedules in its database.
     _initialise(real, task_id=task.task_id, default_args=defaults, **settings, **arguments)
 
     # A subclass of a retired operator reads its arguments under their old names.

@@ -39,8 +39,8 @@ def test_a_failure_names_the_cell_and_links_the_notebook():
 
 
 def test_stopping_the_run_ends_the_notebooks_kernel():
-    cell = "import os, pathlib, time; pathlib.Path('p').write_text(str(os.getpid())); os.rename('p', 'pid'); time.sleep(600)"
-    done = run(cell, background=True)
+    tell_pid = "import os, pathlib, time; pathlib.Path('p').write_text(str(os.getpid())); os.rename('p', 'pid')"
+    done = run(tell_pid, "time.sleep(600)", background=True)
     deadline = time.monotonic() + 120
     while not Path("pid").exists():
         assert time.monotonic() < deadline

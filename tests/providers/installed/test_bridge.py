@@ -285,6 +285,22 @@ def test_credentials_reach_the_server_and_not_the_log():
     assert token not in shown and PASSWORD not in shown
 
 
+def test_a_token_that_a_hook_is_handed_is_masked():
+    done = succeed(
+        """
+        import importlib
+
+        class Logging(SQL):
+            def execute(self, context):
+                importlib.import_module("airflow.providers.common.compat.sdk").mask_secret("handed-over")
+                self.log.info("The token is %s", "handed-over")
+
+        Logging(task_id="log", sql="")
+        """
+    )
+    assert "The token is ***" in done.log("log")
+
+
 def test_a_server_that_is_down_is_retried(monkeypatch):
     with refusing_port() as port:
         monkeypatch.setenv("AIRFLOW_CONN_DOWN", f"http://127.0.0.1:{port}")

@@ -161,7 +161,7 @@ def test_the_mail_operator_and_notifier():
     assert {mail["Subject"] for mail in mailbox.Maildir(os.environ["MAILDIR"])} >= {f"Report {DAY}", "mail is done"}
 
 
-def test_a_slack_notifier_is_listed_until_callbacks_are_on(posts, monkeypatch, capsys):
+def test_a_slack_notifier_is_listed_until_callbacks_are_on(posts, monkeypatch):
     port = json.loads(os.environ["AIRFLOW_CONN_SHOP_API"])["port"]
     webhook = {"conn_type": "slackwebhook", "password": f"http://127.0.0.1:{port}/services/T0/B0/token"}
     monkeypatch.setenv("AIRFLOW_CONN_SLACK", json.dumps(webhook))
@@ -174,9 +174,9 @@ def test_a_slack_notifier_is_listed_until_callbacks_are_on(posts, monkeypatch, c
         """
     )
     held = dag.run(logical_date=DAY)
-    assert posts() == [] and "SlackWebhookNotifier" in repr(held) + capsys.readouterr().out
+    assert posts() == [] and "SlackWebhookNotifier" in held.notes[0]
     for day in (DAY, "2025-03-11"):
-        dag.run(logical_date=day, callbacks=True)
+        assert dag.run(logical_date=day, callbacks=True).notes == []
     assert [json.loads(post["body"])["text"] for post in posts()] == [f"divide failed on 2025-03-1{n}" for n in "01"]
 
 
