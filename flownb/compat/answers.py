@@ -62,7 +62,9 @@ def _from_elsewhere(module: str, name: str) -> Any:
     if found := plugins.find(module, name):
         return found
     standard = module.startswith("airflow.providers.standard.")
-    if is_provider_module(module) or (standard and (module not in table.PATHS or name.endswith("Trigger"))):
+    if is_provider_module(module) or (
+        standard and (module not in table.PATHS or name.endswith(("Trigger", "EventSensor")))
+    ):
         return stand_in(module, name)
     if is_provider_module(f"{module}.{name}"):
         return importlib.import_module(f"{PREFIX}{module}.{name}")

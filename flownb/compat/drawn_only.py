@@ -123,7 +123,7 @@ class _Members(type):
 
 
 class _Setting(metaclass=_Members):
-    """Tells Airflow's scheduler of a deadline, of how partitions map, or of who may see an asset."""
+    """Tells Airflow of a deadline, a retry policy, how partitions map, or who may see an asset."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.args, self.kwargs = args, kwargs

@@ -18,6 +18,7 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from flownb import project as settings
+from flownb.operators.configuration import conf
 
 if TYPE_CHECKING:
     from flownb.compat.source import Source
@@ -67,6 +68,7 @@ class Project:
         self._on_path = [folder for folder in self.folders if folder not in sys.path]
         sys.path += self._on_path
         sys.modules.update(self._put_away)
+        conf.root, conf.dags_folder = self.root, self.dags_folder
 
     def _leave(self) -> None:
         sys.path[:] = [entry for entry in sys.path if entry not in self._on_path]

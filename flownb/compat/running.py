@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import traceback
+import warnings
 import zlib
 from collections.abc import Callable, Iterable
 from contextvars import Context, copy_context
@@ -141,16 +142,14 @@ def _new_module(path: str) -> ModuleType:
 
 def _checked(found: Iterable[Workflow], path: str) -> list[DAG]:
     dags: dict[str, Workflow] = {}
-    todo = list(found)
+    todo = list({id(dag): dag for dag in found}.values())
     for dag in todo:
-        if dag.dag_id not in dags:
-            dags[dag.dag_id], dag.fileloc = dag, path
-            dag.validate()
-            todo += [task.__dict__["subdag"] for task in dag.tasks if task.task_type == "SubDagOperator"]
-        elif dags[dag.dag_id] is not dag:
-            raise FlownbError(
-                f"Two DAGs have the id {dag.dag_id!r}, and Airflow would keep only one. Rename the other."
-            )
+        if dags.get(dag.dag_id, dag) is not dag:
+            message = f"Two DAGs have the id {dag.dag_id!r}. The later is kept here, and Airflow may keep either."
+            warnings.warn_explicit(message, UserWarning, path, 0)
+        dags[dag.dag_id], dag.fileloc = dag, path
+        dag.validate()
+        todo += [vars(task)["subdag"] for task in dag.tasks if task.task_type == "SubDagOperator"]
     return list(dags.values())  # type: ignore[arg-type]
 
 

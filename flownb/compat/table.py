@@ -21,6 +21,7 @@ _ASSETS = "Asset AssetAlias AssetAll AssetAny AssetWatcher Metadata Model"
 _TRIGGER_TIMETABLES = "CronTriggerTimetable MultipleCronTriggerTimetable DeltaTriggerTimetable CronPartitionTimetable"
 _INTERVAL_TIMETABLES = "CronDataIntervalTimetable DeltaDataIntervalTimetable"
 _ASSET_TIMETABLES = "AssetOrTimeSchedule AssetTriggeredTimetable PartitionedAssetTimetable PartitionedAtRuntime"
+_RETRY_POLICIES = "RetryPolicy ChainRetryPolicy ExceptionRetryPolicy RetryRule RetryAction RetryDecision"
 _DEADLINES = "DeadlineAlert DeadlineReference AsyncCallback SyncCallback"
 _PARTITIONS = """
     PartitionMapper AllowedKeyMapper ChainMapper FanOutMapper FixedKeyMapper IdentityMapper ProductMapper RollupMapper
@@ -32,7 +33,7 @@ _SDK = f"""
     Variable Connection BaseHook BaseNotifier BaseOperatorLink Context TriggerRule WeightRule TaskInstanceState
     DagRunState ObjectStoragePath EventsTimetable AssetAccessControl asset literal conf get_current_context
     get_parsing_context {_EDGES} {_DECORATORS} {_SENSOR_BASE} {_ASSETS} {_TRIGGER_TIMETABLES} {_INTERVAL_TIMETABLES}
-    {_ASSET_TIMETABLES} {_DEADLINES} {_PARTITIONS}
+    {_ASSET_TIMETABLES} {_RETRY_POLICIES} {_DEADLINES} {_PARTITIONS}
 """
 _PYTHON = """
     PythonOperator BranchPythonOperator ShortCircuitOperator PythonVirtualenvOperator ExternalPythonOperator
@@ -115,6 +116,7 @@ PATHS = _spread(
         _standard("sensors.time_delta", "sensors.time_delta_sensor"): "TimeDeltaSensor TimeDeltaSensorAsync WaitSensor",
         _standard("sensors.external_task", "sensors.external_task_sensor"): "ExternalTaskSensor ExternalTaskMarker",
         "providers.standard.sensors.time sensors.time_sensor": "TimeSensor TimeSensorAsync",
+        "providers.standard.sensors.asset": "DataIntervalEnd DataIntervalStart",
         _standard("utils.weekday", "contrib.utils.weekday"): "WeekDay",
         "triggers.base": "BaseTrigger BaseEventTrigger TriggerEvent",
         _standard("triggers.temporal"): "DateTimeTrigger TimeDeltaTrigger",
@@ -139,7 +141,7 @@ _HOMES = {
     "model.timetables.assets": "DatasetOrTimeSchedule AssetTriggeredTimetable",
     "model.timetables.ticks": "cron_presets=PRESETS",
     "operators.python": "DummyOperator=EmptyOperator",
-    "compat.configuration": "conf",
+    "operators.configuration": "conf",
     "compat.helpers": """
         Context days_ago apply_defaults chunks merge_dicts import_string is_venv_installed get_parsing_context
         poke_mode_only
@@ -147,7 +149,7 @@ _HOMES = {
     "compat.drawn_only": f"""
         SubDagOperator ObjectStoragePath AirflowPlugin BaseOperatorLink PriorityWeightStrategy hookimpl provide_session
         NEW_SESSION CronPartitionTimetable PartitionedAssetTimetable PartitionedAtRuntime AssetAccessControl
-        {_DEADLINES} {_PARTITIONS}
+        DataIntervalEnd DataIntervalStart {_RETRY_POLICIES} {_DEADLINES} {_PARTITIONS}
     """,
 }
 _LOCATIONS = {
@@ -173,7 +175,6 @@ MIRRORS = {
 SDK_UNSUPPORTED = frozenset(
     {
         *("AssetAndTimeSchedule", "BaseAsyncOperator", "BaseDeadlineReference", "BaseXCom", "LoopDecision"),
-        *("ChainRetryPolicy", "ExceptionRetryPolicy", "RetryAction", "RetryDecision", "RetryPolicy", "RetryRule"),
         *("NEVER_EXPIRE", "ResumableJobMixin", "SecretCache", "TaskInstance", "deadline_reference", "lineage"),
         *("result", "api", "types", "serde"),
     }

@@ -2,8 +2,8 @@ import pytest
 
 from tests.referee import examples
 
-#: Task loops, and retry policies.
-UNSUPPORTED = {3: {"example_task_loops.py", "example_retry_policy.py"}, 2: set()}
+#: Task loops.
+UNSUPPORTED = {3: {"example_task_loops.py"}, 2: set()}
 
 
 @pytest.mark.parametrize("version", [3, 2])

@@ -180,7 +180,7 @@ def test_broken_files_are_reported_with_their_lines_and_hide_no_other(write, tmp
     write("dags/c_exit.py", "import sys  # airflow dag\nsys.exit(1)")
     write("dags/d_variable.py", "from airflow.sdk import DAG, Variable\nVariable.get('bucket')")
     write("dags/e_helper.py", "from airflow import DAG\nimport helper")
-    write("dags/helper.py", "\n\n{}['key']")
+    write("dags/helper.py", "#\n\n{}['key']")
     write("dags/good.py", one_task("good"))
     write("dags/z_twin.py", one_task("good", "2"))
     with pytest.warns(BrokenDagFile) as warned:
@@ -210,9 +210,10 @@ def test_a_dag_made_by_an_imported_module_belongs_to_every_importer_once(write, 
     assert (dags.errors, dags["made"].fileloc) == ({}, str(made))
 
 
-def test_two_dags_with_one_id_in_a_file_are_refused(write):
-    with pytest.raises(FlownbError, match="Two DAGs have the id 'd'"):
-        flownb.load(write("d.py", "from airflow import DAG\na, b = DAG('d'), DAG('d')"))
+def test_two_dags_with_one_id_in_a_file_give_a_warning(write):
+    with pytest.warns(UserWarning, match="Two DAGs have the id 'd'"):
+        dags = flownb.load(write("d.py", "from airflow import DAG\na, b = DAG('d'), DAG('d', 'later')"))
+    assert dags["d"].description == "later"
 
 
 @pytest.mark.parametrize(

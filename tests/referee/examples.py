@@ -30,7 +30,7 @@ def compare(version):
 
 @contextmanager
 def _libraries_of(packages):
-    """Some examples import an HTTP client. Such libraries are lent from Airflow's environment; Airflow itself is not."""
+    """Some examples import an HTTP client. Airflow's environment lends such libraries, but not Airflow."""
     from importlib.machinery import PathFinder
 
     class Lender:

@@ -72,7 +72,9 @@ def read_run(side, dag_id, run_id):
 class Airflow3:
     def bag(self, file):
         from airflow.dag_processing.dagbag import DagBag
+        from airflow.sdk.definitions._internal.contextmanager import TaskGroupContext
 
+        TaskGroupContext._context.clear()  # A file that failed inside a mapped group leaves it open.
         return DagBag(file)
 
     def test(self, dag, file, moment, conf):
@@ -105,7 +107,10 @@ class Airflow2:
 
     def bag(self, file):
         from airflow.models import DagBag
+        from airflow.utils.task_group import TaskGroupContext
 
+        while TaskGroupContext._context_managed_task_group:
+            TaskGroupContext.pop_context_managed_task_group()
         return DagBag(str(file))
 
     def test(self, dag, file, moment, conf):
