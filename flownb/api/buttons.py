@@ -26,23 +26,23 @@ class Buttons:
         cast("DAG", dag).run(date, conf, background=True, **_how(dag))
 
     def test(self, dag: Workflow, task_id: str, like: RunRecord | None) -> None:
-        how = _how(dag)
-        how["mock"].pop(task_id, None)
-        cast("DAG", dag).test_task(task_id, background=True, **_when(like), **how)
+        cast("DAG", dag).test_task(task_id, background=True, **_when(like), **_how(dag, like, {task_id}))
 
     def run_until(self, dag: Workflow, task_id: str, like: RunRecord | None) -> None:
-        record, chosen = launch.new_run(dag, **_when(like)), options.interactive(dag, **_how(dag))
-        chosen.only = dag.reach([task_id], upstream=True) | {task_id}
+        task_ids = dag.reach([task_id], upstream=True) | {task_id}
+        record, chosen = launch.new_run(dag, **_when(like)), options.interactive(dag, **_how(dag, like, task_ids))
+        chosen.only = task_ids
         record.notes.append(f"This run went only up to {task_id}.")
         reuse.prepare(dag, record, open_store(), chosen)
         launch.start(dag, record, chosen, background=True)
 
     def clear(self, dag: Workflow, task_id: str, run: RunRecord, resume: bool) -> None:
         found = cast("DAG", dag).get_run(run.run_id)
+        how = _how(dag, run, dag.reach([task_id]) | {task_id}) if resume else None
         if found.records(task_id):
             found.clear(task_id)
-        if resume:
-            found.resume(background=True, **_how(dag))
+        if how is not None:
+            found.resume(background=True, **how)
 
     def stop(self, run: RunRecord) -> None:
         runner = launch.active.get((open_store().home, run.key))
@@ -51,17 +51,26 @@ class Buttons:
         elif run.state == "running":
             raise FlownbError(f"Another process is running {run.run_id}. Stop it there.")
 
-    def stale(self, dag: Workflow) -> Iterable[str]:
-        return cast("DAG", dag).stale_tasks()
+    def stale(self, dag: Workflow) -> dict[str, str]:
+        reasons = cast("DAG", dag).stale_tasks()
+        # What follows a failure or a mock can't be reused either, but its node already shows why.
+        changed = {task_id for task_id, reason in reasons.items() if reason.startswith("is stale")}
+        return {task_id: reasons[task_id] for task_id in reasons.keys() & (changed | dag.reach(changed))}
 
     def latest(self, dag: Workflow) -> Workflow:
         return registry.latest(cast("DAG", dag))
 
 
-def _how(dag: Workflow) -> dict[str, Any]:
-    how = {name: value for name, value in options.last.get(dag.dag_id, {}).items() if name in _REPEATED}
-    mock = cast("dict[str, Any]", how.get("mock") or {})
-    return how | {"mock": {task_id: value for task_id, value in mock.items() if task_id in dag.task_dict}}
+def _how(dag: Workflow, shown: RunRecord | None = None, task_ids: Iterable[str] = ()) -> dict[str, Any]:
+    how: dict[str, Any] = {name: value for name, value in options.last.get(dag.dag_id, {}).items() if name in _REPEATED}
+    how["mock"] = {task_id: value for task_id, value in (how.get("mock") or {}).items() if task_id in dag.task_dict}
+    for record in open_store().tasks(shown.key, task_ids) if shown else ():
+        if record.origin == "mocked" and record.task_id not in how["mock"]:
+            raise FlownbError(
+                f"{record.task_id} was mocked in the run on show, and this would run it for real. "
+                "Run the DAG from a cell, with mock= or without, to say which you mean."
+            )
+    return how
 
 
 def _when(like: RunRecord | None) -> dict[str, Any]:

@@ -23,9 +23,16 @@ class _Element(NamedTuple):
     position: dict[str, float] | None = None
 
 
+class _Cytoscape(ipycytoscape.CytoscapeWidget):  # type: ignore[misc]
+    def __init__(self, **options: object) -> None:
+        # It opens one graph and replaces it with another straight away, which would leave the first open for good.
+        self.observe(lambda change: isinstance(change.old, ipycytoscape.Graph) and change.old.close(), "graph")
+        super().__init__(**options)
+
+
 class Canvas:
     def __init__(self) -> None:
-        self.widget = ipycytoscape.CytoscapeWidget(
+        self.widget = _Cytoscape(
             cytoscape_layout={"name": "preset", "fit": False},
             cytoscape_style=stylesheet(LIGHT),
             user_zooming_enabled=False,
@@ -114,8 +121,8 @@ def _node(node: Placed, status: Status, hidden_neighbours: int, classes: str) ->
         data["face_w"] = node.width + 2 * BLEED
         data["indent"] = (28 if kind == "group" else TEXT_LEFT) - node.width
         data["rise"] = 15.5 - node.height / 2
+        data["state"] = None if kind == "group" else status.state
     if kind in ("task", "folded"):
-        data["state"] = status.state
         names += [status.state, status.mark]
     x, y = node.centre
     return _Element(data, " ".join(filter(None, names)), {"x": x, "y": y})

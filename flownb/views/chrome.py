@@ -34,7 +34,7 @@ def title(tracker: Tracker) -> Markup:
     dag, run = tracker.dag, tracker.run
     first = cards.heading(dag.dag_id, cards.muted(" · ".join(words.dag_facts(dag))))
     if run is None:
-        return first
+        return join([first, tag("div", pill(None), class_="fnb-heading")])
     kind = "Test" if run.run_type == "test" else "Run"
     facts = " · ".join(filter(None, [*words.run_facts(run, dag.timezone), words.elapsed(run)]))
     second = tag("div", pill(run.state), cards.muted(f"{kind} of {facts}"), class_="fnb-heading", title=run.run_id)
@@ -79,12 +79,23 @@ def tools(explorer: Explorer) -> Markup:
 def legend(tracker: Tracker) -> Markup:
     """The states and marks that are in the picture, with how many instances have each."""
     statuses = [tracker.statuses.get(task_id, NOT_RUN) for task_id in tracker.outline.tasks]
-    if not tracker.statuses:
+    if not (statuses and tracker.statuses):
         return cards.muted("Click a task to inspect it. Drag to pan, Ctrl+scroll to zoom.")
-    keys = [[Markup(icon_svg(state)), f"{n:,} {state_name(state)}"] for state, n in combined(statuses).counts]
-    marks = {status.mark for status in statuses}
-    keys += [[cards.mark(mark), cards.muted(_MEANINGS[mark])] for mark in MARKS if mark in marks]
-    return join(tag("span", *key, class_="fnb-key") for key in keys)
+    keys = [
+        tag(
+            "button",
+            Markup(icon_svg(state)),
+            f"{count:,} {state_name(state)}",
+            class_="fnb-key",
+            title="Go to the next task in this state",
+            data_do="next_in_state",
+            data_state=state,
+        )
+        for state, count in combined(statuses).counts
+    ]
+    used = {status.mark for status in statuses}
+    marks = [tag("span", cards.mark(m), cards.muted(_MEANINGS[m]), class_="fnb-key") for m in MARKS if m in used]
+    return join([*keys, *marks])
 
 
-_MEANINGS = {"stale": "changed since it ran", "reused": "an earlier result", "mocked": "a stand-in result"}
+_MEANINGS = {"stale": "out of date", "reused": "an earlier result", "mocked": "a stand-in result"}

@@ -76,9 +76,12 @@ class Explorer:
         is_repeat = query.strip() == self.query
         self.query = query.strip()
         self.matches = self._find(self.query)
-        if self.matches:
-            here = self.matches.index(self.selected) if is_repeat and self.selected in self.matches else None
-            self.select(self.matches[0 if here is None else (here + step) % len(self.matches)])
+        self.select_next(self.matches if is_repeat and step else self.matches[:1])
+
+    def select_next(self, task_ids: list[str]) -> None:
+        here = task_ids.index(self.selected) if self.selected in task_ids else -1
+        if task_ids:
+            self.select(task_ids[(here + 1) % len(task_ids)])
 
     def classes(self) -> dict[str, str]:
         """Style classes by node."""

@@ -24,8 +24,8 @@ def face(node: Placed, status: Status, hidden_neighbours: int) -> Markup:
 @lru_cache(maxsize=2048)
 def _card(width: float, detail: str, is_many: bool, is_folded: bool, status: Status, hidden: int) -> Markup:
     parts = [Markup(icon(status.state, 10, CARD_HEIGHT / 2 - 8.5, 17))]
-    if is_folded and status.state == "none":
-        parts = [tag("path", d="M16 17l5 5-5 5", **_stroke(MUTED, 1.8))]
+    if is_folded:
+        parts.append(tag("path", d=f"M{width - 14} 11l4 4-4 4", **_stroke(MUTED, 1.6)))
     room = width - TEXT_LEFT - 6
     if is_many and any(state != "none" for state, _ in status.counts):
         parts.append(_counts(status, room))

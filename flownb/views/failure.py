@@ -27,7 +27,7 @@ def traceback(record: TaskRecord) -> str:
 
 
 def _without_libraries(text: str) -> str:
-    """Leave out earlier errors that never reached the user's code, and count libraries' frames rather than list them."""
+    """Leave out earlier errors that never reached the user's code, and only count the frames of libraries."""
     parts = _CHAIN.split(text)
     first = next((index for index in range(0, len(parts), 2) if not _all_library(parts[index])), None)
     return text if first is None else "".join(map(_folded, parts[first:]))

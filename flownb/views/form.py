@@ -15,7 +15,13 @@ _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string"}
 def run_form(params: ParamsDict, day: str) -> Markup:
     clock = tag("input", type="time", name="time", aria_label="Time")
     when = join([tag("input", type="date", name="date", value=day, aria_label="Logical date"), " ", clock])
-    rows = [_row("Logical date", when, "Without a time, it is the first scheduled run of that day.")]
+    rows = [
+        _row(
+            "Logical date",
+            when,
+            "A date alone means the first scheduled run of that day, or with no schedule its midnight.",
+        )
+    ]
     for name, param in params.items():
         rows.append(_row(param.schema.get("title") or name, _field(f"param {name}", param), param.description))
     return tag("form", *rows, tag("button", "Start the run", class_="fnb-primary"), class_="fnb-form")

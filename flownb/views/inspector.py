@@ -101,12 +101,17 @@ class Inspector:
         return join(
             [
                 tag("dl", *listed, class_="fnb-facts"),
+                cards.notes([f"{self.task_id} {reason}."] if (reason := self._why_stale()) else []),
                 cards.error(record) if record and record.error else "",
                 cards.notes(record.notes or () if record else ()),
                 self._instances() if record and record.map_index >= 0 else "",
                 _text(values.clip(inspect.cleandoc(str(doc))), "doc") if doc else "",
             ]
         )
+
+    def _why_stale(self) -> str | None:
+        is_marked = self.tracker.statuses.get(self.task_id, NOT_RUN).mark == "stale"
+        return self.tracker.stale.get(self.task_id) if is_marked else None
 
     def _instances(self) -> Markup:
         records = self.records

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
-from math import ceil, sqrt
+from math import ceil, inf, sqrt
 from statistics import fmean
 from typing import Literal, NamedTuple
 
@@ -64,7 +64,9 @@ def arrange(boxes: list[Box], links: list[Link]) -> Arrangement:
     _assign_columns(joined, links)
     lanes = _add_lanes(links)
     columns = _order(joined + [marker for markers in lanes.values() for marker in markers])
-    height = _place_down(columns)
+    _place_down(columns)
+    _straighten(columns, lanes)
+    height = _move_to_top(columns)
     spans = _place_across(columns)
     width, height = _tile([box for box in boxes if box not in linked], spans[-1][1] if spans else 0, height)
     for box in joined:
@@ -152,6 +154,8 @@ def _order(boxes: list[Box]) -> list[list[Box]]:
         forwards = sweep % 2 == 0
         for column in columns if forwards else reversed(columns):
             wishes = {box: _wish(box, forwards) for box in column}
+            if sweep % 4 >= 2:
+                column.reverse()  # Tries ties the other way round.
             column.sort(key=wishes.__getitem__)
             _stack(column)
         if (crossings := _crossings(columns)) < fewest:
@@ -169,9 +173,12 @@ def _offsets(column: list[Box]) -> list[float]:
     """Where each box's middle is, from the first one's, when they are as close as allowed."""
     offsets = [0.0] if column else []
     for upper, lower in pairwise(column):
-        gap = ROW_GAP if upper.height or lower.height else LANE_GAP
-        offsets.append(offsets[-1] + (upper.height + lower.height) / 2 + gap)
+        offsets.append(offsets[-1] + _apart(upper, lower))
     return offsets
+
+
+def _apart(upper: Box, lower: Box) -> float:
+    return (upper.height + lower.height) / 2 + (ROW_GAP if upper.height or lower.height else LANE_GAP)
 
 
 def _crossings(columns: list[list[Box]]) -> int:
@@ -212,8 +219,7 @@ def _place_across(columns: list[list[Box]]) -> list[Point]:
     return spans
 
 
-def _place_down(columns: list[list[Box]]) -> float:
-    """Set `y`, and return the height of the whole."""
+def _place_down(columns: list[list[Box]]) -> None:
     for column in columns:
         _stack(column)
     for sweep in range(2 * SWEEPS + 1):
@@ -224,6 +230,35 @@ def _place_down(columns: list[list[Box]]) -> float:
         # Labels, ports and boxes that nothing leads to line up with what follows them.
         stay = [box.before and (box.height >= SLIM or len(box.after) != 1 or not box.width) for box in column]
         _slide(column, [box.y if stays else _wish(box, False) for box, stays in zip(column, stay, strict=True)])
+
+
+def _straighten(columns: list[list[Box]], lanes: dict[Link, list[Box]]) -> None:
+    """Keep each lane at one height for as many columns as have room for it there."""
+    rows = {box: row for column in columns for row, box in enumerate(column)}
+
+    def room(marker: Box) -> Point:
+        column, row = columns[marker.column], rows[marker]
+        top = column[row - 1].y + _apart(column[row - 1], marker) if row else -inf
+        return top, column[row + 1].y - _apart(marker, column[row + 1]) if row + 1 < len(column) else inf
+
+    # Twice, since the lane on the outside has to make way first.
+    for link, lane in 2 * sorted(lanes.items(), key=lambda pair: len(pair[1])):
+        level, low, high = link.source.y + link.source_dy, -inf, inf
+        stretch: list[Box] = []
+        for marker in lane:
+            top, bottom = room(marker)
+            if top > high or bottom < low:
+                stretch, low, high = [], -inf, inf
+            stretch.append(marker)
+            low, high = max(low, top), min(high, bottom)
+            if (y := min(max(level, low), high)) != stretch[0].y:
+                for earlier in stretch:
+                    earlier.y = y
+            marker.y = y
+
+
+def _move_to_top(columns: list[list[Box]]) -> float:
+    """Put the highest box at 0, and return the height of the whole."""
     boxes = [box for column in columns for box in column]
     top = min((box.y - box.height / 2 for box in boxes), default=0)
     for box in boxes:

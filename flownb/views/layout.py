@@ -150,7 +150,8 @@ def _box(item: Item) -> Box:
     # Room for counts by state is kept from the start, so that nothing moves while a run is going.
     counts = 96 if item.mapped or item.kind == "folded" else 48
     detail = min(text_width(item.detail, DETAIL_SIZE), TEXT_ROOM)
-    width = TEXT_LEFT + round(max(text_width(_text(item), TITLE_SIZE, bold=True), detail, counts)) + 12
+    title = text_width(_text(item), TITLE_SIZE, bold=True) + (10 if item.kind == "folded" else 0)
+    width = TEXT_LEFT + round(max(title, detail, counts)) + 12
     return Box(width, CARD_HEIGHT, stretches=item.kind != "group")
 
 

@@ -1,6 +1,5 @@
 """What the layer above hands to the views: the thing to show, and what its buttons may do."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
 from flownb.model.records import RunRecord
@@ -22,7 +21,8 @@ class Actions(Protocol):
 
     def stop(self, run: RunRecord) -> None: ...
 
-    def stale(self, dag: Workflow) -> Iterable[str]: ...
+    def stale(self, dag: Workflow) -> dict[str, str]:
+        """The tasks whose result is out of date, each with the rest of a sentence that says why."""
 
     def latest(self, dag: Workflow) -> Workflow:
         """The DAG that has been declared in this one's place, else itself."""

@@ -44,7 +44,10 @@ class Result:
         self._origins.add(record.origin or "")
 
     def status(self, is_stale: bool) -> Status:
-        return status_of(self._counts, ["stale"] if is_stale else self._origins)
+        status = status_of(self._counts, self._origins)
+        # Only a result can be stale, and a mocked one is better described as that.
+        has_result = status.state in ("success", "skipped") and status.mark != "mocked"
+        return status._replace(mark="stale") if is_stale and has_result else status
 
 
 class Tracker:
@@ -62,7 +65,7 @@ class Tracker:
         self.results: dict[str, Result] = {}
         self.statuses: dict[str, Status] = {}
         self._shown: dict[int, RunRecord] = {}
-        self._stale: set[str] = set()
+        self.stale: dict[str, str] = {}
         self._heard: set[int] = set()
         self._newest = 0
         self.show(run, records)
@@ -101,9 +104,8 @@ class Tracker:
         if latest and latest[0].key > self._newest:
             self.show(None)
 
-    def mark_stale(self, task_ids: Iterable[str]) -> None:
-        stale = self.results.keys() & task_ids
-        changed, self._stale = stale ^ self._stale, stale
+    def mark_stale(self, reasons: dict[str, str]) -> None:
+        changed, self.stale = reasons.keys() ^ self.stale.keys(), reasons
         self._restate(changed)
 
     def reread_foreign(self) -> None:
@@ -134,7 +136,7 @@ class Tracker:
         return next((run for run in self._shown.values() if run.run_type is not DagRunType.TEST), None)
 
     def _forget(self) -> None:
-        self.run, self.results, self.statuses, self._shown, self._stale = None, {}, {}, {}, set()
+        self.run, self.results, self.statuses, self._shown, self.stale = None, {}, {}, {}, {}
         self._heard = set()
 
     def _adopt(self, run: RunRecord, records: Iterable[TaskRecord]) -> None:
@@ -154,13 +156,13 @@ class Tracker:
             result.put(record)
             changed.add(record.task_id)
             if record.origin != "reused" and record.start and run.start and record.start >= run.start:
-                self._stale.discard(record.task_id)
+                self.stale.pop(record.task_id, None)
         self._restate(changed)
 
     def _restate(self, task_ids: Iterable[str]) -> None:
         for task_id in task_ids:
             if task_id in self.results and task_id in self.outline.tasks:
-                self.statuses[task_id] = self.results[task_id].status(task_id in self._stale)
+                self.statuses[task_id] = self.results[task_id].status(task_id in self.stale)
 
 
 def _same_date(one: RunRecord, other: RunRecord) -> bool:

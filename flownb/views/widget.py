@@ -17,7 +17,7 @@ from flownb.views.markup import join, tab, tag
 from flownb.views.panels import CHARTS
 from flownb.views.request import Request
 from flownb.views.scene import Direction
-from flownb.views.status import Status, by_node
+from flownb.views.status import NOT_RUN, Status, by_node
 from flownb.views.still import Still
 from flownb.views.subject import Subject
 
@@ -41,7 +41,6 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
         self._statuses: dict[str, Status] = {}
         self._charted = 0.0
         self._chrome = chrome.Chrome()
-        self._chrome.add_class("fnb-card")
         self._chrome.on_msg(self._receive)
         self.cytoscape = self._canvas.widget
         super().__init__([self._chrome, self.cytoscape], _dom_classes=["fnb-view"])
@@ -160,6 +159,12 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
 
     def _on_next_match(self) -> None:
         self._explorer.search(self._explorer.query, True)
+
+    def _on_next_in_state(self, state: str) -> None:
+        statuses = self._tracker.statuses
+        found = [task for task in self._tracker.outline.tasks if state in dict(statuses.get(task, NOT_RUN).counts)]
+        self._explorer.select_next(found)
+        self._panel = None
 
     def _on_focus(self, side: Direction | None = None) -> None:
         self._explorer.set_focus((self._selected(), side) if side else None)

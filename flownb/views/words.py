@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 
 from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.timetables.words import pace
 from flownb.model.workflow import Workflow
 from flownb.store.secrets import mask
 from flownb.views.charts import instance_name
@@ -21,7 +22,7 @@ NOTES_SHOWN = 12
 
 def dag_facts(dag: Workflow) -> list[str]:
     """Its schedule, size and dialect."""
-    schedule = "no schedule" if dag.schedule is None else str(dag.timetable.summary)
+    schedule = "no schedule" if dag.schedule is None else pace(dag.timetable)
     dialect = "Airflow 2 or 3" if dag.dialect_is_open else f"Airflow {dag.dialect.version}"
     return [schedule, plural(len(dag.task_dict), "task"), dialect]
 
