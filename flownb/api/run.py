@@ -47,9 +47,14 @@ class DagRun(ShowingRun):
 
     @property
     def runner(self) -> Runner | None:
-        """What is running it, or what last ran it through this object."""
-        self._runner = launch.active.get((self.store.home, self._record.key), self._runner)
-        return self._runner
+        """What is running it, or what ran it, if that is still the latest word."""
+        runner = launch.active.get((self.store.home, self._record.key), self._runner)
+        if runner and runner.done.is_set():
+            stored = self.store.sql("SELECT end FROM runs WHERE key = ?", (runner.run.key,))
+            if stored and stored[0][0] != runner.run.end:
+                runner = None  # It has been cleared or resumed since.
+        self._runner = runner
+        return runner
 
     @property
     def record(self) -> RunRecord:

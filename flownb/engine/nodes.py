@@ -83,7 +83,7 @@ class Node:
             elif record := node.instances.get(index) or node.instances.get(-1):
                 total.total += 1
                 total.end(record.state)
-                total.active += record.state is not None and record.state not in State.finished
+                total.active += record.state in (RUN, State.RUNNING)
         return total
 
 

@@ -59,6 +59,7 @@ class Plan:
         #: Nodes to look at in the next round: some indexes of each, or None for all.
         self.dirty: dict[Node, set[int] | None] = {}
         self._size = 0
+        self._aside: set[TaskRecord] = set()
         self._earlier: dict[tuple[str, int], TaskRecord] = {}
 
     def begin(self, kept: Iterable[TaskRecord] = ()) -> None:
@@ -110,13 +111,19 @@ class Plan:
 
     def end(self, node: Node, record: TaskRecord, state: TaskInstanceState) -> None:
         """Give an unfinished instance its final state."""
-        was_active = record.state is not None
-        node.undecided -= not was_active
+        was_active = record.state is not None and record not in self._aside
+        node.undecided -= record.state is None
         record.state = state
         self.changed[record] = None
         self._count(node, record, was_active)
         if record.xcoms and SKIP_KEY in record.xcoms:
             self._apply_skips(node, record)
+
+    def set_aside(self, node: Node, record: TaskRecord) -> None:
+        """An instance will go on in a later round, so verdicts no longer wait for it."""
+        if record not in self._aside:
+            self._aside.add(record)
+            self._count(node, record, was_active=True)
 
     def outcome(self) -> DagRunState:
         """The run's state once nothing more can run: its last tasks decide, and one left waiting fails it."""

@@ -23,7 +23,7 @@ class Counts:
     skipped: int = 0
     failed: int = 0
     upstream_failed: int = 0
-    #: Those that were cleared to run, and have not ended yet.
+    #: Those that were cleared to run, and have not yet ended or been set aside.
     active: int = 0
 
     @property

@@ -112,7 +112,7 @@ class Runner:
         run, is_new = self.run, not self.run.key
         run.state, run.start, run.end = DagRunState.RUNNING, run.start or time.time(), None
         with self.store.transaction():
-            self.store.add_run(run) if is_new else self.store.save_run(run)
+            self.store.add_run(run) if is_new else self.store.claim_run(run)
             if self.options.kept and run.run_type is not DagRunType.TEST:
                 self.store.replace_tasks(run.key, list(self.plan.records()))
         if self.dag.dagrun_timeout:
@@ -149,42 +149,37 @@ class Runner:
         while True:
             while not self._inbox.empty():
                 self._inbox.get()()
-            if self._timers or self._deadline:
-                self._check_clock()
+            if self._deadline and time.time() >= self._deadline and not self._ending:
+                self.timed_out = True
+                self.note(f"The run outlived its dagrun_timeout of {self.dag.dagrun_timeout}.")
+                self._halt(DagRunState.FAILED, State.SKIPPED)
             if self._ending:
                 return
             # With one slot, a round's tasks all run before the next round is decided, as in `dag.test()`.
-            if plan.dirty and (slots > 1 or not (ready or self._busy)):
-                self._decide()
+            may_decide = slots > 1 or not self._busy
+            if may_decide and (slots > 1 or not ready):
+                self._next_round()
             if self._busy < slots and (taken := ready.take()):
                 self._start(*taken)
-            elif plan.dirty and not self._busy:
-                self._decide()
-            elif plan.dirty and slots > 1:
-                continue
+            elif may_decide and (plan.dirty or (self._timers and self._timers[0][0] <= time.time())):
+                self._next_round()
             elif ready or self._pending or self._timers:
-                self._wait(_POLL if ready and self._busy < slots else 1)
+                next_timer = self._timers[0][0] if self._timers and may_decide else None
+                self._wait(_POLL if ready and self._busy < slots else 1, next_timer)
             else:
                 return
 
-    def _decide(self) -> None:
+    def _next_round(self) -> None:
         for cleared in self.plan.decide():
             self._ready.add(cleared)
-
-    def _check_clock(self) -> None:
-        now = time.time()
-        while self._timers and self._timers[0][0] <= now:
+        while self._timers and self._timers[0][0] <= time.time():
             self._ready.add(heapq.heappop(self._timers)[2])
-        if self._deadline and now >= self._deadline and not self._ending:
-            self.timed_out = True
-            self.note(f"The run outlived its dagrun_timeout of {self.dag.dagrun_timeout}.")
-            self._halt(DagRunState.FAILED, State.SKIPPED)
 
-    def _wait(self, longest: float) -> None:
+    def _wait(self, longest: float, next_timer: float | None) -> None:
         self.commit()
-        moments = [moment for moment in (self._deadline, self._timers and self._timers[0][0]) if moment]
+        waits = [moment - time.time() for moment in (self._deadline, next_timer) if moment]
         try:
-            action = self._inbox.get(timeout=max(0, min([longest, *(moment - time.time() for moment in moments)])))
+            action = self._inbox.get(timeout=max(0, min([longest, *waits])))
         except queue.Empty:
             return
         action()
@@ -316,6 +311,7 @@ class Runner:
         return 0
 
     def _later(self, moment: float, node: Node, record: TaskRecord) -> None:
+        self.plan.set_aside(node, record)
         heapq.heappush(self._timers, (moment, next(self._order), (node, record)))
 
     def _defer(self, node: Node, record: TaskRecord, job: Job, outcome: Outcome) -> None:

@@ -153,6 +153,8 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
         if params or "params" in place.defaults:
             own = ParamsDict(params).merged(ParamsDict(place.defaults.get("params")) if default_args else None)
             state["_params"] = own
+            if dialect.version > 2:
+                own.require_json()
         if pre_execute:
             state["_pre_execute_hook"] = pre_execute
         if post_execute:

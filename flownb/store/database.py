@@ -145,6 +145,14 @@ class Store:
             return name
         return f"{name}__{self.sql('SELECT seq + 1 FROM sqlite_sequence WHERE name = ?', ('runs',))[0][0]}"
 
+    def claim_run(self, run: RunRecord) -> None:
+        """`save_run`, unless another live process has begun to run it meanwhile."""
+        with self.transaction():
+            for (owner,) in self.sql("SELECT owner FROM runs WHERE key = ? AND state = 'running'", (run.key,)):
+                if owner != self.owner.token and self.owner.is_alive(owner):
+                    raise FlownbError(f"Another process is running {run.run_id} of {run.dag_id}.")
+            self.save_run(run)
+
     def save_run(self, run: RunRecord) -> None:
         """Store a run's state, times and notes, with this process as its owner."""
         values = (run.state.value, run.start, run.end, json.dumps(run.notes), self.owner.token, run.key)

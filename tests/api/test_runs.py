@@ -179,3 +179,11 @@ def test_a_plain_run_imports_nothing_heavy():
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"pandas", "jinja2", "jsonschema", "pendulum", "IPython", "airflow", "asyncio"}.isdisjoint(loaded)
+
+
+def test_a_run_shows_what_was_done_to_it_through_another_object():
+    with DAG("d") as dag:
+        task(lambda ti: 1 / (ti.try_number - 1), task_id="t")()
+    run = dag.run()
+    dag.get_run().resume()
+    assert (run.state, run.output("t")) == ("success", 1)

@@ -146,3 +146,9 @@ def test_too_many_instances_are_refused_before_any_is_made():
         task(lambda a, b: 0, task_id="huge").expand(a=range(plan.MAX_INSTANCES), b=range(1000))
     with pytest.raises(FlownbError, match="over 1,000,000 task instances"):
         dag.run()
+
+
+def test_a_skip_does_not_wait_for_a_retry_beside_it():
+    with DAG("d") as dag:
+        [skip(), named(fail, "flaky", retries=1)()] >> echo()
+    assert states(dag.run())["echo"] == "skipped"
