@@ -32,17 +32,23 @@ class _NativeSandbox(_Sandbox, jinja2.nativetypes.NativeEnvironment):
 
 class _Loader(jinja2.FileSystemLoader):
     def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, Callable[[], bool]]:
-        try:
-            source, path, is_current = super().get_source(environment, template)
-        except jinja2.TemplateNotFound:
-            raise jinja2.TemplateNotFound(
-                template,
-                f"{template!r} ends like a template file, and there is none in {', '.join(self.searchpath)}. Add its "
-                "folder to the DAG's template_searchpath. If it is a command, end it with a space.",
-            ) from None
-        if running := runtime.current.get():
-            running.use(f"file:{os.path.abspath(path)}", source)
-        return source, path, is_current
+        running = runtime.running()
+        # The host reads it, since a worker may have no copy.
+        source, path = running.host.call("engine.jinja:find_template", self.searchpath, template)
+        running.use(f"file:{os.path.abspath(path)}", source)
+        return source, path, lambda: False
+
+
+def find_template(runner: object, folders: list[str], template: str) -> tuple[str, str]:
+    """A template file's text and path."""
+    try:
+        return jinja2.FileSystemLoader(folders).get_source(_Sandbox(), template)[:2]
+    except jinja2.TemplateNotFound:
+        raise jinja2.TemplateNotFound(
+            template,
+            f"{template!r} ends like a template file, and there is none in {', '.join(folders)}. Add its folder to "
+            "the DAG's template_searchpath. If it is a command, end it with a space.",
+        ) from None
 
 
 def environment(dag: Workflow, native: bool) -> jinja2.Environment:

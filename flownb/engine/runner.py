@@ -55,7 +55,7 @@ class Runner:
         self.done = threading.Event()
         #: The runs that its tasks started, each on a thread of its own.
         self.triggered: list[Runner] = []
-        self._ready = ReadyQueue(dag, store, self._past_allows)
+        self._ready = ReadyQueue(dag, store, self._past_allows, self.note)
         #: Things to do in the loop's thread, sent from others.
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._timers: list[tuple[float, int, Ready]] = []
@@ -379,6 +379,7 @@ class Runner:
                 self.commit()
                 self.store.save_run(run)
         finally:
+            self._ready.close()
             if self.options.executor:
                 self.options.executor.release(self.info)
             self._announce()

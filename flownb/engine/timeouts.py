@@ -11,6 +11,9 @@ from typing import Any, NoReturn
 
 from flownb.model.errors import AirflowTaskTerminated, AirflowTaskTimeout
 
+#: Told how many seconds a timed call on the main thread may take, and None when it is over.
+watchers: list[Callable[[float | None], None]] = []
+
 
 def call_within(seconds: float, work: Callable[[], Any]) -> Any:
     """`work()`, or `AirflowTaskTimeout` once `seconds` have passed."""
@@ -23,6 +26,8 @@ def call_within(seconds: float, work: Callable[[], Any]) -> Any:
     def expire(*_: object) -> NoReturn:
         raise timeout
 
+    for watcher in watchers:
+        watcher(seconds)
     previous, began = signal.signal(signal.SIGALRM, expire), time.monotonic()
     outer, _ = signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
@@ -32,6 +37,8 @@ def call_within(seconds: float, work: Callable[[], Any]) -> Any:
         signal.signal(signal.SIGALRM, previous)
         if outer:
             signal.setitimer(signal.ITIMER_REAL, max(outer - (time.monotonic() - began), 1e-6))
+        for watcher in watchers:
+            watcher(None)
 
 
 def inject(thread: threading.Thread, error: type[BaseException]) -> None:

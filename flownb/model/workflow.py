@@ -128,6 +128,8 @@ class Workflow(Graph, DagSettings):
             self.params.require_json()
         if self.schedule is None or not self.timetable.can_be_scheduled:
             return
+        if (most := self.timetable.active_runs_limit) is not None and self.max_active_runs > most:
+            raise ValueError(f"The schedule of {self.dag_id}, {self.timetable.summary}, needs max_active_runs={most}.")
         if self.catchup and not self.start_date and self.dialect.version > 2:
             raise ValueError(f"{self.dag_id} has catchup=True, so it needs a start_date to catch up from.")
         for name, param in self.params.items():

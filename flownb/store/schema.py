@@ -44,6 +44,7 @@ TABLES = [
         more TEXT,
         PRIMARY KEY (run, task_id, map_index)
     ) WITHOUT ROWID""",
+    "CREATE TABLE pools (name TEXT PRIMARY KEY, slots INTEGER NOT NULL, description TEXT NOT NULL)",
     # The scheduler's: see `scheduling`.
     """CREATE TABLE scheduled_dags (
         dag_id TEXT PRIMARY KEY,
