@@ -78,10 +78,7 @@ class Kernel:
         content = {"code": dedent(source).strip("\n"), "silent": False, "allow_stdin": bool(typed)}
         metadata = {"cellId": cell, "deletedCells": list(deleted)} if cell else {}
         request = self._send({**content, "stop_on_error": False}, metadata)
-        for answer in typed:
-            self.client.get_stdin_msg(timeout=DEADLINE)
-            self.client.input(answer)
-        reply = self._collect(request)
+        reply = self._collect(request, list(typed))
         outcome = self._answer(request)
         if outcome["status"] != "ok":
             reply.error = reply.error or f"{outcome['ename']}: {outcome['evalue']}"
@@ -111,9 +108,13 @@ class Kernel:
             if message["parent_header"].get("msg_id") == request:
                 return message["content"]
 
-    def _collect(self, request):
+    def _collect(self, request, answers=()):
         reply = Reply()
         while True:
+            while answers and not self.client.iopub_channel.socket.poll(20):
+                if self.client.stdin_channel.msg_ready():
+                    self.client.get_stdin_msg()
+                    self.client.input(answers.pop(0))
             message = self.client.get_iopub_msg(timeout=DEADLINE)
             if message["parent_header"].get("msg_id") != request:
                 continue

@@ -96,7 +96,7 @@ def latest_results(store: Store, run: RunRecord, task_ids: Collection[str]) -> d
     """For the date, interval and conf of `run`. Mocked and reused instances did not run, so they don't count."""
     key = (store, run.dag_id, run.logical_date, run.data_interval_start, run.data_interval_end, _spelling(run.conf))
     with _lock:
-        history = _histories[key] = _histories.pop(key, None) or _History()
+        history = _histories[key] = _histories.pop(key) if key in _histories else _History()
         if len(_histories) > _HISTORIES_KEPT:
             del _histories[next(iter(_histories))]
         history.update(store, run, task_ids)

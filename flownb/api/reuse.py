@@ -86,7 +86,7 @@ def stale_tasks(
 
 def task_ids_in(dag: Workflow, names: Iterable[str]) -> set[str]:
     """The tasks that one or several ids name. A group stands for its tasks."""
-    found = set()
+    found: set[str] = set()
     for name in [names] if isinstance(names, str) else names:
         group = dag.task_group_dict.get(name)
         found.update(task.task_id for task in (group or [dag.get_task(name)]))
@@ -178,8 +178,8 @@ class Survey(Fingerprints):
         for name, then in result.uses.items():
             if what := self._changed_use(task, name, then):
                 return f"is stale: {what}"
-        if name := _not_stored(result.records[0], task):
-            return f"ran before any task read {name}, so it did not store that"
+        if variable := _not_stored(result.records[0], task):
+            return f"ran before any task read {variable}, so it did not store that"
         return None
 
     def _changed_use(self, task: BaseOperator, name: str, then: str) -> str | None:

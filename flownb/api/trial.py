@@ -44,6 +44,10 @@ _AFTER_FAILURE = frozenset(
 class UpstreamNeeded(FlownbError):
     """A task reads an output that is missing or stale."""
 
+    def __init__(self, cause: str, fix: str = "", hint: str = "") -> None:
+        super().__init__(f"{cause} Run it too: {fix}{hint}" if fix else cause)
+        self.cause, self.hint = cause, hint
+
 
 class MappedResult(TaskInstance):
     """All the instances of a mapped task. Its state and error are those of the first that failed, if one did."""
@@ -111,7 +115,7 @@ class Trial:
             reads |= dag.upstream[self.task_id]
         due = self._needed(reads | (dag.reach(again) | again) & above, given)
         if not (upstream or again or due <= self.options.mock.keys()):
-            raise UpstreamNeeded(self._refusal(min(reads & due - self.options.mock.keys() or reads & due), due))
+            raise self._refusal(min(reads & due - self.options.mock.keys() or reads & due), due)
         fresh = above - survey.stale - given
         self.kept += survey.records(fresh)
         self.lacking = survey.stale - due - given
@@ -140,9 +144,9 @@ class Trial:
     def _reads(self, given: set[str]) -> set[str]:
         """The tasks whose outputs are its arguments."""
         task = self.task
-        mapped = [
-            each.expansion.value for each in (task, task.get_closest_mapped_task_group()) if hasattr(each, "expansion")
-        ]  # type: ignore[union-attr]
+        group = task.get_closest_mapped_task_group()
+        expansions = filter(None, [getattr(task, "expansion", None), group and group.expansion])
+        mapped = [expansion.value for expansion in expansions]
         found = {(source.task_id, key) for source, key in references([*vars(task).values(), *mapped])}
         for source, key in sorted(found):
             self.dag.get_task(source)
@@ -166,7 +170,7 @@ class Trial:
     def _stands_alone(self, task_id: str) -> bool:
         return task_id in self.options.mock and not self.dag.task_dict[task_id].get_needs_expansion()
 
-    def _refusal(self, source: str, among: Collection[str]) -> str:
+    def _refusal(self, source: str, among: Collection[str]) -> UpstreamNeeded:
         survey = self.survey
         culprit = source if survey.causes.get(source) == reuse.NOT_RUN else survey.cause_above(source, among)
         why = survey.causes.get(culprit, "follows a task that is not fresh")
@@ -174,7 +178,9 @@ class Trial:
             why += f" for {self.record.logical_date:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
             why += " with this conf" if self.record.conf else ""
         chain = source if culprit == source else f"{source}. That follows {culprit}"
-        return f"{self.task_id} needs the output of {chain}, which {why}. Run it too: {self._fix()}{self._other_date()}"
+        return UpstreamNeeded(
+            f"{self.task_id} needs the output of {chain}, which {why}.", self._fix(), self._other_date()
+        )
 
     def _other_date(self) -> str:
         latest = [] if self.survey.results else self.store.runs(self.dag.dag_id, tests=True, limit=1)
@@ -218,17 +224,22 @@ class Trial:
             chosen.fingerprints = {task_id: PARTIAL}
         if self._failed and not (self.task.trigger_rule in _AFTER_FAILURE or self.task.is_teardown):
             return self._held_up(self._failed)
-        chosen.unavailable = _Unavailable(self)
+        chosen.unavailable = self._unavailable()
         with _keeping_variables():
             runner = launch.start(self._dag_with_the_task(), self.record, chosen, background, self.store)
         run = DagRun(dag, self.record, runner.store, runner)
         records = run.records(task_id)
         for record in records:
-            if isinstance(record.exception, FlownbError) and str(record.exception) in chosen.unavailable.given:
-                raise UpstreamNeeded(str(record.exception))
+            if record.error and (
+                source := next((name for name, why in chosen.unavailable.items() if why in record.error), None)
+            ):
+                raise self._refusal(source, self.survey.stale)
         first = next((record for record in records if record.state not in State.success_states), records[0])
         whole = self.map_index is None and first.map_index >= 0
         return (MappedResult if whole else TaskInstance)(run, first)
+
+    def _unavailable(self) -> dict[str, str]:
+        return {name: f"It pulls from {name}, which has no fresh result." for name in self.lacking}
 
     def _dag_with_the_task(self) -> DAG:
         if self.task is self.dag.task_dict[self.task_id]:
@@ -253,33 +264,13 @@ class Trial:
         chosen = replace(
             self.options, kept=self.kept, only={self.task_id}, forced={self.task_id}, map_index=self.map_index
         )
-        chosen.unavailable = _Unavailable(self)
+        chosen.unavailable = self._unavailable()
         runner = Runner(self.dag, self.record, self.store, chosen)
         runner.plan.decide()
         job = Job(runner.info, self.task, -1 if self.map_index is None else self.map_index, 1, 1, 0)
         ti = RuntimeTaskInstance(job, runner.host)
         with scope.holding(runtime.current, ti):
             return _arguments_of(attempt.prepare(ti), ti.context)
-
-
-class _Unavailable(Mapping[str, str]):
-    """Why a pull from each lacking task is refused. The text is made only if a pull happens."""
-
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
-        self.given: list[str] = []
-
-    def __getitem__(self, task_id: str) -> str:
-        if task_id not in self.trial.lacking:
-            raise KeyError(task_id)
-        self.given.append(self.trial._refusal(task_id, self.trial.survey.stale))
-        return self.given[-1]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.trial.lacking)
-
-    def __len__(self) -> int:
-        return len(self.trial.lacking)
 
 
 @contextmanager

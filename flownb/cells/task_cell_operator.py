@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
@@ -17,6 +16,7 @@ from flownb.cells.task_cell import Wiring
 from flownb.model.errors import AirflowFailException, FlownbError
 from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET
+from flownb.store import secrets
 
 #: The local that takes the value of a cell's last expression.
 SHOWN = "_last_expression"
@@ -35,6 +35,8 @@ class Handover:
     read_later: dict[str, str]
     #: Inputs that a try in this process changed in place without handing them on.
     changed: set[str] = field(default_factory=set)
+    #: Why variables that no task read yet could not be stored.
+    unstorable: dict[str, str] = field(default_factory=dict)
     #: Why it can't run: it would miss another task's change in place.
     refusal: str = ""
 
@@ -114,10 +116,17 @@ class CellTask(BaseOperator):
 
     def _store_spares(self, variables: dict[str, Any], ti: Any) -> None:
         """So that the next cell can be written and tested without running this one again."""
-        for name in sorted(self.handover.offered - self.handover.outputs):
-            if name in variables and not name.startswith("_"):
-                with suppress(FlownbError):
+        for name in sorted((self.handover.offered - self.handover.outputs) & variables.keys()):
+            if not (name.startswith("_") or _is_secret(name, variables[name])):
+                try:
                     ti.xcom_push(key=name, value=variables[name])
+                except FlownbError as error:
+                    self.handover.unstorable[name] = str(error)
+
+
+def _is_secret(name: str, value: Any) -> bool:
+    text = repr(value) if isinstance(value, str | list | tuple | dict) else ""
+    return secrets.is_sensitive(name) or secrets.mask(text) != text
 
 
 def lost_change(task_id: str, name: str, reader: str) -> str:
@@ -147,4 +156,5 @@ def compile_cell(
     definition.body[-1:-1] = body
     constants = compile(rewrite(module), wiring.cell.filename, "exec", dont_inherit=True).co_consts
     code = next(constant for constant in constants if isinstance(constant, CodeType))
-    return FunctionType(code, namespace, argdefs=(...,) * len(borrowed))
+    # Tracebacks and debuggers look for a `def` in the source of any code but a module's.
+    return FunctionType(code.replace(co_name="<module>"), namespace, code.co_name, argdefs=(...,) * len(borrowed))

@@ -1,0 +1,1 @@
+"""The IPython extension: magics, which cell defined what, and cells as tasks."""

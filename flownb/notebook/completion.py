@@ -1,0 +1,58 @@
+"""Tab completion on the magics' lines: commands, options, DAG ids and task ids."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentParser
+from collections.abc import Iterable
+from typing import Any
+
+from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
+
+from flownb.cells import magics
+from flownb.commands import table
+from flownb.notebook.ledger import Ledger
+
+_LINE = re.compile(r"\s*(%flow|%%task|%%?dag)\s(.*)")
+_TAKE_TASKS = frozenset({"--after", "--refresh", "--mock"})
+
+
+def register(shell: Any, ledger: Ledger) -> None:
+    def match(context: CompletionContext) -> dict[str, Any]:
+        line = _LINE.fullmatch(context.text_until_cursor)
+        if not line:
+            return {"completions": [], "suppress": False}
+        *before, typed = re.split(r"[\s,]+", line[2])
+        found = [word for word in candidates(ledger, line[1], line[2], before, typed) if word.startswith(typed)]
+        # IPython replaces only its own idea of the last word, which a dash or a comma ends.
+        kept = len(typed) - len(context.token)
+        return {"completions": [SimpleCompletion(word[kept:], type="param") for word in found], "suppress": bool(found)}
+
+    shell.Completer.custom_matchers.append(context_matcher(identifier="flownb", priority=100)(match))
+
+
+def candidates(ledger: Ledger, magic: str, line: str, before: list[str], typed: str) -> Iterable[str]:
+    """The words that may follow `before` on a magic's line."""
+    commands = table.commands()
+    parser: ArgumentParser = magics.task_parser() if magic == "%%task" else magics.dag_parser()
+    if magic == "%flow":
+        if not before or before[0] not in commands:
+            return commands
+        parser = table.parser_for(commands[before[0]], in_notebook=True)
+    if typed.startswith("-"):
+        return parser._option_string_actions
+    dags = ledger.dags()
+    named = [dags[word] for word in before if word in dags] or dags.values()
+    task_ids = [task_id for dag in named for task_id in dag.task_dict]
+    previous = re.split(r"\s+", line)[-2:][0]
+    if previous in _TAKE_TASKS:
+        return task_ids
+    if previous == "--dag" or (magic.endswith("dag") and not before):
+        return dags
+    action = parser._option_string_actions.get(previous) if before else None
+    if action and action.nargs != 0:
+        return map(str, action.choices or ())
+    if magic != "%flow":
+        return task_ids if magic == "%%task" and not before else ()
+    takes_task = any(action.dest == "task" for action in parser._actions)
+    return [*(dags if len(before) == 1 and commands[before[0]].target else ()), *(task_ids if takes_task else ())]

@@ -1,0 +1,175 @@
+"""Which cells have built on a notebook variable that has changed since, and so would define something else now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from datetime import date, timedelta
+from itertools import islice
+from pathlib import PurePath
+from types import FunctionType, ModuleType
+from typing import Any
+
+from flownb.cells.fingerprint_code import facts
+from flownb.cells.fingerprint_values import PLAIN
+from flownb.cells.scopes import Names
+from flownb.model.graph import Graph
+from flownb.model.group import TaskGroup
+from flownb.model.operator import BaseOperator
+from flownb.model.xcom_arg import PlainXComArg
+from flownb.notebook.cell import Cell
+
+_MOST_ITEMS = 2000
+
+
+class Dependencies:
+    """A *token* stands for a value: equal tokens would give the same DAG."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.namespace = namespace
+        #: Who bound each name last, and its token then.
+        self._bound: dict[str, tuple[Cell, Any]] = {}
+        self._givers: dict[str, set[Cell]] = {}
+
+    def record(self, cell: Cell, names: Names, before: dict[str, Any]) -> bool:
+        """Note what a cell that has just run took and gave. Says whether any of that is new."""
+        read = names.immediate | (_read_by_calls(names.called, self.namespace) - names.assigned)
+        took = {name: self._bound[name] for name in read if name in self._bound and name in before}
+        gave = {}
+        history = hash((cell.source, repr(sorted((name, hash(source[1])) for name, source in took.items()))))
+        for name in (names.assigned | took.keys()) & self.namespace.keys():
+            value = self.namespace[name]
+            token = _token(value) if name in names.assigned or type(value) in (list, dict, set) else None
+            if name in names.assigned or (name in names.changed and not _is_described_alone(value)):
+                gave[name] = history if token is None else token
+            elif token is not None and token != took[name][1]:
+                gave[name] = token
+        changed = (gave, took) != (cell.gave, cell.took)
+        self.forget(cell)
+        cell.took, cell.gave = took, gave
+        for name, token in gave.items():
+            self._bound[name] = cell, token
+            self._givers.setdefault(name, set()).add(cell)
+        return changed
+
+    def forget(self, cell: Cell) -> None:
+        for name in cell.gave:
+            self._givers[name].discard(cell)
+        cell.took, cell.gave = {}, {}
+
+    def spoil(self, cell: Cell, before: dict[str, Any]) -> None:
+        """A cell failed after it had bound names."""
+        for name, value in self.namespace.items():
+            if name in self._bound and before.get(name) is not value:
+                self._bound[name] = cell, _token(value)
+
+    def outdated(self, defining: Iterable[Cell]) -> dict[Cell, str]:
+        """The cells to run again, with the reasons, among those that define and those that they build on."""
+        found: dict[Cell, str] = {}
+        todo = list(defining)
+        seen = set(todo)
+        for cell in todo:
+            for name, (provider, token) in cell.took.items():
+                giver = self._giver(name, cell, provider)
+                if giver is None:
+                    found[cell] = f"no cell above it defines {name} any more"
+                    continue
+                if giver.gave[name] != token:
+                    found[cell] = f"{name} has changed"
+                if giver not in seen:
+                    seen.add(giver)
+                    todo.append(giver)
+        return found
+
+    def with_providers(self, outdated: dict[Cell, str]) -> dict[Cell, str]:
+        """Add the cells that must run first, because a variable of theirs has been overwritten since."""
+        found = dict(outdated)
+        todo = list(found)
+        for cell in todo:
+            for name, (provider, _) in cell.took.items():
+                giver = self._giver(name, cell, provider)
+                if giver and giver not in found and self._bound[name][1] != giver.gave[name]:
+                    found[giver] = f"its {name} has been overwritten"
+                    todo.append(giver)
+        return found
+
+    def _giver(self, name: str, cell: Cell, provider: Cell) -> Cell | None:
+        """The cell whose value Run All would give it. If none ran before it, one was inserted above it later."""
+        givers = self._givers[name]
+        earlier = [giver for giver in givers if giver.order < cell.order]
+        if earlier:
+            return max(earlier, key=lambda giver: giver.order)
+        return (
+            provider if provider in givers and provider is not cell else min(givers - {cell}, key=_order, default=None)
+        )
+
+
+def _order(cell: Cell) -> int:
+    return cell.order
+
+
+def _read_by_calls(called: set[str], namespace: dict[str, Any]) -> set[str]:
+    """The globals of the notebook's functions that a cell calls. Calling a `@task` runs none of its code."""
+    found: set[str] = set()
+    todo = list(called)
+    while todo:
+        function = namespace.get(todo.pop())
+        while type(function) is FunctionType and function.__globals__ is not namespace:
+            function = getattr(function, "__wrapped__", None)
+        if type(function) is FunctionType:
+            new = _own_globals(function) - found
+            found |= new
+            todo += new
+    return found
+
+
+def _own_globals(function: FunctionType) -> set[str]:
+    """Without those of the functions inside it, which are mostly the tasks of a `@dag`."""
+    return facts(function.__code__).globals.keys() & set(function.__code__.co_names)
+
+
+def _is_described_alone(value: Any) -> bool:
+    return isinstance(value, ModuleType | Graph | BaseOperator | TaskGroup)
+
+
+class _Opaque(Exception):
+    pass
+
+
+def _token(value: Any) -> int | None:
+    """None for a value that is large or of an unknown kind."""
+    try:
+        parts = tuple(islice(_parts(value), _MOST_ITEMS))
+    except (_Opaque, RecursionError):
+        return None
+    return hash(repr(parts)) if len(parts) < _MOST_ITEMS else None
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    kind = type(value)
+    if kind in PLAIN:
+        yield hash(value) if kind in (str, bytes) else value if kind is not int else hex(value)
+    elif issubclass(kind, date | timedelta | PurePath | range):
+        yield value
+    elif kind in (list, tuple, dict, set, frozenset):
+        yield kind, len(value)
+        for item in value.items() if kind is dict else value:
+            yield from _parts(item)
+    elif issubclass(kind, ModuleType):
+        yield value.__name__
+    elif issubclass(kind, Graph):
+        yield "dag", value.dag_id
+    elif issubclass(kind, BaseOperator):
+        yield "task", value.dag_id, value.task_id
+    elif kind is PlainXComArg:
+        yield "output", value.operator.dag_id, value.task_id, value.key
+    elif kind is FunctionType:
+        yield value.__qualname__, facts(value.__code__).digest
+        if not value.__module__.startswith("flownb.") or hasattr(value, "__wrapped__"):
+            closure = [cell.cell_contents for cell in value.__closure__ or ()]
+            yield from _parts((value.__defaults__, value.__kwdefaults__, closure))
+    elif issubclass(kind, type) and value.__module__ != "__main__":
+        yield value.__module__, value.__qualname__
+    elif kind.__module__.startswith("flownb.") and callable(value):
+        yield from _parts({name: each for name, each in vars(value).items() if not name.startswith("__")})
+    else:
+        raise _Opaque

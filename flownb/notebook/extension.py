@@ -1,0 +1,38 @@
+"""`%load_ext flownb`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from flownb import project
+from flownb.api.debugging import stop_at_breakpoints
+from flownb.cells import kernel
+from flownb.compat.modules import adopt
+from flownb.engine import events, tracebacks
+from flownb.model.errors import FlownbError
+from flownb.notebook import completion, errors, history
+from flownb.notebook.magics import Flow
+from flownb.notebook.progress import Progress
+from flownb.notebook.watcher import Watcher
+
+
+def load(shell: Any) -> None:
+    """Register the magics and follow the shell's cells. Loading it again changes nothing."""
+    if any(isinstance(each, Watcher) for each in shell.ast_transformers):
+        return
+    watcher = Watcher(shell)
+    magics = Flow(shell, watcher)
+    shell.register_magics(magics)
+    shell.ast_transformers.append(watcher)
+    shell.events.register("pre_run_cell", watcher.pre_run_cell)
+    shell.events.register("post_run_cell", watcher.post_run_cell)
+    watcher.join_running_cell()
+
+    adopt(project.root())
+    kernel.provide(lambda: history.executed_cells(watcher.ledger))
+    completion.register(shell, watcher.ledger)
+    events.subscribe(magics.door.failures)
+    events.subscribe(Progress(shell))
+    tracebacks.namers.append(lambda filename: errors.cell_name(shell, filename))
+    stop_at_breakpoints()
+    errors.shorten(FlownbError, shell)

@@ -1,0 +1,47 @@
+"""The cells that make up the notebook as it now stands, for export."""
+
+from __future__ import annotations
+
+from flownb.cells import reading
+from flownb.notebook.cell import Cell
+from flownb.notebook.ledger import Ledger
+
+
+def executed_cells(ledger: Ledger) -> list[reading.Cell]:
+    """The latest version of each cell that ran, in an order in which they would run again."""
+    places: dict[Cell, tuple[int, int]] = {}
+    sources: dict[Cell, str] = {}
+    for book in ledger.declared():
+        for task_id in book.task_cells:
+            cell, place = book.owners[task_id], book.places[task_id]
+            places[cell] = (max(place, book.declarer.order if book.declarer else 0), place + 1)
+            sources[cell] = cell.source.replace("%%task", f"%%task --dag {book.dag.dag_id}", 1)
+    for cell in _standing(ledger):
+        places[cell], sources[cell] = (cell.order, 0), cell.source
+    ordered: dict[Cell, None] = {}
+    entered: set[Cell] = set()
+
+    def enter(cell: Cell) -> None:
+        """A cell that was inserted above its readers ran after them the first time."""
+        if cell in places and cell not in entered:
+            entered.add(cell)
+            for provider, _ in cell.took.values():
+                enter(provider)
+            ordered[cell] = None
+
+    for cell in sorted(places, key=places.__getitem__):
+        enter(cell)
+    return [reading.Cell(sources[cell], cell.number, id=cell.id) for cell in ordered]
+
+
+def _standing(ledger: Ledger) -> list[Cell]:
+    """The cells that are not tasks. An input with no id stands until later ones have replaced all that it made."""
+    defining = {cell for book in ledger.declared() for cell in (*book.contributors(), book.declarer)}
+    standing: list[Cell] = []
+    rebound: set[str] = set()
+    for cell in reversed(ledger.cells):
+        superseded = not cell.id and cell.has_defined and cell not in defining and cell.gave.keys() <= rebound
+        if cell.source and not superseded and not cell.source.lstrip().startswith("%%task"):
+            standing.append(cell)
+            rebound |= cell.gave.keys()
+    return standing

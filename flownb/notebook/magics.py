@@ -1,0 +1,195 @@
+"""`%dag`, `%%dag`, `%%task` and `%flow`."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from dataclasses import replace
+from typing import Any
+
+from IPython.core.magic import Magics, cell_magic, line_cell_magic, line_magic, magics_class, no_var_expand
+from IPython.display import display
+from traitlets import Bool
+
+from flownb.api.debugging import own_frames
+from flownb.cells import magics as lines
+from flownb.cells import task_cell_operator
+from flownb.cells.task_cell import TaskCell, read_cell
+from flownb.commands import output, table
+from flownb.model import scope
+from flownb.model.errors import FlownbError
+from flownb.model.graph import Graph
+from flownb.model.links import Linkable
+from flownb.notebook import declaring, errors, task_cells
+from flownb.notebook.door import Door
+from flownb.notebook.watcher import Watcher
+from flownb.store.secrets import mask
+from flownb.views import words
+
+
+@magics_class
+class Flow(Magics):
+    """flownb's magics. `%config Flow.autorun = True` gives every `%%task` cell `--run`."""
+
+    autorun = Bool(False, help="Test each %%task cell as soon as it is run, as --run does.").tag(config=True)
+    shell: Any
+
+    def __init__(self, shell: Any, watcher: Watcher) -> None:
+        super().__init__(shell)
+        self.watcher = watcher
+        self.ledger = watcher.ledger
+        self.door = Door(watcher.ledger)
+
+    @no_var_expand
+    @line_cell_magic
+    def dag(self, line: str, cell: str | None = None) -> Any:
+        """Declare a DAG, and bind it to a variable of the same name. The tasks that the cell defines join it.
+
+        Running the cell again replaces what it defined. A later `%%dag sales` with no options adds to the DAG, and
+        `%dag sales` declares one with no tasks yet. In plain Python: `with DAG("sales", ...) as sales:`. ::
+
+            %%dag sales --schedule @daily --start 2025-01-01
+            from flownb import task
+
+            @task
+            def extract(ds):
+                return [1, 2, 3]
+
+            extract()
+        """
+        with errors.below_the_magic(self.shell):
+            given = lines.parse_dag(line)
+            if not self.door.is_free(given.variable):
+                kind = type(self.ledger.namespace[given.variable]).__name__
+                raise FlownbError(
+                    f"The variable {given.variable} holds a {kind}, not a DAG. Choose another with --as NAME."
+                )
+            statements, last = self._compiled(line, cell or "")
+            dag = declaring.declare(self.ledger, self.watcher.editing(), given)
+            self.ledger.namespace[given.variable] = dag
+            self.watcher.binds(given.variable)
+            with dag:
+                exec(statements, self.shell.user_global_ns, self.shell.user_ns)
+                value = eval(last, self.shell.user_global_ns, self.shell.user_ns)
+            if cell is not None:
+                self.watcher.keep()
+            display(dag)  # type: ignore[no-untyped-call]
+            return None if _is_wiring(value) else value
+
+    def _compiled(self, line: str, body: str) -> tuple[Any, Any]:
+        """A `%%dag` cell's statements and its last expression, with the lines that they have in the cell."""
+        blank = body[: len(body) - len(body.lstrip("\n"))]
+        source = f"# %%dag {line}\n{blank}{self.shell.transform_cell(body)}"
+        filename = self._remember(source)
+        tree = self.shell.transform_ast(self.shell.compile.ast_parse(source, filename))
+        shown = tree.body and isinstance(tree.body[-1], ast.Expr) and not body.rstrip().endswith(";")
+        last = ast.Expression(tree.body.pop().value) if shown else ast.parse("None", mode="eval")
+        return self.shell.compile(tree, filename, "exec"), self.shell.compile(last, filename, "eval")
+
+    def _remember(self, source: str) -> str:
+        """A file name under which tracebacks and debuggers find this source."""
+        return str(self.shell.compile.cache(source, self.watcher.number, raw_code=source))
+
+    @no_var_expand
+    @cell_magic
+    def task(self, line: str, cell: str) -> Any:
+        """Make this cell a task. A variable that it assigns and a later task cell reads becomes an XCom and an edge.
+
+        The cell is not run until its task is, or at once with `--run`. Context values such as `ds` and `params` are
+        in reach, and so is whatever plain cells define. In plain Python: a `@task` function. ::
+
+            %%task clean --dag sales --run
+            tidy = raw.dropna()      # raw is assigned by an earlier task cell
+            tidy.head()
+        """
+        with errors.below_the_magic(self.shell):
+            given = lines.parse_task(line)
+            parsed = read_cell(given, cell, self._remember(f"# %%task {line}\n{cell}"), first_line=2)
+            if given.conn:
+                parsed = replace(parsed, filename=self._remember(f"# %%task {line}\n{parsed.body}"))
+            edit = self.watcher.editing()
+            book = edit.book_of(declaring.dag_for(self.ledger, edit.cell, given))
+            notes = task_cells.add(book, parsed, self.ledger.namespace)
+            self.watcher.keep()
+            self.ledger.notes += notes
+            print(task_cells.describe(book, given.task_id, self.ledger.namespace))
+            self.watcher.tell()
+            return self._try(book.dag, parsed) if (self.autorun if given.run is None else given.run) else None
+
+    def _try(self, dag: Any, cell: TaskCell) -> Any:
+        """Test a task cell, and behave as if it had run as a plain one."""
+        tested: dict[str, dict[str, Any]] = {}
+        with scope.holding(task_cell_operator.trial, tested):
+            ti = dag.test_task(cell.task_id)
+        print(_trial_text(ti))
+        if ti.failed:
+            failure = _failure(ti)
+            failure.traceback = ti.exception and errors.render(self.shell, ti.exception, ti.exception.__traceback__)
+            raise failure
+        variables = tested.get(cell.task_id, {})
+        shown = variables.pop(task_cell_operator.SHOWN, None)
+        if cell.returned:
+            shown, variables = variables.get(cell.returned), {cell.returned: variables.get(cell.returned)}
+        data = {
+            name: value
+            for name, value in variables.items()
+            if name not in dag.dialect.context_keys or name in cell.names.assigned
+        }
+        self.door.leave(dag, cell.task_id, data)
+        return shown
+
+    @no_var_expand
+    @line_magic
+    def flow(self, line: str) -> Any:
+        """Run, test, inspect and export DAGs. `%flow help` lists the commands, and `%flow run --help` explains one. ::
+
+        %flow run --date 2025-03-10
+        %flow test total --upstream
+        %flow debug
+        """
+        with errors.below_the_magic(self.shell):
+            request = table.parse(lines.words(line), self.door)
+            if request is None:
+                return None
+            if request.command.target and not request.args.file and request.command.name != "forget":
+                self.ledger.advise()
+                self.watcher.tell()
+            result = request.command.run(request)
+            failed = output.has_failed(result)
+            if request.args.json:
+                print(output.as_json(result))
+            elif isinstance(result, str):
+                print(result.rstrip("\n"))
+            elif not failed:
+                return result
+            else:
+                display(result)  # type: ignore[no-untyped-call]
+            if failed:
+                raise _failure(result, request.command.name)
+            return None
+
+
+def _trial_text(ti: Any) -> str:
+    """The state, date and notes, without the output or the traceback, which the cell shows in its own way."""
+    bare = replace(ti.record, xcoms=None, log="", log_file=None)
+    text = words.task_text(ti.run.dag, ti.run.record, [bare]).splitlines()
+    return "\n".join([*text[:2], *(line for line in text[2:] if line.startswith("  Note: "))])
+
+
+def _is_wiring(value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) and value else [value]
+    return all(isinstance(item, Linkable | Graph) for item in items)
+
+
+def _failure(result: Any, command: str = "") -> errors.RunFailed:
+    tasks = result.get_task_instances("failed") if hasattr(result, "get_task_instances") else [result]
+    if not (tasks and hasattr(tasks[0], "exception")):
+        return errors.RunFailed(f"%flow {command} failed: see above.")
+    first = tasks[0]
+    has_frames = first.exception and own_frames(first.exception.__traceback__, libraries=False)
+    hint = "Look inside it with %flow debug." if has_frames else ""
+    return errors.RunFailed(mask(f"{first.task_id} failed: {first.error}"), hint)
+
+
+for _magic, _parser in ((Flow.dag, lines.dag_parser()), (Flow.task, lines.task_parser())):
+    _magic.__doc__ = f"{inspect.cleandoc(_magic.__doc__ or '')}\n\n{_parser.format_help()}"
