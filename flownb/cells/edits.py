@@ -89,7 +89,7 @@ class Edits:
     def _additions(self) -> Iterator[tuple[int, int, str]]:
         for call, texts in self._added.items():
             end, text = self.span(call)[1] - 1, ", ".join(texts)
-            if given := sorted([*call.args, *call.keywords], key=self.span):
+            if given := sorted(list[Located]([*call.args, *call.keywords]), key=self.span):
                 tail = self._data[self.span(given[-1])[1] : end].split(b"\n")
                 if b"," in b"".join(line.split(b"#")[0] for line in tail):
                     text = f"{text},"

@@ -1,4 +1,4 @@
-"""A notebook's cells as plain Python statements: `%%dag` as a DAG and its block, `%%task` as a function and its call."""
+"""A notebook's cells as plain Python: `%%dag` as a DAG and its block, `%%task` as a function and its call."""
 
 from __future__ import annotations
 
@@ -205,7 +205,7 @@ class _Magics:
                 self.parts[self.plain[dag_id]] = statement.edited(edits.result())
             case _:
                 raise FlownbError(
-                    f"{cell.where()} adds to the DAG {dag_id}, which {statement.where} keeps in no variable of its own. "
+                    f"{cell.where()} adds to the DAG {dag_id}, which {statement.where} keeps in no variable. "
                     f"Declare it as `name = DAG(...)`, or with %dag {dag_id}."
                 )
 

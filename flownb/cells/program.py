@@ -62,6 +62,7 @@ class Source:
             self.statements = lowered.statements = trace_all(lowered.statements, self.tracer)
         except RecursionError:
             raise FlownbError(f"{path} has code that is nested too deeply to analyse.") from None
+        self.folders = self.tracer.folders
         self._slicer = Slicer(lowered, self.tracer, cells)
         self.task_inputs, self.printing = lowered.task_inputs, lowered.printing
         self._programs: dict[bool, Program] = {}
@@ -162,7 +163,7 @@ def _as_written(statements: list[Statement]) -> Iterator[_Chunk]:
 
 
 def _laid_out(statements: list[Statement]) -> Iterator[_Chunk]:
-    """The docstring, the imports, and then the rest, with each DAG's statements gathered in one block where they can be."""
+    """The docstring, the imports, then the rest, with each DAG's statements in one block where they can be."""
     docstrings = [each for each in statements if each.is_docstring]
     imports = _liftable_imports(statements)
     for statement in [*docstrings[-1:], *imports]:
@@ -176,7 +177,7 @@ def _laid_out(statements: list[Statement]) -> Iterator[_Chunk]:
         effects = statement.effects
         writes, reads = effects.binds | effects.changes, effects.reads | effects.may_read
         variable = statement.declares or statement.within
-        defines = bool(effects.touches) or bool(statement.within and effects.tasks)
+        defines = bool(effects.touches)
         free = not defines and not (reads & written or writes & (written | read))
         if block and not free and (statement.declares or variable != (block[0].declares or block[0].within)):
             yield from _block(block)
@@ -228,7 +229,8 @@ def _is_future(statement: Statement) -> bool:
 
 
 def _joined(chunks: Iterator[_Chunk]) -> Program:
-    texts, origins = [], []
+    texts: list[str] = []
+    origins = []
     for text, statement in chunks:
         if text or texts:
             texts.append(text)

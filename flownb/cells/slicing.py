@@ -14,14 +14,35 @@ from flownb.cells.reading import Cell
 from flownb.cells.scopes import analyse
 from flownb.cells.statements import Statement, without_runs
 from flownb.cells.tracing import Tracer
+from flownb.cells.values import DATA, Value, is_object, name_of
 from flownb.model.errors import FlownbError
 
+_ROUNDS = 4
 _GIVEN = {*vars(builtins), "__file__", "__builtins__", MAGIC, "get_ipython"} - {"display", "_", "__IPYTHON__"}
 
 
-def trace_all(statements: Iterable[Statement], tracer: Tracer) -> list[Statement]:
+def trace_all(statements: Sequence[Statement], tracer: Tracer) -> list[Statement]:
     """The statements with their effects. One that defines a DAG and also runs it loses the running."""
-    traced, declared = [], set[str | None]()
+    # Cells may be out of order. A name that is read above all its bindings is known only in the next round.
+    known: dict[str, Value] = {}
+    for _ in range(_ROUNDS):
+        tracer.top.names = dict(known)
+        traced, bound, early = _trace_once(statements, tracer), set[str](), set[str]()
+        for statement in traced:
+            early |= statement.effects.reads - bound
+            bound |= statement.effects.binds
+        found = {name: tracer.top.names[name] for name in (early & bound) - _GIVEN if name in tracer.top.names}
+        if all(
+            name in known and known[name].kind is new.kind and known[name].dags == new.dags
+            for name, new in found.items()
+        ):
+            break
+        known = found
+    return traced
+
+
+def _trace_once(statements: Sequence[Statement], tracer: Tracer) -> list[Statement]:
+    traced, declared = list[Statement](), set[str | None]()
     for statement in statements:
         effects = statement.effects = tracer.trace(statement.node, statement.within, statement.ends_cell)
         again = effects.makes and all(made.dag_id and made.dag_id in declared for made in effects.makes)
@@ -61,25 +82,11 @@ class Slicer:
         self._stars = [
             each for each in self._all if isinstance(each.node, ast.ImportFrom) and each.node.names[0].name == "*"
         ]
-        # For each name, when it is bound or changed, and by which statement.
-        self._history: dict[str, list[tuple[float, int]]] = {}
+        # For each name and each object, the statements that bind or change it.
+        self._history: dict[str, list[int]] = {}
         for index, statement in enumerate(self._all):
-            for name in statement.effects.binds | statement.effects.changes:
-                self._history.setdefault(name, []).append((index, index))
-        self._moved: dict[tuple[str, int], float] = {}
-        for name, history in self._history.items():
-            self._move_early_changes(name, history)
-
-    def _move_early_changes(self, name: str, history: list[tuple[float, int]]) -> None:
-        """`cfg["x"] = 1` above `cfg = {}` can only have run after it."""
-        first = next((at for at, (_, index) in enumerate(history) if not self._alters(index, name)), 0)
-        for at, (_, index) in enumerate(history[:first]):
-            self._moved[name, index] = history[first][0] + (at + 1) / (first + 1)
-            history[at] = (self._moved[name, index], index)
-        history.sort()
-
-    def _alters(self, index: int, name: str) -> bool:
-        return name in self._all[index].effects.reads and not _binds(self._all[index], name)
+            for key in statement.effects.binds | statement.effects.changes:
+                self._history.setdefault(key, []).append(index)
 
     def needed(self, roots: Iterable[Statement]) -> list[Statement]:
         """The roots and all that they need, each after what it needs at once and otherwise in the notebook's order."""
@@ -94,41 +101,38 @@ class Slicer:
         return [self._all[index] for index in _ordered(before)]
 
     def _needed_at_once(self, index: int) -> set[int]:
-        effects, found = self._all[index].effects, set()
-        for name in effects.reads | effects.may_read | effects.changes:
-            history = self._history.get(name, [])
-            if at := bisect_left(history, (self._moved.get((name, index), index), -1)):
-                found.add(history[at - 1][1])
-            elif name in effects.reads and name not in _GIVEN:
-                below = [other for _, other in history if other != index]
-                if not _binds(self._all[index], name):
-                    found.update(below[-1:] or self._missing(name, self._all[index]))
+        statement, found, from_below = self._all[index], set(), False
+        effects = statement.effects
+        for key in sorted(effects.reads | effects.may_read | effects.changes, key=lambda key: (is_object(key), key)):
+            history = self._history.get(key, [])
+            if above := bisect_left(history, index):
+                found.add(history[above - 1])
+            elif key in effects.reads and key not in _GIVEN and not _binds(statement, key):
+                found.update([other for other in history[-1:] if other != index] or self._missing(key, statement))
+                from_below = True
+            elif from_below and is_object(key) and key not in effects.changes:
+                found.update(history[-1:])
         return found
 
     def _needed_later(self, index: int, seen: set[str]) -> Iterator[int]:
         """A function reads its names when a task runs, by when they have their last values."""
-        statement = self._all[index]
-        for name in statement.effects.holds:
-            history = self._history.get(name, [])
-            for _, other in history[bisect_left(history, (index, index + 1)) :] if f"{name} held" not in seen else ():
-                if name in self._all[other].effects.binds:
-                    break
-                yield other
-            else:
-                seen.add(f"{name} held")
-        names = [(name, statement) for name in statement.effects.reads_later]
-        while names:
-            name, reader = names.pop()
-            if name in seen:
+        tracer = self._tracer
+        waiting = [(key, self._all[index]) for key in sorted(self._all[index].effects.reads_later)]
+        while waiting:
+            key, reader = waiting.pop()
+            if key in seen:
                 continue
-            seen.add(name)
-            if name not in self._history:
-                yield from () if name in _GIVEN else self._missing(name, reader)
-                continue
-            yield (last := self._history[name][-1][1])
-            if (value := self._tracer.top.names.get(name)) and value.node and value.scope:
-                inner = self._tracer.free_names(value.node)
-                names += [(each, self._all[last]) for each in inner if value.scope.holder(each) is self._tracer.top]
+            seen.add(key)
+            if history := self._history.get(key):
+                yield history[-1]
+                reader = self._all[history[-1]]
+            elif not (is_object(key) or key in _GIVEN):
+                yield from self._missing(key, reader)
+            value = Value(parts=frozenset([key])) if is_object(key) else tracer.top.names.get(key, DATA)
+            keys = set(tracer.reach(value))
+            if value.node and (around := value.surroundings):
+                keys |= {name for name in tracer.free_names(value.node) if around.holder(name) is tracer.top}
+            waiting += [(each, reader) for each in sorted(keys)]
 
     def _missing(self, name: str, reader: Statement) -> list[int]:
         if self._stars:
@@ -155,11 +159,9 @@ class Slicer:
                     f"The task cell {cell.where()} assigns it, and hands it only to the task cells of its DAG that are "
                     "below it. Move that cell up, or name it with --after."
                 )
-            if cell.kind == "code" and (
-                magic := re.search(r"^%%?(run|store|sql|bash|sh|script|flow open)\b.*", cell.source, re.MULTILINE)
-            ):
-                if magic[1] in ("run", "flow open") or word.search(magic[0]):
-                    return f"If `{magic[0]}` in {cell.where()} sets it, import it or assign it in Python instead."
+            magic = re.search(r"^%%?(run|store|sql|bash|sh|script|flow open)\b.*", cell.source, re.MULTILINE)
+            if magic and cell.kind == "code" and (magic[1] in ("run", "flow open") or word.search(magic[0])):
+                return f"If `{magic[0]}` in {cell.where()} sets it, import it or assign it in Python instead."
         return f"If its cell was deleted or edited, add a cell that sets {name} again."
 
     def _refuse_unfit(self, statement: Statement) -> None:
@@ -167,13 +169,13 @@ class Slicer:
             for node in ast.walk(statement.node):
                 if command := magic_of(node) or ("get_ipython()" * (getattr(node, "id", "") == "get_ipython")):
                     raise FlownbError(
-                        f"{statement.cell.where(getattr(node, 'lineno', None))}: a DAG depends on `{command}`, which only "
-                        "IPython can run. Write it in Python, or make it a task with %%task NAME --bash."
+                        f"{statement.cell.where(getattr(node, 'lineno', None))}: a DAG depends on `{command}`, which "
+                        "only IPython can run. Write it in Python, or make it a task with %%task NAME --bash."
                     )
         if statement.effects.runs:
-            names = ", ".join(sorted(statement.effects.binds | statement.effects.changes))
+            names = ", ".join(sorted(set(map(name_of, statement.effects.binds | statement.effects.changes))))
             raise FlownbError(
-                f"{statement.where}: a DAG depends on {names}, which comes from running or loading a DAG in the notebook. "
+                f"{statement.where}: a DAG depends on {names}, which comes from running or loading a DAG here. "
                 "Have a task compute the value and pass it on, write it out as a constant, or use another name here."
             )
 
@@ -189,7 +191,7 @@ def _ordered(before: dict[int, list[int]]) -> Iterator[int]:
         stack = [] if start in entered else [(start, iter(before[start]))]
         entered.add(start)
         while stack:
-            index, needs = stack[-1]
+            needs = stack[-1][1]
             if (need := next((each for each in needs if each not in entered), None)) is None:
                 yield stack.pop()[0]
             else:

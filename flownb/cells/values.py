@@ -34,31 +34,57 @@ class Value(NamedTuple):
     origin: str = ""  # The dotted path of an import; `()` marks a call, as in `sqlite3.connect().execute`.
     text: str | None = None  # A string or a path, with `{}` for what is not known; or the id that a DAG will have.
     node: Definition | None = None
-    scope: Scope | None = None
+    scope: Scope | None = None  # Where a function was defined; the members of a class, an instance or a module.
     dags: frozenset[str] = NONE  # The DAGs it belongs to.
-    parts: frozenset[str] = NONE  # The notebook's names that would see a change made to it.
+    parts: frozenset[str] = NONE  # The objects that it may be, or be inside of: see `is_object`.
+    contents: frozenset[str] = NONE  # The objects that may be inside it.
     boxed: bool = False  # A container of such values, rather than one of them.
-    call: ast.expr | None = None  # Where a DAG's or a task's arguments are written.
+
+    def box(self) -> Value:
+        """A new container of it."""
+        return self._replace(boxed=True, text=None, parts=NONE, contents=self.parts | self.contents)
+
+    def item(self) -> Value:
+        """Something inside it."""
+        if self.origin.startswith(("pandas.", "polars.")) and "()" in self.origin and not self.boxed:
+            return Value(self.kind, self.origin)  # What is picked out of a frame is a copy.
+        return self._replace(boxed=False, text=None, parts=self.parts | self.contents)
+
+    @property
+    def surroundings(self) -> Scope | None:
+        """Where a function's or a class's code finds the names that aren't its own."""
+        return self.scope.parent if self.scope and isinstance(self.node, ast.ClassDef) else self.scope
 
 
 DATA = Value()
+RESULT = Value(Kind.RESULT)
+
+
+def is_object(key: str) -> bool:
+    """Effects speak of names, and of objects. An object's key is the first name that it had, a `#`, and a number."""
+    return "#" in key
+
+
+def name_of(key: str) -> str:
+    return key.partition("#")[0]
 
 
 def either(values: Iterable[Value]) -> Value:
     """A value that may be any of these."""
-    best, dags, parts, count = DATA, NONE, NONE, 0
+    best, dags, parts, contents, count = DATA, NONE, NONE, NONE, 0
     for value in values:
         best = value if value.kind >= best.kind else best
-        dags, parts, count = dags | value.dags, parts | value.parts, count + 1
-    return best if count < 2 else best._replace(dags=dags, parts=parts, text=None)
+        dags, parts, contents, count = dags | value.dags, parts | value.parts, contents | value.contents, count + 1
+    return best if count < 2 else best._replace(dags=dags, parts=parts, contents=contents, text=None)
 
 
 @dataclass(eq=False)
 class Scope:
     names: dict[str, Value] = field(default_factory=dict)
     parent: Scope | None = None
+    is_class: bool = False
     stars: list[str] = field(default_factory=list)
-    shared: set[str] = field(default_factory=set)  # Declared `global`.
+    shared: set[str] = field(default_factory=set)  # Declared `global` or `nonlocal`.
 
     def holder(self, name: str) -> Scope:
         """The scope that has the name, or else the module's."""
@@ -68,12 +94,12 @@ class Scope:
         return scope
 
 
-class Creation(NamedTuple):
-    """A DAG or a task that a statement makes. `key` tells DAGs apart; `dag_id` is None unless it is spelled out."""
+class Made(NamedTuple):
+    """A DAG that a statement makes. `key` tells DAGs apart; `dag_id` is None unless it is spelled out."""
 
     key: str
     dag_id: str | None
-    call: ast.expr | None
+    registers: bool  # Airflow finds it even if no variable holds it.
 
 
 class Call(NamedTuple):
@@ -86,16 +112,14 @@ class Call(NamedTuple):
 
 @dataclass
 class Effects:
-    """What running one top-level statement would do to the notebook's names, and to its DAGs."""
+    """What running one top-level statement would do to the notebook's names, objects and DAGs."""
 
     binds: set[str] = field(default_factory=set)
-    changes: set[str] = field(default_factory=set)  # In place, or rebound on some paths only.
+    changes: set[str] = field(default_factory=set)  # Objects changed in place; names rebound on some paths only.
     reads: set[str] = field(default_factory=set)
     may_read: set[str] = field(default_factory=set)
     reads_later: set[str] = field(default_factory=set)  # By functions that it hands to tasks or to other code.
-    holds: set[str] = field(default_factory=set)  # Objects that it keeps a reference to.
-    makes: list[Creation] = field(default_factory=list)
-    tasks: list[Creation] = field(default_factory=list)
+    makes: list[Made] = field(default_factory=list)
     touches: set[str] = field(default_factory=set)  # The keys of the DAGs that it defines or adds to.
     calls: list[Call] = field(default_factory=list)
     settings: list[tuple[str, str | None]] = field(default_factory=list)  # Such as ("os.environ", "HOME").

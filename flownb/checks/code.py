@@ -20,6 +20,9 @@ _PASSWORD_IN_TEXT = re.compile(
 )
 # A template, a shell variable or a placeholder stands for a secret without being one.
 _STAND_IN = re.compile(r".*[{$%<].*|\*+|\.+|[?:].*|", re.DOTALL)
+_POINTS_ELSEWHERE = re.compile(
+    r"|.*\{.*|[$%<*?:].*|\.*|[A-Z][A-Z_]+_[A-Z]+|[~.]?/.*|.*\.(json|pem|ya?ml|txt)", re.DOTALL
+)
 _NOT_A_SECRET = re.compile(
     r"(?i)(^|_)(next|page|csrf|pad|eos|bos|unk|sep|cls|mask|continuation|client_request)_?token$"
 )
@@ -59,7 +62,7 @@ def _at_top_level(statement: Statement, call: Call) -> Iterator[Finding]:
             "Read it inside a task, or in a template such as {{ var.value.name }}.",
         )
     elif calls.CLOCK.search(call.origin):
-        is_start = "start_date" in statement.text or any("start" in name.lower() for name in statement.effects.binds)
+        is_start = _is_start_date(statement, call)
         yield Finding(
             "moving-start-date" if is_start else "top-level-clock",
             _where(statement, call),
@@ -69,6 +72,11 @@ def _at_top_level(statement: Statement, call: Call) -> Iterator[Finding]:
             if is_start
             else "Take the date from the task's context, such as ds or logical_date.",
         )
+
+
+def _is_start_date(statement: Statement, call: Call) -> bool:
+    named = (pair for node in ast.walk(statement.node) for pair in _named_values(node))
+    return any("start" in name.lower() and call.node in ast.walk(value) for name, value in named)
 
 
 def _where(statement: Statement, call: Call) -> str:
@@ -110,11 +118,8 @@ def passwords(tree: ast.Module, where: Callable[[int], str]) -> Iterator[Finding
             text = value.value if isinstance(value, ast.Constant) else None
             if isinstance(text, str) and SECRET_NAME.search(name) and _may_be_secret(name, text):
                 lines[value.lineno] = f"{name} is given a secret in plain text"
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if any(
-                not _STAND_IN.fullmatch(found[found.lastgroup or 0]) for found in _PASSWORD_IN_TEXT.finditer(node.value)
-            ):
-                lines.setdefault(node.lineno, "a string has a password or a key in it")
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and _holds_password(node.value):
+            lines.setdefault(node.lineno, "a string has a password or a key in it")
     for line, problem in sorted(lines.items()):
         fix = "Keep it in a connection or a Variable, and read it inside the task."
         yield Finding(
@@ -122,17 +127,13 @@ def passwords(tree: ast.Module, where: Callable[[int], str]) -> Iterator[Finding
         )
 
 
+def _holds_password(text: str) -> bool:
+    return any(not _STAND_IN.fullmatch(found[found.lastgroup or 0]) for found in _PASSWORD_IN_TEXT.finditer(text))
+
+
 def _may_be_secret(name: str, text: str) -> bool:
-    """Not the name of where a secret is kept, such as a path or an environment variable."""
-    names_another = (
-        re.fullmatch(r"[A-Z][A-Z_]+_[A-Z]+|[~.]?/.*|.*\.(json|pem|ya?ml|txt)", text) or text.lower() == name.lower()
-    )
-    return not (
-        (_STAND_IN.fullmatch(text)
-        and ("{" in text or text[:1] in "$%<*.?:"))
-        or names_another
-        or _NOT_A_SECRET.search(name)
-    )
+    """Not a stand-in, nor the name of where a secret is kept, such as a path or an environment variable."""
+    return not (_POINTS_ELSEWHERE.fullmatch(text) or text.lower() == name.lower() or _NOT_A_SECRET.search(name))
 
 
 def _named_values(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:

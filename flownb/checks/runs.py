@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MANY_RUNS = 100
 _COUNTED = 2000
+_FILE = re.compile(r"[\w-]+\.(?:arrow|json)")
 BIG_XCOM = 1_000_000  # Bytes.
 _OBJECT_STORAGE = (
     "Pass a reference instead, or have Airflow keep big XComs in object storage (apache-airflow-providers-common-io): "
@@ -59,7 +60,7 @@ def big_xcoms(dag: Workflow) -> Iterator[Finding]:
         seen |= sizes.keys()
         for task_id, size in sizes.items():
             if size > BIG_XCOM:
-                problem = f"it stored an XCom of about {size / 1e6:,.1f} MB, which Airflow would keep in its database for every run."
+                problem = f"it stored an XCom of about {size / 1e6:,.1f} MB, too big to keep in Airflow's database."
                 yield Finding("big-xcom", f"task {task_id}", problem, _OBJECT_STORAGE)
 
 
@@ -67,6 +68,3 @@ def _size(text: str, folder: Path) -> int:
     """An encoded value, with the files that it names."""
     files = (folder / name for name in set(_FILE.findall(text)))
     return len(text) + sum(file.stat().st_size for file in files if file.is_file())
-
-
-_FILE = re.compile(r"[\w-]+\.(?:arrow|json)")

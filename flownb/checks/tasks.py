@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from flownb.cells import vocabulary as words
 from flownb.cells.program import Source
-from flownb.cells.values import Effects, Kind, Value
+from flownb.cells.values import DATA, Effects, Kind, Value, name_of
 from flownb.checks import calls
 from flownb.checks.findings import Finding
 
@@ -76,29 +77,27 @@ def work_of(dag: Workflow, source: Source) -> list[Work]:
     return found
 
 
-def changed_globals(work: Work, source: Source) -> set[str]:
-    def holds_data(name: str) -> bool:
-        value = source.tracer.top.names.get(name)
-        return (
-            not value
-            or value.kind not in (Kind.IMPORTED, Kind.MODULE)
-            or ("()" in value.origin
-            and bool(_HOLDS_DATA.match(value.origin)))
-        )
-
-    return set(filter(holds_data, work.effects.changes))
+def _holds_data(key: str, source: Source) -> bool:
+    value = source.tracer.top.names.get(name_of(key), DATA)
+    if key.endswith("#0") or words.is_library(value):
+        return False
+    return value.kind is not Kind.IMPORTED or value.boxed or _HOLDS_DATA.match(value.origin) is not None
 
 
 def shared_globals(works: list[Work], source: Source) -> Iterator[Finding]:
     """A cache that a shared helper fills for whichever task calls it is no channel between them."""
-    reported = set()
+    reported = set[str]()
     for writer in works:
-        for name in sorted(changed_globals(writer, source) - reported):
-            for reader in works:
-                own_cache = name in reader.effects.changes and name not in writer.names
-                if reader is not writer and name in reader.effects.reads and not own_cache:
-                    reported.add(name)
-                    yield _talking(writer, reader, name)
+        for key in sorted(writer.effects.changes - reported):
+            for reader in works if _holds_data(key, source) else ():
+                own_cache = key in reader.effects.changes and name_of(key) not in writer.names
+                if (
+                    reader is not writer
+                    and (key in reader.effects.reads or key in reader.effects.may_read)
+                    and not own_cache
+                ):
+                    reported.add(key)
+                    yield _talking(writer, reader, name_of(key))
                     break
         for key in {key for origin, key in writer.effects.settings if origin == "os.environ" and key} - reported:
             for reader in works:
@@ -113,8 +112,8 @@ def _talking(writer: Work, reader: Work, name: str) -> Finding:
     return Finding(
         "shared-global",
         writer.where,
-        f"task {first} changes the global {name}, and task {second} reads it. On Airflow each task has a process of its "
-        f"own, so {second} would not see the change.",
+        f"task {first} changes the global {name}, and task {second} reads it. On Airflow each task has a process of "
+        f"its own, so {second} would not see the change.",
         f"Return the value from {first}, and pass it to {second}.",
         blocks=True,
     )

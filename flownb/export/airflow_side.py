@@ -58,7 +58,7 @@ def _silence(dag: Any) -> None:
     """A trial must not page anyone, and need not wait between tries."""
     dag.on_success_callback = dag.on_failure_callback = None
     for task in dag.tasks:
-        quiet = {"email": None, "retry_delay": timedelta(0), **{name: [] for name in _ALERTS}}
+        quiet: dict[str, Any] = {"email": None, "retry_delay": timedelta(0), **{name: [] for name in _ALERTS}}
         getattr(task, "partial_kwargs", vars(task)).update(quiet)
 
 

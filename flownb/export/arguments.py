@@ -43,6 +43,9 @@ def rewrite_arguments(rewrite: Rewrite) -> None:
             _task(rewrite, call)
     if any(dag.dialect.version == 2 for dag in rewrite.dags.values()):
         _older_words(rewrite)
+    for node in (*rewrite.nodes(ast.Constant), *rewrite.nodes(ast.Attribute)) if rewrite.target == 2 else ():
+        if str(node.attr if isinstance(node, ast.Attribute) else node.value).lower() == "all_done_min_one_success":
+            rewrite.refuse(node, "Airflow 2 has no trigger rule all_done_min_one_success. Choose another.")
 
 
 def dag_sites(rewrite: Rewrite) -> Iterator[tuple[ast.expr, list[Workflow]]]:

@@ -11,7 +11,10 @@ from contextlib import contextmanager
 from flownb.cells.edits import Located
 from flownb.checks.tasks import callable_of, supplied_arguments
 from flownb.export.context_values import CannotCarry, ContextValues
+from flownb.export.errors import Refused
 from flownb.export.rewrite import Rewrite, keywords_of
+from flownb.model.xcom_arg import RETURN_KEY, references
+from flownb.operators.branching import BranchMixIn
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CONTEXT_NAMES = {"context", "ctx"}
@@ -30,6 +33,7 @@ def rewrite_context(rewrite: Rewrite, values: ContextValues) -> None:
     _pulls(rewrite)
     if rewrite.target == 3:
         _attributes(rewrite)
+        _branch_results(rewrite)
     if values.neighbours_used:
         rewrite.notes.append(
             "next_* and prev_* dates now follow the data interval. In a run triggered by hand, Airflow 2 gave the "
@@ -183,3 +187,22 @@ def _pulls(rewrite: Rewrite) -> None:
         if isinstance(task_ids, ast.Constant) and task_ids.value in mapped and rewrite.target == 3:
             # Airflow 3 would give a lone instance's value bare. Asked for a list of tasks, it always gives a list.
             rewrite.edits.wrap(task_ids, "[", "]")
+        elif isinstance(task_ids, ast.List) and rewrite.target == 2:
+            rewrite.edits.wrap(call, "list(", ")")  # Airflow 2 gives a lazy sequence, which a task can't return.
+
+
+def _branch_results(rewrite: Rewrite) -> None:
+    """In Airflow 3, a task that skips others pushes no return value."""
+    for dag in rewrite.converted:
+        used = {task.task_id for each in dag.tasks for task, key in references(vars(each)) if key == RETURN_KEY}
+        for branch in (task.task_id for task in dag.tasks if isinstance(task, BranchMixIn)):
+            pull = re.search(
+                rf"""xcom_pull\((task_ids ?= ?)?\\?["']{re.escape(branch)}\\?["']\s*\)""", rewrite.program.text
+            )
+            if pull or branch in used:
+                named = pull or re.search(rf"\b{re.escape(branch.rpartition('.')[2])}\b", rewrite.program.text)
+                line = rewrite.program.text.count("\n", 0, named.start() if named else 0) + 1
+                raise Refused(
+                    f"{rewrite.program.where(line)}: a task reads what the branch {branch} returns, which Airflow 3 "
+                    "does not keep. Have the branch push its choice with ti.xcom_push, and pull that key."
+                )

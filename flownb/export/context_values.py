@@ -98,7 +98,12 @@ class ContextValues:
             return text
         own = set(re.findall(r"\{%-?\s*(?:set|for)\s+(\w+)", text))
         own |= {name for dag in self._dags for name in dag.user_defined_macros or ()}
-        return _TEMPLATE_CODE.sub(lambda code: _NAME.sub(lambda word: self._word(word, own), code[0]), text)
+        return _TEMPLATE_CODE.sub(lambda code: self._code(code[0], own), text)
+
+    def _code(self, code: str, own: Collection[str]) -> str:
+        carried = _NAME.sub(lambda word: self._word(word, own), code)
+        is_one_name = re.fullmatch(r"\{+-?\s*\w+\s*-?\}+", code)
+        return re.sub(r"(?<=[\s{-])\((.*)\)", r"\1", carried) if is_one_name else carried
 
     def _word(self, word: re.Match[str], own: Collection[str]) -> str:
         name, owner = word["name"], word["owner"]

@@ -1,4 +1,4 @@
-"""A DAG as plain data that is the same in any process: its tasks, edges, arguments, code and the values that code uses."""
+"""A DAG as plain data that is the same in any process: its tasks, edges, arguments, code and the code's values."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from enum import Enum
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from flownb.model.assets import BaseAsset
 from flownb.model.group import TaskGroup
 from flownb.model.operator import PLACEMENT, SETTINGS, BaseOperator
 from flownb.model.workflow import DagSettings, Workflow
@@ -45,7 +46,7 @@ class Describer:
     def dag(self, dag: Workflow) -> Fact:
         settings = {name: getattr(dag, name) for name in (*DagSettings.__annotations__, "start_date", "end_date")}
         scheduled = dag.timetable.can_be_scheduled and dag.start_date
-        settings |= {"catchup": scheduled and dag.catchup, "params": dict(dag.params), "timezone": dag.timezone}
+        settings |= {"catchup": scheduled and dag.catchup, "params": dict(dag.params.items()), "timezone": dag.timezone}
         return {
             **self._each(settings),
             "schedule": self._timetable(dag.timetable),
@@ -201,6 +202,8 @@ class Describer:
                 for name, item in (slots | getattr(value, "__dict__", {})).items()
                 if not name.startswith("__")
             }
+            if isinstance(value, BaseAsset):
+                state.pop("group", None)  # A Dataset and an Asset differ in this label alone.
             return {"type": self.value(kind), **self._each(state)}
         if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):
             return self.value(wrapped)

@@ -19,7 +19,8 @@ MANIFEST = ".exported.json"
 
 def stamped(text: str, target: int) -> str:
     version = "2.11" if target == 2 else "3"
-    return f"# Exported for Airflow {version}, checksum {_checksum(text.encode())}. Edit the source and export again.\n{text}"
+    stamp = f"# Exported for Airflow {version}, checksum {_checksum(text.encode())}."
+    return f"{stamp} Edit the source and export again.\n{text}"
 
 
 def unstamped(text: str) -> str:

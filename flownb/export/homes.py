@@ -64,7 +64,7 @@ def is_known(module: str, name: str) -> bool:
 
 
 def home(module: str, name: str, version: int) -> tuple[str, str] | None:
-    """The module and the name to import in place of `from module import name`. None if that Airflow has no such thing."""
+    """What to import in place of `from module import name`. None if that Airflow has no such thing."""
     if name == "PapermillOperator":
         return "airflow.providers.papermill.operators.papermill", name
     if retired.is_provider_module(module) and name not in table.PATHS.get(module, ()):

@@ -45,7 +45,7 @@ def _from_import(rewrite: Rewrite, node: ast.ImportFrom, used: set[str], renamed
             changed = True
             continue
         if found[1] != alias.name and not alias.asname and local not in rewrite.assigned:
-            local = renamed[local] = rewrite.writer.name(".".join(found))
+            renamed[local] = rewrite.writer.name(".".join(found))
         else:
             lines.append(f"from {found[0]} import {found[1]}" + (f" as {local}" if local != found[1] else ""))
         changed |= found != (module, alias.name)

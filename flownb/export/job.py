@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -62,8 +63,8 @@ class Job:
             bare = dag.schedule is not dag.timetable and type(dag.timetable).__name__.startswith(("Cron", "Delta"))
             if dag.dialect_is_open and (bare or (dag.start_date and "schedule" not in dag.settings)):
                 raise Refused(
-                    f"{dag.dag_id} could be written for Airflow 2 or 3, which give its schedule different dates. Say which "
-                    "with --written-for (written_for=), or for the whole project with `airflow` under [tool.flownb]."
+                    f"{dag.dag_id} could be written for Airflow 2 or 3, which give its schedule different dates. "
+                    "Say which with --written-for (written_for=), or for the project as `airflow` under [tool.flownb]."
                 )
             self._accept(check_dag(dag, self._source))
         versions = {dag.dialect.version for dag in self._dags.values()}
@@ -88,6 +89,9 @@ class Job:
         text, notes = tidy(rewrite.result(), Path(os.path.abspath(self._path)), self._target, self._program)
         self._text, self._tree, self._notes = files.stamped(text, self._target), ast.parse(text), rewrite.notes + notes
         self._needs = needs_of(self._tree, self._dags, self._source.folders, self._source.local_environment())
+        if self._target == 2 and (pins := [each for each in self._needs.packages if re.match(r"pandas==[3-9]", each)]):
+            self._needs.packages[self._needs.packages.index(pins[0])] = "pandas<3"
+            self._notes.append("Airflow 2.11 can't store a DataFrame of pandas 3 as an XCom, so it needs pandas<3.")
         if self._values:
             verify.require_carried(self._needs, self._values)
         self._folder = files.bundle_files(self._path.name, self._text, self._needs)
@@ -111,20 +115,13 @@ class Job:
         for name, path in self._needs.modules.items() if self._bundle else ():
             self._accept(code.passwords(ast.parse(path.read_bytes()), lambda line, name=name: f"{name}, line {line}"))  # type: ignore[misc]
         secrets.survey()
-        for path, content in self._files.items() if "password" not in self._allow else ():
-            for number, line in enumerate(content.decode(errors="replace").split("\n"), 1):
-                for owner in secrets.found_in(line):
-                    holder = next(
-                        (each.where for each in self._program.statements if secrets.found_in(each.text)), None
-                    )
-                    where = holder if holder and path == self._path else f"{path.name}, line {number}"
-                    self._accept(
-                        [
-                            Finding(
-                                "password", where, f"this has the secret of {owner}.", "Read it inside the task.", True
-                            )
-                        ]
-                    )
+        for path, content in self._files.items():
+            for owner in outputs.known_secrets(content.decode(errors="replace")):
+                holders = (each.where for each in self._program.statements if outputs.known_secrets(each.text))
+                where = next(holders, path.name) if path == self._path else path.name
+                self._accept(
+                    [Finding("password", where, f"this has the secret of {owner}.", "Read it in a task.", True)]
+                )
 
     def guard(self, unguarded: bool) -> None:
         """Refuse to overwrite someone's work, before time goes into verifying."""

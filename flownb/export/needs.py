@@ -88,10 +88,10 @@ def _follow_imports(
     installed = set()
     for name in _imports(tree, package):
         top = name.partition(".")[0]
-        if top == "flownb" and package is not None and tree is not trees[0]:
+        if top == "flownb" and tree is not trees[0]:
             module = next(reversed(needs.modules))
             raise Refused(
-                f"The DAG imports {module}, which imports flownb, and Airflow will not have it. Import from airflow there."
+                f"The DAG imports {module}, which imports flownb. Airflow won't have it: import airflow there."
             )
         if top in sys.stdlib_module_names or top == "airflow" or not find_module(top, folders):
             installed.add(name)

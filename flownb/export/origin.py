@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import ast
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from flownb.api import registry
 from flownb.cells import kernel, live
@@ -42,7 +42,9 @@ def find(given: Exportable, dag_ids: Collection[str] | None) -> tuple[Source, di
 
 
 def _live(given: object, dag_ids: Collection[str] | None) -> dict[str, Workflow]:
-    listed = list(given.values() if isinstance(given, Mapping) else given if isinstance(given, Iterable) else [given])
+    listed: list[Any] = list(
+        given.values() if isinstance(given, Mapping) else given if isinstance(given, Iterable) else [given]
+    )
     if not listed or not all(isinstance(dag, Workflow) for dag in listed):
         hint = " Call the @dag function to get its DAG." if callable(given) else ""
         raise FlownbError(
@@ -71,9 +73,9 @@ def _require_live_order(source: Source) -> None:
                 for name in sorted(inputs.keys() | ran[task_id][1].keys()):
                     if (there := inputs.get(name, "no task")) != (here := ran[task_id][1].get(name, "no task")):
                         raise Refused(
-                            f"{cell.where()}: in the file's order, task {task_id} takes {name} from {there}; in the live "
-                            f"DAG, from {here}. Move the cells into the order {', '.join(ran)} and save, or restart the "
-                            "kernel and run all cells to take the file's order."
+                            f"{cell.where()}: in the file's order, task {task_id} takes {name} from {there}; in the "
+                            f"live DAG, from {here}. Move the cells into the order {', '.join(ran)} and save, or "
+                            "restart the kernel and run all cells to take the file's order."
                         )
 
 
@@ -96,15 +98,10 @@ def defined_by(
     )
     for each in source.roots:
         for made in each.effects.makes:
-            if (
-                made.dag_id
-                and made.dag_id not in dags
-                and not hasattr(each.node, "body")
-                and made.call in ast.walk(each.node)
-            ):
+            if made.dag_id and made.dag_id not in dags and not made.registers and not hasattr(each.node, "body"):
                 raise Refused(
-                    f"{each.where}: Airflow would not find the DAG {made.dag_id}, since no variable holds it at the end of "
-                    "the file. Give it a variable of its own, or use it in a `with`."
+                    f"{each.where}: Airflow would not find the DAG {made.dag_id}, since no variable holds it at the "
+                    "end of the file. Give it a variable of its own, or use it in a `with`."
                 )
     return dags
 

@@ -10,7 +10,7 @@ from flownb.export.needs import Needs
 
 @dataclass(repr=False)
 class Export:
-    """`text` is the DAG file. `differences` are those of `run=True`, and `outdated` the files that `check=True` found."""
+    """`text` is the DAG file. `differences` come from `run=True`, and `outdated` from `check=True`."""
 
     path: Path
     text: str

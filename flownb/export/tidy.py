@@ -25,7 +25,7 @@ def tidy(text: str, out: Path, target: int, program: Program) -> Tidied:
     text, found = _pass(text, out, "--fixable", _HARMLESS_FIXES)
     if target == 3 and any(each["code"].startswith("AIR3") and each["fix"] for each in found):
         text, found = _pass(text, out, "--unsafe-fixes", "--fixable", "AIR3,I001,F401")
-    lines, notes = text.split("\n"), {}
+    lines, notes = text.split("\n"), dict[str, str]()
     for each in found:
         code, line = each["code"], lines[each["location"]["row"] - 1].strip()
         if code == "invalid-syntax" or code == "F821" or (target == 3 and code in _BROKEN_ON_3):
@@ -48,7 +48,7 @@ def _pass(text: str, out: Path, *options: str) -> tuple[str, list[Any]]:
 
 
 def _ruff(text: str, out: Path, command: str, *options: str) -> str:
-    from ruff.__main__ import find_ruff_bin
+    from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
 
     fixed = ["--quiet", "--no-cache", "--no-force-exclude", "--stdin-filename", str(out), "-"]
     done = subprocess.run(

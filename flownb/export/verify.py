@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from flownb.cells.program import Program, Source
+from flownb.cells.values import name_of
 from flownb.checks import code, tasks
 from flownb.export.compare import Comparison, Difference, rewritten_functions
 from flownb.export.context_values import CannotCarry, ContextValues
@@ -19,6 +21,14 @@ if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
 
 _SHOWN = 8
+_LIVE_FIX = (
+    "A cell was edited or run again since the cells that use it, a value was changed in a way that export can't "
+    "follow, or it differs each time it is computed. Run the cells again in order, or restart and run all."
+)
+_FILE_FIX = (
+    "The value differs each time it is computed, or comes from code that export can't rewrite, such as a module or "
+    "a dict of arguments. Compute it inside a task, or write it out where the DAG or the task is made."
+)
 
 
 def facts_here(dags: Mapping[str, Workflow], source: Source, values: ContextValues | None) -> dict[str, Any]:
@@ -48,19 +58,12 @@ def require_same(
     comparison = Comparison(
         rewritten=rewritten_functions(program.tree, tree) | source.printing,
         task_cells={task_id for cells in source.task_inputs.values() for task_id in cells},
-        unsettled={name for work in works for name in work.effects.changes},
+        unsettled={name_of(key) for work in works for key in work.effects.changes},
         reads_clock=code.reads_clock(program),
     )
     if found := list(islice(comparison.differences(dict(here), dict(there)), _SHOWN)):
         lines = "".join(f"\n- {each}{_place(each, program)}" for each in found)
-        fix = (
-            "A cell was edited or run again since the cells that use it, a value was changed in a way that export can't "
-            "follow, or it differs each time it is computed. Run the cells again in order, or restart and run all."
-            if is_live
-            else "The value differs each time it is computed, or comes from code that export can't rewrite, such as a "
-            "module or a dict of arguments. Compute it inside a task, or write it out where the DAG or the task is made."
-        )
-        raise Refused(f"The file would not give the same DAG:{lines}\n{fix}")
+        raise Refused(f"The file would not give the same DAG:{lines}\n{_LIVE_FIX if is_live else _FILE_FIX}")
 
 
 def _place(difference: Difference, program: Program) -> str:
@@ -69,23 +72,24 @@ def _place(difference: Difference, program: Program) -> str:
     used = [path[at + 1] for at in range(len(path) - 1) if path[at] == "uses"]
     binders = (each for name in used[-1:] for each in reversed(program.statements) if name in each.effects.binds)
     name = path[2] if len(path) > 2 and path[1] == "task" else path[0]
-    namers = (each for each in program.statements if not each.is_import and name.rpartition(".")[2] in each.text)
-    statement = next(binders, None) or next(namers, None)
-    return f" ({statement.where})" if statement else ""
+    if statement := next(binders, None):
+        return f" ({statement.where})"
+    naming = re.compile(rf"""(["']|def ){re.escape(name.rpartition(".")[2])}["'(]""")
+    lines = (number for number, line in enumerate(program.text.split("\n"), 1) if naming.search(line))
+    return f" ({program.where(line)})" if (line := next(lines, 0)) else ""
 
 
 def require_carried(needs: Needs, values: ContextValues) -> None:
-    """Template files are not rewritten, so they must work on the target as they are."""
-    for name, path in needs.templates.items():
-        for number, line in _numbered(path.read_text(errors="replace")):
+    """Template files and modules are not rewritten, so they must work on the target as they are."""
+    lost = "|".join(sorted(values.lost))
+    from_context = re.compile(rf"""\b(?:context|ctx|kwargs)(?:\[|\.get\()["']({lost})["']""")
+    for name, path in (needs.templates | needs.modules).items():
+        for number, line in enumerate(path.read_text(errors="replace").split("\n"), 1):
             try:
                 if (carried := values.template(line)) != line:
-                    raise CannotCarry(
-                        f"this uses a value that the other Airflow lacks. In both, write: {carried.strip()}"
-                    )
+                    raise CannotCarry(f"the other Airflow lacks a value that this uses. For both: {carried.strip()}")
+                if found := from_context.search(line):
+                    source, steps = values.recipe(found[1])
+                    raise CannotCarry(f"the other Airflow has no {found[1]}. For both, use {source}{steps}.")
             except CannotCarry as error:
                 raise Refused(f"{name}, line {number}: {error}") from None
-
-
-def _numbered(text: str) -> Iterator[tuple[int, str]]:
-    return enumerate(text.split("\n"), 1)

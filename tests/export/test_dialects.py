@@ -1,0 +1,195 @@
+import pytest
+
+import flownb
+from flownb.export.errors import Refused
+from tests import environments, referee
+from tests.notebook_files import file, notebook
+
+OLD = '''
+"""Nightly load."""
+from datetime import datetime, timedelta
+
+import airflow
+import pendulum
+from airflow.decorators import dag, task
+from airflow.models import BaseOperator, Variable
+from airflow.operators.bash_operator import BashOperator
+from airflow.operators.dummy_operator import DummyOperator
+from airflow.operators.python import PythonOperator, get_current_context
+from airflow.utils.decorators import apply_defaults
+
+CRON = "0 0 * * *"
+
+
+class Stamp(BaseOperator):
+    @apply_defaults
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs)
+
+    def execute(self, context):
+        return f"{context['yesterday_ds']} {context['dag_run'].execution_date:%Y}"
+
+
+def named(execution_date, **_):
+    return execution_date.isoformat()
+
+
+def several(ds, tomorrow_ds_nodash, next_ds=None, prev_ds=None, **kwargs):
+    """Neighbours."""
+    return [ds, tomorrow_ds_nodash, next_ds, prev_ds, kwargs.get("execution_date").day]
+
+
+@task
+def own(execution_date):
+    return [execution_date, get_current_context()["tomorrow_ds"], Variable.get("none", default_var="unset")]
+
+
+@task
+def each(word):
+    return word
+
+
+@task
+def gather(ti=None):
+    return list(ti.xcom_pull(task_ids="each"))
+
+
+with airflow.DAG("nightly", schedule_interval=CRON, start_date=datetime(2025, 1, 1), concurrency=4, doc_md=__doc__):
+    # What it read.
+    words = "{{ execution_date.year }} {{ macros.ds_add(next_ds, 1) }} {{ prev_ds_nodash }} {{ 'next_ds' }}"
+    BashOperator(task_id="words", bash_command=f"echo {words} {{{{ yesterday_ds }}}} {{{{ dag.catchup }}}}")
+    PythonOperator(task_id="named", python_callable=named, provide_context=True)
+    PythonOperator(task_id="several", python_callable=several, task_concurrency=1)
+    Stamp(task_id="stamp") >> DummyOperator(task_id="end", trigger_rule="none_failed_or_skipped")
+    own("mine")
+    each.expand(word=["one"]) >> gather()
+
+
+@dag(start_date=pendulum.datetime(2025, 1, 1, tz="Europe/Paris"))
+def unscheduled():
+    BashOperator(task_id="interval", bash_command="echo {{ data_interval_start }} {{ data_interval_end }}")
+
+
+unscheduled()
+
+if __name__ == "__main__":
+    unscheduled().test()
+'''
+NEW = (
+    "from flownb import AirflowSkipException, TaskGroup, Variable, chain, task",
+    """
+    %%dag modern --schedule "30 6 * * *" --start 2025-01-01 --tz Europe/Paris --param size=2
+    @task
+    def when(data_interval_start, data_interval_end, dag):
+        return [str(data_interval_start), str(data_interval_end), dag.catchup, Variable.get("none", default="unset")]
+
+    @task
+    def skipped():
+        raise AirflowSkipException
+
+    with TaskGroup("first"):
+        when()
+    skipped()
+    """,
+    "%%task rows --after first\ntable = {'n': list(range(params['size']))}\ntable",
+    "%%task doubled\ntable['n'] = table['n'] * 2",
+    "%%task total --out result\nresult = sum(table['n'])",
+    "%%task say --bash --after total\necho {{ ds }}",
+)
+
+
+def schedules(dags):
+    return {dag_id: dag.next_runs(3, after="2025-03-29").to_dict() for dag_id, dag in dags.items()}
+
+
+@pytest.mark.parametrize(("written", "target"), [(2, 3), (2, 2), (3, 2), (3, 3)])
+def test_real_airflow_runs_the_export_as_flownb_runs_the_source(written, target):
+    source = file("old.py", OLD) if written == 2 else notebook(*NEW)
+    out = flownb.export(source, "dags/out.py", airflow=target).path.absolute()
+    here = referee.on_flownb(source)
+    assert {dag["state"] for dag in here["dags"].values()} == {"success"}
+    assert referee.differences(referee.on_airflow([out], target, remember=True)[out], here) == []
+    assert schedules(flownb.load(out, airflow=target)) == schedules(flownb.load(source))
+
+
+def test_an_upgraded_file_keeps_its_comments_and_upgrades_to_itself():
+    text = flownb.export(file("old.py", OLD), "new.py", airflow=3).text
+    assert "# What it read." in text
+    assert "def named(logical_date, **_):" in text
+    assert flownb.export("new.py", "again.py").text == text
+
+
+def old_dag(body, schedule='"@daily"'):
+    header = "from airflow import DAG\nfrom airflow.operators.bash import BashOperator\n"
+    header += "from airflow.decorators import task\n"
+    return file("old.py", f"{header}with DAG('d', schedule_interval={schedule}):\n    {body}\n")
+
+
+@pytest.mark.parametrize(
+    ("body", "schedule", "message"),
+    [
+        (
+            "BashOperator(task_id='a', bash_command='{{ prev_ds }}')",
+            "'0 6 * * 1-5'",
+            "line 5: Airflow 3 has no prev_ds",
+        ),
+        ("BashOperator(task_id='a', bash_command='{{ conf }}')", "None", "line 5: Airflow 3 has no conf"),
+        ("task(lambda ti: ti.xcom_pull(key='k'), task_id='a')()", "None", "line 5: xcom_pull without task_ids"),
+        ("task(lambda ti: ti.execution_date, task_id='a')()", "None", "line 5: Airflow 3 has no ti.execution_date"),
+        ("BashOperator(task_id='a', bash_command='ls', sla=None)", "None", "line 5: Airflow 3 has no SLAs"),
+        ("BashOperator(task_id='a', bash_command='{' * 2 + ' next_ds }}')", "'@daily'", r"bash_command is .*line 5"),
+        (
+            "task(lambda b: b, task_id='a')(task.branch(lambda: None, task_id='b')())",
+            "None",
+            "line 5: .*the branch b returns",
+        ),
+        ("from old_helper import day; task(day)()", "None", "old_helper.py, line 2: .*use data_interval_end"),
+        ("BashOperator(task_id='a', bash_command='load.sh')", "'@daily'", r"load.sh, line 2: .*{{ logical_date }}"),
+    ],
+)
+def test_what_cannot_be_carried_is_named_by_its_line(body, schedule, message):
+    file("old_helper.py", "def day(**context):\n    return context['next_ds']")
+    file("load.sh", "echo\necho {{ execution_date }}")
+    with pytest.raises(Refused, match=message):
+        flownb.export(old_dag(body, schedule), "new.py", airflow=3)
+
+
+def test_retired_names_get_their_successors():
+    source = file(
+        "old.py",
+        """
+        from airflow import DAG, Dataset
+        from airflow.operators.postgres_operator import PostgresOperator
+        from airflow.utils.dates import days_ago
+
+        dag = DAG("d", start_date=days_ago(2), schedule_interval=None, default_view="graph")
+        PostgresOperator(task_id="a", postgres_conn_id="shop", sql="select 1", outlets=[Dataset("s3://x")], dag=dag)
+        PostgresOperator(task_id="b", sql="select 2", dag=dag)
+        """,
+    )
+    report = flownb.export(source, "new.py", airflow=3)
+    a, b = flownb.load("new.py")["d"].tasks
+    assert (a.task_type, a.conn_id, b.conn_id) == ("SQLExecuteQueryOperator", "shop", "postgres_default")
+    assert 'pendulum.today("UTC").subtract(days=2)' in report.text
+    assert [each.rule for each in report.findings] == ["moving-start-date"]
+
+
+def test_verify_with_parses_and_runs_on_that_airflow():
+    file("numbers_of_mine.py", "SIZE = 3")
+    cell = "%%task size --out found\nfrom numbers_of_mine import SIZE\nimport importlib.util\nfound = SIZE"
+    where = "%%task where --out found\nfound = bool(importlib.util.find_spec('flownb'))"
+    python = environments.python("airflow3")
+    report = flownb.export(
+        notebook("%dag d", cell, where), "d.py", verify_with=python, run=True, logical_date="2025-03-10"
+    )
+    assert [each.partition(" is ")[0] for each in report.differences] == [
+        "d: the XCom found of where",
+        "d: the XCom return_value of where",
+    ]
+    assert report.differences[0].endswith("is True here, and False on Airflow 3.4.1")
+
+
+def test_verify_with_refuses_what_that_airflow_cannot_load():
+    path = notebook("import IPython\nfrom flownb import DAG\nd = DAG('d', description=IPython.__name__)")
+    with pytest.raises(Refused, match=r"(?s)Airflow 2.11.2 can't load the file.*No module named 'IPython'"):
+        flownb.export(path, "d.py", airflow=2, verify_with=environments.python("airflow2"))

@@ -1,0 +1,62 @@
+import pytest
+
+import flownb
+from tests.kernel import Kernel
+from tests.notebook_files import notebook
+
+CELLS = (
+    "%load_ext flownb",
+    "from flownb import PythonOperator, task\nRATE = 2",
+    "def scaled():\n    return 10 * RATE",
+    "md:All about scaling.",
+    "%%dag scale --schedule @daily --start 2025-01-01\nPythonOperator(task_id='scaled', python_callable=scaled)",
+    "%%task a\nv = RATE",
+    "%%task b\nv = v + 1",
+    "%%task c --out w\nw = v",
+    "scale.run('2025-03-10')",
+)
+
+
+@pytest.fixture
+def kernel(tmp_path):
+    path = notebook(*CELLS)
+    with Kernel(tmp_path, JPY_SESSION_NAME=str(path)) as kernel:
+        for number, cell in enumerate(CELLS, 1):
+            if not cell.startswith("md:"):
+                kernel.run(cell, cell=f"c{number}")
+        yield kernel
+
+
+def test_the_kernel_exports_what_is_live_and_the_same_as_its_file(kernel, tmp_path):
+    assert "Wrote live.py" in kernel.run("%flow export -o live.py", cell="export").text
+    assert (tmp_path / "live.py").read_text() == flownb.export("flow.ipynb", "saved.py").text
+    assert "Nothing found" in kernel.run("scale.check()").text
+
+    kernel.run(CELLS[1].replace("2", "3"), cell="c2")
+    kernel.run("import flownb\nflownb.export(scale, 'live.py')")
+    assert "RATE = 3" in (tmp_path / "live.py").read_text()
+
+    kernel.run(CELLS[2].replace("10", "11"), cell="c3")
+    assert "task scaled function has other code" in kernel.fail("%flow export -o live.py", cell="export")
+    kernel.run(CELLS[4], cell="c5")
+    kernel.run("%flow export -o live.py", cell="export")
+
+    kernel.run("1", cell="other", deleted=["c2"])
+    assert "which no cell defines" in kernel.fail("%flow export -o live.py", cell="export")
+
+
+def test_task_cells_that_were_moved_in_the_file_are_refused(kernel, tmp_path):
+    notebook(*CELLS[:6], CELLS[7], CELLS[6])
+    saved = tmp_path / "flow.ipynb"
+    saved.write_text(saved.read_text().replace('"c7"', '"moved"').replace('"c8"', '"c7"').replace('"moved"', '"c8"'))
+    for command in ("%flow export -o d.py", "%flow export flow.ipynb -o d.py"):
+        assert "in the file's order, task c takes v from a; in the live DAG, from b" in kernel.fail(command)
+
+
+def test_a_kernel_without_the_extension_exports_from_its_history(tmp_path):
+    with Kernel(tmp_path) as kernel:
+        kernel.run("import flownb\nfrom flownb import DAG, task\nrows = {'a': 1}")
+        kernel.run("rows['b'] = 2")
+        kernel.run("with DAG('plain') as plain:\n    task(lambda: rows, task_id='t')()")
+        kernel.run("flownb.export(plain, 'plain.py')")
+    assert flownb.load("plain.py")["plain"].run().output("t") == {"a": 1, "b": 2}
