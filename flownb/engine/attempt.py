@@ -153,15 +153,13 @@ def _push(ti: RuntimeTaskInstance, result: Any) -> None:
         _require_mappable(task, result)
     if result is None:
         return
-    if task.multiple_outputs:
-        if not (isinstance(result, Mapping) and all(isinstance(key, str) for key in result)):
-            raise TypeError(
-                f"{task.task_id} has multiple_outputs (a dict return annotation sets it), so it must return a dict "
-                f"with text keys, not {result!r:.80}. Or give it multiple_outputs=False."
-            )
-        for key, value in result.items():
-            ti.xcom_push(key, value)
-    ti.xcom_push(RETURN_KEY, result)
+    entries = result if task.multiple_outputs else {}
+    if task.multiple_outputs and not (isinstance(result, Mapping) and all(isinstance(key, str) for key in result)):
+        raise TypeError(
+            f"{task.task_id} has multiple_outputs (a dict return annotation sets it), so it must return a dict "
+            f"with text keys, not {result!r:.80}. Or give it multiple_outputs=False."
+        )
+    ti.push_all({**entries, RETURN_KEY: result})
 
 
 def _require_mappable(task: BaseOperator, result: Any) -> None:

@@ -16,6 +16,7 @@ from flownb.model.params import NOTSET
 from flownb.model.runtime import Host
 from flownb.model.states import State, TaskInstanceState
 from flownb.model.xcom_arg import RETURN_KEY, LazySequence
+from flownb.store.encoding import Written
 
 #: Settings of its task that Airflow's task instance repeats.
 _FROM_THE_TASK = frozenset({"pool", "queue", "priority_weight", "pool_slots"})
@@ -118,11 +119,15 @@ class RuntimeTaskInstance(LoggingMixin):
         """Keep a value for later tasks: `ti.xcom_push("rows", 42)`."""
         if not isinstance(key, str) or not key:
             raise TypeError(f"An XCom's key must be text that is not empty, not {key!r}.")
-        subject = f"the output of {self.task_id}" if key == RETURN_KEY else key
-        text = self.run.codec.encode(value, subject)
-        if self.outcome.xcoms is None:
-            self.outcome.xcoms = {}
-        self.outcome.xcoms[key] = text
+        self.push_all({key: value})
+
+    def push_all(self, values: Mapping[str, Any]) -> None:
+        """A frame that several of the values hold is written once."""
+        xcoms = self.outcome.xcoms = self.outcome.xcoms or {}
+        written: Written = {}
+        for key, value in values.items():
+            subject = f"the output of {self.task_id}" if key == RETURN_KEY else key
+            xcoms[key] = self.run.codec.encode(value, subject, written)
 
     def xcom_pull(
         self,

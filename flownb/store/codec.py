@@ -13,7 +13,7 @@ from typing import Any
 from flownb.model.dialect import Dialect
 from flownb.model.errors import LimitExceeded
 from flownb.store import decoding
-from flownb.store.encoding import Encoder, Unstorable, tag
+from flownb.store.encoding import Encoder, Unstorable, Written, tag
 from flownb.store.files import new_file
 
 IN_ROW = 64_000
@@ -28,11 +28,11 @@ class Codec:
         self.dialect = dialect
         self.folder = folder
 
-    def encode(self, value: Any, subject: str = "the value") -> str:
-        """Raises `Unstorable`, which speaks of the value as `subject`."""
+    def encode(self, value: Any, subject: str = "the value", written: Written | None = None) -> str:
+        """Raises `Unstorable`, which speaks of the value as `subject`. Calls that share `written` share frames."""
         if type(value) is int and -(2**63) <= value < 2**63:
             return str(value)
-        encoder = Encoder(self.dialect, self.folder)
+        encoder = Encoder(self.dialect, self.folder, {} if written is None else written)
         try:
             text = _dumps(encoder.top(value))
         except RecursionError:

@@ -35,6 +35,8 @@ _GENERAL_WAY_OUT = (
     "Return plain data (numbers, text, dates, lists, dicts, a DataFrame), or write a file and return its path."
 )
 _NUMPY = {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)} | {"float16", "float64"}
+#: File names by the id of the frame, which is held so that its id is not used again.
+Written = dict[int, tuple[str, Any]]
 
 
 class Unstorable(FlownbError, TypeError):
@@ -55,11 +57,12 @@ def tag(name: str, data: Any) -> dict[str, Any]:
 
 
 class Encoder:
-    """Turns one value into plain data, writing its frames to `folder`."""
+    """Turns one value into plain data, writing its frames to `folder` unless they are among the `written`."""
 
-    def __init__(self, dialect: Dialect, folder: Path) -> None:
+    def __init__(self, dialect: Dialect, folder: Path, written: Written) -> None:
         self.loose = dialect.python_json
         self.folder = folder
+        self.written = written
         self.files: list[str] = []
 
     def top(self, value: Any) -> Any:
@@ -138,11 +141,13 @@ class Encoder:
         from flownb.store import frames
 
         try:
-            self.files.append(frames.write(frame, self.folder))
+            if id(frame) not in self.written:
+                self.written[id(frame)] = (frames.write(frame, self.folder), frame)
         except (pyarrow.ArrowException, ValueError, TypeError) as error:
             reason = "; ".join(map(str, error.args))
             way_out = "Give every column a name of its own and one plain type, for instance with .astype(str)."
             raise Unstorable(f"a DataFrame that does not survive Parquet ({reason})", way_out) from None
+        self.files.append(self.written[id(frame)][0])
         return self.files[-1]
 
 

@@ -263,3 +263,9 @@ def test_airflow_2_has_its_retired_keys():
     with DAG("d", schedule_interval="@daily", start_date=datetime(2025, 1, 1)) as dag:
         echo("{{ prev_ds }} {{ execution_date.day }} {{ next_ds }} {{ data_interval_end | ds }}")
     assert dag.run("2025-03-10").output("echo") == "2025-03-09 10 2025-03-11 2025-03-11"
+
+
+def test_a_frame_among_multiple_outputs_is_written_once(home):
+    ti = alone(lambda: {"rows": pd.DataFrame({"a": [1]})}, multiple_outputs=True)
+    assert ti.output["rows"].equals(ti.xcom("rows"))
+    assert len(list(home.glob("files/*"))) == 1
