@@ -1,0 +1,212 @@
+"""The kernel's side of one job in another process: it sends the job, answers questions, and hears the outcome."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import pickle
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from flownb import project
+from flownb.engine import capture
+from flownb.engine.protocols import Job, Outcome, RunInfo, Write
+from flownb.executors import imports, packing, wire
+from flownb.model.errors import FlownbError
+from flownb.model.operator import BaseOperator
+from flownb.model.runtime import Host
+from flownb.model.xcom_arg import RETURN_KEY
+from flownb.store import files, secrets
+
+#: A bigger task is sent only to a worker that asks for it. An order must fit in a socket's buffer.
+_INLINE = 32_000
+_MOST_ANSWERS = 8
+_STREAMS: dict[bytes, Literal["out", "err", "log"]] = {b"o": "out", b"e": "err", b"l": "log"}
+_FIELDS = ("map_index", "try_number", "last_try", "start", "is_mapped_over", "reschedules", "first_poke")
+#: The options that tasks read as they run. Workers on other machines are given the kernel's.
+_OPTIONS = {
+    "core": ("max_map_length", "allowed_deserialization_classes", "allowed_deserialization_classes_regexp"),
+    "email": ("email_conn_id", "from_email"),
+}
+_packing = threading.Lock()
+
+
+class Shipment:
+    """What is packed once for a run."""
+
+    def __init__(self, run: RunInfo, shares_machine: bool, shares_store: bool) -> None:
+        self.token = os.urandom(12)
+        self._dag = dag = run.dag
+        self._mapped: dict[str, bytes] = {}
+        options = {
+            f"AIRFLOW__{section}__{name}".upper(): str(value)
+            for section, names in _OPTIONS.items()
+            for name in names
+            if (value := project.airflow_option(section, name, None)) is not None
+        }
+        here = wire.Surroundings(os.getcwd(), dict(os.environ), list(sys.path)) if shares_machine else None
+        self.modules = ["__main__", *([dag.origin.modules()[0].__name__] if dag.origin else [])]
+        #: What the worker needs before it can unpickle anything else.
+        self.setting = (here, options, self.modules)
+        self.run = packing.pack_run(dag, (run.record, run.codec.folder if shares_store else None, run.callbacks))
+
+    def task(self, task: BaseOperator, is_one_of_many: bool) -> bytes:
+        packed = self._mapped.get(task.task_id) or packing.pack(self._dag, task, task.task_id)
+        if is_one_of_many:
+            self._mapped[task.task_id] = packed
+        return packed
+
+
+class Conversation:
+    """Give `hear` each frame from the worker, from one thread at a time, and send back what it returns."""
+
+    def __init__(self, job: Job, host: Host, write: Write, shares_machine: bool, shares_store: bool) -> None:
+        """Raises `Unsendable`."""
+        self.future: Future[Outcome] = Future()
+        self.job, self._host, self.write = job, host, write
+        with _packing:
+            if "shipment" not in job.run.cache:
+                job.run.cache["shipment"] = Shipment(job.run, shares_machine, shares_store)
+        self._shipment: Shipment = job.run.cache["shipment"]
+        self._task = self._shipment.task(job.task, job.map_index >= 0)
+        self._extras = b""
+        if job.mock or job.resume or job.xcoms:
+            extras = {"mock": job.mock, "resume": job.resume, "xcoms": job.xcoms}
+            self._extras = packing.pack(job.run.dag, extras, f"What {job.task.task_id} is handed")
+        self._output = capture.Output(write)
+        self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
+        self._stream: Literal["out", "err", "log"] = "out"
+        self._unread = b""
+        self._uploads: set[Path] = set()
+        self._log_error: Exception | None = None
+
+    def order(self) -> bytes:
+        job = self.job
+        fields = {name: getattr(job, name) for name in _FIELDS}
+        task = self._task if len(self._task) < _INLINE else None
+        order = (self._shipment.token, job.task.task_id, task, bool(self._extras), fields, self._likely_answers())
+        return wire.JOB + pickle.dumps(order)
+
+    def _likely_answers(self) -> dict[tuple[Any, ...], Any]:
+        upstream = self.job.task.upstream_task_ids
+        answers = {}
+        for task_id in upstream if len(upstream) <= _MOST_ANSWERS else ():
+            with suppress(FlownbError):
+                text = self._host.xcom(task_id, RETURN_KEY, -1)
+                if text and len(text) < _INLINE / _MOST_ANSWERS:
+                    answers["xcom", task_id, RETURN_KEY, -1] = text
+        return answers
+
+    def hear(self, frame: bytes) -> bytes | None:
+        kind, body = frame[:1], frame[1:]
+        if kind == wire.QUESTION:
+            return wire.ANSWER + body[:8] + self._answer(body[8:])
+        try:
+            if kind == wire.OUTPUT:
+                self._print(body)
+            elif kind == wire.OUTCOME:
+                self._finish(body)
+            elif kind == wire.LOST:
+                raise wire.WorkerLost(body.decode(errors="replace"))
+        except Exception as error:
+            if kind == wire.OUTPUT:
+                self._log_error = error  # Such as a full disk. It fails the try once that has ended.
+            else:
+                self.fail(error)
+        return None
+
+    def fail(self, error: BaseException) -> None:
+        if not self.future.done():
+            with suppress(Exception):
+                self._output.flush()
+            for path in self._uploads:
+                path.unlink(missing_ok=True)
+            self.future.set_exception(error)
+
+    def _finish(self, body: bytes) -> None:
+        self._output.flush()
+        if self._log_error:
+            raise self._log_error
+        outcome = Outcome(*packing.unpack(body))
+        # The kernel knows secrets that the worker never asked for.
+        outcome.error = outcome.error and secrets.mask(outcome.error)
+        outcome.rendered = outcome.rendered and secrets.mask_value(outcome.rendered)
+        self.future.set_result(outcome)
+
+    def _print(self, data: bytes) -> None:
+        data, self._unread = self._unread + data, b""
+        for size in range(len(wire.SWITCH), 0, -1):
+            if data.endswith(wire.SWITCH[:size]):
+                data, self._unread = data[:-size], data[-size:]
+                break
+        first, *passages = data.split(wire.SWITCH)
+        self._add(first)
+        for passage in passages:
+            self._stream = _STREAMS.get(passage[:1], "out")
+            self._add(passage[1:])
+            if passage[:1] == b"f":
+                self._output.flush()
+
+    def _add(self, data: bytes) -> None:
+        if data:
+            self._output.add(self._decode(data), self._stream)  # type: ignore[arg-type]
+
+    # Questions
+
+    def _answer(self, question: bytes) -> bytes:
+        try:
+            name, args, kwargs = packing.unpack(question)
+            method = getattr(self, f"_give_{name}", None) or getattr(self._host, name)
+            return pickle.dumps((True, method(*args, **kwargs)))
+        except Exception as error:
+            try:
+                pickle.loads(answer := pickle.dumps((False, error)))
+            except Exception:
+                answer = pickle.dumps((False, FlownbError(f"{type(error).__name__}: {error}")))
+            return answer
+
+    def _give_run(self) -> tuple[Any, bytes]:
+        return self._shipment.setting, self._shipment.run
+
+    def _give_own_task(self) -> bytes:
+        return self._task
+
+    def _give_extras(self) -> bytes:
+        return self._extras
+
+    def _give_task(self, task_id: str) -> bytes:
+        dag = self.job.run.dag
+        return packing.pack(dag, dag.get_task(task_id), task_id)
+
+    def _give_class(self, module: str, name: str) -> bytes:
+        found = getattr(sys.modules[module], name)
+        if not isinstance(found, type):
+            raise AttributeError(f"{module} has no class {name!r}.")
+        return packing.pack(self.job.run.dag, found, name)
+
+    _give_find_module = staticmethod(imports.find)
+    _give_modules_are_current = staticmethod(imports.are_current)
+    _give_secret = staticmethod(secrets.remember)
+
+    def _give_download(self, name: str, offset: int) -> tuple[bytes, bool]:
+        """A piece of a stored file, and whether it is the last."""
+        with open(self._stored(name), "rb") as file:
+            file.seek(offset)
+            data = file.read(wire.CHUNK)
+        return data, len(data) < wire.CHUNK
+
+    def _give_upload(self, name: str, data: bytes) -> None:
+        path = self._stored(name)
+        path.parent.mkdir(exist_ok=True)
+        with open(path, "ab" if path in self._uploads else "xb") as file:
+            self._uploads.add(path)
+            file.write(data)
+
+    def _stored(self, name: str) -> Path:
+        if not files.NAME.fullmatch(name):
+            raise FlownbError(f"{name!r} is no file of the store.")
+        return self.job.run.codec.folder / name

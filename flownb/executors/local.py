@@ -1,0 +1,50 @@
+"""Tasks in worker processes on this machine."""
+
+from __future__ import annotations
+
+from concurrent.futures import Future
+
+from flownb.engine.protocols import Job, Outcome, RunInfo, Write
+from flownb.executors import process
+from flownb.executors.conversation import Conversation
+from flownb.model.runtime import Host
+from flownb.model.states import DagRunState
+
+_SECONDS_TO_STOP = 0.9
+
+
+class SubprocessExecutor:
+    """A job has a process to itself, so its death is no other's. Processes stay warm for later jobs and runs."""
+
+    def __init__(self, slots: int, fresh: bool) -> None:
+        self.slots = slots
+        self._fresh = fresh
+        self._running: dict[Future[Outcome], tuple[process.Process, process.Listener]] = {}
+        self._stopping: list[process.Process] = []
+
+    def submit(self, job: Job, host: Host, write: Write) -> Future[Outcome]:
+        conversation = Conversation(job, host, write, shares_machine=True, shares_store=True)
+        future, order = conversation.future, conversation.order()
+
+        def listen(frame: bytes) -> None:
+            if answer := conversation.hear(frame):
+                worker.send(answer)
+
+        worker = process.engage(listen, self._fresh)
+        self._running[future] = worker, listen
+        future.add_done_callback(self._running.pop)
+        worker.send(order)
+        return future
+
+    def kill(self, future: Future[Outcome]) -> None:
+        if running := self._running.get(future):
+            worker, listen = running
+            worker.stop(listen)
+            self._stopping.append(worker)
+
+    def release(self, run: RunInfo) -> None:
+        run.cache.pop("shipment", None)
+        stopping, self._stopping = self._stopping, []
+        if run.record.state is DagRunState.INTERRUPTED:
+            stopping += process.dismiss_idle()
+        process.wait_for(stopping, _SECONDS_TO_STOP)

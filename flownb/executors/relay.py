@@ -1,0 +1,68 @@
+"""What a Dask or Celery worker runs for a job: it starts the job in a process of its own and carries the frames.
+
+So a task that crashes or hangs costs the cluster nothing, and behaves as it does under `executor="subprocess"`.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from flownb.executors import process, remote, wire
+from flownb.executors.remote import Mailbox
+
+
+def relay(name: str, mailbox: Callable[[str], Mailbox], is_wanted: Callable[[], bool]) -> None:
+    """`name` is the job's mailbox. The job is stopped once it is not wanted, as when its kernel has died."""
+    if not is_wanted():
+        return
+    own_name = f"flownb-{os.urandom(16).hex()}"
+    kernel, inbox = mailbox(name), mailbox(own_name)
+    sending, is_over = threading.Lock(), threading.Event()
+    worker: process.Process | None = None
+
+    def send(frame: bytes) -> None:
+        with sending:
+            kernel.put(frame)
+
+    def listen(frame: bytes) -> None:
+        is_last = frame[:1] in (wire.OUTCOME, wire.LOST)
+        try:
+            if not is_over.is_set():
+                send(frame)
+        except Exception:
+            is_last = True  # A frame is missing, so the job can't go on.
+        if is_last:
+            close()
+
+    def close() -> None:
+        if not is_over.is_set():
+            is_over.set()
+            with suppress(Exception):
+                inbox.close()
+
+    try:
+        send(wire.HELLO + json.dumps([own_name, remote.VERSIONS]).encode())
+        looked = time.monotonic()
+        for frame in remote.ticking(inbox):
+            if is_over.is_set() or (frame == wire.STOP and not worker):
+                return
+            if frame and not worker:
+                worker = process.engage(listen, fresh=frame[:1] == wire.FRESH)
+                worker.send(frame.removeprefix(wire.FRESH))
+            elif frame and worker:
+                worker.stop(listen) if frame == wire.STOP else worker.send(frame)
+            if time.monotonic() - looked >= remote.TICK:
+                looked = time.monotonic()
+                if not is_wanted():
+                    return
+                if worker:
+                    send(wire.BEAT)
+    finally:
+        close()
+        if worker:
+            worker.stop(listen)

@@ -1,0 +1,52 @@
+"""What the kernel and a worker say to each other: frames of bytes, each starting with its kind.
+
+Only the two ends unpickle a frame. Whatever lies between them, a pipe, Dask or Redis, just carries it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from flownb.model.errors import FlownbError
+
+# To the worker
+JOB = b"J"
+ANSWER = b"A"
+#: For a relay: stop the job.
+STOP = b"S"
+#: For a relay: the job that follows is to have a new process.
+FRESH = b"F"
+
+# From the worker
+QUESTION = b"?"
+#: Bytes that the task, or anything that it started, wrote.
+OUTPUT = b"O"
+OUTCOME = b"="
+#: There will be no outcome, and the text says why.
+LOST = b"!"
+#: For the worker's own parent: kill it in so many seconds unless told otherwise.
+DEADLINE = b"D"
+#: For the worker's own parent: give it no other job.
+SPENT = b"X"
+#: From another machine, to say that it is still there.
+BEAT = b"."
+#: From another machine, to offer to run a job.
+HELLO = b"H"
+
+#: In output, this and a stream's first letter open a passage of that stream. One pipe keeps all streams in order.
+#: The letter f goes back to stdout, and shows a line that is not finished.
+SWITCH = b"\x00\x1e\x1f"
+#: Files cross between machines in pieces of this many bytes.
+CHUNK = 4_000_000
+
+
+class WorkerLost(FlownbError):
+    """A try ended without an outcome."""
+
+
+class Surroundings(NamedTuple):
+    """What a process on the kernel's machine takes over from it."""
+
+    folder: str
+    environment: dict[str, str]
+    path: list[str]

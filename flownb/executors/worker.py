@@ -1,0 +1,187 @@
+"""A worker process. It runs jobs one at a time on its main thread, under whichever executor started it."""
+
+from __future__ import annotations
+
+import dataclasses
+import faulthandler
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flownb.engine import capture, timeouts, tracebacks
+from flownb.engine.attempt import run_task
+from flownb.engine.protocols import Job, Outcome, RunInfo
+from flownb.executors import family, imports, unpacking, wire
+from flownb.executors.line import FetchingCodec, Line
+from flownb.model.errors import AirflowTaskTimeout
+from flownb.model.operator import BaseOperator
+from flownb.store import secrets
+
+#: How long a task has to end once its timeout has been raised, and how long `on_kill` has.
+_GRACE = 3
+_SECONDS_FOR_ON_KILL = 15
+_SECONDS_TO_UNWIND = 0.3
+_RUNS_KEPT = 16
+_OUTCOME = [field.name for field in dataclasses.fields(Outcome)]
+
+
+class _Run(NamedTuple):
+    info: RunInfo
+    surroundings: wire.Surroundings
+    modules: list[str]
+
+
+class Worker:
+    def __init__(self, line: Line, mark: str) -> None:
+        self._line, self._mark = line, mark
+        self._own = wire.Surroundings(os.getcwd(), dict(os.environ), list(sys.path))
+        self._scratch = family.scratch(mark)
+        self._finder = imports.Finder(line.ask_if_working)
+        self._runs: dict[bytes, _Run] = {}
+        self._latest_run = b""
+        self._latest_task: tuple[Any, BaseOperator | None] = (None, None)
+        self._environment: tuple[object, object] = (None, None)
+        self._job: Job | None = None
+        self._is_stopping = False
+        self._unwound = threading.Event()
+        sys.meta_path.insert(0, self._finder)
+        unpacking.current.fetch = lambda *what: unpacking.unpack(line.ask(*what))
+        tracebacks.namers.append(unpacking.file_names.get)
+        secrets.survey()
+        getattr(secrets, "listeners", []).append(lambda secret, source: line.ask_if_working("secret", secret, source))
+        timeouts.watchers.append(lambda seconds: self._set_deadline(seconds and seconds + _GRACE))
+
+    def work(self) -> None:
+        pid = os.getpid()
+        with suppress(EOFError, OSError, KeyboardInterrupt):
+            while not self._is_stopping:
+                frame = self._attempt(*self._line.next_job())
+                if os.getpid() != pid:
+                    os._exit(0)  # The task forked, and this is the child coming back out of it.
+                self._job = None
+                if self._line.was_cut:
+                    self._line.send(wire.SPENT)
+                self._line.end_job(frame)
+        self._unwound.set()
+
+    def _attempt(
+        self, token: bytes, task_id: str, task: bytes | None, has_extras: bool, fields: dict[str, Any]
+    ) -> bytes:
+        line = self._line
+        try:
+            run = self._enter(token)
+            if self._latest_task[0] != (token, task_id):
+                self._latest_task = (token, task_id), unpacking.unpack(task or line.ask("own_task"))
+            extras = unpacking.current.fetch("extras") if has_extras else {}
+            job = self._job = Job(run, self._latest_task[1], **fields, **extras)  # type: ignore[arg-type]
+        except Exception as error:
+            line.write(tracebacks.describe(error) + "\n", "log")
+            fix = " Install it where the worker runs." if isinstance(error, ModuleNotFoundError) else ""
+            return wire.LOST + f"The worker could not load {task_id}: {tracebacks.summary(error)}.{fix}".encode()
+        try:
+            return wire.OUTCOME + self._run(job)
+        except (Exception, KeyboardInterrupt) as error:
+            reason = f"{task_id} left no outcome that could be sent back: {tracebacks.summary(error)}"
+            return wire.LOST + reason.encode(errors="replace")
+        finally:
+            if isinstance(run.codec, FetchingCodec):
+                family.clear_scratch(self._mark)
+
+    def _run(self, job: Job) -> bytes:
+        earlier = dict(job.xcoms or {})
+        with capture.session():
+            outcome = run_task(job, self._line, self._line.write)
+        if isinstance(outcome.exception, AirflowTaskTimeout):
+            self._line.send(wire.SPENT)  # What it started must not go on.
+        outcome.exception = None
+        if outcome.xcoms and isinstance(job.run.codec, FetchingCodec):
+            job.run.codec.upload(outcome.xcoms, earlier)
+        values = [getattr(outcome, name) for name in _OUTCOME]
+        return unpacking.pack(values) if outcome.deferral else pickle.dumps(values)
+
+    def _enter(self, token: bytes) -> RunInfo:
+        """Take on a run's surroundings, undoing whatever the last task did to them."""
+        is_other, self._latest_run = token != self._latest_run, b""
+        if is_other:
+            self._finder.refresh()
+        run = self._runs.get(token) or self._load(token)
+        if is_other:
+            unpacking.current.dag = run.info.dag
+            unpacking.mirror(run.modules)
+        self._take_on(run.surroundings)
+        self._latest_run = token
+        return run.info
+
+    def _load(self, token: bytes) -> _Run:
+        (surroundings, options, modules), packed = self._line.ask("run")
+        surroundings = surroundings or self._own._replace(environment=self._own.environment | options)
+        surroundings.environment[family.MARK] = self._mark
+        self._take_on(surroundings)
+        unpacking.mirror(modules)
+        dag, (record, folder, callbacks) = unpacking.unpack(packed)
+        info = RunInfo(dag, record, folder or Path(self._scratch), callbacks)
+        if not folder:
+            info.codec = FetchingCodec(dag.dialect, info.codec.folder, self._line)
+        if len(self._runs) >= _RUNS_KEPT:
+            del self._runs[next(iter(self._runs))]
+        self._runs[token] = _Run(info, surroundings, modules)
+        return self._runs[token]
+
+    def _take_on(self, surroundings: wire.Surroundings) -> None:
+        os.chdir(surroundings.folder)
+        sys.path[:] = surroundings.path
+        # Comparing the encoded variables is a hundred times quicker than reading them.
+        wanted, encoded = surroundings.environment, os.environ._data  # type: ignore[attr-defined]
+        if self._environment != (wanted, encoded):
+            for name in os.environ.keys() - wanted.keys():
+                del os.environ[name]
+            os.environ.update(wanted)
+            time.tzset()
+            self._environment = wanted, dict(encoded)
+
+    def _set_deadline(self, seconds: float | None) -> None:
+        if not self._is_stopping:
+            self._line.send(wire.DEADLINE + (b"%f" % seconds if seconds else b""))
+
+    def watch(self, lifeline: int) -> None:
+        """Wait until the parent wants this process gone, or is gone itself. Then end it, and all that it started."""
+        try:
+            os.read(lifeline, 1)
+            with suppress(OSError):
+                self._set_deadline(_SECONDS_FOR_ON_KILL)
+            self._is_stopping = True
+            if job := self._job:
+                job.run.callbacks = False  # It has not failed, so nobody is to be paged.
+                if on_kill := job.on_kill:
+                    on_kill()
+                with suppress(OSError):
+                    self._line.send(wire.DEADLINE + b"%f" % (_SECONDS_TO_UNWIND + 0.2))
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+                self._unwound.wait(_SECONDS_TO_UNWIND)
+        finally:
+            family.kill(os.getpid(), self._mark)
+
+
+def serve() -> None:
+    """The program. Its arguments are the descriptors of its channel and of its lifeline."""
+    channel, lifeline = map(int, sys.argv[1:])
+    del sys.argv[1:]
+    for descriptor in (channel, lifeline):
+        os.set_inheritable(descriptor, False)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    faulthandler.enable()
+    worker = Worker(Line(Connection(channel)), os.environ[family.MARK])
+    watcher = threading.Thread(target=worker.watch, args=[lifeline], name="flownb lifeline", daemon=True)
+    watcher.start()
+    try:
+        worker.work()
+    finally:
+        with suppress(KeyboardInterrupt):
+            watcher.join()
