@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar
+
+#: A condition as plain data: a key, or "and" or "or" with a list of conditions.
+Expression = str | tuple[str, list["Expression"]]
 
 
 class BaseAsset:
@@ -23,8 +26,8 @@ class BaseAsset:
     def leaves(self) -> Iterator[BaseAsset]:
         yield self
 
-    def holds(self, updated: Callable[[BaseAsset], bool]) -> bool:
-        return updated(self)
+    def as_expression(self) -> Expression:
+        return self.keys[0]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BaseAsset) and self._identity() == other._identity()
@@ -54,6 +57,7 @@ class Asset(BaseAsset):
         group: str | None = None,
         extra: dict[str, Any] | None = None,
         watchers: list[Any] | None = None,
+        access_control: Any = None,
     ) -> None:
         if name is None and uri is None:
             raise TypeError(f"{type(self).__name__}() needs a name or a uri")
@@ -62,6 +66,7 @@ class Asset(BaseAsset):
         self.group = self.asset_type if group is None else group
         self.extra = extra or {}
         self.watchers = watchers or []
+        self.access_control = access_control
 
     @staticmethod
     def ref(*, name: str = "", uri: str = "") -> AssetRef:
@@ -132,8 +137,8 @@ class _Condition(BaseAsset):
         for item in self.objects:
             yield from item.leaves()
 
-    def holds(self, updated: Callable[[BaseAsset], bool]) -> bool:
-        return (all if self.word == "and" else any)(item.holds(updated) for item in self.objects)
+    def as_expression(self) -> Expression:
+        return self.word, [item.as_expression() for item in self.objects]
 
     def _identity(self) -> tuple[Any, ...]:
         return self.word, self.objects

@@ -23,7 +23,7 @@ _LOOKING_BACK = [timedelta(minutes=8**power) for power in range(10)]  # a minute
 
 def restriction_of(dag: Workflow) -> TimeRestriction:
     """The dates that the DAG and its tasks allow. A task with no end date keeps the DAG going until its own."""
-    starts = [start for item in (dag, *dag.tasks) if (start := item.start_date)]
+    starts = [start for start in (dag.start_date, *(task.start_date for task in dag.tasks)) if start]
     ends = [task.end_date for task in dag.tasks]
     if not all(ends):
         ends = []

@@ -1,0 +1,70 @@
+"""`depends_on_past` and `wait_for_downstream`: whether the run before lets a task start."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from datetime import datetime
+from typing import NamedTuple
+
+from flownb.model.operator import BaseOperator
+from flownb.model.records import RunRecord
+from flownb.model.states import DagRunState, DagRunType, State
+from flownb.model.workflow import Workflow
+from flownb.store import rows
+from flownb.store.database import Store
+
+
+class Policy(NamedTuple):
+    #: Runs before this logical date don't count.
+    since: datetime | None = None
+    #: Wait for a past that has failed to be put right, as a scheduler does, rather than give up.
+    patient: bool = False
+
+
+policy: ContextVar[Policy] = ContextVar("past", default=Policy())  # noqa: B039 - it is immutable
+
+
+def allows(store: Store, dag: Workflow, run: RunRecord, task: BaseOperator) -> bool | str:
+    """True to start, False to wait, or the reason why waiting would not help."""
+    before = _run_before(store, dag, run)
+    since = max(filter(None, (policy.get().since, task.start_date if dag.catchup else None)), default=None)
+    if before is None or before.logical_date is None or (since and before.logical_date < since):
+        return True
+    wanted = [task.task_id, *(task.downstream_task_ids if task.wait_for_downstream else ())]
+    states = [(record.task_id, record.state) for record in store.tasks(before.key, wanted)]
+    is_over = before.state not in (DagRunState.QUEUED, DagRunState.RUNNING)
+    found = {name for name, _ in states}
+    # A run stores an instance only once something has happened to it, so in an unfinished run it may be yet to come.
+    states += [(name, None) for name in wanted if name not in found and (not is_over or name == task.task_id)]
+    if is_over and task.task_id not in found and task.ignore_first_depends_on_past and _is_first(store, run, task):
+        return True
+    unmet = [(name, state) for name, state in states if state not in State.success_states]
+    if not unmet or not is_over or policy.get().patient:
+        return not unmet
+    name, state = unmet[0]
+    setting = "depends_on_past" if name == task.task_id else "wait_for_downstream"
+    return (
+        f"{task.task_id} did not start: it has {setting}, and {name} {f'is {state}' if state else 'has not run'} in "
+        f"the run before, {before.run_id}. Put that run right first."
+    )
+
+
+def _run_before(store: Store, dag: Workflow, run: RunRecord) -> RunRecord | None:
+    """The latest run of the latest earlier date. With catchup, as on Airflow, manual runs are not in the sequence."""
+    date = run.logical_date
+    while date and (earlier := store.runs(dag.dag_id, before=date, limit=1)):
+        date = earlier[0].logical_date
+        if not dag.catchup or earlier[0].run_type is not DagRunType.MANUAL:
+            return earlier[0]
+        for other in store.runs(dag.dag_id, logical_date=date):
+            if other.run_type is not DagRunType.MANUAL:
+                return other
+    return None
+
+
+def _is_first(store: Store, run: RunRecord, task: BaseOperator) -> bool:
+    return not store.sql(
+        "SELECT 1 FROM runs JOIN tasks ON run = key "
+        "WHERE dag_id = ? AND logical_date < ? AND run_type != 'test' AND task_id = ? LIMIT 1",
+        (run.dag_id, rows.micros(run.logical_date), task.task_id),
+    )

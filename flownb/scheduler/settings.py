@@ -1,0 +1,52 @@
+"""What a scheduler is started with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from typing import NamedTuple, Unpack
+
+from flownb import project
+from flownb.api.options import How, names
+from flownb.executors.choose import executor_for
+from flownb.model.dialect import dialect_for
+from flownb.model.errors import FlownbError, suggest
+
+
+class Settings(NamedTuple):
+    """`start_scheduler` explains each."""
+
+    folder: str
+    unpause: list[str]
+    airflow: int | None
+    max_runs: int
+    parse_timeout: float
+    statsd: str | None
+    how: How
+
+
+def settings_for(
+    folder: str | os.PathLike[str],
+    unpause: str | Collection[str] = (),
+    *,
+    airflow: int | str | None = None,
+    max_runs: int = 32,
+    parse_timeout: float = 30,
+    statsd: str | None = None,
+    **how: Unpack[How],
+) -> Settings:
+    """Checked here, since a mistake would otherwise show only when a run starts."""
+    path = os.path.realpath(os.path.expanduser(folder))
+    if not os.path.isdir(path):
+        raise FlownbError(f"The scheduler takes a folder of DAG files, and {path} is not one.")
+    for name in how.keys() - {"executor", "workers", "fresh", "allow", "connections"}:
+        raise FlownbError(f"The scheduler does not take {name}.{suggest(name, Settings._fields)}")
+    for name, value in {"max_runs": max_runs, "parse_timeout": parse_timeout}.items():
+        if not isinstance(value, int | float) or value <= 0:
+            raise FlownbError(f"{name} must be a number above 0, not {value!r}.")
+    how.setdefault("executor", "subprocess")
+    if not isinstance(how["executor"], str):
+        raise FlownbError("The scheduler runs in other processes, so give its executor as a name or an address.")
+    executor_for(how["executor"], how.get("workers"), how.get("fresh", False))
+    version = None if airflow is None else dialect_for(airflow).version
+    return Settings(path, names(unpause), version, max_runs, parse_timeout, statsd or project.setting("statsd"), how)
