@@ -8,7 +8,7 @@ from flownb.model.errors import FlownbError
 
 _TOKENS = re.compile(
     r"""
-      (?P<quoted_template> '\{\{ (?:(?!\}\}).)* \}\}' (?!') )
+      (?P<quoted_template> '\{\{ \s* [A-Za-z_] (?:(?!\}\}).)* \}\}' (?!') )
     | (?P<template> (?<![\w.]) \{\{ (?:(?!\}\}).)* \}\} (?![\w.]) )
     | (?P<comment> --[^\n]* | /\*.*?\*/ )
     | (?P<quoted> '(?:[^']|'')*' | "[^"]*" | `[^`]*` | \$(?P<tag>[A-Za-z_]*)\$.*?\$(?P=tag)\$ )

@@ -1,11 +1,14 @@
 """Stand-ins for what is not an operator: hooks, notifiers, triggers, functions and modules."""
 
+import functools
 import sys
 from abc import ABCMeta
 from typing import Any, ClassVar
 
 from flownb.model import runtime
 from flownb.providers import packages, twins
+from flownb.providers.connection import current_access
+from flownb.providers.notifier import notify
 from flownb.providers.retired import successor
 
 
@@ -14,19 +17,17 @@ class ObjectType(ABCMeta):
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         recipe = Recipe(cls, args, kwargs)
-        return recipe.make() if runtime.current.get() else recipe
+        return recipe._make() if runtime.current.get() else recipe
 
     def __getattr__(cls, name: str) -> Any:
-        if name.startswith("__") or name in ("provider", "_abc_impl") or _is_probe(name):
+        if name.startswith("__") or name in ("provider", "_abc_impl") or _is_probe(name) or cls is ProviderObject:
             raise AttributeError(name)
-        module, owner = twins.stand_in_of(cls).provider
-        if runtime.current.get() or packages.is_installed(successor(module, owner).module):
-            return getattr(twins.real_class(cls), name)
-        return Reference(module, owner, (name,))
+        provider = twins.stand_in_of(cls).provider
+        return getattr(twins.real_class(cls), name) if _can_run(provider) else Reference(provider, (name,))
 
     def __instancecheck__(cls, instance: Any) -> bool:
         if type(instance) is Recipe:
-            return issubclass(instance.maker, cls) if isinstance(instance.maker, type) else False
+            return isinstance(instance._maker, type) and cls in instance._maker.__mro__
         if "provider" in vars(cls) and type(instance).__module__.startswith("airflow.") and "airflow" in sys.modules:
             return isinstance(instance, twins.real_class(cls))
         return cls in type(instance).__mro__
@@ -43,54 +44,52 @@ class ProviderObject(metaclass=ObjectType):
 
 
 class Recipe:
-    """A call that is put off until its result is used, such as a hook made at the top of a DAG file."""
+    """A call that is put off until its result is used, such as a hook made at the top of a DAG file.
+
+    Its own attributes all start with an underscore, since any other may be the real object's.
+    """
 
     template_fields = ()
 
     def __init__(self, maker: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        name = maker.name if isinstance(maker, Reference) else maker.__name__
-        vars(self).update(__name__=name, maker=maker, args=args, kwargs=kwargs, assigned={})
+        provider = maker._provider if isinstance(maker, Reference) else twins.stand_in_of(maker).provider
+        name = provider[1] if isinstance(maker, Reference) else maker.__name__
+        vars(self).update(__name__=name, _provider=provider, _maker=maker, _args=args, _kwargs=kwargs, _assigned={})
 
-    def make(self) -> Any:
+    def _make(self) -> Any:
         """A new real object."""
-        kwargs = realised(self.kwargs)
-        if isinstance(self.maker, Reference):
-            made = self.maker.real()(*realised(self.args), **kwargs)
-        elif "provider" in vars(self.maker):
-            made = twins.real_class(self.maker)(
-                *realised(self.args), **successor(*self.maker.provider).arguments(kwargs)
-            )
-        else:
-            made = twins.twin_of(self.maker, ProviderObject)(*realised(self.args), **kwargs)
-        for name, value in self.assigned.items():
+        kwargs = realised(self._kwargs)
+        if "provider" in vars(self._maker):
+            kwargs = successor(*self._provider).arguments(kwargs)
+        made = realised(self._maker)(*realised(self._args), **kwargs)
+        for name, value in self._assigned.items():
             setattr(made, name, value)
         return made
 
     def _made(self) -> Any:
         """One object for each try. A hook keeps its connection, which the next run may redirect or not allow."""
-        from flownb.providers.connection import current_access
-
-        owner = runtime.current.get() or current_access()
+        owner = runtime.current.get() or runtime.current_host() or current_access()
         kept = vars(self).get("_kept")
         if kept is None or kept[0] is not owner:
-            kept = vars(self)["_kept"] = (owner, self.make())
+            kept = vars(self)["_kept"] = (owner, self._make())
         return kept[1]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or _is_probe(name):
             raise AttributeError(name)
-        return getattr(self._made(), name)
+        if _can_run(self._provider) or self._provider[1].endswith("Hook"):
+            return getattr(self._made(), name)
+        # Such as `ClusterGenerator(…).make()`, which only builds an operator's argument.
+        return Reference(self._provider, (name,), self)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self.assigned[name] = value
+        self._assigned[name] = value
         if kept := vars(self).get("_kept"):
             setattr(kept[1], name, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """As a callback, a notifier is new each time: it renders its own fields in place."""
-        from flownb.providers.notifier import notify
-
-        made = self.make()
+        made = self._make()
         return notify(made, *args) if hasattr(made, "notify") else made(*args, **kwargs)
 
     def __enter__(self) -> Any:
@@ -107,35 +106,37 @@ class Recipe:
 
 
 class Reference:
-    """A provider's function, module or constant, by name. `path` leads on to an attribute of it."""
+    """A provider's function, module or constant, by name. `path` leads on to an attribute of it, or of `origin`."""
 
     template_fields = ()
 
-    def __init__(self, module: str, name: str, path: tuple[str, ...] = ()) -> None:
-        self.module, self.name, self.path = module, name, path
+    def __init__(self, provider: tuple[str, str], path: tuple[str, ...] = (), origin: Recipe | None = None) -> None:
+        self._provider, self._path, self._origin = provider, path, origin
 
-    def real(self) -> Any:
-        found = packages.real(self.module, self.name)
-        for name in self.path:
-            found = getattr(found, name)
-        return found
+    def _find(self) -> Any:
+        found = self._origin._make() if self._origin else packages.real(*self._provider)
+        return functools.reduce(getattr, self._path, found)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         recipe = Recipe(self, args, kwargs)
-        can_run = runtime.current.get() or packages.is_installed(successor(self.module, self.name).module)
-        return recipe.make() if can_run else recipe
+        return recipe._make() if _can_run(self._provider) else recipe
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if self.path or not self.name.islower():
-            return Reference(self.module, self.name, (*self.path, name))
+        if self._path or not self._provider[1].islower():
+            return Reference(self._provider, (*self._path, name), self._origin)
         from flownb.providers.stand_ins import stand_in
 
-        return stand_in(f"{self.module}.{self.name}", name)
+        return stand_in(".".join(self._provider), name)
 
     def __repr__(self) -> str:
-        return ".".join([self.module, self.name, *self.path])
+        return ".".join([*self._provider, *self._path])
+
+
+def _can_run(provider: tuple[str, str]) -> bool:
+    """Inside a task there is no putting off: a missing provider has to fail it."""
+    return runtime.current_host() is not None or packages.can_import(*provider)
 
 
 def realised(value: Any) -> Any:
@@ -146,9 +147,9 @@ def realised(value: Any) -> Any:
     if kind is list or kind is tuple:
         return kind(map(realised, value))
     if kind is Recipe:
-        return value.make()
+        return value._make()
     if kind is Reference:
-        return value.real()
+        return value._find()
     if kind is ObjectType:
         return twins.real_class(value) if "provider" in vars(value) else twins.twin_of(value, ProviderObject)
     return value

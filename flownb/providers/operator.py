@@ -104,4 +104,4 @@ def _is_reserved(name: str) -> bool:
 def _is_installed(cls: type) -> bool:
     if not any("provider" in vars(base) for base in cls.__mro__):
         return False
-    return packages.is_installed(successor(*twins.stand_in_of(cls).provider).module)
+    return packages.can_import(*twins.stand_in_of(cls).provider)

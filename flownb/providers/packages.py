@@ -30,6 +30,11 @@ def is_installed(module: str) -> bool:
     return any(os.path.isdir(os.path.join(entry, folder)) for entry in sys.path)
 
 
+def can_import(module: str, name: str) -> bool:
+    """Whether the provider that holds `name` today is installed."""
+    return is_installed(successor(module, name).module)
+
+
 def real(module: str, name: str) -> Any:
     """What `from module import name` gives on Airflow today, with its connections led through flownb."""
     today = successor(module, name)
@@ -47,16 +52,26 @@ def real(module: str, name: str) -> Any:
     try:
         found = importlib.import_module(today.module)
     except ModuleNotFoundError as error:
-        if not f"{today.module}.".startswith(f"{error.name}."):
-            raise
-        raise MissingProvider(f"The installed {package} has no module {today.module}.") from None
+        if f"{today.module}.".startswith(f"{error.name}."):
+            raise MissingProvider(f"The installed {package} has no module {today.module}.") from None
+        raise MissingProvider(f"{name} also needs {_what_is_missing(error)}") from error
     if not hasattr(found, today.name):
         raise MissingProvider(f"The installed {today.module} has no {today.name}.{suggest(today.name, dir(found))}")
     return getattr(found, today.name)
 
 
-def missing(name: str, *packages: str) -> MissingProvider:
+def _what_is_missing(error: ModuleNotFoundError) -> str:
+    """A transfer imports the provider of the other system too."""
+    module = error.name or ""
+    if not module.startswith(PROVIDERS):
+        return f"the module {module}, which its provider installs only as an extra."
+    if module.removeprefix(PROVIDERS) in _FAMILIES:
+        return f"one of the providers {package_of(module)}-*. The traceback shows which it imports."
+    return f"another provider. Run: pip install {package_of(module)}"
+
+
+def missing(name: str, package: str) -> MissingProvider:
     return MissingProvider(
-        f"{name} needs a provider that is not installed. Run: pip install {' '.join(packages)}\n"
+        f"{name} needs a provider that is not installed. Run: pip install {package}\n"
         "Or give the task a result to return instead, with run(mock=...)."
     )

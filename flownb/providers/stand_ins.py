@@ -7,14 +7,13 @@ from typing import Any
 from flownb.providers import packages
 from flownb.providers.objects import ObjectType, ProviderObject, Reference
 from flownb.providers.operator import OperatorType, ProviderOperator
-from flownb.providers.retired import successor
 
 _OPERATOR_NAME = re.compile(r"(Operator|Sensor)(Async|V\d)?$|Transfer$")
 _OPERATOR_MODULE = re.compile(r"\.(operators|sensors|transfers)\.")
-#: Classes that live beside operators and are not operators.
+#: Of the other classes in such a module, those that are named like one of these are not operators.
 _HELPER_NAME = re.compile(
-    r"(Action|Builder|Colors|Config|Configuration|Error|Exception|Hook|Link|Mixin|Mode|Operation|Policy|Result|Running"
-    r"|State|States|Status|Trigger|Type|Validator|Warning)$"
+    r"(Action|Builder|Colors|Config|Configuration|Definition|Encoder|Generator|Helper|Hook|Link|Mixin|Mode|Operation"
+    r"|Options|Policy|[Pp]rocessor|Result|Running|Selection|States?|Status|Trigger|Type|Validator|Volume)$"
 )
 
 
@@ -27,13 +26,13 @@ def stand_in(module: str, name: str) -> Any:
         return send_email
     is_exception = name.endswith(("Error", "Exception", "Warning"))
     # A constant or an exception has to be the real one from the start.
-    if (is_exception or name.isupper()) and packages.is_installed(successor(module, name).module):
+    if (is_exception or name.isupper()) and packages.can_import(module, name):
         return packages.real(module, name)
     if is_exception:
         return type(name, (Warning if name.endswith("Warning") else Exception,), _identity(module, name))
     is_notifier = ".notifications." in module and name.startswith("send_")
     if name.isupper() or not (name.lstrip("_")[:1].isupper() or is_notifier):
-        return Reference(module, name)
+        return Reference((module, name))
     if _OPERATOR_NAME.search(name) or (_OPERATOR_MODULE.search(module) and not _HELPER_NAME.search(name)):
         is_sensor = "Sensor" in name or ".sensors." in module
         steering = {"steer": _follow_mock} if "Branch" in name else {}

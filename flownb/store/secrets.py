@@ -3,7 +3,7 @@
 import json
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +19,9 @@ SENSITIVE_NAMES = (
     "dsn", "keyfile_dict", "passphrase", "passwd", "password", "private_key", "proxies", "proxy", "secret",
     "service_account", "service_key", "token", "webhook_url",
 )  # fmt: skip
+
+#: Each is told of every new secret and its source. A worker passes them on to the process that keeps the logs.
+listeners: list[Callable[[str, str], None]] = []
 
 _sources: dict[str, str] = {}
 _longest_first: tuple[str, ...] = ()
@@ -117,6 +120,8 @@ def remember(secret: str, source: str = "a value passed to mask_secret") -> None
     with _lock:
         _sources.update(dict.fromkeys(spellings, source))
         _longest_first = tuple(sorted(_sources, key=len, reverse=True))
+    for listener in listeners:
+        listener(secret, source)
 
 
 def mask_secret(secret: Any, name: str | None = None) -> None:

@@ -21,7 +21,7 @@ def test_a_dag_of_providers_loads_with_its_edges_and_no_airflow():
         from airflow.providers.cncf.kubernetes.secret import Secret
         from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
         from airflow.providers.common.sql.hooks.sql import fetch_all_handler
-        from airflow.providers.google.cloud.operators import bigquery
+        from airflow.providers.google.cloud.operators import bigquery, dataproc
         from airflow.providers.slack.notifications.slack import send_slack_notification
 
         class Base(SQL, abc.ABC):
@@ -35,7 +35,8 @@ def test_a_dag_of_providers_loads_with_its_edges_and_no_airflow():
         hook = S3Hook("lake")
         pod = KubernetesPodOperator(task_id="pod", secrets=[Secret("env", "A", "b", "c")], label="mine", output="x",
                                     on_failure_callback=send_slack_notification(text="down"), retries=3)
-        job = bigquery.BigQueryInsertJobOperator(task_id="job", configuration={"query": [pod.output]})
+        job = bigquery.BigQueryInsertJobOperator(task_id="job", configuration={"query": [pod.output]},
+                                                 cluster=dataproc.ClusterGenerator(num_workers=2).make())
         count = Counting(task_id="count", table=job.output)
         SQL.partial(task_id="each", parameters=count.output).expand(sql=["a", "b"])
         """

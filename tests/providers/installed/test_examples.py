@@ -1,0 +1,31 @@
+import pytest
+
+from tests.providers.examples import execute
+from tests.services.servers import PASSWORD
+
+
+@pytest.mark.usefixtures("google")
+def test_the_google_cloud_load_fails_without_its_bucket_and_resumes():
+    checks = """
+assert len(daily_sales.tasks) == 10 and run.state == "success"
+tries = run.task_instances.set_index("task_id").try_number
+assert (tries["download"], tries["transform"]) == (1, 2)
+assert list(loaded.product_id) == ["P001", "P002", "P003"] * 2 and list(loaded.last_name[:2]) == ["One", "Two"]
+assert GCSHook().list("sales-staging") == [] and len(GCSHook().list("sales-archive")) == 2
+assert not any("temporary" in bucket.name for bucket in GCSHook().get_conn().list_buckets())
+"""
+    outputs = execute("05-google-cloud.ipynb", checks)
+    failure = outputs['run.task_instances[["task_id", "state", "error"]]']
+    assert "NotFound" in failure and "upstream_failed" in failure
+
+
+@pytest.mark.usefixtures("postgres", "s3", "smtp")
+def test_the_api_load_checks_its_rows_and_mails_a_failure_once():
+    checks = """
+assert good.output("revenue")[["orders", "revenue"]].values.tolist() == [[3, 49.75]]
+assert "amount" in bad.get_task_instance("check").error
+assert sum("orders.check" in mail["Subject"] for mail in mailbox.Maildir(os.environ["MAILDIR"])) == 1
+"""
+    outputs = execute("06-api-to-postgres.ipynb", checks)
+    assert "would mail data-team@example.com" in outputs['bad = orders.run("2025-03-13")\nbad']
+    assert PASSWORD not in str(outputs)
