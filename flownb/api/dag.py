@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 P = ParamSpec("P")
+_NOT_THE_AUTHOR = ("flownb", "IPython", "contextlib")
 
 
 class DAG(Showing, Timing, Editing, Checking, Workflow):
@@ -149,7 +150,7 @@ class DAG(Showing, Timing, Editing, Checking, Workflow):
 def _defining_file() -> str:
     """The file of the nearest caller outside flownb. A notebook's DAG is taken to be in the working directory."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("flownb."):
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_AUTHOR:
         frame = frame.f_back
     return os.path.abspath(frame.f_globals.get("__file__") or "<notebook>")
 

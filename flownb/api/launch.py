@@ -17,6 +17,7 @@ from flownb.model.records import RunRecord
 from flownb.model.states import DagRunType
 from flownb.model.timetables import runs
 from flownb.model.timetables.base import DagRunInfo
+from flownb.store import cleaning
 from flownb.store.database import Store, open_store
 
 if TYPE_CHECKING:
@@ -116,6 +117,8 @@ def start(
     def execute() -> None:
         try:
             runner.execute()
+            if options.retries != "wait" and (reminder := cleaning.reminder(runner.store)):
+                runner.note(reminder)
         finally:
             if active.get(key) is runner:
                 del active[key]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from flownb.engine.protocols import RunOptions
-from flownb.model.errors import suggest
+from flownb.model.errors import BadArgument, suggest
 from flownb.model.runtime import Access
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def names(given: str | Iterable[str] | None) -> list[str]:
 def interactive(dag: Workflow, **how: Unpack[How]) -> RunOptions:
     """Options for a run that someone is watching: it retries at once, and by default pages nobody."""
     for name in how.keys() - How.__annotations__.keys():
-        raise TypeError(f"There is no argument {name!r}.{suggest(name, How.__annotations__)}")
+        raise BadArgument(f"There is no argument {name!r}.{suggest(name, How.__annotations__)}")
     options = RunOptions(callbacks=how.get("callbacks", False), retries="at_once", echo=True)
     options.mock = {dag.get_task(task_id).task_id: value for task_id, value in (how.get("mock") or {}).items()}
     options.access = Access(frozenset(names(how.get("allow"))), dict(how.get("connections") or {}))

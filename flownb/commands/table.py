@@ -124,6 +124,7 @@ def parser_for(command: Command, in_notebook: bool) -> argparse.ArgumentParser:
         parser.add_argument("--airflow", metavar="2|3", help="the Airflow version meant")
     command.arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.usage = parser.format_usage().removeprefix("usage: ").replace("%", "%%")  # argparse formats it again.
     return parser
 
 

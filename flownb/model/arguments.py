@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flownb.model import dates, scope
 from flownb.model.dialect import DIALECTS, Dialect
-from flownb.model.errors import suggest
+from flownb.model.errors import BadArgument, suggest
 from flownb.model.states import TriggerRule
 
 if TYPE_CHECKING:
@@ -27,11 +27,11 @@ _NUMBERED = re.compile(r"(.*)__(\d+)")
 def check_id(kind: str, name: object) -> str:
     """Refuse an id of a DAG, task or group that Airflow would."""
     if not isinstance(name, str):
-        raise TypeError(f"A {kind} must be text, and {name!r} is {type(name).__name__}.")
+        raise BadArgument(f"A {kind} must be text, and {name!r} is {type(name).__name__}.")
     pattern, marks, most = (_GROUP_ID, "", 200) if kind == "group_id" else (_ID, "dots, ", 250)
     if not pattern.fullmatch(name):
         mended = re.sub(r"[^\w-]+", "_", name.strip())[:most]
-        raise ValueError(
+        raise BadArgument(
             f"{name!r} can't be a {kind}: Airflow allows up to {most} letters, digits, {marks}dashes and underscores."
             + (f" Try {mended!r}." if mended else "")
         )
@@ -59,7 +59,7 @@ def place_for(kwargs: Mapping[str, Any]) -> Place:
         return Place(None, None, kwargs.get("default_args") or {})
     if not hasattr(dag, "task_dict"):
         hint = " Call the @dag function to get the DAG." if callable(dag) else ""
-        raise TypeError(f"dag= takes a DAG, not {dag!r}.{hint}")
+        raise BadArgument(f"dag= takes a DAG, not {dag!r}.{hint}")
     group = group or scope.current_group(dag)
     return Place(dag, group, {**dag.default_args, **group.default_args, **(kwargs.get("default_args") or {})})
 
@@ -84,7 +84,7 @@ def with_defaults(init: Callable[..., None], extra: Iterable[str] = ()) -> Calla
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         state = self.__dict__
         if args:
-            raise TypeError(f"{self.task_type} takes keyword arguments only, such as task_id={args[0]!r}.")
+            raise BadArgument(f"{self.task_type} takes keyword arguments only, such as task_id={args[0]!r}.")
         outermost = "_place" not in state
         if outermost or "dag" in kwargs or "task_group" in kwargs or "default_args" in kwargs:
             state["_place"] = state.get("_fixed_place") or place_for(kwargs)
@@ -93,7 +93,7 @@ def with_defaults(init: Callable[..., None], extra: Iterable[str] = ()) -> Calla
         if missing := required.difference(kwargs):
             name = min(missing)
             typo = suggest(name, kwargs.keys() - names).replace("Did you mean", "Is it misspelt as")
-            raise TypeError(f"{self.task_type} needs the argument {name!r}.{typo}")
+            raise BadArgument(f"{self.task_type} needs the argument {name!r}.{typo}")
         try:
             init(self, **kwargs)
         except BaseException:
@@ -124,7 +124,7 @@ def refuse_unknown(owner: str, name: str, known: Collection[str], dialect: Diale
         hint = suggest(name, known)
     message = f"{owner} has no argument {name!r}.{hint}"
     if not lenient:
-        raise TypeError(message)
+        raise BadArgument(message)
     warnings.warn(f"{message} It is ignored, as in Airflow 1.10; later versions refuse it.", stacklevel=2)
 
 
@@ -141,14 +141,14 @@ def _trigger_rule(value: str) -> TriggerRule:
     if not TriggerRule.is_valid(value):
         successor = DIALECTS[2].renamed.get(value)
         hint = f" Airflow 3 calls it {successor!r}." if successor else suggest(str(value), map(str, TriggerRule))
-        raise ValueError(f"it is not a trigger rule.{hint or ' The rules: ' + ', '.join(TriggerRule)}")
+        raise BadArgument(f"it is not a trigger rule.{hint or ' The rules: ' + ', '.join(TriggerRule)}")
     return TriggerRule(value)
 
 
 def _only(kind: type | tuple[type, ...], example: str) -> Callable[[Any], Any]:
     def check(value: Any) -> Any:
         if not isinstance(value, kind):
-            raise TypeError(f"it must be {example}.")
+            raise BadArgument(f"it must be {example}.")
         return value
 
     return check
@@ -156,7 +156,7 @@ def _only(kind: type | tuple[type, ...], example: str) -> Callable[[Any], Any]:
 
 def _slots(value: int) -> int:
     if not isinstance(value, int) or value < 1:
-        raise ValueError("it must be a whole number, 1 or more.")
+        raise BadArgument("it must be a whole number, 1 or more.")
     return value
 
 

@@ -11,6 +11,10 @@ class FlownbError(Exception):
     """Something the user can put right. The message names the cause and the fix."""
 
 
+class BadArgument(FlownbError, TypeError, ValueError):
+    """An argument that Airflow refuses too, there with a TypeError or a ValueError."""
+
+
 class Unsupported(FlownbError, NotImplementedError):
     """A part of Airflow that flownb does not have."""
 

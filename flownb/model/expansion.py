@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from flownb.model.errors import BadArgument
 from flownb.model.params import Resolvable
 from flownb.model.xcom_arg import Lengths, XComArg, references, require_return_values
 
@@ -37,10 +38,10 @@ class Product(Expansion):
 
     def __init__(self, value: dict[str, Any]) -> None:
         if not value:
-            raise TypeError("expand() needs an argument to map over, such as expand(day=days).")
+            raise BadArgument("expand() needs an argument to map over, such as expand(day=days).")
         for name, items in value.items():
             if isinstance(items, str | bytes) or not isinstance(items, XComArg | Mapping | Sequence):
-                raise ValueError(
+                raise BadArgument(
                     f"expand() maps over a list, a dict or a task's output, and {name} is {type(items).__name__}. "
                     "Wrap it in list(), or give an argument that every instance shares to partial()."
                 )
@@ -75,7 +76,7 @@ class Rows(Expansion):
     def __init__(self, value: Any) -> None:
         listed = isinstance(value, Sequence) and all(isinstance(row, XComArg | Mapping) for row in value)
         if not listed and not isinstance(value, XComArg):
-            raise TypeError(f"expand_kwargs() takes a list of dicts or a task's output, not {value!r:.80}.")
+            raise BadArgument(f"expand_kwargs() takes a list of dicts or a task's output, not {value!r:.80}.")
         require_return_values(value)
         self.value = value
 
@@ -86,7 +87,7 @@ class Rows(Expansion):
         row = self.value.item(index, context) if isinstance(self.value, XComArg) else self.value[index]
         row = row.resolve(context) if isinstance(row, XComArg) else row
         if not isinstance(row, Mapping):
-            raise ValueError(f"expand_kwargs() needs a dict for each instance, and item {index} is {row!r:.80}.")
+            raise BadArgument(f"expand_kwargs() needs a dict for each instance, and item {index} is {row!r:.80}.")
         # Airflow renders these as templates even when a task produced them.
         return dict(row), set()
 

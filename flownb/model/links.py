@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 from flownb.model import scope
-from flownb.model.errors import FlownbError
+from flownb.model.errors import BadArgument, FlownbError
 
 if TYPE_CHECKING:
     from flownb.model.group import TaskGroup
@@ -127,7 +127,7 @@ def _as_list(ends: Ends) -> list[Linkable]:
     for item in items:
         if not isinstance(item, Linkable):
             hint = " Call it first: name()." if callable(item) else ""
-            raise TypeError(f"An edge joins tasks, their outputs or groups, and {item!r} is none of these.{hint}")
+            raise BadArgument(f"An edge joins tasks, their outputs or groups, and {item!r} is none of these.{hint}")
     return items
 
 
@@ -137,7 +137,7 @@ def chain(*tasks: Ends) -> None:
         if isinstance(before, Linkable) or isinstance(after, Linkable):
             link(_as_list(before), _as_list(after))
         elif len(_as_list(before)) != len(_as_list(after)):
-            raise ValueError(
+            raise BadArgument(
                 f"chain pairs off neighbouring lists, but these have {len(before)} and {len(after)} items. "
                 "To link each to each, use chain_linear."
             )
@@ -149,9 +149,9 @@ def chain(*tasks: Ends) -> None:
 def chain_linear(*elements: Ends) -> None:
     """Link in order, each item of a list to each of the next: `chain_linear(start, [a, b], [c, d, e])`."""
     if len(elements) < 2:
-        raise ValueError("chain_linear needs two or more arguments. To pass a list of steps, unpack it with *.")
+        raise BadArgument("chain_linear needs two or more arguments. To pass a list of steps, unpack it with *.")
     if any(isinstance(element, EdgeModifier) for element in elements):
-        raise ValueError("Airflow's chain_linear takes no Label. Use chain, or >>.")
+        raise BadArgument("Airflow's chain_linear takes no Label. Use chain, or >>.")
     for before, after in pairwise(elements):
         link(_as_list(before), _as_list(after))
 
@@ -205,7 +205,7 @@ class TaskLike(Linkable):
         """Mark as a setup: `create.as_setup() >> work`."""
         for task in self.roots:
             if task.is_teardown:
-                raise ValueError(f"{task.task_id} is a teardown, so it can't be a setup too.")
+                raise BadArgument(f"{task.task_id} is a teardown, so it can't be a setup too.")
             task.is_setup = True
         return self
 
@@ -213,7 +213,7 @@ class TaskLike(Linkable):
         """Mark as a teardown, which runs whenever its setup succeeded: `delete.as_teardown(setups=create)`."""
         for task in self.roots:
             if task.is_setup:
-                raise ValueError(f"{task.task_id} is a setup, so it can't be a teardown too.")
+                raise BadArgument(f"{task.task_id} is a setup, so it can't be a teardown too.")
             task.is_teardown = True
             task.trigger_rule = "all_done_setup_success"
             if on_failure_fail_dagrun is not None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from flownb.model import arguments
 from flownb.model.dialect import DIALECTS
-from flownb.model.errors import Unsupported, suggest
+from flownb.model.errors import BadArgument, Unsupported, suggest
 from flownb.model.expansion import Expansion, Product, Rows
 from flownb.model.operator import SETTINGS, BaseOperator
 
@@ -28,7 +28,7 @@ class OperatorPartial:
         """One instance for each combination of the items: `.expand(bash_command=["date", "uptime"])`."""
         self._check_names("expand", mapped)
         if reserved := sorted(_SHARED.intersection(mapped)):
-            raise ValueError(f"expand() can't vary {reserved[0]}: Airflow sets it for all instances. Use partial().")
+            raise BadArgument(f"expand() can't vary {reserved[0]}: Airflow sets it for all instances. Use partial().")
         refuse_repeats(self.kwargs, mapped)
         return self._mapped(Product(mapped), strict=False)
 
@@ -46,12 +46,12 @@ class OperatorPartial:
         for name in names:
             if name not in known and DIALECTS[2].renamed.get(name) not in SETTINGS:
                 owner = f"{self.operator_class.__name__}.{method}()"
-                raise TypeError(f"{owner} has no argument {name!r}.{suggest(name, known)}")
+                raise BadArgument(f"{owner} has no argument {name!r}.{suggest(name, known)}")
 
 
 def refuse_repeats(shared: Mapping[str, Any], mapped: Mapping[str, Any]) -> None:
     if both := sorted(shared.keys() & mapped.keys()):
-        raise TypeError(f"{both[0]!r} is given twice: as an argument that all instances share, and again. Keep one.")
+        raise BadArgument(f"{both[0]!r} is given twice: as an argument that all instances share, and again. Keep one.")
 
 
 class MappedOperator(BaseOperator):
@@ -83,7 +83,7 @@ class MappedOperator(BaseOperator):
         shared = {*SETTINGS, *_PLACE, "params", *DIALECTS[2].renamed}
         super().__init__(**{name: value for name, value in kwargs.items() if name in shared})
         if self.trigger_rule == "always" and expansion.sources():
-            raise ValueError(f"{self.task_id} maps over a task's output, so its trigger rule can't be 'always'.")
+            raise BadArgument(f"{self.task_id} maps over a task's output, so its trigger rule can't be 'always'.")
         self._follow(expansion.value)
         is_opaque = getattr(operator_class, "takes_any_argument", False)
         self._follow([value for name, value in kwargs.items() if is_opaque or name in operator_class.template_fields])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from flownb.model import arguments, runtime, scope
 from flownb.model.dialect import DIALECTS, Dialect
-from flownb.model.errors import FlownbError, TaskDeferred
+from flownb.model.errors import BadArgument, FlownbError, TaskDeferred
 from flownb.model.links import TaskLike
 from flownb.model.params import ParamsDict
 from flownb.model.states import TriggerRule, WeightRule
@@ -208,7 +208,7 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
             try:
                 value = arguments.CONVERTERS[name](value)
             except (TypeError, ValueError) as error:
-                raise type(error)(
+                raise BadArgument(
                     f"{name}={value!r} won't do for {getattr(self, 'task_id', 'a task')}: {error}"
                 ) from None
         object.__setattr__(self, name, value)

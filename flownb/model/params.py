@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from enum import Enum
 from typing import Any
 
-from flownb.model.errors import ParamValidationError
+from flownb.model.errors import BadArgument, ParamValidationError
 
 
 class _Unset(Enum):
@@ -78,7 +78,7 @@ class ParamsDict(MutableMapping[str, Any]):
     def __init__(self, dict_obj: Mapping[str, Any] | None = None) -> None:
         self._params: dict[str, Param] = {}
         if not isinstance(dict_obj, Mapping | None):
-            raise TypeError(f"params must be a dict, not {type(dict_obj).__name__}.")
+            raise BadArgument(f"params must be a dict, not {type(dict_obj).__name__}.")
         for name, value in (dict_obj or {}).items():
             self[name] = value
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from flownb.model import arguments, dates, scope
 from flownb.model.dialect import Dialect
-from flownb.model.errors import FlownbError, ParamValidationError
+from flownb.model.errors import BadArgument, FlownbError, ParamValidationError
 from flownb.model.graph import Graph
 from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET, DagParam, ParamsDict
@@ -111,7 +111,7 @@ class Workflow(Graph, DagSettings):
         for name, value in settings.items():
             current = self.dialect.renamed.get(name, name)
             if current in given:
-                raise ValueError(f"The DAG {self.dag_id} is given its {current} twice, once as {name}. Keep one.")
+                raise BadArgument(f"The DAG {self.dag_id} is given its {current} twice, once as {name}. Keep one.")
             if current not in _KNOWN and not (name in _ONLY_IN_2 and self.dialect.version == 2):
                 arguments.refuse_unknown(f"The DAG {self.dag_id}", name, _KNOWN, self.dialect)
             if value is not None or name in ("schedule", "schedule_interval"):
@@ -120,18 +120,18 @@ class Workflow(Graph, DagSettings):
 
     def _check_settings(self) -> None:
         if not isinstance(self.dagrun_timeout, timedelta | None):
-            raise TypeError(f"dagrun_timeout must be a timedelta, not {self.dagrun_timeout!r}.")
+            raise BadArgument(f"dagrun_timeout must be a timedelta, not {self.dagrun_timeout!r}.")
         for name in ("max_active_tasks", "max_active_runs"):
             if not isinstance(getattr(self, name), int):
-                raise TypeError(f"{name} must be a whole number, not {getattr(self, name)!r}.")
+                raise BadArgument(f"{name} must be a whole number, not {getattr(self, name)!r}.")
         if self.dialect.version > 2:
             self.params.require_json()
         if self.schedule is None or not self.timetable.can_be_scheduled:
             return
         if (most := self.timetable.active_runs_limit) is not None and self.max_active_runs > most:
-            raise ValueError(f"The schedule of {self.dag_id}, {self.timetable.summary}, needs max_active_runs={most}.")
+            raise BadArgument(f"The schedule of {self.dag_id}, {self.timetable.summary}, needs max_active_runs={most}.")
         if self.catchup and not self.start_date and self.dialect.version > 2:
-            raise ValueError(f"{self.dag_id} has catchup=True, so it needs a start_date to catch up from.")
+            raise BadArgument(f"{self.dag_id} has catchup=True, so it needs a start_date to catch up from.")
         for name, param in self.params.items():
             if param.value is NOTSET:
                 raise ParamValidationError(f"{self.dag_id} has a schedule, so its param {name!r} needs a default.")

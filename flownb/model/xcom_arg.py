@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
+from flownb.model.errors import BadArgument
 from flownb.model.links import TaskLike
 from flownb.model.params import NOTSET, Resolvable
 
@@ -67,7 +68,7 @@ class XComArg(TaskLike, Resolvable):
     def resolve(self, context: Mapping[str, Any]) -> Any:
         length = self.length(context["ti"].output_length)
         if length is None:
-            raise ValueError(f"{self!r} needs each output it reads to be a list or a dict.")
+            raise BadArgument(f"{self!r} needs each output it reads to be a list or a dict.")
         return LazySequence(length, lambda index: self.item(index, context))
 
     @property
@@ -77,7 +78,7 @@ class XComArg(TaskLike, Resolvable):
     def map(self, f: Callable[[Any], Any]) -> XComArg:
         """Transform each item in the task that reads it: `copy.expand(path=files.map(str.lower))`."""
         if hasattr(f, "override"):
-            raise ValueError("map() takes a plain function, not a @task. To run a task for each item, use expand().")
+            raise BadArgument("map() takes a plain function, not a @task. To run a task for each item, use expand().")
         return MapXComArg(self, f)
 
     def zip(self, *others: XComArg, fillvalue: Any = NOTSET) -> XComArg:
@@ -120,11 +121,11 @@ class PlainXComArg(XComArg):
 
     def __getitem__(self, key: str) -> PlainXComArg:
         if not isinstance(key, str):
-            raise ValueError(f"The output of {self.task_id} can be indexed only by an XCom's name, not by {key!r}.")
+            raise BadArgument(f"The output of {self.task_id} can be indexed only by an XCom's name, not by {key!r}.")
         return PlainXComArg(self._operator, key)
 
     def __iter__(self) -> NoReturn:
-        raise TypeError(
+        raise BadArgument(
             f"The output of {self.task_id} exists only when the DAG runs, so it can't be looped over or unpacked "
             "here. Pass it to a task, or run a task for each item with .expand()."
         )
@@ -209,7 +210,7 @@ def referenced_tasks(value: Any) -> list[BaseOperator]:
 def require_return_values(value: Any) -> None:
     for task, key in references(value):
         if key != RETURN_KEY:
-            raise ValueError(
+            raise BadArgument(
                 f"Airflow maps only over what a task returns, not over the XCom {key!r} of {task.task_id}. "
                 "Add a task that returns that value."
             )

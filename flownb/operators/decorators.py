@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, ParamSpec, overload
 
 from flownb.model.arguments import accepted_names
-from flownb.model.errors import AirflowSkipException, Unsupported, suggest
+from flownb.model.errors import AirflowSkipException, BadArgument, Unsupported, suggest
 from flownb.model.operator import BaseOperator
 from flownb.model.runtime import running
 from flownb.operators.bash import BashOperator
@@ -30,7 +30,9 @@ class BashFunction(CallsFunction, BashOperator):
     def execute(self, context: Any) -> Any:
         command = self.call(context)
         if not isinstance(command, str) or not command.strip():
-            raise TypeError(f"A @task.bash function must return its command, and {self.task_id} gave {command!r:.80}.")
+            raise BadArgument(
+                f"A @task.bash function must return its command, and {self.task_id} gave {command!r:.80}."
+            )
         self.bash_command, self.template_fields = command, ("bash_command",)
         running().render_fields(self, context)
         return super().execute(context)
@@ -145,7 +147,7 @@ def _conditional(
 ) -> Callable[[TaskFunction[P]], TaskFunction[P]]:
     def decorate(function: TaskFunction[P]) -> TaskFunction[P]:
         if not isinstance(function, TaskFunction):
-            raise TypeError("@task.skip_if and @task.run_if go above @task, and this function has no @task.")
+            raise BadArgument("@task.skip_if and @task.run_if go above @task, and this function has no @task.")
         earlier = function.kwargs.get("pre_execute")
 
         def check(context: Any) -> None:

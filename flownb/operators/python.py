@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from flownb.model.errors import BadArgument
 from flownb.model.operator import BaseOperator
 from flownb.operators.branching import BranchMixIn, SkipMixin
 from flownb.operators.calling import keywords_for, wait_for
@@ -34,7 +35,7 @@ class CallsFunction(BaseOperator):
         **kwargs: Any,
     ) -> None:
         if not callable(python_callable):
-            raise TypeError(f"python_callable must be a function, not {python_callable!r:.80}. Leave off the ().")
+            raise BadArgument(f"python_callable must be a function, not {python_callable!r:.80}. Leave off the ().")
         super().__init__(**kwargs)
         self.__dict__.update(
             python_callable=python_callable,

@@ -8,6 +8,7 @@ from typing import Any
 
 from flownb.model import dates, errors
 from flownb.model.arguments import as_timedelta
+from flownb.model.errors import BadArgument
 from flownb.model.operator import BaseOperator
 
 _FINAL = (errors.AirflowSensorTimeout, errors.AirflowTaskTimeout, errors.AirflowFailException)
@@ -60,11 +61,11 @@ class BaseSensorOperator(BaseOperator):
         self.silent_fail = silent_fail
         self.never_fail = never_fail
         if mode not in ("poke", "reschedule"):
-            raise ValueError(f"The mode of {self.task_id} must be 'poke' or 'reschedule', not {mode!r}.")
+            raise BadArgument(f"The mode of {self.task_id} must be 'poke' or 'reschedule', not {mode!r}.")
         if min(self.poke_interval, self.timeout) < 0:
-            raise ValueError(f"The poke_interval and timeout of {self.task_id} can't be negative.")
+            raise BadArgument(f"The poke_interval and timeout of {self.task_id} can't be negative.")
         if soft_fail and never_fail:
-            raise ValueError(f"{self.task_id} has both soft_fail and never_fail. Keep one.")
+            raise BadArgument(f"{self.task_id} has both soft_fail and never_fail. Keep one.")
 
     @property
     def reschedule(self) -> bool:

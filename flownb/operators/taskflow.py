@@ -10,7 +10,7 @@ from typing import Any, Generic, ParamSpec
 
 from flownb.model import arguments
 from flownb.model.dialect import DIALECTS
-from flownb.model.errors import suggest
+from flownb.model.errors import BadArgument, suggest
 from flownb.model.expansion import Expansion, Product, Rows
 from flownb.model.mapping import MappedOperator, refuse_repeats
 from flownb.model.operator import BaseOperator
@@ -28,7 +28,7 @@ class TaskFunction(Generic[P]):
 
     def __init__(self, function: Callable[P, Any], operator_class: type[BaseOperator], kwargs: dict[str, Any]) -> None:
         if not callable(function):
-            raise TypeError(f"@task takes keyword arguments only, such as @task(task_id={function!r}).")
+            raise BadArgument(f"@task takes keyword arguments only, such as @task(task_id={function!r}).")
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.operator_class = operator_class
@@ -41,7 +41,7 @@ class TaskFunction(Generic[P]):
             if not operator_class.waits and _returns_mapping(function):
                 kwargs["multiple_outputs"] = True
         if "self" in wants(function).names:
-            raise TypeError(f"@task can't decorate a method, and {kwargs['task_id']} takes self. Make it a function.")
+            raise BadArgument(f"@task can't decorate a method, and {kwargs['task_id']} takes self. Make it a function.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> PlainXComArg:
         settings, place = self._settings()
@@ -98,7 +98,7 @@ class TaskFunction(Generic[P]):
         settings = dict(self.kwargs)
         settings.pop("on_failure_fail_dagrun", None)
         if self.is_teardown and "trigger_rule" in settings:
-            raise ValueError(f"{settings['task_id']} is a teardown, and a teardown's trigger rule is fixed.")
+            raise BadArgument(f"{settings['task_id']} is a teardown, and a teardown's trigger rule is fixed.")
         place = arguments.place_for(settings)
         if place.dag and place.group:
             settings["task_id"] = place.dag.free_name(arguments.check_id("task_id", settings["task_id"]), place.group)
@@ -131,22 +131,22 @@ class TaskFunction(Generic[P]):
             given = wanted.signature.bind_partial(*args, **kwargs).arguments
         except TypeError as error:
             hint = "".join(suggest(name, wanted.names) for name in kwargs if name not in wanted.names)
-            raise TypeError(f"{task_id}{wanted.signature} can't be called so: {error}.{hint}") from None
+            raise BadArgument(f"{task_id}{wanted.signature} can't be called so: {error}.{hint}") from None
         for name in wanted.names:
             default = wanted.signature.parameters[name].default
             if name in context_keys and default is not None and default is not inspect.Parameter.empty:
-                raise ValueError(
+                raise BadArgument(
                     f"The parameter {name} of {task_id} is filled from the context, so Airflow allows it no default "
                     f"but None. Write {name}=None, or rename it."
                 )
             if whole and default is inspect.Parameter.empty and name not in given and name not in context_keys:
                 hint = suggest(name, context_keys).replace("Did you mean", "Or did you mean the context's")
-                raise TypeError(f"{task_id} needs the argument {name!r}.{hint}")
+                raise BadArgument(f"{task_id} needs the argument {name!r}.{hint}")
 
     def _refuse_context_names(self, method: str, names: Iterable[str]) -> None:
         dag = arguments.place_for(self.kwargs).dag
         if reserved := sorted((dag.dialect if dag else DIALECTS[3]).context_keys.intersection(names)):
-            raise ValueError(
+            raise BadArgument(
                 f"{method}() can't set {reserved[0]!r}: Airflow reserves that name for the context. "
                 f"Rename the parameter of {self.kwargs['task_id']}."
             )

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from flownb.cli import main
+from flownb.commands import table
 
 FILE = """
 import os
@@ -77,3 +78,10 @@ def test_misuse_exits_with_2_and_names_the_cause(flownb, words, message):
     code, text = flownb(*words)
     assert code == 2
     assert message in text
+
+
+@pytest.mark.parametrize("name", table.commands())
+@pytest.mark.parametrize("in_notebook", [False, True])
+def test_every_command_explains_itself(name, in_notebook):
+    text = table.parser_for(table.commands()[name], in_notebook).format_help()
+    assert text.startswith(f"usage: {'%flow' if in_notebook else 'flownb'} {name} ")
