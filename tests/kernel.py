@@ -26,6 +26,7 @@ class Reply:
 
     text: str = ""
     error: str = ""
+    number: int = 0
     displays: list = field(default_factory=list)
     messages: list = field(default_factory=list)
 
@@ -73,13 +74,17 @@ class Kernel:
         assert reply.error, f"the cell succeeded:\n{reply.text}"
         return reply.text + reply.error
 
-    def attempt(self, source, cell=None, deleted=(), typed=()):
-        """Run a cell. `cell` is its id, `deleted` the ids reported as deleted, `typed` the answers to prompts."""
+    def attempt(self, source, cell=None, deleted=(), typed=(), watch=None):
+        """Run a cell. `cell` is its id, `deleted` the ids reported as deleted, `typed` the answers to prompts.
+
+        `watch` is called with each message as it arrives.
+        """
         content = {"code": dedent(source).strip("\n"), "silent": False, "allow_stdin": bool(typed)}
         metadata = {"cellId": cell, "deletedCells": list(deleted)} if cell else {}
         request = self._send({**content, "stop_on_error": False}, metadata)
-        reply = self._collect(request, list(typed))
+        reply = self._collect(request, list(typed), watch)
         outcome = self._answer(request)
+        reply.number = outcome["execution_count"]
         if outcome["status"] != "ok":
             reply.error = reply.error or f"{outcome['ename']}: {outcome['evalue']}"
         reply.text += "".join(COLOURS.sub("", page["data"]["text/plain"]) for page in outcome.get("payload", []))
@@ -87,7 +92,7 @@ class Kernel:
 
     def value(self, expression):
         """The value of an expression whose repr is a literal. No cell is run for it."""
-        request = self._send({"code": "", "silent": True, "user_expressions": {"it": f"repr({expression})"}}, {})
+        request = self._send({"code": "", "silent": True, "user_expressions": {"it": f"repr(({expression}))"}}, {})
         self._collect(request)
         found = self._answer(request)["user_expressions"]["it"]
         assert found["status"] == "ok", COLOURS.sub("", "\n".join(found["traceback"]))
@@ -108,7 +113,7 @@ class Kernel:
             if message["parent_header"].get("msg_id") == request:
                 return message["content"]
 
-    def _collect(self, request, answers=()):
+    def _collect(self, request, answers=(), watch=None):
         reply = Reply()
         while True:
             while answers and not self.client.iopub_channel.socket.poll(20):
@@ -119,6 +124,8 @@ class Kernel:
             if message["parent_header"].get("msg_id") != request:
                 continue
             reply.messages.append(message)
+            if watch:
+                watch(message)
             kind, content = message["msg_type"], message["content"]
             if kind == "stream":
                 reply.text += COLOURS.sub("", content["text"])

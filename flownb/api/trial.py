@@ -145,8 +145,8 @@ class Trial:
         """The tasks whose outputs are its arguments."""
         task = self.task
         group = task.get_closest_mapped_task_group()
-        expansions = filter(None, [getattr(task, "expansion", None), group and group.expansion])
-        mapped = [expansion.value for expansion in expansions]
+        expansions: list[Any] = [getattr(task, "expansion", None), group and group.expansion]
+        mapped = [expansion.value for expansion in expansions if expansion]
         found = {(source.task_id, key) for source, key in references([*vars(task).values(), *mapped])}
         for source, key in sorted(found):
             self.dag.get_task(source)

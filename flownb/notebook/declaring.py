@@ -20,7 +20,10 @@ def declare(ledger: Ledger, edit: Edit, line: DagLine) -> Workflow:
     earlier = next((book for book in reversed(namesakes) if not book.retired), namesakes[-1] if namesakes else None)
     if earlier and not earlier.retired and _adds(earlier, edit, line):
         return edit.book_of(earlier.dag).dag
-    with scope.listening(scope.Listener()):
+    # The magic is flownb's own spelling, so it settles what the imports leave open.
+    choice = scope.dialect_choice.get()
+    choice = choice._replace(spelled=3) if choice.spelled == "open" else choice
+    with scope.listening(scope.Listener()), scope.choosing_dialect(choice):
         dag = DAG(line.dag_id, airflow=line.airflow, **line.arguments)
     book = edit.declare(dag, earlier if earlier and earlier.declarer else None, same_object=True)
     if book.variable not in (None, line.variable) and ledger.namespace.get(book.variable or "") is book.dag:

@@ -10,6 +10,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from flownb.cells.fingerprint_code import facts
+from flownb.cells.fingerprint_modules import library_version
 from flownb.cells.fingerprint_values import PLAIN
 from flownb.cells.scopes import Names
 from flownb.model.graph import Graph
@@ -95,6 +96,8 @@ class Dependencies:
     def _giver(self, name: str, cell: Cell, provider: Cell) -> Cell | None:
         """The cell whose value Run All would give it. If none ran before it, one was inserted above it later."""
         givers = self._givers[name]
+        if not cell.id and self._bound[name][0] in givers and callable(self.namespace.get(name)):
+            return self._bound[name][0]  # Without ids, defining a function again is how it is edited.
         earlier = [giver for giver in givers if giver.order < cell.order]
         if earlier:
             return max(earlier, key=lambda giver: giver.order)
@@ -139,7 +142,7 @@ def _token(value: Any) -> int | None:
     """None for a value that is large or of an unknown kind."""
     try:
         parts = tuple(islice(_parts(value), _MOST_ITEMS))
-    except (_Opaque, RecursionError):
+    except (_Opaque, RecursionError, ValueError):
         return None
     return hash(repr(parts)) if len(parts) < _MOST_ITEMS else None
 
@@ -164,12 +167,12 @@ def _parts(value: Any) -> Iterator[Any]:
         yield "output", value.operator.dag_id, value.task_id, value.key
     elif kind is FunctionType:
         yield value.__qualname__, facts(value.__code__).digest
-        if not value.__module__.startswith("flownb.") or hasattr(value, "__wrapped__"):
+        if library_version(value.__module__) is None:
             closure = [cell.cell_contents for cell in value.__closure__ or ()]
             yield from _parts((value.__defaults__, value.__kwdefaults__, closure))
-    elif issubclass(kind, type) and value.__module__ != "__main__":
+    elif issubclass(kind, type) and library_version(value.__module__) is not None:
         yield value.__module__, value.__qualname__
-    elif kind.__module__.startswith("flownb.") and callable(value):
+    elif str(kind.__module__).startswith("flownb.") and callable(value):
         yield from _parts({name: each for name, each in vars(value).items() if not name.startswith("__")})
     else:
         raise _Opaque

@@ -41,6 +41,7 @@ class Edit(scope.Listener):
         self._imported: list[Workflow] = []
         self._replaced: dict[Book, set[str]] = {}
         self._numbering: set[tuple[Book, str]] = set()
+        self._contested = ""
         self._latest: Book | None = None
 
     def begin(self) -> None:
@@ -89,12 +90,15 @@ class Edit(scope.Listener):
             self.notes.append(f"{dag.dag_id} starts afresh, without {listing(left)}, which other cells had added.")
         self.declare(dag, earlier).line = None
 
+    def _is_imported(self, dag: Workflow) -> bool:
+        return dag in self._imported and _importing()
+
     def _declared_here(self, book: Book) -> bool:
         declarer = book.declarer
         return declarer is self.cell or bool(declarer and not declarer.id and declarer.source == self.source)
 
     def adding_task(self, dag: Workflow, task_id: str) -> None:
-        if dag in self._imported:
+        if self._is_imported(dag):
             return
         book = self.book_of(dag)
         holder = book.owners.get(task_id)
@@ -105,6 +109,12 @@ class Edit(scope.Listener):
                 book.remove_node(task_id)
                 del book.places[task_id]
                 self._overtaken[holder] = f"an earlier cell now defines {task_id}"
+        holder = book.owners.get(task_id)
+        self._contested = (
+            f"{task_id} comes from {holder}. If that cell is gone: %flow forget {task_id}"
+            if holder and holder is not self.cell
+            else ""
+        )
         self._number_as_in_order(book, split_number(task_id)[0])
 
     def _replace(self, book: Book, node_id: str, holder: Cell) -> None:
@@ -133,15 +143,15 @@ class Edit(scope.Listener):
             book.dag._highest[stem] = max(earlier, default=0)
 
     def task_added(self, dag: Workflow, task: BaseOperator) -> None:
-        if dag not in self._imported:
+        if not self._is_imported(dag):
             self.book_of(dag).add_node(task.task_id, self.cell)
 
     def group_added(self, dag: Workflow, group: TaskGroup) -> None:
-        if dag not in self._imported:
+        if not self._is_imported(dag):
             self.book_of(dag).add_node(group.group_id, self.cell)
 
     def edge_added(self, dag: Workflow, upstream_id: str, downstream_id: str) -> None:
-        if dag not in self._imported:
+        if not self._is_imported(dag):
             label = dag.get_edge_info(upstream_id, downstream_id).get("label")
             self.book_of(dag).add_edge((upstream_id, downstream_id), self.cell, label)
 
@@ -149,6 +159,7 @@ class Edit(scope.Listener):
         for restore in reversed(self._undo):
             restore()
         self.books[:] = self._listed
+        self.notes = [self._contested] if self._contested else []
         for book in self.opened:
             if book in self.books:
                 registry.dags[book.dag.dag_id] = cast("DAG", book.dag)

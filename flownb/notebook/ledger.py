@@ -75,7 +75,6 @@ class Ledger:
         edit, self.edit = self.edit, None
         if edit is None:
             return
-        edit.notes.clear()
         edit.undo()
         self.notes += edit.notes
         if edit.opened:
@@ -106,6 +105,7 @@ class Ledger:
             return
         owner = book.owners.get(node_id)
         book.remove_node(node_id)
+        book.places.pop(node_id, None)
         book.clear_vacated()
         if owner and owner not in book.owners.values():
             book.remove_edges(owner)
@@ -125,7 +125,7 @@ class Ledger:
     def dags(self) -> dict[str, Workflow]:
         """The DAGs that cells declare or variables hold, by id, the one last declared last."""
         known = {id(vars(book.dag)) for book in self.books if book.declarer or book.variable or book.retired}
-        held = [value for value in self.namespace.values() if isinstance(value, Workflow)]
+        held = [value for name, value in self.namespace.items() if isinstance(value, Workflow) and name[0] != "_"]
         found: dict[str, Workflow] = {}
         for dag in [*(dag for dag in held if id(vars(dag)) not in known), *(book.dag for book in self.declared())]:
             found.pop(dag.dag_id, None)
@@ -148,11 +148,10 @@ class Ledger:
             if book.retired:
                 reasons |= dict.fromkeys(cells - {book.declarer}, f"the DAG {book.dag.dag_id} is gone")
             else:
-                defining |= cells | ({book.declarer} if book.declarer else set())
+                defining |= cells | ({book.declarer} if book.declarer and book.declarer.id else set())
                 reasons |= {cell: f"it links {task_id}, which is gone" for cell, task_id in book.loose_ends().items()}
-        reasons = self._dependencies.outdated(defining) | reasons
-        reasons |= {cell: cell.overtaken for cell in self.cells if cell.overtaken and (cell.id or cell in defining)}
-        reasons = self._dependencies.with_providers(reasons)
+        overtaken = {cell: cell.overtaken for cell in self.cells if cell.overtaken and (cell.id or cell in defining)}
+        reasons = self._dependencies.with_providers(self._dependencies.outdated(defining) | overtaken | reasons)
         return {cell: reasons[cell] for cell in sorted(reasons, key=lambda cell: cell.order)}
 
     def advise(self) -> None:

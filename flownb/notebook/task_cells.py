@@ -162,6 +162,9 @@ def describe(book: Book, task_id: str, namespace: dict[str, Any]) -> str:
             lines.append(
                 f"{name} stands for a task's output and is not its value. Pass it to a @task function instead."
             )
+    for name in wiring.cell.line.after:
+        if book.places.get(name, -1) > book.places[task_id]:
+            lines.append(f"{name} was first run after this cell. For Run All to work, its cell must be above this one.")
     for name, source in wiring.inputs.items():
         if isinstance(producer := book.dag.task_dict[source], CellTask) and name in producer.handover.unstorable:
             lines.append(f"{source} will fail. {producer.handover.unstorable[name]}")

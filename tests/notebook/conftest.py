@@ -11,7 +11,7 @@ def _reset(folder):
     watcher = shell.magics_manager.registry["Flow"].watcher
     os.chdir(folder)
     os.environ["FLOWNB_HOME"] = folder + "/home"
-    for name in set(shell.user_ns) - set(shell.user_ns_hidden):
+    for name in set(shell.user_ns) - set(shell.user_ns_hidden) - {"__name__"}:
         del shell.user_ns[name]
     LEFT.clear()
     watcher._clues.clear()
@@ -40,10 +40,20 @@ def shared_kernel(tmp_path_factory):
 
 
 @pytest.fixture
-def kernel(shared_kernel, tmp_path):
-    """A real kernel with the extension loaded, as good as new."""
-    shared_kernel.run(f"{FORGET_EVERYTHING}\n_reset({str(tmp_path)!r})")
-    shared_kernel.run(HELPERS)
+def restart(shared_kernel, tmp_path):
+    """Makes the kernel as good as new, in far less time than a real restart."""
+
+    def reset():
+        shared_kernel.run(f"{FORGET_EVERYTHING}\n_reset({str(tmp_path)!r})")
+        shared_kernel.run(HELPERS)
+
+    return reset
+
+
+@pytest.fixture
+def kernel(shared_kernel, restart):
+    """A real kernel with the extension loaded."""
+    restart()
     return shared_kernel
 
 
