@@ -175,14 +175,14 @@ _VARIABLE_ACTIONS = {
 COMMANDS = [
     Command(
         "connections",
-        "list, add, import or protect connections",
+        "List, add, import or protect connections",
         _connection_arguments,
         lambda request: _dispatch(request, _CONNECTION_ACTIONS),
         target=None,
     ),
     Command(
         "variables",
-        "list, get, set or import Variables",
+        "List, get, set or import Variables",
         _variable_arguments,
         lambda request: _dispatch(request, _VARIABLE_ACTIONS),
         target=None,

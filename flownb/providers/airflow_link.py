@@ -51,9 +51,7 @@ def is_airflow_3() -> bool:
 def real_connection(fields: Mapping[str, Any]) -> Any:
     """Airflow's `Connection` with these fields."""
     if not packages.is_installed("airflow.providers.common.compat"):
-        kind = str(fields["conn_type"])
-        package = {"aws": "amazon", "google_cloud_platform": "google", "wasb": "microsoft-azure"}.get(kind, kind)
-        raise packages.missing(f"A hook for {fields['conn_id']}", f"apache-airflow-providers-{package}")
+        raise packages.missing(f"The connection {fields['conn_id']}", packages.package_for(str(fields["conn_type"])))
     link()
     return _models().Connection(conn_id=fields["conn_id"], **{name: fields[name] for name in FIELDS})
 
@@ -92,6 +90,7 @@ def _link() -> None:
         importlib.import_module("airflow.providers.common.compat.sdk").conf.get("core", "dags_folder")
         models = _models()
         _lead_connections(models.Connection, users_own)
+        _explain_unknown_types(models.Connection)
         _lead_variables(models.Variable, users_own)
         _lead_secrets()
         safeguard = _module("airflow.sdk.bases.operator", "airflow.models.baseoperator").ExecutorSafeguard
@@ -184,6 +183,20 @@ def _lead_connections(connection: Any, users_own: bool) -> None:
 
     setattr(connection, method, staticmethod(get))
     connection.async_get = staticmethod(async_get)
+
+
+def _explain_unknown_types(connection: Any) -> None:
+    original = connection.get_hook
+
+    def get_hook(self: Any, **options: Any) -> Any:
+        try:
+            return original(self, **options)
+        except errors.AirflowException as error:
+            if str(error).startswith("Unknown hook type"):
+                error.args = (f"{error}. Is its provider missing? pip install {packages.package_for(self.conn_type)}",)
+            raise
+
+    connection.get_hook = get_hook
 
 
 def _is_asked_by_aws() -> bool:

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from flownb.model.errors import FlownbError, suggest
@@ -10,6 +11,14 @@ from flownb.providers.retired import PROVIDERS, successor
 
 #: Providers whose names have two parts, such as apache.spark.
 _FAMILIES = {"apache", "atlassian", "cncf", "common", "dbt", "ibm", "microsoft"}
+_BY_CONNECTION_TYPE = {
+    **dict.fromkeys(("aws", "athena", "redshift"), "amazon"),
+    **dict.fromkeys(("google_cloud_platform", "gcpbigquery", "gcpcloudsql"), "google"),
+    **dict.fromkeys(("hive_cli", "hive_metastore", "hiveserver2"), "apache.hive"),
+    **{name: f"apache.{name}" for name in ("cassandra", "drill", "druid", "impala", "spark")},
+    "mssql": "microsoft.mssql",
+    "wasb": "microsoft.azure",
+}
 
 
 class MissingProvider(FlownbError, ImportError):
@@ -20,6 +29,11 @@ def package_of(module: str) -> str:
     """The distribution that holds `airflow.providers.…`."""
     parts = module.removeprefix(PROVIDERS).split(".")
     return "-".join(["apache-airflow-providers", *parts[: 2 if parts[0] in _FAMILIES else 1]])
+
+
+def package_for(conn_type: str) -> str:
+    """The distribution with the hook for a type of connection. Most are named after it."""
+    return package_of(_BY_CONNECTION_TYPE.get(conn_type, conn_type))
 
 
 def is_installed(module: str) -> bool:
@@ -44,7 +58,7 @@ def real(module: str, name: str) -> Any:
             "Import its replacement from airflow.providers, or mock the task with run(mock=...)."
         )
     if not is_installed(today.module):
-        raise missing(name, package_of(today.module))
+        raise missing(name, _for_database(today.renamed) or package_of(today.module))
     from flownb.providers import airflow_link
 
     airflow_link.link()
@@ -58,6 +72,11 @@ def real(module: str, name: str) -> Any:
     if not hasattr(found, today.name):
         raise MissingProvider(f"The installed {today.module} has no {today.name}.{suggest(today.name, dir(found))}")
     return getattr(found, today.name)
+
+
+def _for_database(renamed: Mapping[str, str]) -> str | None:
+    """A retired SQL operator needs its database's provider, which brings the successor with it."""
+    return next((package_for(old.removesuffix("_conn_id")) for old, new in renamed.items() if new == "conn_id"), None)
 
 
 def _what_is_missing(error: ModuleNotFoundError) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -13,6 +14,10 @@ from flownb.store import secrets_file
 MASK = "***"
 SHORTEST = 5
 """As on Airflow: hiding a shorter text would garble every log."""
+
+#: Stock passwords and flags. Hiding these words would garble messages, and so give them away.
+_NO_SECRETS = ("airflow", "postgres", "false")
+_PASSWORD_IN_URL = r"://[^\s:/@]*:([^\s/@]+)@"
 
 SENSITIVE_NAMES = (
     "access_key", "account_key", "api_key", "apikey", "auth_header", "authorization", "bearer", "connection_string",
@@ -96,7 +101,7 @@ def remember_connection(conn_id: str, fields: Mapping[str, Any]) -> None:
 
         remember(password, source)
         remember(b64encode(f"{fields.get('login') or ''}:{password}".encode()).decode(), source)
-    for secret in _secrets_within(fields.get("extra"), sensitive=False):
+    for secret in _secrets_within([fields.get("extra"), fields.get("host")], sensitive=False):
         remember(secret, source)
 
 
@@ -109,7 +114,7 @@ def remember_variable(key: str, value: str) -> None:
 def remember(secret: str, source: str = "a value passed to mask_secret") -> None:
     """Hide `secret` from now on, as it is and as URLs, JSON and `repr` spell it."""
     global _longest_first
-    if len(secret) < SHORTEST or secret in _sources or secret.lower() == "false":
+    if len(secret) < SHORTEST or secret in _sources or secret.lower() in _NO_SECRETS:
         return
     from urllib.parse import quote, quote_plus
 
@@ -138,6 +143,8 @@ def _secrets_within(value: Any, sensitive: bool) -> Iterator[str]:
     if isinstance(value, str):
         if sensitive:
             yield value
+        if "@" in value:
+            yield from re.findall(_PASSWORD_IN_URL, value)
         if value.lstrip().startswith(("{", "[")):
             with suppress(ValueError):
                 yield from _secrets_within(json.loads(value), sensitive)

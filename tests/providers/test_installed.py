@@ -18,6 +18,7 @@ def run_pytest(python, *arguments):
 
 @pytest.mark.timeout(3600)  # On a new machine, it first fetches the providers and the servers.
 def test_providers_on_airflow_3():
+    programs.fetch_all()
     run_pytest(programs.providers_python(), INSTALLED)
 
 

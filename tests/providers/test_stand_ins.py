@@ -58,12 +58,16 @@ def test_a_missing_package_fails_only_its_task_and_gives_the_command():
         from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
         from airflow.providers.postgres.hooks.postgres import PostgresHook
 
+        from airflow.providers.mysql.operators.mysql import MySqlOperator
+
+        MySqlOperator(task_id="retired", sql="select 1")
         SparkSubmitOperator(task_id="spark", application="job.py")
         task(lambda: PostgresHook().get_first("select 1"), task_id="hook")()
         task(lambda: 1, task_id="other")()
         """
     )
-    assert states(done) == {"spark": "failed", "hook": "failed", "other": "success"}
+    assert states(done) == {"retired": "failed", "spark": "failed", "hook": "failed", "other": "success"}
+    assert "pip install apache-airflow-providers-mysql" in errors(done)["retired"]
     assert "pip install apache-airflow-providers-apache-spark" in errors(done)["spark"]
     assert "pip install apache-airflow-providers-postgres" in errors(done)["hook"]
 

@@ -9,7 +9,9 @@ from pathlib import Path
 from tests import environments
 
 PROJECT = Path(__file__).parents[2]
-PROVIDERS = "amazon apache-hdfs apache-hive apache-spark google http microsoft-azure mysql postgres slack sqlite"
+PROVIDERS = """
+    amazon apache-hdfs apache-hive apache-spark google http microsoft-azure mysql papermill postgres slack sqlite
+"""
 AZURITE = "azurite@3.37.0"
 
 
@@ -18,7 +20,16 @@ def providers_python():
     providers = [f"apache-airflow-providers-{name}" for name in PROVIDERS.split()]
     uncompiled = str(Path(__file__).with_name("uncompiled.txt"))
     airflow = environments.REQUIREMENTS["airflow3"][0]
-    tools = ["--excludes", uncompiled, "-e", f"{PROJECT}[lab]", "pytest", "pytest-timeout", "uv", *_dependencies()]
+    tools = [
+        "--excludes",
+        uncompiled,
+        "-e",
+        f"{PROJECT}[lab,dask,celery]",
+        "pytest",
+        "pytest-timeout",
+        "uv",
+        *_dependencies(),
+    ]
     return environments.ensure("providers", [airflow, *providers, *tools])
 
 
@@ -38,6 +49,28 @@ def emulators_python():
 
 def spark_submit():
     return environments.ensure("spark", ["pyspark==4.1.2"]).with_name("spark-submit")
+
+
+def postgres():
+    return find("postgres", debian="postgresql", conda="postgresql")
+
+
+def mariadb():
+    return find("mariadbd", debian="mariadb-server-core")
+
+
+def redis():
+    return find("redis-server", debian="redis-server", conda="redis-server")
+
+
+def java():
+    return find("java", conda="openjdk=17")
+
+
+def fetch_all():
+    """Fetch what is missing. It has to come before the variables of `servers.running` cut off the network."""
+    for fetch in (emulators_python, spark_submit, postgres, mariadb, redis, java, azurite):
+        fetch()
 
 
 def azurite():
@@ -75,10 +108,8 @@ def find(name, debian=None, conda=None):
         for pattern in ("bin", "usr/*bin", "usr/lib/*/*/bin"):
             for found in folder.glob(f"{pattern}/{name}"):
                 return found
-    raise RuntimeError(
-        f"The provider tests need {name}. Put it on PATH, or install micromamba so that they can fetch {conda}."
-        + "".join(failures)
-    )
+    way = f", or install micromamba so that they can fetch {conda}" if conda else ""
+    raise RuntimeError(f"The tests need the program {name}. Put it on PATH{way}." + "".join(failures))
 
 
 def library_path(program):

@@ -60,7 +60,7 @@ def _offline(folder):
 
 @contextmanager
 def postgres(folder):
-    server = programs.find("postgres", debian="postgresql", conda="postgresql")
+    server = programs.postgres()
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
     if user:
         folder.parent.chmod(0o711)
@@ -78,7 +78,7 @@ def postgres(folder):
 
 @contextmanager
 def mariadb(folder):
-    server = programs.find("mariadbd", debian="mariadb-server-core", conda="mariadb-server")
+    server = programs.mariadb()
     port = _free_port()
     (folder / "data").mkdir()
     # With no system tables there are no accounts: any login is let in.
@@ -155,7 +155,7 @@ def web(folder):
 @contextmanager
 def spark(folder):
     """No server: `spark-submit` on PATH, in local mode."""
-    submit, java = programs.spark_submit(), programs.find("java", conda="openjdk=17")
+    submit, java = programs.spark_submit(), programs.java()
     (folder / "spark-submit").write_text(f'#!/bin/sh\nexec "{submit}" "$@"\n')
     shutil.copymode(submit, folder / "spark-submit")
     yield {

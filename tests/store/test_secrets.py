@@ -49,6 +49,11 @@ def test_variables_are_masked_by_their_names():
     ]
 
 
+def test_a_password_inside_a_url_is_masked_whatever_the_name():
+    variables.set_variable("reporting", "postgresql://ada:opensesame@db/shop")
+    assert variables.list_variables()[0]["value"] == "postgresql://ada:***@db/shop"
+
+
 def test_a_secret_that_holds_another_is_masked_whole():
     secrets.mask_secret("hunter2")
     secrets.mask_secret("hunter2-and-more")

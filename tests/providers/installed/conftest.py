@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.services import servers
+from tests.services import programs, servers
 
 
 @contextmanager
@@ -17,6 +17,7 @@ def serving(*names):
 
 @pytest.fixture(scope="session", autouse=True)
 def offline():
+    programs.fetch_all()
     with serving("web"):
         yield
 

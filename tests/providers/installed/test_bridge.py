@@ -315,17 +315,20 @@ def test_a_server_that_is_down_is_retried(monkeypatch):
     assert list(done.task_instances.try_number) == [3]
 
 
-def test_mistakes_are_named_when_the_task_runs():
+def test_mistakes_are_named_when_the_task_runs(monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_LEDGER", "oracle://127.0.0.1")
     done = run(
         """
         from airflow.providers.common.sql.operators.sql import SQLCheckOperater
 
         SQL(task_id="argument", conn_id="lite", sql="select 1", autocomit=True)
         SQL(task_id="connection", conn_id="lit", sql="select 1")
+        SQL(task_id="provider", conn_id="ledger", sql="select 1")
         SQLCheckOperater(task_id="name", sql="select 1")
         """
     )
     found = errors(done)
+    assert "pip install apache-airflow-providers-oracle" in found["provider"]
     assert "autocomit" in found["argument"]
     assert "Did you mean 'lite'" in found["connection"]
     assert "Did you mean 'SQLCheckOperator'" in found["name"]
@@ -345,6 +348,30 @@ assert before == (dict(os.environ), logging.root.handlers)
     subprocess.run([sys.executable, "-c", script], env=os.environ | homes, check=True)
     assert not (tmp_path / "user").exists()
     assert not list(tmp_path.rglob("airflow.db"))
+
+
+def test_airflow_that_the_user_imported_first_still_works(tmp_path):
+    load("SQL(task_id='query', conn_id='lite', sql='select 1')")
+    script = """
+import airflow, flownb
+from airflow.providers.common.compat import sdk
+assert flownb.load("demo.py")["demo"].run().output("query")[0][0] == 1
+with airflow.DAG("theirs") as theirs:
+    sdk.BaseOperator(task_id="own")
+assert theirs.task_ids == ["own"] and sdk.BaseHook.get_connection("lite").conn_type == "sqlite"
+"""
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"AIRFLOW_HOME": str(tmp_path)}, check=True)
+
+
+def test_an_edit_or_a_redirect_makes_a_provider_task_stale():
+    store("one", "one", protected=False)
+    store("two", "two", protected=False)
+    body = "SQL(task_id='q', conn_id='one', sql='select name{} from origin')"
+    first = succeed(body.format(""))
+    again = succeed(body.format(""), changed=True)
+    assert list(again.task_instances.end_date) == list(first.task_instances.end_date)
+    assert succeed(body.format(" || 1"), changed=True).output("q")[0][0] == "one1"
+    assert succeed(body.format(" || 1"), changed=True, connections={"one": "two"}).output("q")[0][0] == "two1"
 
 
 def test_connections_are_read_as_airflow_reads_them():

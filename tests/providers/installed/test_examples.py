@@ -1,6 +1,13 @@
+import sys
+from pathlib import Path
+
 import pytest
 
+import flownb
+from tests import referee
+from tests.providers.dags import load
 from tests.providers.examples import execute
+from tests.services.programs import PROJECT
 from tests.services.servers import PASSWORD
 
 
@@ -29,3 +36,19 @@ assert sum("orders.check" in mail["Subject"] for mail in mailbox.Maildir(os.envi
     outputs = execute("06-api-to-postgres.ipynb", checks)
     assert "would mail data-team@example.com" in outputs['bad = orders.run("2025-03-13")\nbad']
     assert PASSWORD not in str(outputs)
+
+
+def test_an_exported_notebook_task_pushes_the_same_xcoms_on_airflow():
+    dag = load(
+        f"""
+        from flownb import PapermillOperator
+
+        PapermillOperator(task_id="report", input_nb="{PROJECT}/notebooks/region-report.ipynb",
+                          output_nb="{Path.cwd()}/out.ipynb", parameters={{"region": "Dream", "day": "{{{{ ds }}}}"}})
+        """
+    )
+    flownb.export(dag, "exported.py")
+    (there,) = referee.on_airflow([Path("exported.py").absolute()], python=sys.executable).values()
+    here = referee.of_run(dag, dag.run(referee.DATE, manual=True))
+    assert "124" in here["xcoms"]["report summary"]
+    assert there["dags"]["demo"]["xcoms"] == here["xcoms"]

@@ -1,11 +1,11 @@
 import json
 import os
+import sys
 
 import pytest
 
 from tests import referee
 from tests.kernel import Kernel
-from tests.services import programs
 
 HOSTILE = "x'); drop table people; -- 100%"
 CELLS = [
@@ -55,7 +55,7 @@ def test_the_export_gives_the_same_rows_on_airflow(kernel):
     kernel.run("import flownb; flownb.export(people, 'people_dag.py')")
     (found,) = referee.on_airflow(
         [kernel.folder / "people_dag.py"],
-        python=programs.providers_python(),
+        python=sys.executable,
         env={"AIRFLOW_CONN_WAREHOUSE": os.environ["AIRFLOW_CONN_WAREHOUSE"]},
         remember=False,
     ).values()

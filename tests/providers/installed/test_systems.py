@@ -3,6 +3,7 @@
 import json
 import mailbox
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,6 @@ import flownb
 from flownb.providers import packages, retired
 from tests.providers.dags import DAY, errors, load, run, succeed
 from tests.referee import on_airflow
-from tests.services import programs
 
 
 @pytest.mark.usefixtures("postgres", "mariadb")
@@ -220,7 +220,7 @@ def test_redshift_hive_and_hdfs_render_and_mock():
 
 def test_redshift_hive_and_hdfs_export():
     flownb.export(load(UNREACHABLE), "exported.py", airflow=3)
-    (found,) = on_airflow([Path("exported.py").absolute()], run=False, python=programs.providers_python()).values()
+    (found,) = on_airflow([Path("exported.py").absolute()], run=False, python=sys.executable).values()
     assert not found["error"] and sorted(found["dags"]["demo"]["task_ids"]) == ["hdfs", "hive", "redshift"]
 
 
