@@ -72,10 +72,10 @@ class Conversation:
             if "shipment" not in job.run.cache:
                 job.run.cache["shipment"] = Shipment(job.run, shares_machine, shares_store)
         self._shipment: Shipment = job.run.cache["shipment"]
-        self._task = self._shipment.task(job.task, job.map_index >= 0)
+        self._task: bytes = self._shipment.task(job.task, job.map_index >= 0)
         self._extras = b""
-        if job.mock or job.resume or job.xcoms:
-            extras = {"mock": job.mock, "resume": job.resume, "xcoms": job.xcoms}
+        if job.resume or job.xcoms:
+            extras = {"resume": job.resume, "xcoms": job.xcoms}
             self._extras = packing.pack(job.run.dag, extras, f"What {job.task.task_id} is handed")
         self._output = capture.Output(write)
         self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode

@@ -37,8 +37,8 @@ class Line:
         self.has_job, self._writing = False, threading.RLock()
 
     def next_job(self) -> list[Any]:
-        order: list[Any]
-        *order, self._answers = pickle.loads(self._channel.recv_bytes()[1:])
+        order = list(pickle.loads(self._channel.recv_bytes()[1:]))
+        self._answers = order.pop()
         self.has_job = True
         return order
 

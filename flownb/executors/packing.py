@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -51,8 +52,10 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: Any) -> Any:
         kind = type(obj)
         if kind is CodeType:
+            # cloudpickle would drop the file's name, which tracebacks need.
             self.files.add(obj.co_filename)
-        elif issubclass(kind, (BaseOperator, TaskGroup, Workflow)):
+            return marshal.loads, (marshal.dumps(obj),)
+        if issubclass(kind, (BaseOperator, TaskGroup, Workflow)):
             return self._member(obj)
         reduced = super().reducer_override(obj)
         if reduced is not NotImplemented:

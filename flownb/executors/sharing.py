@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from concurrent.futures import Future
 
+from flownb.engine.attempt import run_task
 from flownb.engine.protocols import Executor, Job, Outcome, RunInfo, Write
 from flownb.model.runtime import Host
 
@@ -22,6 +23,9 @@ class Shared:
 
     def submit(self, job: Job, host: Host, write: Write) -> Future[Outcome]:
         future: Future[Outcome] = Future()
+        if job.mock:  # Its operator need not be able to travel.
+            future.set_result(run_task(job, host, write))
+            return future
         with self._lock:
             if getattr(job.task, "operator_class", job.task).waits or getattr(job.task, "waits", False):
                 self._start(future, job, host, write)

@@ -53,7 +53,7 @@ class Distant(BaseOperator):
 
 
 # It is made without arguments, and joins no DAG.
-Distant.__init__ = object.__init__  # type: ignore[method-assign]
+Distant.__init__ = object.__init__  # type: ignore[assignment, method-assign]
 
 
 def set_state(obj: object, state: dict[str, Any]) -> None:

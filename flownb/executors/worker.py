@@ -55,7 +55,7 @@ class Worker:
         unpacking.current.fetch = lambda *what: unpacking.unpack(line.ask(*what))
         tracebacks.namers.append(unpacking.file_names.get)
         secrets.survey()
-        getattr(secrets, "listeners", []).append(lambda secret, source: line.ask_if_working("secret", secret, source))
+        secrets.listeners.append(lambda secret, source: line.ask_if_working("secret", secret, source))
         timeouts.watchers.append(lambda seconds: self._set_deadline(seconds and seconds + _GRACE))
 
     def work(self) -> None:
