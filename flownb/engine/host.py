@@ -37,11 +37,15 @@ class RunHost:
             raise FlownbError(self.runner.options.unavailable[task_id or ""])
         else:
             node = self.runner.plan.nodes.get(task_id or "")
-            records = node.instances.values() if node else [] if task_id else self.runner.plan.records()
+            records = node.instances.values() if node else self._beyond_the_plan(task_id)
             found = _pushed(records, key, task_id)
         if prior and run.logical_date:
             found = self._with_earlier(found, dag_id, task_id, key)
         return found
+
+    def _beyond_the_plan(self, task_id: str | None) -> Iterable[TaskRecord]:
+        everything = dict.fromkeys([*self.runner.options.kept, *([] if task_id else self.runner.plan.records())])
+        return [record for record in everything if task_id in (None, record.task_id)]
 
     def _with_earlier(
         self, found: list[tuple[int, str]], dag_id: str, task_id: str | None, key: str

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from flownb.engine import rules
 from flownb.engine.rules import FAIL, RUN, SKIP, Counts, Verdict
@@ -94,12 +94,13 @@ def _after_source(source: Node) -> Verdict:
     return FAIL if state in State.failed_states else SKIP if state is SKIP else RUN
 
 
-def build(dag: Workflow) -> dict[str, Node]:
-    """A node for each task, wired to the others."""
-    nodes = {task_id: Node(task, position) for position, (task_id, task) in enumerate(dag.task_dict.items())}
+def build(dag: Workflow, part: Collection[str] | None = None) -> dict[str, Node]:
+    """A node for each task, or for those of `part`, wired to the others."""
+    chosen = dag.task_dict if part is None else part
+    nodes = {task_id: Node(dag.task_dict[task_id], position) for position, task_id in enumerate(chosen)}
     for task_id, node in nodes.items():
         peers = []
-        for before in map(nodes.__getitem__, dag.upstream[task_id]):
+        for before in filter(None, map(nodes.get, dag.upstream[task_id])):
             if node.group and before.group is node.group:
                 peers.append(before)
             else:
@@ -107,12 +108,11 @@ def build(dag: Workflow) -> dict[str, Node]:
                 node.inputs.total += 1
         if node.expansion:
             node.peers = _watch(node, peers)
-            node.sources = _watch(
-                node, [nodes[dag.get_task(task.task_id).task_id] for task in node.expansion.sources()]
-            )
+            names = [dag.get_task(task.task_id).task_id for task in node.expansion.sources()]
+            node.sources = _watch(node, [nodes[name] for name in names if name in nodes])
             for source in node.sources:
                 source.is_mapped_over = not source.task.is_mapped
-    for setup in [node for node in nodes.values() if node.task.is_setup]:
+    for setup in [node for node in nodes.values() if node.task.is_setup and part is None]:
         _bind_setup(dag, nodes, setup)
     return nodes
 

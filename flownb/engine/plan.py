@@ -36,7 +36,7 @@ class Plan:
     """One run's instances.
 
     `only` limits the run to some tasks, `forced` ones ignore their trigger rule, and `map_index` picks one instance
-    of those.
+    of those. With `part`, the other tasks are not even looked at.
     """
 
     def __init__(
@@ -46,8 +46,9 @@ class Plan:
         only: Collection[str] | None = None,
         forced: Collection[str] = (),
         map_index: int | None = None,
+        part: Collection[str] | None = None,
     ) -> None:
-        self.nodes = nodes.build(dag)
+        self.nodes = nodes.build(dag, part)
         self.outputs = outputs
         self.only = only
         self.map_index = map_index
@@ -137,7 +138,7 @@ class Plan:
             return bool(node.instances) and (not node.task.is_teardown or node.task.on_failure_fail_dagrun)
 
         def followers(node: Node) -> list[Node]:
-            return [self.nodes[task_id] for task_id in node.task.downstream_task_ids]
+            return list(filter(None, map(self.nodes.get, node.task.downstream_task_ids)))
 
         leaves = [node for node in present if counts(node) and not any(map(counts, followers(node)))]
         leaves = leaves or [node for node in present if not any(after.instances for after in followers(node))]

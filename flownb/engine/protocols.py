@@ -38,6 +38,8 @@ class RunOptions:
     only: Collection[str] | None = None
     forced: Collection[str] = ()
     map_index: int | None = None
+    #: For a forced task alone: the only tasks that the plan need know. Pulls from others are answered from `kept`.
+    part: Collection[str] | None = None
     #: Results that stand in for running a task. An exception is raised instead.
     mock: Mapping[str, Any] = field(default_factory=dict)
     #: Operators that run in the place of the DAG's own, by task id.

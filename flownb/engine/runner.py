@@ -50,7 +50,7 @@ class Runner:
         self.options = options
         self.info = RunInfo(dag, run, store.files, options.callbacks)
         self.host = RunHost(self)
-        self.plan = Plan(dag, self.host, self._in_date(options), options.forced, options.map_index)
+        self.plan = Plan(dag, self.host, self._in_date(options), options.forced, options.map_index, options.part)
         self.plan.begin(options.kept)
         self.done = threading.Event()
         #: The runs that its tasks started, each on a thread of its own.
