@@ -11,9 +11,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-_PRELOADED = [
-    *("flownb.scheduler.parsing", "flownb.scheduler.running", "flownb.compat.source", "flownb.engine.jinja"),
-    *("flownb.operators.between", "flownb.executors.local", "flownb.cli", "croniter", "pendulum"),
+PRELOADED = [
+    *("flownb.scheduler.running", "flownb.api.dag", "flownb.cli", "flownb.compat.source", "flownb.engine.jinja"),
+    *("flownb.executors.local", "flownb.executors.sharing", "flownb.model.timetables.choose", "croniter", "pendulum"),
 ]
 #: What `Child.receive` gives once the process has closed its end.
 GONE = object()
@@ -24,7 +24,7 @@ class Child:
 
     def __init__(self, work: Callable[..., None], *args: Any) -> None:
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(_PRELOADED)
+        context.set_forkserver_preload(PRELOADED)
         self.pipe, theirs = context.Pipe()
         self._process = context.Process(target=_main, args=(work, theirs, dict(os.environ), args))
         self._process.start()

@@ -61,10 +61,12 @@ def serve(dashboard: Dashboard, port: int, token: str | None) -> None:
         "max_body_size": 2**16,
         # A login to an earlier server, perhaps a read-only one, must not open this one.
         "cookie_secret": secrets.token_bytes(32),
-        "tornado_settings": {"dashboard": dashboard},
     }
-    server = _Server(config=Config({"ServerApp": settings, "IdentityProvider": {"token": token}}))
+    # Jupyter's login form would otherwise let anyone with the token set the password of the user's own Jupyter.
+    login = {"token": token, "allow_password_change": False}
+    server = _Server(config=Config({"ServerApp": settings, "PasswordIdentityProvider": login}))
     server.initialize([], find_extensions=False, new_httpserver=False)
+    server.web_app.settings["dashboard"] = dashboard
     pages = [("/dashboard/", _Page), ("/dashboard/answer", _Answer)]
     server.web_app.add_handlers(".*", pages)  # type: ignore[no-untyped-call]
     try:
