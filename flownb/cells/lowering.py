@@ -69,6 +69,7 @@ def lower(cells: Sequence[Cell], tracer: Tracer) -> Lowered:
             broken.append((cell, error))
         except (FlownbError, ValueError) as error:
             raise FlownbError(f"{cell.where()}: {error}") from None
+    parts = _without_forgotten(parts)
     plain = [part for part in parts if isinstance(part, Statement)]
     texts = (cell.source for cell in cells if cell.kind != "markdown" and "display(" in cell.source)
     printing = {name for text in texts for name in re.findall(r"\bdef (\w+)", text)}
@@ -76,6 +77,32 @@ def lower(cells: Sequence[Cell], tracer: Tracer) -> Lowered:
         return Lowered(plain, broken, {}, printing)
     written = _Magics(parts, plain, tracer)
     return Lowered(written.statements(), broken, written.tasks.inputs(), printing)
+
+
+def _without_forgotten(parts: list[_Part]) -> list[_Part]:
+    """`%flow forget TASK` undoes the definition above it."""
+    kept: list[_Part] = []
+    for part in parts:
+        command = ipython_syntax.magic_of(part.node) if isinstance(part, Statement) else None
+        if command and command.split()[:2] == ["%flow", "forget"]:
+            for task_id in command.split()[2:]:
+                kept = [each for each in kept if not _defines_only(each, task_id, part.cell)]
+        kept.append(part)
+    return kept
+
+
+def _defines_only(part: _Part, task_id: str, forgetter: Cell) -> bool:
+    if not isinstance(part, Statement):
+        return isinstance(part, _Task) and part.parsed.task_id == task_id
+    named = re.findall(r"""\btask_id\s*=\s*["']([^"']+)""", part.text)
+    if named == [task_id] and isinstance(part.node, ast.Expr):
+        return True
+    if task_id in named or re.search(rf"@task\b.*\s+def {re.escape(task_id)}\(", part.text):
+        raise FlownbError(
+            f"{forgetter.where()} forgets the task {task_id}, which {part.where} still defines. "
+            "Delete it there, and then the `%flow forget` line."
+        )
+    return False
 
 
 def syntax_message(cell: Cell, error: SyntaxError) -> str:

@@ -178,13 +178,14 @@ def _laid_out(statements: list[Statement]) -> Iterator[_Chunk]:
         writes, reads = effects.binds | effects.changes, effects.reads | effects.may_read
         variable = statement.declares or statement.within
         defines = bool(effects.touches)
-        free = not defines and not (reads & written or writes & (written | read))
+        free = not defines and not (reads & written or writes & written or writes & read)
         if block and not free and (statement.declares or variable != (block[0].declares or block[0].within)):
             yield from _block(block)
             block, written, read, cell = [], set(), set(), None
         if variable and not free and (block or defines):
             block.append(statement)
-            written, read = written | writes, read | reads
+            written |= writes
+            read |= reads
             continue
         if statement.spaced or statement.cell is not cell:
             yield "", statement
@@ -220,7 +221,9 @@ def _liftable_imports(statements: list[Statement]) -> list[Statement]:
         if names and all(meanings.setdefault(name, path) == path for name, path in names.items() if name != "*"):
             found.append(statement)
         else:
-            meanings |= dict.fromkeys(statement.effects.binds | statement.effects.changes - meanings.keys())
+            meanings |= dict.fromkeys(
+                statement.effects.binds | {name for name in statement.effects.changes if name not in meanings}
+            )
     return list(dict.fromkeys(found))
 
 

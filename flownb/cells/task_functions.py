@@ -76,7 +76,7 @@ class TaskWriter:
             decorator = self._writer.name(self._paths["task"])
             statement = Statement.written(f"@{decorator}{options}\n{function}", task.cell, 1)
             yield replace(statement, task_id=task_id, spaced=True)
-            results = {other: each.result for other, each in self._dags[dag_id].items()}
+            results = {other: self._dags[dag_id][other].result for other in wiring.inputs.values()}
             call = task_cell.call_source(wiring, task.function, results)
         yield Statement.written(f"{task.result} = {call}" if task.result else call, task.cell, within=task.dag)
 

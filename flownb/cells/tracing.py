@@ -52,10 +52,11 @@ class Tracer(CallTracer):
         while scope:
             self._watched.add(scope)
             scope = scope.parent
-        self._guessing, older = False, set(self._held)
-        self._current = None
+        self._guessing, self._current = False, None
         self._enter(function, [], {}, NONE)
-        self.effects.changes -= self._held.keys() - older
+        self.effects.changes = {
+            key for key in self.effects.changes if f"#{id(None)}." not in key
+        }  # Not its own objects.
         self._watched, self._guessing = {self.top}, True
         return self.effects
 

@@ -54,6 +54,6 @@ def _check(request: Request) -> Any:
 
 
 COMMANDS = [
-    Command("export", "write a DAG file for Airflow, and verify it", _export_arguments, _export),
-    Command("check", "find what would go wrong on Airflow", lambda parser: None, _check),
+    Command("export", "Write a DAG file for Airflow, and verify it", _export_arguments, _export),
+    Command("check", "Find what would go wrong on Airflow", lambda parser: None, _check),
 ]

@@ -28,8 +28,8 @@ _WHICH_TASK = (
 
 def rewrite_context(rewrite: Rewrite, values: ContextValues) -> None:
     _templates(rewrite, values)
-    _parameters(rewrite, values)
-    _lookups(rewrite, values)
+    supplied = _supplied(rewrite)
+    _lookups(rewrite, values, supplied, _parameters(rewrite, values, supplied))
     _pulls(rewrite)
     if rewrite.target == 3:
         _attributes(rewrite)
@@ -66,21 +66,30 @@ def _templates(rewrite: Rewrite, values: ContextValues) -> None:
                 rewrite.edits.replace(node, carried)
 
 
-def _parameters(rewrite: Rewrite, values: ContextValues) -> None:
-    """`def load(execution_date)` becomes `def load(logical_date)`; other values are worked out on the first line."""
+def _supplied(rewrite: Rewrite) -> dict[str, set[str]]:
+    """For each task's function, by name, the arguments that the DAG passes it."""
     supplied: dict[str, set[str]] = {}
     for task in (task for dag in rewrite.converted for task in dag.tasks):
         if function := callable_of(task):
             supplied.setdefault(getattr(function, "__name__", ""), set()).update(supplied_arguments(task))
+    return supplied
+
+
+def _parameters(rewrite: Rewrite, values: ContextValues, supplied: dict[str, set[str]]) -> dict[Function, set[str]]:
+    """`def load(execution_date)` becomes `def load(logical_date)`. Returns the parameters that each function has then."""
+    result = {}
     for function in rewrite.functions:
-        if function.name in supplied:
-            named = [*function.args.args, *function.args.kwonlyargs]
-            if lost := [each for each in named if each.arg in values.lost - supplied[function.name]]:
-                with _at(rewrite, lost[0]):
-                    _replace_parameters(rewrite, function, lost, values)
+        named = [*function.args.args, *function.args.kwonlyargs]
+        result[function] = {each.arg for each in named}
+        from_context = values.lost - supplied.get(function.name, values.lost)
+        if lost := [each for each in named if each.arg in from_context]:
+            with _at(rewrite, lost[0]):
+                result[function] = _replace_parameters(rewrite, function, lost, values)
+    return result
 
 
-def _replace_parameters(rewrite: Rewrite, function: Function, lost: list[ast.arg], values: ContextValues) -> None:
+def _replace_parameters(rewrite: Rewrite, function: Function, lost: list[ast.arg], values: ContextValues) -> set[str]:
+    """A value that the target lacks is worked out on the function's first line."""
     names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
     taken = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
     arguments, lines = copy.deepcopy(function.args), []
@@ -112,6 +121,7 @@ def _replace_parameters(rewrite: Rewrite, function: Function, lost: list[ast.arg
         rewrite.edits.wrap(first, "".join(f"{line}; " for line in lines))
     else:
         rewrite.edits.insert_before(first, "".join(f"{rewrite.edits.indentation(first)}{line}\n" for line in lines))
+    return {each.arg for each in (*arguments.args, *arguments.kwonlyargs)}
 
 
 def _drop(arguments: ast.arguments, name: str) -> None:
@@ -125,33 +135,49 @@ def _drop(arguments: ast.arguments, name: str) -> None:
             del arguments.args[at]
 
 
-def _lookups(rewrite: Rewrite, values: ContextValues) -> None:
+def _lookups(
+    rewrite: Rewrite, values: ContextValues, supplied: dict[str, set[str]], named: dict[Function, set[str]]
+) -> None:
     """`context["next_ds"]` and `kwargs.get("next_ds")`."""
-    holders = _CONTEXT_NAMES | {each.args.kwarg.arg for each in rewrite.functions if each.args.kwarg}
+    holders = set(_CONTEXT_NAMES)
     for assignment in rewrite.nodes(ast.Assign):
         if _is_current_context(rewrite, assignment.value):
             holders |= {getattr(target, "id", "") for target in assignment.targets}
-    supplied = {name for dag in rewrite.converted for task in dag.tasks for name in supplied_arguments(task)}
-    lookups: list[tuple[ast.expr, ast.expr, ast.expr]] = [
-        (node, node.value, node.slice) for node in rewrite.nodes(ast.Subscript) if isinstance(node.ctx, ast.Load)
-    ]
-    for call in rewrite.nodes(ast.Call):
-        if isinstance(call.func, ast.Attribute) and call.func.attr == "get" and call.args:
-            lookups.append((call, call.func.value, call.args[0]))
-    for node, holder, key in lookups:
-        name = key.value if isinstance(key, ast.Constant) else None
-        if name not in values.lost or not (
-            getattr(holder, "id", None) in holders or _is_current_context(rewrite, holder)
-        ):
+    for node, holder, key in _keyed(rewrite):
+        if (name := key.value) not in values.lost:
             continue
-        if name in supplied and getattr(holder, "id", None) not in _CONTEXT_NAMES:
+        variable = getattr(holder, "id", "")
+        function = _taking_keywords(rewrite, variable, node)
+        if not (function or variable in holders or _is_current_context(rewrite, holder)):
+            continue
+        if function and name in supplied.get(function.name, ()):
             continue  # It is an argument of the user's own, by that name.
         with _at(rewrite, node):
             source, steps = values.recipe(str(name))
-        # Replacing inside an f-string's braces must not bring in its own kind of quote.
+        # Inside an f-string's braces, only the key's kind of quote is sure to be allowed.
         quote = rewrite.edits.source(key)[-1]
-        rewrite.edits.replace(key, f"{quote}{source}{quote}")
+        if function and source in named[function]:  # Then it is not among the other keywords.
+            rewrite.edits.replace(node, source)
+        else:
+            rewrite.edits.replace(key, f"{quote}{source}{quote}")
         rewrite.edits.wrap(node, after=steps.replace("'", quote))
+
+
+def _keyed(rewrite: Rewrite) -> Iterator[tuple[ast.expr, ast.expr, ast.Constant]]:
+    for node in (*rewrite.nodes(ast.Subscript), *rewrite.nodes(ast.Call)):
+        match node:
+            case (
+                ast.Subscript(value=holder, slice=ast.Constant() as key, ctx=ast.Load())
+                | ast.Call(func=ast.Attribute(value=holder, attr="get"), args=[ast.Constant() as key, *_])
+            ):
+                yield node, holder, key
+
+
+def _taking_keywords(rewrite: Rewrite, variable: str, node: ast.expr) -> Function | None:
+    """The innermost function round a node that has `**variable`."""
+    around = (each for each in rewrite.functions if each.lineno <= node.lineno <= (each.end_lineno or 0))
+    taking = (each for each in around if each.args.kwarg and each.args.kwarg.arg == variable)
+    return max(taking, key=lambda each: each.lineno, default=None)
 
 
 def _is_current_context(rewrite: Rewrite, node: ast.expr) -> bool:

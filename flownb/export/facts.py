@@ -25,7 +25,7 @@ from flownb.providers.retired import successor
 Fact = Any
 _DEPTH = 30
 _LONG = 200
-_UNCOMPARED = PLACEMENT | {"_defaults", "_early", "_late", "template_fields", "default_args"}
+_UNCOMPARED = PLACEMENT | {"_defaults", "_early", "_late", "_source", "template_fields", "default_args"}
 _GLOBAL_LOADS = {dis.opmap["LOAD_GLOBAL"], dis.opmap["LOAD_NAME"]}
 # The same source compiles to other instructions for these, by whether its module imports the name.
 _INCIDENTAL = {
@@ -49,17 +49,20 @@ class Describer:
         settings |= {"catchup": scheduled and dag.catchup, "params": dict(dag.params.items()), "timezone": dag.timezone}
         return {
             **self._each(settings),
-            "schedule": self._timetable(dag.timetable),
+            "schedule": self._schedule(dag),
             "group": {name: self._group(group) for name, group in dag.task_group_dict.items()},
             "edge labels": self.value(dag.edge_info),
             "task": {task.task_id: self._task(task) for task in dag.tasks},
         }
 
-    def _timetable(self, timetable: Any) -> Fact:
+    def _schedule(self, dag: Workflow) -> Fact:
+        """A bare cron string is the same as the timetable that it stands for."""
+        timetable = dag.timetable
         if self._is_own_class(type(timetable)):
             return self.value(timetable)
-        zone = getattr(timetable, "timezone", "")
-        return f"{type(timetable).__name__}({timetable.summary} {self.value(zone) if zone else ''})".replace(" )", ")")
+        details = {name: getattr(timetable, name, None) for name in ("interval", "asset_condition")}
+        details["timezone"] = getattr(getattr(timetable, "ticks", None), "zone", None)
+        return {"kind": f"{self.value(type(timetable))}({timetable.summary})", **self._each(details)}
 
     def _group(self, group: TaskGroup) -> Fact:
         return self._each(
@@ -171,7 +174,7 @@ class Describer:
         return {"def": code.co_name, "code": _code_digest(code), **self._each(defaults), "uses": self._each(uses)}
 
     def _class(self, kind: type) -> Fact:
-        if not self._is_own_class(kind):
+        if not self._is_own_class(kind) or kind.__name__ == "PapermillOperator":  # Export writes that one out.
             provider = getattr(kind, "provider", None)
             return (
                 successor(*provider).name if isinstance(provider, tuple) else kind.__name__.replace("Dataset", "Asset")

@@ -7,7 +7,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +31,10 @@ class FreshProcess:
         self._process.kill()
         with suppress(BrokenPipeError), self._log, self._process:
             pass
+
+    def prepare(self, libraries: Iterable[str]) -> None:
+        """Have it import these while the source's DAGs are being made here."""
+        self._send(sorted(libraries))
 
     def load(self, text: str, path: Path, airflow: int) -> None:
         """Start loading `text` as if it were the file `path`, with this process's folder and environment."""
@@ -76,6 +82,9 @@ def serve() -> None:
     from flownb.model.errors import FlownbError
     from flownb.store.secrets import mask
 
+    for library in json.loads(requests.readline()):
+        with suppress(Exception):  # Loading the file will say what is wrong.
+            import_module(library)
     request = json.loads(requests.readline())
     os.chdir(request["cwd"])
     os.environ.update(request["environment"])

@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from flownb.cells.lowering import imported_names
 from flownb.cells.magics import identifier
 from flownb.checks import code, outputs
 from flownb.checks.check import check_dag
@@ -44,6 +45,11 @@ class Job:
         self._source, self._live = origin.find(given, dag_ids)
         self._program = self._source.program(portable=True)
         self._accept(code.check_code(self._source, self._program))
+
+    def libraries(self) -> set[str]:
+        """Those of the program's imports that are slow, and do nothing but import."""
+        imported = (path for each in self._program.statements for _, path in imported_names(each.node))
+        return {path.partition(".")[0] for path in imported} & {"pandas", "numpy", "polars", "pyarrow", "pendulum"}
 
     def _accept(self, findings: Iterable[Finding]) -> None:
         self._findings += findings

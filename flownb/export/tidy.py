@@ -28,7 +28,9 @@ def tidy(text: str, out: Path, target: int, program: Program) -> Tidied:
     lines, notes = text.split("\n"), dict[str, str]()
     for each in found:
         code, line = each["code"], lines[each["location"]["row"] - 1].strip()
-        if code == "invalid-syntax" or code == "F821" or (target == 3 and code in _BROKEN_ON_3):
+        # A parameter that still has the name of an old context value is one that the DAG itself passes.
+        is_parameter = code == "AIR301" and line.startswith("def ")
+        if code in ("invalid-syntax", "F821") or (target == 3 and code in _BROKEN_ON_3 and not is_parameter):
             advice = f" {each['fix']['message']}" if each["fix"] else ""
             raise Refused(f"{_place(program, line)}: {each['message']}.{advice}")
         if not code.startswith("AIR3") or target == 3:

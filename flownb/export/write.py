@@ -52,6 +52,7 @@ def export(
         from flownb.export.job import Job
 
         job = Job(source, _names(dag) or None, _names(allow))
+        fresh.prepare(job.libraries())
         job.load(_version(written_for), _version(airflow))
         job.make(out, bundle)
         job.guard(force or check)

@@ -133,6 +133,7 @@ def test_runs_plots_and_exploration_are_left_out(exploration):
             "builder.link('a', 'b')",
         ],
         ["d = DAG('d')", "@d.task\ndef a(): ...\n@task(dag=d)\ndef b(given): ...", "b(a())"],
+        ["%dag d", "%%task a\nv = 1", "%%task gone\nv = 2", "%flow forget gone", "%%task b\nprint(v)"],
         ["from factory import build", "build('d')"],
         [
             "import flownb as fn",
@@ -176,7 +177,7 @@ def test_loading_sets_the_environment_and_the_import_path(monkeypatch):
         (["%%task t\nv = 1"], r"cell 2 adds to a DAG, and none is declared"),
         (["%dag d", "%%task t\nv = 1", "%%task t\nv = 2"], r"cell 3 and .*cell 4 both define the task t"),
         (["%dag d --retires 2"], r"cell 2: .*--retries"),
-        (["%%dag d\n\nEmptyOperator(task_id='a b')"], r"cell 2, line 3: ValueError"),
+        (["%%dag d\n\nEmptyOperator(task_id='a b')"], r"cell 2, line 3: .*task_id"),
     ],
 )
 def test_what_cannot_work_is_named_with_its_cell(cells, message):

@@ -36,12 +36,12 @@ def named(execution_date, **_):
 
 def several(ds, tomorrow_ds_nodash, next_ds=None, prev_ds=None, **kwargs):
     """Neighbours."""
-    return [ds, tomorrow_ds_nodash, next_ds, prev_ds, kwargs.get("execution_date").day]
+    return f"{ds} {tomorrow_ds_nodash} {next_ds} {prev_ds} {kwargs.get('execution_date').day}"
 
 
 @task
 def own(execution_date):
-    return [execution_date, get_current_context()["tomorrow_ds"], Variable.get("none", default_var="unset")]
+    return [execution_date, str(get_current_context()["tomorrow_ds"]), Variable.get("none", default_var="unset")]
 
 
 @task
@@ -61,7 +61,7 @@ with airflow.DAG("nightly", schedule_interval=CRON, start_date=datetime(2025, 1,
     PythonOperator(task_id="named", python_callable=named, provide_context=True)
     PythonOperator(task_id="several", python_callable=several, task_concurrency=1)
     Stamp(task_id="stamp") >> DummyOperator(task_id="end", trigger_rule="none_failed_or_skipped")
-    own("mine")
+    own(execution_date="mine")
     each.expand(word=["one"]) >> gather()
 
 

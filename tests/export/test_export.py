@@ -174,6 +174,14 @@ def test_it_refuses_a_file_that_would_behave_differently(cells, message):
     assert not Path("d.py").exists()
 
 
+def test_the_imports_of_annotations_and_a_virtualenv_task_come_along():
+    imports = "from collections.abc import Mapping\nfrom decimal import Decimal\nfrom flownb import task"
+    cell = "%%dag d\n@task.virtualenv\ndef t() -> 'Decimal':\n  import tiny\n  x: Mapping = {}\n  return x, tiny\nt()"
+    report = flownb.export(notebook(imports, cell), "d.py")
+    assert ruff_passes("d.py")
+    assert report.needs.packages == []
+
+
 def test_one_dag_of_several_comes_without_the_others_code():
     other = "%%dag other\nfrom flownb import EmptyOperator\nEmptyOperator(task_id=str(1 / 0))"
     path = notebook("x = 1", other, SMALL)
