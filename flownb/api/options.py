@@ -41,6 +41,10 @@ def interactive(dag: Workflow, **how: Unpack[How]) -> RunOptions:
     options = RunOptions(callbacks=how.get("callbacks", False), retries="at_once", echo=True)
     options.mock = {dag.get_task(task_id).task_id: value for task_id, value in (how.get("mock") or {}).items()}
     options.access = Access(frozenset(names(how.get("allow"))), dict(how.get("connections") or {}))
+    if options.access.redirect:
+        from flownb.store.connections import check_redirects
+
+        check_redirects(options.access)
     place = (how.get("executor", "kernel"), how.get("workers"), how.get("fresh", False))
     if place != ("kernel", None, False):
         from flownb.executors.choose import executor_for

@@ -13,6 +13,10 @@ from flownb.store.files import new_file
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+_WORTH_MAPPING = 16_000_000
+#: pandas warns of a frame whose columns lie in over 100 separate arrays.
+_MOST_BLOCKS = 64
+
 
 def write(frame: DataFrame, folder: Path) -> str:
     """The name of a new file that holds `frame`. Raises what Arrow or Parquet would for a frame they refuse."""
@@ -31,8 +35,49 @@ def write(frame: DataFrame, folder: Path) -> str:
 
 
 def read(path: Path) -> DataFrame:
-    frame: DataFrame = _table(path).to_pandas()
+    """The frame, which is the caller's to change."""
+    frame: DataFrame = _table(path).to_pandas() if path.stat().st_size < _WORTH_MAPPING else _mapped(path)
     return frame
+
+
+def _mapped(path: Path) -> Any:
+    """Plain columns stay in the file's pages, and the system copies a page only when it is written to."""
+    import mmap
+
+    import numpy as np
+    import pandas as pd
+
+    with open(path, "rb") as file:
+        pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    whole = pa.py_buffer(pages)
+    table = pa.ipc.open_file(whole).read_all()
+    shape = table.slice(0, 0).to_pandas()
+    # Data columns come first, in the frame's order, and then those of the index.
+    described = table.schema.pandas_metadata["columns"]
+    plain = [i for i, dtype in enumerate(shape.dtypes) if _is_plain(table.column(i), dtype, described[i]["numpy_type"])]
+    if not 0 < len(plain) <= _MOST_BLOCKS:
+        return table.to_pandas()
+    rest = table.select([i for i in range(table.num_columns) if i not in plain]).to_pandas()
+    others = (column for _, column in rest.reset_index(drop=True).items())
+
+    def view(i: int) -> Any:
+        start = table.column(i).chunk(0).buffers()[1].address - whole.address
+        return np.frombuffer(pages, shape.dtypes.iloc[i], table.num_rows, start)
+
+    frame = pd.DataFrame({i: view(i) if i in plain else next(others) for i in range(shape.shape[1])}, copy=False)
+    frame.index, frame.columns, frame.attrs = rest.index, shape.columns, shape.attrs
+    return frame
+
+
+def _is_plain(column: Any, dtype: Any, dtype_written: str) -> bool:
+    """Whether its bytes in the file are those of the NumPy array that pandas would make of it."""
+    import numpy as np
+
+    if not (isinstance(dtype, np.dtype) and dtype.kind in "iufmM" and dtype.name == dtype_written):
+        return False
+    # Arrow marks a float's NaN as missing, and leaves its bytes as they were.
+    is_whole = not column.null_count or dtype.kind == "f"
+    return bool(is_whole and column.num_chunks == 1 and column.type == pa.from_numpy_dtype(dtype))
 
 
 def preview(path: Path, rows: int) -> tuple[DataFrame, tuple[int, int]]:
