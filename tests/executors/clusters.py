@@ -15,12 +15,12 @@ from tests.services import programs, servers
 SECRET = "a secret that only these tests know"
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=60, pause=0.02):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.02)
+        time.sleep(pause)
     return found
 
 

@@ -89,7 +89,8 @@ LONG = """
             (HERE / "killed").touch()
 
     with DAG("long"):
-        task(lambda: 1, task_id="first")() >> Long(task_id="long", on_failure_callback=lambda _: (HERE / "paged").touch())
+        long = Long(task_id="long", on_failure_callback=lambda _: (HERE / "paged").touch())
+        task(lambda: 1, task_id="first")() >> long
 """
 
 

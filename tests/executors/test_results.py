@@ -75,7 +75,8 @@ with DAG("everything", params={"n": 2}, user_defined_macros={"twice": lambda x: 
     read(point())
     choose() >> [BashOperator(task_id="script", bash_command="say.sh"), task(print)()]
     Later.partial(task_id="later").expand(word=["{{ twice(ds) }}"])
-    PythonSensor(task_id="poke", mode="reschedule", poke_interval=0, python_callable=lambda task_reschedule_count: task_reschedule_count)
+    second_poke = lambda task_reschedule_count: task_reschedule_count
+    PythonSensor(task_id="poke", mode="reschedule", poke_interval=0, python_callable=second_poke)
 """
 
 
