@@ -118,16 +118,21 @@ def _execute(ti: RuntimeTaskInstance, task: BaseOperator) -> Any:
     job = ti.job
 
     def work() -> Any:
-        if job.resume:
-            result = task.resume_execution(job.resume.method_name, job.resume.kwargs, ti.context)
-        else:
-            result = task.execute(ti.context)
+        try:
+            if job.resume:
+                result = task.resume_execution(job.resume.method_name, job.resume.kwargs, ti.context)
+            else:
+                result = task.execute(ti.context)
+        except SystemExit as leaving:
+            if leaving.code or ti.run.dag.dialect.version > 2:
+                raise
+            return None  # Airflow 2 takes sys.exit(0) for success.
         return wait_for(result)
 
-    if task.execution_timeout is None and job.deadline is None:
+    if not task.execution_timeout and job.deadline is None:
         return work()
     ends = [job.deadline] if job.deadline else []
-    if task.execution_timeout is not None:
+    if task.execution_timeout:
         began = job.start if job.resume else time.time()
         ends.append(began + task.execution_timeout.total_seconds())
     try:

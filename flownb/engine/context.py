@@ -102,7 +102,7 @@ _OF_THE_RUN: dict[str, Getter] = {
     "macros": lambda ti: import_module("flownb.engine.macros"),
     "var": lambda ti: {"value": Variables(as_json=False), "json": Variables(as_json=True)},
     "conn": lambda ti: Connections(),
-    "conf": lambda ti: import_module("flownb.compat.configuration").conf,
+    "conf": lambda ti: import_module("flownb.operators.configuration").conf,
     "test_mode": lambda ti: ti.run.record.run_type is DagRunType.TEST,
     "partition_key": lambda ti: None,
     "partition_date": lambda ti: None,
@@ -126,6 +126,8 @@ _OF_THE_TASK: dict[str, Getter] = {
 }
 #: Airflow 3 leaves these out of a run that has no logical date.
 _DATED = {*STAMPS, "logical_date", "data_interval_start", "data_interval_end"}
+#: Airflow 3 still reserves these names, but gives them no value.
+_RESERVED_ONLY_IN_3 = {"test_mode", "expanded_ti_count"}
 
 
 class Context(MutableMapping[str, Any]):
@@ -140,6 +142,7 @@ class Context(MutableMapping[str, Any]):
         cache = ti.run.cache
         if "keys" not in cache:
             keys = ti.run.dag.dialect.context_keys & (_OF_THE_RUN.keys() | _OF_THE_TASK.keys())
+            keys -= _RESERVED_ONLY_IN_3 if ti.run.dag.dialect.version > 2 else set()
             cache["keys"] = dict.fromkeys(sorted(keys if ti.run.record.logical_date else keys - _DATED))
         self._keys: dict[str, None] = cache["keys"]
 

@@ -116,7 +116,11 @@ class RunHost:
 
 
 def _pushed(records: Iterable[TaskRecord], key: str, task_id: str | None) -> list[tuple[int, str]]:
-    pushers = [(record, record.xcoms[key]) for record in records if record.xcoms and key in record.xcoms]
+    pushers = [
+        (record, record.xcoms[key or next(reversed(record.xcoms))])
+        for record in records
+        if record.xcoms and (not key or key in record.xcoms)
+    ]
     if task_id is None and pushers:
         latest = max(pushers, key=lambda pair: pair[0].end or 0)[0].task_id
         pushers = [pair for pair in pushers if pair[0].task_id == latest]

@@ -133,7 +133,7 @@ class RuntimeTaskInstance(LoggingMixin):
         self,
         task_ids: str | Iterable[str] | None = None,
         dag_id: str | None = None,
-        key: str = RETURN_KEY,
+        key: str | None = RETURN_KEY,
         include_prior_dates: bool = False,
         *,
         map_indexes: int | Iterable[int] | None = NOTSET,
@@ -142,9 +142,11 @@ class RuntimeTaskInstance(LoggingMixin):
     ) -> Any:
         """A value that a task pushed, or a list of them for several tasks or indexes: `ti.xcom_pull("extract")`."""
         query_style, decode = self.run.dag.dialect.query_style_pulls, self.run.codec.decode
+        if key is None and not query_style:
+            raise TypeError("Airflow 3's xcom_pull needs a key. Leave key= out to pull the return value.")
         one_task = task_ids is None or isinstance(task_ids, str)
         names: list[Any] = [task_ids or (None if query_style else self.task_id)] if one_task else list(task_ids or ())
-        found = [self._pushed(name, key, dag_id, run_id, include_prior_dates) for name in names]
+        found = [self._pushed(name, key or "", dag_id, run_id, include_prior_dates) for name in names]
         if map_indexes is NOTSET or (query_style and map_indexes is None):
             texts = [text for pushed in found for _, text in pushed or ([] if query_style else [(-1, "null")])]
             single = one_task and (not found[0] or found[0][0][0] < 0 if query_style else len(texts) == 1)
@@ -183,11 +185,12 @@ class RuntimeTaskInstance(LoggingMixin):
 
     def output_of(self, task: BaseOperator, key: str) -> Any:
         """What an `XComArg` stands for."""
-        index = self._index_in(task)
+        index, query_style = self._index_in(task), self.run.dag.dialect.query_style_pulls
         if index is None:
-            return self._lazy([text for _, text in self.host.xcoms(task.task_id, key)])
+            texts = [text for _, text in self.host.xcoms(task.task_id, key)]
+            return None if query_style and not texts else self._lazy(texts)
         text = self.host.xcom(task.task_id, key, index)
-        if text is not None:
+        if text is not None and (query_style or text != "null"):  # Airflow 3 takes a pushed None for no XCom.
             return self.run.codec.decode(text)
         if key == RETURN_KEY or task.multiple_outputs:
             return None

@@ -62,7 +62,7 @@ class Node:
             return rules.RULES[rule](self.inputs) if self.inputs.total else RUN
         if index in self.ruled_out:
             return SKIP
-        found = [_after_source(source) for source in self.sources]
+        found = []
         if rule != TriggerRule.ALWAYS:
             waits_for_any = rule in rules.EAGER and index < 0
             upstream = self.inputs + self._counts(self.peers, index, known_length and not waits_for_any)
@@ -73,7 +73,9 @@ class Node:
             elif found[-1] is RUN:
                 found.append(rules.after_setups(setups))
                 found.append(RUN if self._counts(self.scope, index, known_length).done else None)
-        return rules.strictest(found)
+        # When both end the instance, the trigger rule's verdict stands over that of what it maps over.
+        by_rule = rules.strictest(found)
+        return by_rule if by_rule in (FAIL, SKIP) else rules.strictest([by_rule, *map(_after_source, self.sources)])
 
     def _counts(self, nodes: Iterable[Node], index: int, by_index: bool) -> Counts:
         total = Counts()

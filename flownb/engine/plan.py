@@ -188,7 +188,10 @@ class Plan:
             if target.is_forced:
                 continue
             if record.map_index < 0:
-                for other in [other for other in target.instances.values() if other.state in (None, RUN)]:
+                # What was cleared to run in the same round runs. What a failure had ruled out becomes skipped.
+                for other in [other for other in target.instances.values() if other.state in (None, FAIL)]:
+                    if other.state is FAIL:
+                        self._reopen(target, other)
                     self.end(target, other, SKIP)
             elif target.expansion:
                 if not isinstance(target.ruled_out, set):
@@ -227,6 +230,13 @@ class Plan:
                 after.inputs.total += growth
         for watcher in node.watchers:
             self.dirty[watcher] = None
+
+    def _reopen(self, node: Node, record: TaskRecord) -> None:
+        record.state = None
+        node.undecided += 1
+        node.own.upstream_failed -= 1
+        for after in node.feeds:
+            after.inputs.upstream_failed -= 1
 
     def _count(self, node: Node, record: TaskRecord, was_active: bool) -> None:
         state = record.state

@@ -116,7 +116,7 @@ class Graph:
             group, task_id = group or self.task_group_dict.get(former, self.task_group), task.task_id
         else:
             raise FlownbError(f"{task.task_id} is already in the DAG {task.dag_id}, and a task has only one.")
-        self._claim(task_id)
+        self._claim(arguments.check_id("task_id", task_id) if len(task_id) > 250 else task_id)
         task.__dict__.update(task_id=task_id, task_group=group, _dag=self)
         self.task_dict[task_id] = group.children[task_id] = task
         self.upstream[task_id], self.downstream[task_id] = set(), set()

@@ -171,6 +171,10 @@ class MappedTaskGroup(TaskGroup):
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
         self.set_upstream(referenced_tasks(self.expansion.value))
+        if always := [task.task_id for task in self if task.trigger_rule == "always" and self.expansion.sources()]:
+            raise ValueError(
+                f"{always[0]} is in a group that maps over a task's output, so its rule can't be 'always'."
+            )
 
 
 class GroupFactory:

@@ -136,14 +136,14 @@ def chain(*tasks: Ends) -> None:
     for before, after in pairwise(tasks):
         if isinstance(before, Linkable) or isinstance(after, Linkable):
             link(_as_list(before), _as_list(after))
-        elif len(_as_list(before)) != len(_as_list(after)):
+        elif len(before) != len(after):
             raise BadArgument(
                 f"chain pairs off neighbouring lists, but these have {len(before)} and {len(after)} items. "
                 "To link each to each, use chain_linear."
             )
         else:
             for one, other in zip(before, after, strict=True):
-                one.set_downstream(other)
+                link(_as_list(one), _as_list(other))
 
 
 def chain_linear(*elements: Ends) -> None:

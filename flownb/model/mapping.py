@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -103,6 +104,8 @@ class MappedOperator(BaseOperator):
         if self.strict:
             refuse_repeats(shared, mapped)
         kwargs.update({self.into: {**shared, **mapped}} if self.into else mapped)
+        if self.into and isinstance(self.expansion, Rows):
+            inspect.signature(kwargs["python_callable"]).bind_partial(**mapped)  # A key it does not take is an error.
         task = object.__new__(self.operator_class)
         here = {"dag": self.dag, "task_group": self.task_group, "default_args": self.default_args}
         task.__dict__["_fixed_place"] = arguments.place_for(here)

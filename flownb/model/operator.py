@@ -151,7 +151,9 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
         if self.wait_for_downstream:
             self.depends_on_past = True
         if params or "params" in place.defaults:
-            own = ParamsDict(params).merged(ParamsDict(place.defaults.get("params")) if default_args else None)
+            own = ParamsDict(params).merged(place.defaults.get("params") if default_args or not params else None)
+            if dialect.version > 2:
+                own.require_json()
             state["_params"] = own
             if dialect.version > 2:
                 own.require_json()
@@ -336,6 +338,10 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
     def render_template(self, content: Any, context: Mapping[str, Any], jinja_env: Any = None) -> Any:
         """`content` with its templates and task outputs filled in. Only a running task can call it."""
         return runtime.running().render(content, self, context)
+
+    def get_template_env(self, dag: Any = None) -> Any:
+        """The Jinja environment that renders its templates. Only a running task can call it."""
+        return runtime.running().template_env()
 
     def render_template_fields(self, context: Mapping[str, Any], jinja_env: Any = None) -> None:
         """Fill in `template_fields`. The engine calls it before `execute`."""

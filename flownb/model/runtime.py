@@ -28,7 +28,10 @@ class Host(Protocol):
     def xcoms(
         self, task_id: str | None, key: str, dag_id: str | None = None, run_id: str | None = None, prior: bool = False
     ) -> list[tuple[int, str]]:
-        """(map index, value) for each instance that pushed `key`, in order. No `task_id` means the latest pusher."""
+        """(map index, value) for each instance that pushed `key`, in order.
+
+        No `task_id` means the latest pusher, and an empty `key` the last that it pushed.
+        """
 
     def xcom(self, task_id: str, key: str, map_index: int) -> str | None:
         """One instance's value, in this run."""

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from flownb.model import arguments, dates, scope
+from flownb.model import arguments, dates, runtime, scope
 from flownb.model.dialect import Dialect
 from flownb.model.errors import BadArgument, FlownbError, ParamValidationError
 from flownb.model.graph import Graph
@@ -96,7 +96,7 @@ class Workflow(Graph, DagSettings):
         self.params = ParamsDict(given.get("params")).merged(self.default_args.pop("params", None))
         self.schedule = given.get("schedule", self.dialect.default_schedule)
         self.catchup = bool(given.get("catchup", self.dialect.catchup))
-        self.timezone: tzinfo = UTC
+        self._zone: tzinfo = UTC
         self._timetable: Timetable | None = None
         self.start_date = given.get("start_date") or self.default_args.get("start_date")
         self.end_date = given.get("end_date")
@@ -158,7 +158,21 @@ class Workflow(Graph, DagSettings):
     @start_date.setter
     def start_date(self, value: dates.When | None) -> None:
         moment = dates.parse(value) if value else None
-        self.timezone, self._start_date, self._timetable = dates.zone_of(moment), dates.utc(moment), None
+        self._zone, self._start_date, self._timetable = dates.zone_of(moment), dates.utc(moment), None
+
+    @property
+    def timezone(self) -> tzinfo:
+        """A running task gets pendulum's, since templates call `dag.timezone.convert(…)`."""
+        if runtime.current.get() is None:
+            return self._zone
+        import pendulum
+
+        offset = self._zone.utcoffset(None)
+        return pendulum.timezone(int(offset.total_seconds()) if offset else getattr(self._zone, "key", "UTC"))
+
+    @timezone.setter
+    def timezone(self, zone: tzinfo) -> None:
+        self._zone, self._timetable = dates.zone_of(datetime.now(zone)), None
 
     @property
     def end_date(self) -> datetime | None:
@@ -173,7 +187,7 @@ class Workflow(Graph, DagSettings):
         if self._timetable is None:
             from flownb.model.timetables.choose import timetable_for
 
-            self._timetable = timetable_for(self.schedule, self.timezone, self.dialect.data_intervals)
+            self._timetable = timetable_for(self.schedule, self._zone, self.dialect.data_intervals)
         return self._timetable
 
     @property
@@ -193,10 +207,16 @@ class Workflow(Graph, DagSettings):
     def owner(self) -> str:
         return ", ".join(sorted({task.owner for task in self.tasks}))
 
+    def get_template_env(self) -> Any:
+        """The Jinja environment that renders its templates. Only a running task can call it."""
+        return runtime.running().template_env()
+
     def param(self, name: str, default: Any = NOTSET) -> DagParam:
         """Declare a param, and stand for its value as a task's argument."""
         if default is not NOTSET:
             self.params[name] = default
+            if self.dialect.version > 2:
+                self.params.require_json()
         return DagParam(name, default)
 
     def __rshift__(self, task: BaseOperator) -> BaseOperator:

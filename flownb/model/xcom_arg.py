@@ -10,6 +10,7 @@ from flownb.model.links import TaskLike
 from flownb.model.params import NOTSET, Resolvable
 
 if TYPE_CHECKING:
+    from flownb.model.group import TaskGroup
     from flownb.model.operator import BaseOperator
 
 RETURN_KEY = "return_value"
@@ -109,6 +110,9 @@ class PlainXComArg(XComArg):
 
     def iter_references(self) -> Iterator[tuple[BaseOperator, str]]:
         yield self.operator, self.key
+
+    def _enclosing_group(self) -> TaskGroup | None:
+        return self.operator._enclosing_group()
 
     def length(self, lengths: Lengths) -> int | None:
         return lengths(self.task_id)
