@@ -6,9 +6,11 @@ import logging
 import os
 import sys
 import threading
+import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,6 +32,7 @@ _ADOPTED = (
     "TaskDeferralError",
     "TaskDeferralTimeout",
 )
+_FALLING_BACK = {"airflow.providers.amazon.aws.hooks.": "aws", "airflow.providers.cncf.kubernetes.hooks.": "kubernetes"}
 _linking = threading.Lock()
 
 
@@ -108,6 +111,7 @@ def _start_up() -> None:
     settings.configure_vars()
     settings.configure_adapters()
     if not is_airflow_3():
+        _models().import_all_models()  # Its `Connection` is a database model, tied to all the others.
         logging.getLogger("airflow.task").addFilter(_masker()())
 
 
@@ -170,10 +174,10 @@ def _lead_connections(connection: Any, users_own: bool) -> None:
         except errors.AirflowNotFoundException as error:
             if users_own and runtime.current_host() is None:
                 return original(conn_id)
-            if _is_asked_by_aws():
+            if kind := _would_use_own_credentials():
                 raise errors.FlownbError(
-                    f"{error} Airflow would go on with this machine's own AWS credentials; "
-                    f"to do that here: flownb connections add {conn_id} --type aws"
+                    f"{error} Airflow would go on with this machine's own credentials; "
+                    f"to do that here: flownb connections add {conn_id} --type {kind}"
                 ) from None
             raise exceptions().AirflowNotFoundException(str(error)) from None
         return connection(conn_id=conn_id, **{name: fields[name] for name in FIELDS})
@@ -199,11 +203,10 @@ def _explain_unknown_types(connection: Any) -> None:
     connection.get_hook = get_hook
 
 
-def _is_asked_by_aws() -> bool:
-    """Amazon's hooks answer a missing connection by using whatever credentials the machine has."""
-    frame = sys._getframe(2)
-    callers = [frame, frame.f_back]
-    return any(each and each.f_globals["__name__"].startswith("airflow.providers.amazon.") for each in callers)
+def _would_use_own_credentials() -> str | None:
+    """The type of connection, if the hook that asks would answer a missing one with the machine's credentials."""
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in islice(traceback.walk_stack(sys._getframe()), 6))
+    return next((kind for name in callers for start, kind in _FALLING_BACK.items() if name.startswith(start)), None)
 
 
 def _lead_variables(variable: Any, users_own: bool) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Self
 from flownb.model import runtime
 from flownb.model.operator import LoggingMixin
 from flownb.store import connections, connections_format, secrets
+from flownb.store.connections import check_redirects
 
 _access_outside_tasks: ContextVar[runtime.Access] = ContextVar("access", default=runtime.Access())  # noqa: B039
 
@@ -41,7 +42,9 @@ def using(*allow: str, connections: Mapping[str, str] = MappingProxyType({})) ->
     >>> with using("warehouse"):
     ...     PostgresHook("warehouse").get_records("select 1")
     """
-    token = _access_outside_tasks.set(runtime.Access(frozenset(allow), dict(connections)))
+    access = runtime.Access(frozenset(allow), dict(connections))
+    check_redirects(access)
+    token = _access_outside_tasks.set(access)
     try:
         yield
     finally:

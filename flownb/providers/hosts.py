@@ -22,7 +22,7 @@ def connections_of(task: BaseOperator, access: Access) -> list[dict[str, Any]]:
 
 
 def _row(conn_id: str, access: Access) -> dict[str, Any]:
-    target = access.redirect.get(conn_id, conn_id)
+    target = connections.redirected(conn_id, access)
     found = connections.describe(target)
     if found is None:
         return {"conn_id": conn_id, "uses": target, "host": None, "status": "not defined"}

@@ -1,5 +1,6 @@
 """Building a provider's real operator from its stand-in, with our templates and branching beneath it."""
 
+import copy
 import inspect
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -110,6 +111,11 @@ class _Beneath:
 
     def render_template_fields(self: Any, context: Mapping[str, Any], jinja_env: Any = None) -> None:
         runtime.running().render_fields(self, context)
+        if type(self)._render_nested_template_fields is _Beneath._render_nested_template_fields:
+            return
+        for name in self.template_fields:
+            # The provider renders such objects in place, and the DAG's own must keep their templates.
+            vars(self)[name] = copy.deepcopy(getattr(self, name))
         self._render_within([getattr(self, name) for name in self.template_fields], context, set())
 
     def render_template(self, content: Any, context: Mapping[str, Any], *_: Any, **__: Any) -> Any:

@@ -18,20 +18,41 @@ class ProtectedConnection(FlownbError):
 
 def get_connection(conn_id: str, access: Access) -> dict[str, Any]:
     """The fields and `conn_id` of a connection, after the redirects of `access` and only if it may be used."""
-    target = access.redirect.get(conn_id, conn_id)
-    found = _find(target)
+    used = redirected(conn_id, access)
+    found = _find(used)
     if found is None:
-        if target != conn_id:  # Not Airflow's exception: some hooks answer that with the machine's own credentials.
-            raise FlownbError(f"{conn_id} is redirected to {target}, but {_not_defined(target)}")
-        raise AirflowNotFoundException(_not_defined(conn_id).replace("the", "The", 1))
-    if found["protected"] and target not in access.allow:
+        if used != conn_id:  # Not Airflow's exception: some hooks answer that with the machine's own credentials.
+            raise FlownbError(f"{conn_id} is redirected to {used}. {_not_defined(used)}")
+        raise AirflowNotFoundException(_not_defined(conn_id))
+    if found["protected"] and used not in access.allow:
         raise ProtectedConnection(
-            f"The connection {target} was imported from a file, so it may lead to production. "
-            f'Use it in this run with allow=["{target}"], use another with connections={{"{conn_id}": "OTHER"}}, '
-            f"or mark it as a development one: flownb connections dev {target}"
+            f"The connection {used} is protected, since it may lead to production. "
+            f'Use it in this run with allow=["{used}"], use another with connections={{"{conn_id}": "OTHER"}}, '
+            f"or mark it as a development one: flownb connections dev {used}"
         )
-    secrets.remember_connection(target, found)
+    secrets.remember_connection(used, found)
     return {"conn_id": conn_id, **{name: found[name] for name in FIELDS}}
+
+
+def redirected(conn_id: str, access: Access) -> str:
+    """The id that stands for `conn_id`. The environment ignores the letter case of ids, so redirects must too."""
+    alike = (other for name, other in access.redirect.items() if name.lower() == conn_id.lower())
+    return access.redirect.get(conn_id) or next(alike, conn_id)
+
+
+def check_redirects(access: Access) -> None:
+    """Refuse what looks like a misspelt redirect, which would leave the tasks on the connection it was meant for."""
+    import difflib
+
+    defined = {conn_id.lower() for conn_id in connection_ids()}
+    mentioned = {name.lower() for name in (*access.allow, *access.redirect, *access.redirect.values())}
+    for name in access.redirect:
+        near = difflib.get_close_matches(name.lower(), defined - mentioned, n=1, cutoff=0.8)
+        if near and name.lower() not in defined:
+            raise FlownbError(
+                f"{name} is redirected, but no such connection is defined. Did you mean {near[0]!r}? "
+                f'If not, add allow=["{near[0]}"] to leave that one as it is.'
+            )
 
 
 def set_connections(connections: Mapping[str, Fields], protected: bool) -> None:
@@ -61,7 +82,9 @@ def describe(conn_id: str) -> dict[str, Any] | None:
     if found is None:
         return None
     secrets.remember_connection(conn_id, found)
-    shown = secrets.mask_value({"conn_type": found["conn_type"], "address": _address(found), "login": found["login"]})
+    shown = secrets.mask_value(
+        {"conn_type": found["conn_type"], "address": _address(found), "login": found["login"] or ""}
+    )
     source = "environment" if os.environ.get(PREFIX + conn_id.upper()) else "stored"
     return {"conn_id": conn_id, **shown, "protected": found["protected"], "source": source}
 
@@ -104,6 +127,6 @@ def _stored(conn_id: str) -> Fields:
 
 def _not_defined(conn_id: str) -> str:
     return (
-        f"the conn_id `{conn_id}` isn't defined.{suggest(conn_id, connection_ids())} "
+        f"The conn_id `{conn_id}` isn't defined.{suggest(conn_id, connection_ids())} "
         f"Add it with `flownb connections add {conn_id}`, or set {PREFIX}{conn_id.upper()}."
     )

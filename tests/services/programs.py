@@ -4,6 +4,7 @@ import fcntl
 import os
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
 from tests import environments
@@ -20,25 +21,14 @@ def providers_python():
     providers = [f"apache-airflow-providers-{name}" for name in PROVIDERS.split()]
     uncompiled = str(Path(__file__).with_name("uncompiled.txt"))
     airflow = environments.REQUIREMENTS["airflow3"][0]
-    tools = [
-        "--excludes",
-        uncompiled,
-        "-e",
-        f"{PROJECT}[lab,dask,celery]",
-        "pytest",
-        "pytest-timeout",
-        "uv",
-        *_dependencies(),
-    ]
-    return environments.ensure("providers", [airflow, *providers, *tools])
+    checkout = ["--excludes", uncompiled, "-e", f"{PROJECT}[lab,dask,celery]"]
+    return environments.ensure("providers", [airflow, *providers, *checkout, *_dependencies()])
 
 
 def airflow2_python():
     """Airflow 2, which brings the SQL, HTTP and SMTP providers, and this checkout of flownb."""
     airflow = environments.REQUIREMENTS["airflow2"][0]
-    return environments.ensure(
-        "providers2", [airflow, "-e", str(PROJECT), "pytest", "pytest-timeout", "uv", *_dependencies()]
-    )
+    return environments.ensure("providers2", [airflow, "-e", str(PROJECT), *_dependencies()])
 
 
 def emulators_python():
@@ -88,7 +78,7 @@ def azurite():
 
 def find(name, debian=None, conda=None):
     """The program `name`: on PATH, else out of Debian's package, else out of conda-forge's."""
-    if found := shutil.which(name):
+    if found := shutil.which(name) or _within(Path("/"), name):
         return Path(found).resolve()
     failures = []
     for tool, package, fetch in [("apt-get", debian, _unpack_debian), ("micromamba", conda, _create_conda)]:
@@ -105,9 +95,8 @@ def find(name, debian=None, conda=None):
         except subprocess.CalledProcessError as error:
             failures.append(f"\n{tool} could not fetch {package}: {error.stderr}")
             continue
-        for pattern in ("bin", "usr/*bin", "usr/lib/*/*/bin"):
-            for found in folder.glob(f"{pattern}/{name}"):
-                return found
+        if found := _within(folder, name):
+            return found
     way = f", or install micromamba so that they can fetch {conda}" if conda else ""
     raise RuntimeError(f"The tests need the program {name}. Put it on PATH{way}." + "".join(failures))
 
@@ -129,11 +118,16 @@ def outside_home(program, folder):
     return folder / inside
 
 
+def _within(root, name):
+    """Debian keeps servers off a user's PATH."""
+    patterns = ("bin", "usr/*bin", "usr/lib/postgresql/*/bin")
+    return next((found for pattern in patterns for found in root.glob(f"{pattern}/{name}")), None)
+
+
 def _dependencies():
     """Listed in the environment's stamp, so that it is rebuilt when the project's dependencies change."""
-    import tomllib
-
-    return tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    return [*project["dependencies"], "pytest", "pytest-timeout", "uv"]
 
 
 def _unpack_debian(package, folder):

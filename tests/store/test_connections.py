@@ -119,6 +119,18 @@ def test_a_redirect_keeps_the_id_and_the_targets_protection():
         connections.get_connection("prod", Access(redirect={"prod": "dve"}))
 
 
+def test_a_redirect_is_not_missed_for_its_spelling(monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", URI)
+    store("warehouse_dev", "postgres://localhost")
+    access = Access(redirect={"warehouse": "warehouse_dev"})
+    assert connections.get_connection("Warehouse", access)["host"] == "localhost"
+    misspelt = {"warehose": "warehouse_dev"}
+    with pytest.raises(FlownbError, match="Did you mean 'warehouse'"):
+        connections.check_redirects(Access(redirect=misspelt))
+    connections.check_redirects(Access(frozenset({"warehouse"}), misspelt))
+    connections.check_redirects(Access(redirect={"only_on_airflow": "warehouse_dev"}))
+
+
 def test_an_unknown_connection_offers_the_nearest():
     store("warehouse")
     with pytest.raises(AirflowNotFoundException, match=r"'warehouse'.*connections add warehose"):

@@ -34,7 +34,10 @@ def test_operators_subclasses_and_hooks_run_on_every_executor(executor):
     Path("day.sql").write_text("select '{{ ds }}', :n, name from origin")
     done = succeed(
         """
+        from concurrent.futures import ThreadPoolExecutor
+        from airflow.providers.common.sql.sensors.sql import SqlSensor
         from airflow.providers.sqlite.hooks.sqlite import SqliteHook
+        from airflow.sdk import PokeReturnValue
 
         class Shouting(SQL):
             template_fields = (*SQL.template_fields, "suffix")
@@ -50,13 +53,29 @@ def test_operators_subclasses_and_hooks_run_on_every_executor(executor):
         def seven():
             return 7
 
+        class Origin(SqliteHook):
+            def name(self):
+                return self.get_first("select name from origin")[0]
+
+        made_at_import = Origin(sqlite_conn_id="warehouse")
+
         @task
         def hooked():
-            return SqliteHook(sqlite_conn_id="warehouse").get_first("select name from origin")[0]
+            return made_at_import.name()
+
+        @task
+        def in_a_thread():
+            with ThreadPoolExecutor() as pool:
+                return pool.submit(lambda: Origin(sqlite_conn_id="warehouse").name()).result()
+
+        class Handing(SqlSensor):
+            def poke(self, context):
+                return PokeReturnValue(super().poke(context), xcom_value=self.sql)
 
         SQL(task_id="plain", sql="day.sql", parameters={"n": seven()})
         Shouting(task_id="subclass", sql="select 'on {{ ds }}'", suffix=" {{ ds_nodash }}")
-        hooked()
+        Handing(task_id="sensor", sql="select {{ ds_nodash }}")
+        hooked(), in_a_thread()
         """,
         "default_args={'conn_id': 'warehouse'}",
         executor=executor,
@@ -64,7 +83,8 @@ def test_operators_subclasses_and_hooks_run_on_every_executor(executor):
     )
     assert [list(row) for row in done.output("plain")] == [[DAY, 7, "development"]]
     assert done.output("subclass") == f"ON {DAY} 20250310"
-    assert done.output("hooked") == "development"
+    assert done.output("hooked") == done.output("in_a_thread") == "development"
+    assert done.output("sensor") == "select 20250310"
     assert f"select '{DAY}'" in done.log("plain")
 
 
@@ -145,6 +165,24 @@ def test_mapping_does_not_render_what_a_task_returned():
     )
     assert [rows[0][0] for rows in done.output("each")] == [1, "{{ ds }}"]
     assert done.dag.get_task("each").upstream_task_ids == {"queries", "parameters"}
+
+
+def test_a_provider_renders_inside_other_libraries_objects_afresh_for_each_run():
+    dag = load(
+        """
+        from types import SimpleNamespace
+
+        class LikeAPod(SQL):
+            def _render_nested_template_fields(self, content, context, jinja_env, seen_oids):
+                self._do_render_template_fields(content, ["value"], context, jinja_env, seen_oids)
+
+            def execute(self, context):
+                return self.parameters[0].value
+
+        LikeAPod(task_id="pod", sql="", parameters=[SimpleNamespace(value="{{ ds }}")])
+        """
+    )
+    assert [dag.run(day).output("pod") for day in (DAY, "2025-03-11")] == [DAY, "2025-03-11"]
 
 
 def test_a_sql_branch_skips_the_other_side():
