@@ -35,6 +35,9 @@ def trigger(runner: Runner, request: Mapping[str, Any]) -> tuple[str, bool]:
     """The id of the run asked for, and whether it was started. One that exists is started only with `reset`."""
     store, dag_id, date = runner.store, request["dag_id"], request["logical_date"]
     dag = None if scheduling.owns(store, runner.run.key) else _loaded(dag_id)
+    origin = f"Triggered by {request['by']} of {runner.run.dag_id}, run {runner.run.run_id}."
+    if dag is None and request["is_retry"] and (earlier := scheduling.noted_run(store, dag_id, origin)):
+        return earlier, True  # The try that started it was cut off, as by a restart.
     run = _record(runner, dag, request)
     with store.transaction():
         twins = store.runs(dag_id, run_id=run.run_id, limit=1) if run.run_id else []
@@ -43,7 +46,7 @@ def trigger(runner: Runner, request: Mapping[str, Any]) -> tuple[str, bool]:
             return twins[0].run_id, False
         if twins:
             run = _reset(runner, twins[0])
-        run.notes = [f"Triggered by {runner.run.dag_id}, run {runner.run.run_id}.", *filter(None, [request["note"]])]
+        run.notes = [origin, *filter(None, [request["note"]])]
         if dag is None:
             scheduling.enqueue(store, run)
         elif not run.key:
@@ -53,8 +56,8 @@ def trigger(runner: Runner, request: Mapping[str, Any]) -> tuple[str, bool]:
         how = chain[0].options
         options = _Triggered(how.executor, how.callbacks, how.retries, access=how.access, chain=chain)
         started = launch.start(dag, run, options, background=True, store=store)
-        for earlier in chain:
-            earlier.triggered.append(started)
+        for cause in chain:
+            cause.triggered.append(started)
         runner.note(f"It triggered {dag_id}: {run.run_id}.")
     return run.run_id, True
 

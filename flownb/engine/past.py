@@ -10,7 +10,7 @@ from flownb.model.operator import BaseOperator
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunState, DagRunType, State
 from flownb.model.workflow import Workflow
-from flownb.store import rows
+from flownb.store import rows, scheduling
 from flownb.store.database import Store
 
 
@@ -32,21 +32,25 @@ def allows(store: Store, dag: Workflow, run: RunRecord, task: BaseOperator) -> b
         return True
     wanted = [task.task_id, *(task.downstream_task_ids if task.wait_for_downstream else ())]
     states = [(record.task_id, record.state) for record in store.tasks(before.key, wanted)]
-    is_over = before.state not in (DagRunState.QUEUED, DagRunState.RUNNING)
+    is_coming = before.state not in (DagRunState.SUCCESS, DagRunState.FAILED) and scheduling.owns(store, before.key)
+    is_over = not (is_coming or before.state is DagRunState.RUNNING)
     found = {name for name, _ in states}
     # A run stores an instance only once something has happened to it, so in an unfinished run it may be yet to come.
     states += [(name, None) for name in wanted if name not in found and (not is_over or name == task.task_id)]
     if is_over and task.task_id not in found and task.ignore_first_depends_on_past and _is_first(store, run, task):
         return True
     unmet = [(name, state) for name, state in states if state not in State.success_states]
-    if not unmet or not is_over or policy.get().patient:
+    if not unmet or not is_over:
         return not unmet
     name, state = unmet[0]
     setting = "depends_on_past" if name == task.task_id else "wait_for_downstream"
-    return (
-        f"{task.task_id} did not start: it has {setting}, and {name} {f'is {state}' if state else 'has not run'} in "
-        f"the run before, {before.run_id}. Put that run right first."
-    )
+    why = f"it has {setting}, and {name} {f'is {state}' if state else 'has not run'} in the run before, {before.run_id}"
+    if not policy.get().patient:
+        return f"{task.task_id} did not start: {why}. Put that run right first."
+    if (note := f"{task.task_id} had to wait: {why}.") not in run.notes:
+        run.notes.append(note)
+        store.save_run(run)
+    return False
 
 
 def _run_before(store: Store, dag: Workflow, run: RunRecord) -> RunRecord | None:

@@ -79,6 +79,8 @@ class TriggerDagRunOperator(BaseOperator):
             "reset": self.reset_dag_run,
             "unless_paused": self.fail_when_dag_is_paused,
             "note": self.note,
+            "by": ti.task_id + (f"[{ti.map_index}]" if ti.map_index >= 0 else ""),
+            "is_retry": ti.try_number > 1,
         }
         ti.use("elsewhere:trigger", None)
         run_id, is_started = ti.host.call("api.triggering:trigger", request)

@@ -28,9 +28,10 @@ class BackgroundScheduler:
     def __init__(self, settings: Settings) -> None:
         stop_scheduler()
         self._store = open_store()
-        self._log = self._store.home / f"scheduler-{os.getpid()}.log"
+        self._log = self._store.home / "scheduler.log"
         command = [sys.executable, "-P", "-m", "flownb.scheduler.process", json.dumps(settings, default=list)]
-        with self._log.open("w") as log:
+        with self._log.open("ab") as log:
+            self._log_start = log.tell()
             self._process = subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
@@ -53,7 +54,9 @@ class BackgroundScheduler:
 
     @property
     def log(self) -> str:
-        return self._log.read_text(errors="replace")
+        with self._log.open("rb") as log:
+            log.seek(self._log_start)
+            return log.read().decode(errors="replace")
 
     @property
     def dags(self) -> Any:

@@ -24,6 +24,7 @@ _LOOK_EVERY = (0.5, 10)
 _RELOAD_AFTER = 30
 #: A file that takes longer than this no longer holds up the others.
 _SLOW = 1
+_HANGING = 3
 _MOST_AT_ONCE = 16
 
 Stamp = tuple[int, int, int] | None
@@ -48,6 +49,10 @@ class Folder:
     @property
     def is_settled(self) -> bool:
         return not (self._waiting or self.loading)
+
+    def about_to_load(self) -> set[str]:
+        """The files that are waiting, or loading and not yet suspected of hanging."""
+        return {*self._waiting, *(path for path, child in self.loading.items() if child.age < _HANGING)}
 
     def reload(self, path: str) -> None:
         if path not in self.loading:

@@ -52,6 +52,7 @@ class Scheduler:
         self._errors: dict[str, str] | None = None
         self._met: set[str] = set()
         self._is_first_round = True
+        self._familiar = {*scheduling.files(self.store).values(), *scheduling.import_errors(self.store)}
         self._version = -1
         self._next_review = 0.0
         self._wake_at: datetime | None = None
@@ -89,6 +90,10 @@ class Scheduler:
         """Do all that is due now, without waiting for anything."""
         changed, ended, now = self.folder.poll(), self._dispatcher.reap(), self._clock()
         self._record(changed)
+        # A first run may trigger, or update an asset for, a DAG of a file that no scheduler has read yet.
+        if self._is_first_round and self.folder.about_to_load() - self._familiar:
+            self.review()
+            return
         version = self.store.sql("PRAGMA data_version")[0][0]
         is_review = time.monotonic() >= self._next_review
         if changed or ended or is_review or version != self._version or (self._wake_at and now >= self._wake_at):

@@ -60,6 +60,9 @@ def _claim(store: Store, dags: dict[str, DAG], key: int, settings: Settings) -> 
 
     if (run := waiting()) is None:
         return None
+    if scheduling.is_cancelled(store, key):
+        scheduling.give_up(store, run, "It was cancelled.")
+        return None
     try:
         dag = dags[run.dag_id]
         launch.make_ready(dag)

@@ -158,6 +158,13 @@ def run_by_key(store: Store, key: int) -> RunRecord | None:
     return rows.run_from(found[0]) if found else None
 
 
+def noted_run(store: Store, dag_id: str, note: str) -> str | None:
+    """The id of the latest run that has this as its first note, unless that run has failed."""
+    query = "SELECT run_id, state FROM runs WHERE dag_id = ? AND json_extract(notes, '$[0]') = ? ORDER BY key DESC"
+    run_id, state = next(iter(store.sql(query, (dag_id, note))), (None, None))
+    return None if state == DagRunState.FAILED else run_id
+
+
 def owns(store: Store, key: int) -> bool:
     return bool(store.sql("SELECT 1 FROM scheduled_runs WHERE run = ?", (key,)))
 

@@ -6,8 +6,8 @@ const SECONDS_APART = 1.5;
 function mount(el, ask, moved = () => {}, place = {}) {
   el.classList.add("fnb-card", "fnb-dashboard", "mathjax_ignore", "tex2jax_ignore");
   el.innerHTML = `<input type="search" placeholder="Find a DAG or tag" aria-label="Find a DAG or tag">
-    <div role="status" class="fnb-note" hidden></div><main></main>`;
-  const [search, status, main] = el.children;
+    <main></main><div role="status" class="fnb-note" hidden></div>`;
+  const [search, main, status] = el.children;
   let [shown, asked, waiting, isLost] = ["", 0, 0, false];
 
   const tell = (text) => Object.assign(status, { textContent: text, hidden: !text });

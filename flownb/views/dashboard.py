@@ -21,8 +21,9 @@ from flownb.views.cards import heading, muted
 from flownb.views.dashboard_data import Row
 from flownb.views.dependencies import Dependencies
 from flownb.views.layout import lay_out
-from flownb.views.markup import Markup, button, duration, join, moment, pill, tag
-from flownb.views.scene import Item, Outline, compose, plural
+from flownb.views.markup import Markup, button, join, pill, tag
+from flownb.views.phrases import duration, instance_name, moment, plural
+from flownb.views.scene import Item, Outline, compose
 from flownb.views.summary import outline_from
 from flownb.views.svg import graph_svg
 
@@ -163,7 +164,7 @@ class Dashboard:
         chosen = next((r for r in of_task if str(r.map_index) == place.get("index")), of_task[0] if of_task else None)
         if chosen:
             text, is_cut = history.log_tail(chosen)
-            yield heading(f"Log of {charts.instance_name(chosen)}", muted("the end of it" if is_cut else ""))
+            yield heading(f"Log of {instance_name(chosen)}", muted("the end of it" if is_cut else ""))
             yield _text(text or "Nothing was logged.", "log", "fnb-log")
         rows = (_instance(run, record) for record in records if (record.task_id, record.map_index) in listed)
         yield _table(("Task", "State", "Tries", "Duration", "Error"), rows)
@@ -172,7 +173,7 @@ class Dashboard:
 
 
 def _instance(run: RunRecord, record: TaskRecord) -> Markup:
-    cells = (charts.instance_name(record), pill(record.state), record.try_number, duration(record.duration))
+    cells = (instance_name(record), pill(record.state), record.try_number, duration(record.duration))
     target = {"data_run": run.key, "data_task": record.task_id, "data_index": record.map_index}
     error = tag("td", mask(record.error or "")[:300], class_="fnb-wrap")
     return tag("tr", *(tag("td", cell) for cell in cells), error, data_do="show_run", **target)

@@ -60,7 +60,7 @@ def row(store: Store, dag_id: str) -> Row:
         None if paused is None else bool(paused),
         last.run_after if last else None,
         last.state.value if last else None,
-        rows.instant(next_run),
+        None if paused else rows.instant(next_run),
         int(successes),
         int(failures),
         int(unfinished),

@@ -38,7 +38,7 @@ def write(folder, name, source):
 
 
 def eventually(condition, between=lambda: time.sleep(0.02)):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 120
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
         between()

@@ -247,6 +247,25 @@ def test_triggers_and_sensors_reach_dags_of_other_files(sim):
     assert [sim.states(name) for name in ("first", "second", "third")] == [["success"]] * 3
 
 
+def test_a_waiting_trigger_finds_its_run_again_after_a_restart(sim):
+    sim.write(
+        "layers.py",
+        """
+        with DAG("first", schedule="@once", start_date=START):
+            TriggerDagRunOperator(task_id="go", trigger_dag_id="second", wait_for_completion=True)
+        with DAG("second"):
+            task(lambda: wait_for("go"), task_id="wait")()
+        """,
+    )
+    sim.start()
+    sim.until(lambda: sim.states("second") == ["running"])
+    sim.stop()
+    Path("go").touch()
+    sim.start()
+    sim.settle()
+    assert sim.states("first") == sim.states("second") == ["success"]
+
+
 def test_a_failed_past_holds_later_runs_until_it_is_put_right(sim):
     sim.write(
         "past.py",
@@ -257,7 +276,7 @@ def test_a_failed_past_holds_later_runs_until_it_is_put_right(sim):
     )
     sim.now = at("2025-01-02T01:00")
     sim.start()
-    sim.until(lambda: sim.states("past") == ["failed", "running"])
+    sim.until(lambda: sim.states("past") == ["failed", "running"] and "had to wait" in str(sim.runs("past")[1].notes))
     Path("mended").touch()
     flownb.load(sim.folder)["past"].get_run(logical_date="2025-01-01").resume()
     sim.settle()

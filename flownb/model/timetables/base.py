@@ -11,11 +11,16 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flownb.model import dates
+from flownb.model.errors import AirflowTimetableInvalid
 
 if TYPE_CHECKING:
     from flownb.model.assets import BaseAsset
 
 Convert = Callable[[datetime], datetime]
+
+
+class NoTick(AirflowTimetableInvalid):
+    """A cron expression that names years has run out."""
 
 
 class DataInterval(NamedTuple):
@@ -143,9 +148,12 @@ class BuiltIn(Timetable):
         return self._manual_interval(dates.utc(run_after)).converted(dates.as_pendulum)
 
     def following(self, last: DataInterval | None, restriction: TimeRestriction, now: datetime) -> DagRunInfo | None:
-        if type(self).next_dagrun_info is BuiltIn.next_dagrun_info:
-            return self._following(last, restriction, now)
-        return super().following(last, restriction, now)
+        try:
+            if type(self).next_dagrun_info is BuiltIn.next_dagrun_info:
+                return self._following(last, restriction, now)
+            return super().following(last, restriction, now)
+        except (NoTick, OverflowError):
+            return None
 
     def manual_interval(self, moment: datetime) -> DataInterval:
         if type(self).infer_manual_data_interval is BuiltIn.infer_manual_data_interval:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, TypeAlias
 
 from flownb.model.errors import AirflowTimetableInvalid, suggest
+from flownb.model.timetables.base import NoTick
 
 if TYPE_CHECKING:
     from croniter import croniter
@@ -90,7 +91,10 @@ class Cron:
                 return wall - (wall - origin) % period + period
             return wall - _INSTANT - (wall - _INSTANT - origin) % period
         cron = copy.copy(parsed(self.expression))  # it keeps its place, and threads share the parsed one
-        return cron.get_next(datetime, wall) if forward else cron.get_prev(datetime, wall)
+        try:
+            return cron.get_next(datetime, wall) if forward else cron.get_prev(datetime, wall)
+        except ValueError:
+            raise NoTick(f"{self.expression!r} never fires {'after' if forward else 'before'} {wall}") from None
 
     def _instants(self, wall: datetime) -> tuple[datetime, ...]:
         first = wall.replace(tzinfo=self.zone).astimezone(UTC)

@@ -79,6 +79,10 @@ def test_end_date_is_the_last_logical_date():
     assert starts(dag("@daily", 2, end_date=at("2025-01-02")).next_runs(9)) == ["01-02 00:00", "01-03 00:00"]
 
 
+def test_a_cron_with_years_runs_out():
+    assert starts(dag("0 0 1 1 * 0 2025,2026").next_runs(9)) == ["01-01 00:00"] * 2
+
+
 def test_a_custom_timetable_is_given_pendulum_dates():
     custom = dag(Workdays())
     assert starts(custom.next_runs(4)) == ["01-02 00:00", "01-03 00:00", "01-04 00:00", "01-07 00:00"]
