@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from datetime import timedelta
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -17,6 +18,8 @@ from flownb.executors import remote
 from flownb.model.errors import FlownbError
 from tests.executors import clusters
 from tests.executors.clusters import is_gone, until
+
+PROJECT = Path(__file__).parents[2]
 
 
 def table(run):
@@ -169,3 +172,9 @@ def test_a_broker_must_have_a_password_that_works(broker):
     with pytest.raises(FlownbError, match="can't be used") as refusal:
         DAG("wrong").run(executor=f"redis://:mistyped@{address}")
     assert "mistyped" not in str(refusal.value)
+
+
+def test_kills_at_random_moments_lose_nothing():
+    done = subprocess.run([sys.executable, "-m", "tests.executors.kills", "200"], cwd=PROJECT, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    assert b"in the run" in done.stdout
