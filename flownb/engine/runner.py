@@ -378,6 +378,10 @@ class Runner:
             with self.store.transaction():
                 self.commit()
                 self.store.save_run(run)
+        except BaseException:
+            run.state = DagRunState.INTERRUPTED
+            self.store.abandoned.add(run.key)
+            raise
         finally:
             self._ready.close()
             if self.options.executor:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from flownb.model import arguments, scope
-from flownb.model.errors import FlownbError, TaskNotFound, Unsupported, suggest
+from flownb.model.errors import BadArgument, FlownbError, TaskNotFound, Unsupported, suggest
 from flownb.model.expansion import Expansion, GroupArgument, Product, Rows
 from flownb.model.links import Linkable
 from flownb.model.mapping import refuse_repeats
@@ -172,7 +172,7 @@ class MappedTaskGroup(TaskGroup):
         super().__exit__(*error)
         self.set_upstream(referenced_tasks(self.expansion.value))
         if always := [task.task_id for task in self if task.trigger_rule == "always" and self.expansion.sources()]:
-            raise ValueError(
+            raise BadArgument(
                 f"{always[0]} is in a group that maps over a task's output, so its rule can't be 'always'."
             )
 

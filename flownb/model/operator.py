@@ -155,8 +155,6 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
             if dialect.version > 2:
                 own.require_json()
             state["_params"] = own
-            if dialect.version > 2:
-                own.require_json()
         if pre_execute:
             state["_pre_execute_hook"] = pre_execute
         if post_execute:

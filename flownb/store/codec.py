@@ -14,7 +14,7 @@ from flownb.model.dialect import Dialect
 from flownb.model.errors import LimitExceeded
 from flownb.store import decoding
 from flownb.store.encoding import Encoder, Unstorable, Written, tag
-from flownb.store.files import new_file
+from flownb.store.files import new_file, writing
 
 IN_ROW = 64_000
 MAX_JSON = 512_000_000
@@ -50,7 +50,8 @@ class Codec:
                 "Return a DataFrame, or write a file and return its path."
             )
         path = new_file(self.folder, "json")
-        path.write_text(text)
+        with writing(path):
+            path.write_text(text)
         return " ".join([f"@{path.name}", *encoder.files])
 
     def decode(self, text: str) -> Any:

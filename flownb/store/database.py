@@ -42,6 +42,8 @@ class Store:
         self.home = home
         #: Frames, long values and long logs.
         self.files = home / "files"
+        #: Runs of this process that ended without being able to say so.
+        self.abandoned: set[int] = set()
         self._lock = threading.RLock()
         try:
             self._db = sqlite3.connect(home / FILE, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
@@ -157,6 +159,7 @@ class Store:
         """Store a run's state, times and notes, with this process as its owner."""
         values = (run.state.value, run.start, run.end, json.dumps(run.notes), self.owner.token, run.key)
         self.sql("UPDATE runs SET state = ?, start = ?, end = ?, notes = ?, owner = ? WHERE key = ?", values)
+        self.abandoned.discard(run.key)
 
     def run(self, dag_id: str, run_id: str) -> RunRecord | None:
         return next(iter(self.runs(dag_id, run_id=run_id, tests=True)), None)
@@ -190,11 +193,15 @@ class Store:
         query = f"SELECT key, {rows.RUN_COLUMNS} FROM runs WHERE {' AND '.join(given) or 1} ORDER BY {order} LIMIT ?"
         return [rows.run_from(row) for row in self.sql(query, (*given.values(), limit))]
 
+    def is_running(self, key: int, owner: int) -> bool:
+        """For a run that is stored as running: whether it really is."""
+        return key not in self.abandoned and self.owner.is_alive(owner)
+
     def _mark_orphans(self) -> None:
         """Record that the runs of dead processes were interrupted."""
         query = "SELECT key, owner FROM runs WHERE state IN ('queued', 'running') AND state = 'running'"
         for key, owner in self.sql(query):
-            if not self.owner.is_alive(owner):
+            if not self.is_running(key, owner):
                 with self.transaction():
                     values = (DagRunState.INTERRUPTED.value, key, owner)
                     self.sql("UPDATE runs SET state = ? WHERE key = ? AND owner = ? AND state = 'running'", values)

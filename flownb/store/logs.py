@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from flownb.model.records import TaskRecord
-from flownb.store.files import new_file
+from flownb.store.files import new_file, writing
 
 IN_ROW = 16_000
 MAX_BYTES = 256_000_000
@@ -19,8 +19,9 @@ def append(task: TaskRecord, text: str, folder: Path) -> None:
         task.log += text
         return
     path = folder / task.log_file if task.log_file else new_file(folder, "log")
-    with open(path, "ab") as file:
-        data, room = (task.log + text).encode(), MAX_BYTES - file.tell()
+    size = path.stat().st_size if task.log_file else 0
+    with writing(path, size), open(path, "ab") as file:
+        data, room = (task.log + text).encode(), MAX_BYTES - size
         if room > 0:
             file.write(data if len(data) < room else data[:room] + _CUT.encode())
     task.log_file, task.log = path.name, ""
