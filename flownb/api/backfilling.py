@@ -149,6 +149,14 @@ def frame(steps: list[Step], dry_run: bool) -> DataFrame:
     table.insert(3, "action", [step.action for step in steps])
     if dry_run:
         table.loc[table["action"] == "run", ["run_id", "state"]] = None
+    if any(errors := [_first_error(step.run) if step.run.state is DagRunState.FAILED else "" for step in steps]):
+        table["error"] = errors
     if any(notes := [" ".join(step.run.notes) for step in steps]):
         table["notes"] = notes
     return table
+
+
+def _first_error(run: RunRecord) -> str:
+    failed = (task for task in open_store().tasks(run.key) if task.state is State.FAILED)
+    first = min(failed, key=lambda task: task.end or 0, default=None)
+    return f"{first.task_id}: {first.error}" if first else ""

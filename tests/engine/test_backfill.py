@@ -81,6 +81,7 @@ def test_depends_on_past_keeps_the_order_and_stops_at_a_failure():
     frame = dag.backfill("2025-01-01", "2025-01-05")
     assert frame.state.tolist() == ["success"] * 2 + ["failed"] * 3
     assert [day for name, day in calls if name == "extract"] == ["01", "02", "03"]
+    assert frame.error[2].startswith("extract: AssertionError")
     assert "extract is failed in the run before" in frame.notes[3]
     calls.clear(), broken.clear()
     assert set(dag.backfill("2025-01-01", "2025-01-05").state) == {"success"}

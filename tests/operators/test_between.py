@@ -4,6 +4,7 @@ import pytest
 
 import flownb
 from flownb import DAG, Asset, EmptyOperator, ExternalTaskSensor, TaskGroup, TriggerDagRunOperator, task
+from tests import referee
 
 DAILY = {"schedule": "@daily", "start_date": datetime(2025, 1, 1)}
 
@@ -158,3 +159,42 @@ def test_the_graph_of_dependencies_has_triggers_sensors_assets_and_circles():
         ("orders", "b", "asset"),
     ]
     assert "not loaded" in graph.svg()
+
+
+BETWEEN = """
+from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+from airflow.sdk import DAG, Asset, AssetAlias, Metadata, asset, task
+
+orders, alias = Asset("orders", "s3://shop/orders/"), AssetAlias("outputs")
+
+with DAG("a_make"):
+    @task(outlets=[orders, alias])
+    def make():
+        yield Metadata(orders, {"rows": 1}, alias=alias)
+        return 5
+    make()
+
+with DAG("b_use"):
+    @task(inlets=[orders])
+    def read(inlet_events, triggering_asset_events):
+        return [[e.extra, e.source_task_id, e.asset.uri] for e in inlet_events[orders]], len(triggering_asset_events)
+    read() >> [
+        ExternalTaskSensor(task_id="for_task", external_dag_id="a_make", external_task_id="make", timeout=0),
+        ExternalTaskSensor(task_id="for_run", external_dag_id="a_make", timeout=0),
+        TriggerDagRunOperator(task_id="new", trigger_dag_id="a_make", trigger_run_id="mine"),
+        TriggerDagRunOperator(task_id="twice", trigger_dag_id="a_make", logical_date="{{ ds }}"),
+    ]
+
+@asset(schedule=None, name="named")
+def c_function(self):
+    return self.uri
+"""
+
+
+def test_triggers_sensors_and_assets_end_as_on_airflow(tmp_path):
+    file = tmp_path / "between.py"
+    file.write_text(BETWEEN)
+    there = referee.on_airflow([file], remember=True)[file]
+    assert there["dags"]["b_use"]["states"]["new"] == "success"
+    assert referee.differences(there, referee.on_flownb(file)) == []

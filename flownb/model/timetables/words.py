@@ -25,9 +25,12 @@ def in_words(dag: Workflow) -> str:
     For example "daily at 00:00 UTC; the run for 28 July starts on 29 July".
     """
     words = pace(dag.timetable)
-    if not dag.timetable.periodic:
+    if not dag.timetable.periodic or dag.dialect_is_open:
         return words
-    first = dag.timetable.following(None, restriction_of(dag), dates.now())
+    try:
+        first = dag.timetable.following(None, restriction_of(dag), dates.now())
+    except Exception as error:  # A user's own timetable must not keep the DAG from being drawn.
+        return f"{words}, which raises {type(error).__name__}: see next_runs()"
     zone = getattr(getattr(dag.timetable, "ticks", None), "zone", dag.timezone)
     return f"{words}; {_example(first, zone) if first else 'its dates leave no run to make'}"
 
