@@ -15,13 +15,13 @@ from flownb import DAG, PythonOperator
 
 def shape(size):
     edges = [(i - 10, i) for i in range(10, size)] + [(i - 9, i) for i in range(10, size, 2)]
-    return [f"task_{i}" for i in range(size)], [(f"task_{a}", f"task_{b}") for a, b in edges]
+    return [f"task_{i}" for i in range(size)], [(f"task_{a}", f"task_{b}") for a, b in sorted(edges)]
 
 def make(name, size, seconds=0):
     names, edges = shape(size)
     with DAG(name) as dag:
         for task_id in names:
-            PythonOperator(task_id=task_id, python_callable=time.sleep, op_args=[seconds])
+            PythonOperator(task_id=task_id, python_callable=lambda: time.sleep(seconds))
     for edge in edges:
         dag.add_edge(*edge)
     return dag
@@ -91,6 +91,7 @@ def timed_run(notebook, watched, delays):
         notebook.page.evaluate(WATCH)
         time.sleep(1)
     source = """began = time.perf_counter(); run = dag.run(); took = time.perf_counter() - began
+assert run.state == "success"
 open("times.json", "w").write(json.dumps([took, {r.task_id: r.end for r in run.records()}]));"""
     run(notebook, 2, source)
     took, ends = json.loads((notebook.path.parent / "times.json").read_text())

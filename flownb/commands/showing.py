@@ -23,6 +23,7 @@ def _run_arguments(parser: ArgumentParser) -> None:
 
 def _graph_arguments(parser: ArgumentParser) -> None:
     _run_arguments(parser)
+    parser.add_argument("--whole", action="store_true", help="with -o, neither fold nor cut a large DAG")
     sides = parser.add_mutually_exclusive_group()
     sides.add_argument("--upstream-of", metavar="TASK", help="only this task and those before it")
     sides.add_argument("--downstream-of", metavar="TASK", help="only this task and those after it")
@@ -37,13 +38,18 @@ def _draw(chart: str | None, request: Request) -> Any:
     run = request.run if given.get("run") or given.get("date") else None
     wanted = request.dag._request(run, given.get("upstream_of"), given.get("downstream_of"), chart)
     output: Path | None = given["output"]
+    if given.get("whole") and output is None:
+        raise FlownbError("--whole is for a picture in a file. Add -o FILE.svg.")
     if output is None and not given["json"] and frontend.mode() != "text":
         return display(wanted)
     subject = Subject(wanted).refreshed()
     if output is None:
         return subject.facts() if given["json"] else _Text(subject.text(most=None))
+    if given.get("whole"):
+        subject.explorer.show_whole()
     _write(output, subject.picture())
     notice = "" if chart else subject.explorer.drawn()[0].notice
+    notice += " --whole draws every task." if notice and not wanted.focus else ""
     return {"output": str(output), "notice": notice} if given["json"] else _Text(f"Wrote {output}. {notice}".strip())
 
 
@@ -65,10 +71,10 @@ def _write(path: Path, picture: str) -> None:
 
 
 COMMANDS = [
-    Command("graph", "draw a DAG with the states of its latest run", _graph_arguments, partial(_draw, None)),
-    Command("grid", "show the latest runs by tasks", _output_arguments, partial(_draw, "Grid")),
-    Command("gantt", "show when each task of a run ran", _run_arguments, partial(_draw, "Gantt")),
+    Command("graph", "Draw a DAG with the states of its latest run", _graph_arguments, partial(_draw, None)),
+    Command("grid", "Show the latest runs by tasks", _output_arguments, partial(_draw, "Grid")),
+    Command("gantt", "Show when each task of a run ran", _run_arguments, partial(_draw, "Gantt")),
     Command(
-        "durations", "show how long tasks took over the latest runs", _output_arguments, partial(_draw, "Durations")
+        "durations", "Show how long tasks took over the latest runs", _output_arguments, partial(_draw, "Durations")
     ),
 ]

@@ -12,7 +12,8 @@ from flownb.views.faces import BLEED, face
 from flownb.views.layers import Point
 from flownb.views.layout import CARD_HEIGHT, DETAIL_SIZE, TEXT_LEFT, TITLE_SIZE, Drawing, Placed
 from flownb.views.lettering import FONT
-from flownb.views.markup import Markup, printable, tag
+from flownb.views.markup import Markup, tag
+from flownb.views.phrases import printable
 from flownb.views.status import NOT_RUN, Status
 from flownb.views.theme import LIGHT, LOOKS, Palette, card_colours
 
@@ -132,8 +133,15 @@ def _node(node: Placed, status: Status, hidden_neighbours: int, classes: str) ->
 def _image(shapes: Markup, width: float) -> str:
     width, height = width + 2 * BLEED, CARD_HEIGHT + 2 * BLEED
     box = f"-{BLEED} -{BLEED} {width} {height}"
+    # The canvas rasterises it once, at this size, so it is larger than it is shown.
     svg = tag(
-        "svg", shapes, xmlns="http://www.w3.org/2000/svg", width=width, height=height, viewBox=box, font_family=FONT
+        "svg",
+        shapes,
+        xmlns="http://www.w3.org/2000/svg",
+        width=3 * width,
+        height=3 * height,
+        viewBox=box,
+        font_family=FONT,
     )
     return "data:image/svg+xml," + quote(svg.replace('"', "'"), safe="/=:<>-.")
 

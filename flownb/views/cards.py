@@ -7,10 +7,10 @@ from pathlib import Path
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.workflow import Workflow
 from flownb.views import values, words
-from flownb.views.charts import instance_name
 from flownb.views.failure import traceback
 from flownb.views.layout import lay_out
 from flownb.views.markup import Markup, join, pill, tag
+from flownb.views.phrases import instance_name
 from flownb.views.scene import compose
 from flownb.views.svg import graph_svg
 from flownb.views.theme import MARKS

@@ -10,31 +10,22 @@ from datetime import tzinfo
 from math import floor, log10
 from operator import itemgetter
 from statistics import median
-from typing import NamedTuple
 
 from flownb.model.records import RunRecord, TaskRecord
+from flownb.views.history import Column
 from flownb.views.lettering import shorten, text_width
-from flownb.views.markup import Markup, duration, join, moment, state_name, tag
-from flownb.views.scene import plural
+from flownb.views.markup import Markup, join, tag
+from flownb.views.phrases import duration, instance_name, moment, plural, state_name
 from flownb.views.status import Status
 from flownb.views.svg import document, ink
 from flownb.views.theme import MUTED, colour, icon
 
 MAX_ROWS = 100
-MAX_RUNS = 30
 ROW = 22
 STEP = 22
 PAD = 12
 GANTT_WIDTH = 620
 FIGURES: dict[str, Callable[[list[float]], float]] = {"latest": itemgetter(-1), "median": median, "longest": max}
-
-
-class Column(NamedTuple):
-    """One run, and for each of its tasks a status and the seconds that its instances took in all."""
-
-    run: RunRecord
-    statuses: dict[str, Status]
-    seconds: dict[str, float]
 
 
 def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown: int | None = None) -> Markup:
@@ -140,10 +131,6 @@ def timeline(records: Sequence[TaskRecord]) -> tuple[list[tuple[float, float, Ta
     total = max((end for _, end, _ in spans), default=0) - first
     rows = sorted(heapq.nlargest(MAX_ROWS, spans, key=lambda span: span[1] - span[0]), key=lambda span: span[0])
     return [(start - first, end - first, record) for start, end, record in rows], max(total, 1e-4), len(spans)
-
-
-def instance_name(record: TaskRecord) -> str:
-    return record.task_id if record.map_index < 0 else f"{record.task_id}[{record.map_label or record.map_index}]"
 
 
 def _run_seconds(run: RunRecord) -> float:

@@ -8,7 +8,8 @@ import traitlets
 from flownb.views import cards, words
 from flownb.views.canvas import stylesheet
 from flownb.views.explorer import Explorer
-from flownb.views.markup import Markup, button, join, pill, state_name, tag
+from flownb.views.markup import Markup, button, join, pill, tag
+from flownb.views.phrases import plural, state_name
 from flownb.views.status import NOT_RUN, combined
 from flownb.views.theme import DARK, LIGHT, MARKS, icon_svg
 from flownb.views.tracker import Tracker
@@ -54,6 +55,10 @@ def notice(tracker: Tracker, explorer: Explorer, problem: str) -> Markup:
     if tracker.is_pinned and tracker.run:
         back = button("Follow the latest run", "show_run", "", look="link")
         lines.append(tag("div", f"Showing the run {tracker.run.run_id}.", back))
+    noted = [result.noted for result in tracker.results.values() if result.noted and not result.noted.origin]
+    if notes := words.notes(tracker.run, noted) if tracker.run else []:
+        summary = tag("summary", f"{plural(len(notes), 'note')} on this run")
+        lines.append(tag("div", tag("details", summary, *(tag("div", note) for note in notes))))
     scene = explorer.drawn()[0]
     if scene.notice:
         way_out = " Search for a task, or click one marked +, to see its surroundings." if scene.cut else ""

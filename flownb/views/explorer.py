@@ -1,7 +1,10 @@
 """Where the user is in a graph: what is folded, focused, searched for and selected, and the drawing that results."""
 
+from flownb.model.errors import FlownbError
 from flownb.views.layout import Drawing, lay_out
 from flownb.views.scene import Direction, Outline, Scene, compose
+
+MAX_WHOLE = 20_000
 
 
 class Explorer:
@@ -16,12 +19,13 @@ class Explorer:
         self.interest: str | None = None
         self.moves = 0
         self._around: str | None = None
+        self._is_whole = False
         self._drawn: tuple[Scene, Drawing] | None = None
 
     def drawn(self) -> tuple[Scene, Drawing]:
         """The same pair as last time, unless the picture has changed."""
         if self._drawn is None:
-            scene = compose(self.outline, self.folded, self.focus, self._around)
+            scene = compose(self.outline, self.folded, self.focus, self._around, self._is_whole)
             self._drawn = scene, lay_out(scene)
         return self._drawn
 
@@ -42,6 +46,13 @@ class Explorer:
             if focus:
                 self._uncover(focus[0])
             self._go_to(focus[0] if focus else self.selected)
+
+    def show_whole(self) -> None:
+        """Unfold everything and cut nothing, for a file: no page has to keep up with it."""
+        size = max(len(self.outline.tasks), len(self.outline.edges))
+        if size > MAX_WHOLE:
+            raise FlownbError(f"One picture holds up to {MAX_WHOLE:,} tasks and edges each, and this has {size:,}.")
+        self.folded, self._is_whole, self._drawn = set(), True, None
 
     def toggle(self, group: str) -> None:
         self.folded ^= {group}

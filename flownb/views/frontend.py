@@ -29,9 +29,11 @@ def shell() -> Any:
     return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
 
-def cell_id() -> str | None:
-    """The running cell's id, in the front ends that send one."""
-    return (_request() or {}).get("metadata", {}).get("cellId")  # type: ignore[no-any-return]
+def running_cell() -> tuple[str, str]:
+    """What tells the running cell from others (its id, else its code), and this run of it from its other runs."""
+    request = _request() or {}
+    cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code", "")
+    return cell, request.get("header", {}).get("msg_id", "")
 
 
 def publish(bundle: Mapping[str, Any], display_id: str | None = None, update: bool = False) -> None:

@@ -1,19 +1,28 @@
 """What the views read from the store. Every read is bounded, and looking never creates a store."""
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 from flownb import project
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.store import database
-from flownb.views.charts import MAX_RUNS, Column
-from flownb.views.status import status_of
+from flownb.views.status import Status, status_of
 
+MAX_RUNS = 30
 LOG_TAIL = 20_000
 
 _SUMMARY = """
     SELECT task_id, coalesce(state, 'none'), json_extract(more, '$.origin'), count(*), sum(end - start)
     FROM tasks WHERE run = ? GROUP BY 1, 2, 3
 """
+
+
+class Column(NamedTuple):
+    """One run, and for each of its tasks a status and the seconds that its instances took in all."""
+
+    run: RunRecord
+    statuses: dict[str, Status]
+    seconds: dict[str, float]
 
 
 def runs(dag_id: str, limit: int, tests: bool = False) -> list[RunRecord]:

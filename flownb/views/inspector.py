@@ -13,8 +13,8 @@ from flownb.model.operator import BaseOperator
 from flownb.model.records import TaskRecord
 from flownb.store.secrets import mask
 from flownb.views import cards, history, values
-from flownb.views.charts import instance_name
-from flownb.views.markup import Markup, button, duration, join, pill, tab, tag
+from flownb.views.markup import Markup, button, join, pill, tab, tag
+from flownb.views.phrases import duration, instance_name
 from flownb.views.status import NOT_RUN
 from flownb.views.tracker import Tracker
 
@@ -96,6 +96,8 @@ class Inspector:
             }
         facts |= {"Retries": task.retries, "Trigger rule": task.trigger_rule}
         facts |= {"Pool": "" if task.pool == "default_pool" else task.pool, "Timeout": task.execution_timeout or ""}
+        if hasattr(getattr(task, "operator_class", task), "provider") and not (record and record.start):
+            facts["Arguments"] = "unchecked until it runs"
         listed = (tag("div", tag("dt", name), tag("dd", value)) for name, value in facts.items() if value != "")
         doc = task.doc_md or task.doc or task.doc_rst or task.doc_yaml or task.doc_json
         return join(
@@ -154,7 +156,7 @@ class Inspector:
 
     def _rendered(self, record: TaskRecord) -> Markup:
         fields = (record.rendered or {}).items()
-        shown = join(tag("div", tag("b", name), _text(values.clip(str(text)), name)) for name, text in fields)
+        shown = join(_named(name, values.clip(str(text))) for name, text in fields)
         return shown or cards.muted("None of its arguments was changed by a template.")
 
 
@@ -170,13 +172,24 @@ def _text(text: str, key: str) -> Markup:
     return tag("pre", text, class_="fnb-text", data_scroll=key)
 
 
+def _named(name: str, text: str) -> Markup:
+    return tag("div", tag("b", name), _text(text, name))
+
+
 def _source(task: BaseOperator) -> Markup:
     """The task's function; else its templates as they were written, and its class if that is the user's."""
-    arguments = {**getattr(task, "partial_kwargs", {}), **vars(task)}
+    if handover := getattr(task, "handover", None):
+        return _text(values.clip(handover.source, _MAX_SOURCE), "source")
     kind = getattr(task, "operator_class", type(task))
+    if hasattr(kind, "provider"):
+        given = getattr(task, "partial_kwargs", None) or getattr(task, "given", {})
+        return join(
+            _named(name, values.clip(v) if isinstance(v, str) else values.as_text(v)) for name, v in given.items()
+        )
+    arguments = {**getattr(task, "partial_kwargs", {}), **vars(task)}
     code = arguments.get("python_callable") or (None if kind.__module__.startswith("flownb.") else kind)
     names = [] if "python_callable" in arguments else [name for name in kind.template_fields if arguments.get(name)]
-    parts = [tag("div", tag("b", name), _text(values.clip(str(arguments[name])), name)) for name in names]
+    parts = [_named(name, values.clip(str(arguments[name]))) for name in names]
     if code is not None and (source := _source_text(code)):
         parts.append(_text(values.clip(source, _MAX_SOURCE), "source"))
     return join(parts) or cards.muted("It has no source to show.")

@@ -222,14 +222,16 @@ def _place_across(columns: list[list[Box]]) -> list[Point]:
 def _place_down(columns: list[list[Box]]) -> None:
     for column in columns:
         _stack(column)
+    # Left to themselves, columns would drift up or down the page. They get a little more room than the tallest needs.
+    room = 1.15 * max((_offsets(c)[-1] + (c[0].height + c[-1].height) / 2 for c in columns if c), default=0) + 40
     for sweep in range(2 * SWEEPS + 1):
         forwards = sweep % 2 == 0
         for column in columns if forwards else reversed(columns):
-            _slide(column, [_wish(box, forwards) for box in column])
+            _slide(column, [_wish(box, forwards) for box in column], room)
     for column in reversed(columns):
         # Labels, ports and boxes that nothing leads to line up with what follows them.
         stay = [box.before and (box.height >= SLIM or len(box.after) != 1 or not box.width) for box in column]
-        _slide(column, [box.y if stays else _wish(box, False) for box, stays in zip(column, stay, strict=True)])
+        _slide(column, [box.y if stays else _wish(box, False) for box, stays in zip(column, stay, strict=True)], room)
 
 
 def _straighten(columns: list[list[Box]], lanes: dict[Link, list[Box]]) -> None:
@@ -266,9 +268,12 @@ def _move_to_top(columns: list[list[Box]]) -> float:
     return max((box.y + box.height / 2 for box in boxes), default=0)
 
 
-def _slide(column: list[Box], wishes: list[float]) -> None:
+def _slide(column: list[Box], wishes: list[float], room: float) -> None:
     """Put each box as near to its wish as the order allows: boxes that would collide move as one block."""
+    if not column:
+        return
     offsets = _offsets(column)
+    highest, lowest = (column[0].height - room) / 2, (room - column[-1].height) / 2 - offsets[-1]
     blocks: list[tuple[float, float, int]] = []
     for box, wish, offset in zip(column, wishes, offsets, strict=True):
         # A lane gives way to a box, so that chains of tasks stay straight.
@@ -280,7 +285,7 @@ def _slide(column: list[Box], wishes: list[float]) -> None:
         blocks.append((at, weight, size))
     starts = [at for at, _, size in blocks for _ in range(size)]
     for box, start, offset in zip(column, starts, offsets, strict=True):
-        box.y = start + offset
+        box.y = min(max(start, highest), lowest) + offset
 
 
 def _tile(boxes: list[Box], width: float, height: float) -> Point:

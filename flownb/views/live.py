@@ -23,7 +23,7 @@ from flownb.views.tracker import Change
 
 _GATHER = 0.02
 _TICK = 0.5
-#: The thread rests this many times as long as it has worked.
+#: The thread rests this many times as long as it has worked. That also keeps it under Jupyter's limit on messages.
 _REST = 14
 _LONGEST_REST = 2
 
@@ -47,15 +47,15 @@ class _Feed(events.Listener):
         self.newest: dict[str, Workflow] = {}
         self.changes: deque[Change] = deque()
         self.has_news = threading.Event()
-        self.is_urgent = threading.Event()
         self.thread: threading.Thread | None = None
         self._last_logged: TaskRecord | None = None
+        self._execution = ""
+        self._asked: dict[Hashable, int] = {}
 
     def run_changed(self, run: RunRecord, tasks: Collection[TaskRecord]) -> None:
         if run.dag_id in self.newest:
             self.changes.append(Change(run, tasks, is_start=run.state in ("queued", "running")))
             self.has_news.set()
-            self.is_urgent.set()
 
     def tasks_changed(self, run: RunRecord, tasks: Collection[TaskRecord]) -> None:
         if run.dag_id in self.newest:
@@ -79,6 +79,13 @@ class _Feed(events.Listener):
             shell.events.register("post_run_cell", self._after_cell)
         self._last_logged = None
 
+    def place_of(self, wish: Hashable) -> Hashable:
+        """The running cell, and how many other wishes it has made so far."""
+        cell, execution = frontend.running_cell()
+        if execution != self._execution:
+            self._execution, self._asked = execution, {}
+        return cell, self._asked.setdefault(wish, len(self._asked))
+
     def views_of(self, dag_id: str) -> list[View]:
         return [view for view in self.views.values() if view.subject.tracker.dag.dag_id == dag_id]
 
@@ -100,7 +107,6 @@ class _Feed(events.Listener):
             self.has_news.wait(_TICK if is_ticking else None)
             time.sleep(_GATHER)
             self.has_news.clear()
-            self.is_urgent.clear()
             began = time.thread_time()
             with lock:
                 touched = self.absorb()
@@ -111,7 +117,7 @@ class _Feed(events.Listener):
                             tracker.reread_foreign()
                             view.redraw()
                 is_ticking = any(view.subject.tracker.running() for view in self.views.values())
-            self.is_urgent.wait(min(_REST * (time.thread_time() - began), _LONGEST_REST) - _GATHER)
+            time.sleep(min(_REST * (time.thread_time() - began), _LONGEST_REST))
 
     def _after_cell(self, _result: object) -> None:
         with lock:
@@ -133,9 +139,9 @@ _feed = _Feed()
 def view_for(request: Request, make: Callable[[Subject], V]) -> V:
     """Every plain graph of a DAG is the same view. One with options is its cell's, so that a rerun finds it again."""
     dag, _, run, focus, chart = request
-    cell = frontend.cell_id() if run or focus else None
-    key = (make, project.home(), dag.dag_id, chart, cell, run is not None, focus is not None)
     with lock:
+        place = _feed.place_of((dag.dag_id, run and run.key, focus, chart)) if run or focus else None
+        key = (make, project.home(), dag.dag_id, chart, place)
         _feed.start()
         _feed.absorb()
         _feed.newest[dag.dag_id] = request.actions.latest(dag)

@@ -1,22 +1,16 @@
 """HTML and SVG in which text stays text: `tag` escapes everything that is not already `Markup`."""
 
 import html
-import re
 from collections.abc import Iterable
-from datetime import datetime, tzinfo
 
+from flownb.views.phrases import duration as duration
+from flownb.views.phrases import moment as moment
+from flownb.views.phrases import printable, state_name
 from flownb.views.theme import colour, icon_svg
-
-# Terminal colour codes, then what XML does not allow.
-_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Markup(str):
     """Text that is safe to put in a page as it is."""
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("", text)
 
 
 def escape(content: object) -> Markup:
@@ -54,24 +48,3 @@ def pill(state: str | None, count: int | None = None) -> Markup:
     name = state_name(state)
     text = name if count is None else f"{count:,} {name}"
     return tag("span", Markup(icon_svg(state)), text, class_="fnb-pill", style=f"background:{colour(state)}22")
-
-
-def state_name(state: str | None) -> str:
-    return "not run" if state in (None, "none") else str(state).replace("_", " ")
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    if seconds < 0.9995:
-        return f"{seconds * 1000:.1f} ms" if seconds < 0.01 else f"{seconds * 1000:.0f} ms"
-    if seconds < 59.95:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
-def moment(value: datetime, zone: tzinfo | None = None) -> str:
-    """`2025-03-10 06:00`, with seconds only when there are any."""
-    local = value.astimezone(zone) if zone else value
-    return local.strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")

@@ -13,7 +13,7 @@ CHARTS = ("Grid", "Gantt", "Durations")
 class Panels:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        self._columns: dict[int, charts.Column] = {}
+        self._columns: dict[int, history.Column] = {}
 
     def draw(self, name: str) -> Markup:
         """One of `CHARTS` as SVG, or the form "Run"."""
@@ -37,7 +37,7 @@ class Panels:
             for task, status in statuses.items()
         ]
 
-    def _history(self) -> tuple[list[str], list[charts.Column]]:
+    def _history(self) -> tuple[list[str], list[history.Column]]:
         return list(self._tracker.outline.tasks), history.columns(self._tracker.dag.dag_id, self._columns)
 
     def _grid(self) -> Markup:

@@ -10,6 +10,8 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from flownb.views.phrases import plural
+
 MAX_NODES = 300
 MAX_EDGES = 1000
 WINDOW = 150
@@ -88,6 +90,7 @@ def compose(
     folded: set[str] | None = None,
     focus: tuple[str, Direction] | None = None,
     around: str | None = None,
+    whole: bool = False,
 ) -> Scene:
     """What to draw. When that is too much, it is the part nearest to the task `around`, or else the start."""
     folded = outline.folded_at_first() if folded is None else folded
@@ -100,7 +103,7 @@ def compose(
     edges = _edges_between(outline.edges, shown_as)
     nodes = list(dict.fromkeys(shown_as.values()))
     centre = shown_as.get(around or "") or (shown_as[focus[0]] if focus else None)
-    kept = _drawable(nodes, edges, centre)
+    kept = set(nodes) if whole else _drawable(nodes, edges, centre)
     cut = Counter(a if a in kept else b for a, b in edges if (a in kept) != (b in kept))
     shown_as = {task: node for task, node in shown_as.items() if node in kept}
     items = _items(outline, [node for node in nodes if node in kept])
@@ -214,7 +217,3 @@ def _notice(
     if len(outline.tasks) > MAX_NODES and any(item.kind == "folded" for item in items.values()):
         return f"This DAG has {len(outline.tasks):,} tasks, so its groups start folded."
     return ""
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)

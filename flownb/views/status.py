@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from flownb.views.scene import Scene
 from flownb.views.theme import LOOKS, MARKS
+
+if TYPE_CHECKING:
+    from flownb.views.scene import Scene
 
 _URGENCY = {state: place for place, state in enumerate(LOOKS)}
 
@@ -41,7 +43,7 @@ def combined(statuses: Iterable[Status]) -> Status:
     return status_of(counts, marks if len(marks) == 1 else marks & {"stale"})
 
 
-def by_node(scene: Scene, by_task: Mapping[str, Status]) -> dict[str, Status]:
+def by_node(scene: "Scene", by_task: Mapping[str, Status]) -> dict[str, Status]:
     gathered: dict[str, list[Status]] = {}
     for task, node in scene.shown_as.items():
         gathered.setdefault(node, []).append(by_task.get(task, NOT_RUN))

@@ -23,11 +23,11 @@ class Subject:
         self.explorer.set_focus(request.focus)
 
     def aim(self, request: Request) -> None:
-        """Show what is asked for again. A plain request leaves the user's own focus alone."""
+        """Show what is now asked for. A plain request leaves the user's own focus alone."""
         if request.run or self.tracker.is_pinned:
             self.tracker.show(request.run)
         self.refreshed(request.dag)
-        if request.focus:
+        if request.focus or request.run:
             self.explorer.set_focus(request.focus)
 
     def refreshed(self, dag: Workflow | None = None) -> Self:

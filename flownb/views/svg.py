@@ -7,7 +7,8 @@ from flownb.views.faces import face
 from flownb.views.layers import Point
 from flownb.views.layout import DETAIL_SIZE, TEXT_LEFT, TITLE_SIZE, Drawing, Placed
 from flownb.views.lettering import FONT, text_width
-from flownb.views.markup import Markup, join, state_name, tag
+from flownb.views.markup import Markup, join, tag
+from flownb.views.phrases import state_name
 from flownb.views.scene import Scene
 from flownb.views.status import NOT_RUN, Status, by_node, combined
 from flownb.views.theme import DARK, LIGHT, MUTED, card_colours, icon

@@ -5,8 +5,9 @@ from datetime import tzinfo
 from itertools import islice
 
 from flownb.model.records import TaskRecord
-from flownb.views.charts import FIGURES, MAX_ROWS, Column, instance_name, slowest_first, timeline
-from flownb.views.markup import duration, moment, printable, state_name
+from flownb.views.charts import FIGURES, MAX_ROWS, slowest_first, timeline
+from flownb.views.history import Column
+from flownb.views.phrases import duration, instance_name, moment, printable, state_name
 from flownb.views.theme import LOOKS, look
 
 _BAR = 40

@@ -28,6 +28,8 @@ class Result:
     def __init__(self, run: RunRecord) -> None:
         self.run = run
         self.records: dict[int, TaskRecord] = {}
+        #: One of the records that have notes.
+        self.noted: TaskRecord | None = None
         self._counted: dict[int, str] = {}
         self._counts: Counter[str] = Counter()
         self._origins: set[str] = set()
@@ -42,6 +44,7 @@ class Result:
         self.records[index], self._counted[index] = record, str(record.state or "none")
         self._counts[self._counted[index]] += 1
         self._origins.add(record.origin or "")
+        self.noted = record if record.notes else self.noted
 
     def status(self, is_stale: bool) -> Status:
         status = status_of(self._counts, self._origins)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
-from flownb.views.markup import printable, state_name
+from flownb.views.phrases import printable, state_name
 from flownb.views.scene import Outline
 from flownb.views.status import NOT_RUN, Status
 from flownb.views.theme import look

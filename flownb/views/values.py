@@ -12,7 +12,7 @@ from flownb.store.codec import Codec
 from flownb.store.database import open_store
 from flownb.store.secrets import mask
 from flownb.views.markup import Markup, join, tag
-from flownb.views.scene import plural
+from flownb.views.phrases import plural
 
 ROWS = 10
 COLUMNS = 30

@@ -10,7 +10,6 @@ from flownb.model.records import RunRecord
 from flownb.store.secrets import mask
 from flownb.views import chrome, form, frontend, history, live
 from flownb.views.canvas import Canvas
-from flownb.views.charts import MAX_RUNS
 from flownb.views.inspector import Inspector
 from flownb.views.layout import Drawing, Placed
 from flownb.views.markup import join, tab, tag
@@ -58,7 +57,10 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
             self._chrome.notice = chrome.notice(tracker, explorer, self._problem)
             self._chrome.tools, self._chrome.legend = chrome.tools(explorer), chrome.legend(tracker)
             self._chrome.tabs = join(tab(name, "panel", name == self._panel) for name in CHARTS)
-            self._chrome.head, self._chrome.body = self._panel_html()
+            try:
+                self._chrome.head, self._chrome.body = self._panel_html()
+            except Exception as error:  # Showing a value runs the user's own __repr__, for one.
+                self._chrome.body = tag("div", f"This can't be shown. {_explained(error)}", class_="fnb-note")
 
     def close(self) -> None:
         if getattr(self, "comm", None) is not None:
@@ -127,9 +129,7 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
             try:
                 handler(**arguments)
             except Exception as error:
-                self._problem = mask(
-                    str(error) if isinstance(error, FlownbError) else f"{type(error).__name__}: {error}"
-                )
+                self._problem = _explained(error)
             self.redraw()
             # Any reply also tells the browser that the kernel is listening.
             goal = self._explorer.drawn()[1].nodes.get(self._explorer.interest or "")
@@ -181,7 +181,7 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
         self._panel, self._inspector = None, Inspector(self._tracker, task, "Log", int(index))
 
     def _on_show_run(self, run: str | None = None, task: str | None = None) -> None:
-        recent = history.runs(self._tracker.dag.dag_id, 2 * MAX_RUNS) if run else []
+        recent = history.runs(self._tracker.dag.dag_id, 2 * history.MAX_RUNS) if run else []
         self._tracker.show(next((other for other in recent if str(other.key) == run), None))
         if task in self._tracker.outline.tasks:
             self._explorer.select(task)
@@ -219,6 +219,10 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
         if self._tracker.is_pinned:
             self._tracker.show(None)
         return shown
+
+
+def _explained(error: Exception) -> str:
+    return mask(str(error) if isinstance(error, FlownbError) else f"{type(error).__name__}: {error}")
 
 
 def _box(node: Placed | None) -> list[float] | None:

@@ -1,20 +1,19 @@
-"""DAGs, runs and task instances in plain words, for a terminal and for the headings of every other view."""
+"""DAGs, runs and task instances in plain words, for a terminal and for the headings of every other view.
+
+`flownb run` ends with one of these, so what only some of them need is imported late.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 
 from flownb.model.records import RunRecord, TaskRecord
-from flownb.model.timetables.words import pace
 from flownb.model.workflow import Workflow
 from flownb.store.secrets import mask
-from flownb.views.charts import instance_name
 from flownb.views.failure import traceback
-from flownb.views.markup import duration, moment, printable, state_name
-from flownb.views.scene import plural
+from flownb.views.phrases import duration, instance_name, moment, plural, printable, state_name
 from flownb.views.status import status_of
 from flownb.views.theme import look
-from flownb.views.values import as_text, output_of
 
 FAILURES_SHOWN = 3
 NOTES_SHOWN = 12
@@ -22,6 +21,8 @@ NOTES_SHOWN = 12
 
 def dag_facts(dag: Workflow) -> list[str]:
     """Its schedule, size and dialect."""
+    from flownb.model.timetables.words import pace
+
     schedule = "no schedule" if dag.schedule is None else pace(dag.timetable)
     dialect = "Airflow 2 or 3" if dag.dialect_is_open else f"Airflow {dag.dialect.version}"
     return [schedule, plural(len(dag.task_dict), "task"), dialect]
@@ -90,6 +91,8 @@ def run_text(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> st
 
 def task_text(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> str:
     """One instance, or all those of a mapped task."""
+    from flownb.views.values import as_text, output_of
+
     first = records[0]
     state = status_of(dict(tally(records))).state
     name, took = instance_name(first) if len(records) == 1 else first.task_id, took_in_all(records)

@@ -12,6 +12,7 @@ from flownb import DAG, BashOperator, EmptyOperator, Label, Param, TaskGroup, ta
 from flownb.model.errors import FlownbError
 from flownb.store.secrets import mask_secret
 from tests.browser import until
+from tests.kernel import Kernel
 
 NASTY = "<img src=x onerror=alert(1)>"
 
@@ -89,15 +90,28 @@ def test_a_test_is_laid_over_the_run_of_its_date_and_no_other():
 
 
 def test_drawing_again_and_again_leaves_no_more_widgets_open():
-    pipeline().run().graph(), pipeline().graph(), pipeline().grid()
+    pipeline().graph(), pipeline().grid()
     opened = len(_instances)
     for round_ in range(200):
         dag = pipeline(f"c{round_}")
         dag.graph(), dag.grid()
         if round_ % 20 == 0:
-            dag.run().graph()
+            dag.run()
     assert len(_instances) == opened
     assert set(classes(dag.graph())) == {"a", "b", "c199"}
+
+
+def test_a_cell_keeps_one_view_for_each_run_that_it_shows_however_often_it_is_run(tmp_path):
+    cell = "views = [dag.run(mock=mock).graph() for mock in ({}, {'a': ValueError()})]; display(*views)"
+    with Kernel(tmp_path, FLOWNB_GRAPH="widget") as kernel:
+        kernel.run("from flownb import DAG, EmptyOperator; from ipywidgets.widgets.widget import _instances")
+        kernel.run("with DAG('two') as dag: EmptyOperator(task_id='a')")
+        kernel.run(cell, cell="one")
+        opened = kernel.value("len(_instances)")
+        for _ in range(10):
+            kernel.run(cell, cell="one")
+        assert kernel.value("len(_instances)") == opened
+        assert kernel.value("[view.cytoscape.graph.nodes[0].data['state'] for view in views]") == ["success", "failed"]
 
 
 def test_closing_a_graph_closes_all_that_it_opened():

@@ -94,6 +94,14 @@ def test_the_commands_draw_as_text_json_and_svg(capsys):
         assert {"extract", "total"} <= {element.text for element in ElementTree.parse(f"out/{command}.svg").iter()}
 
 
+def test_a_large_dag_is_written_in_part_unless_it_is_asked_for_whole(capsys):
+    Path("wide.py").write_text(SOURCE.replace("total(extract())", "[extract() for _ in range(400)]"))
+    main(["graph", "wide.py", "-o", "part.svg"])
+    assert "150 of 400 tasks" in capsys.readouterr().out
+    main(["graph", "wide.py", "-o", "whole.svg", "--whole"])
+    assert [Path(name).read_text().count(": not run</title>") for name in ("part.svg", "whole.svg")] == [150, 400]
+
+
 def test_a_picture_is_not_written_over_a_file_of_another_kind(capsys):
     Path("sales.py").write_text(SOURCE)
     assert main(["graph", "sales.py", "-o", "sales.py"]) == 2
@@ -119,4 +127,6 @@ def test_papermill_leaves_pictures_with_the_final_states_and_no_widget():
     assert "total: success" in first["image/svg+xml"]
     assert "Runs by tasks" in grid["image/svg+xml"]
     assert "1 of 2 tasks" in focused["image/svg+xml"]
-    assert "widget-view" not in HTMLExporter().from_filename("out.ipynb")[0]
+    page = HTMLExporter().from_filename("out.ipynb")[0]
+    assert page.count('src="data:image/svg+xml') == 4
+    assert '<script type="application/vnd.jupyter.widget-view+json"' not in page

@@ -1,0 +1,71 @@
+"""Takes the pictures in this folder: `python -m docs.screenshots`."""
+
+import tempfile
+from pathlib import Path
+
+from tests.browser import Lab, until
+from tests.views.graph_page import GraphOnPage
+
+HERE = Path(__file__).parent
+
+SALES = """%%dag sales --schedule @daily --start 2025-01-01
+import time
+import pandas as pd
+from flownb import BashOperator, Label, TaskGroup, task
+
+@task
+def orders(region, ds):
+    time.sleep(0.03)
+    return pd.DataFrame({"day": ds, "region": region, "product": ["kettle", "teapot"] * (ord(region[0]) * 7), "amount": 12.5})
+
+@task
+def prices():
+    time.sleep(0.05)
+    return {"kettle": 1.0, "teapot": 2.4}
+
+@task
+def revenue(parts, prices):
+    sold = pd.concat(list(parts))
+    sold["amount"] *= sold["product"].map(prices)
+    return sold.groupby(["day", "region"], as_index=False).agg(orders=("amount", "size"), revenue=("amount", "sum"))
+
+@task.branch
+def check(table):
+    return "publish" if table.revenue.min() > 0 else "quarantine"
+
+@task
+def publish(ds):
+    time.sleep(3600 if ds == "2025-03-10" else 0.1)
+
+with TaskGroup("extract"):
+    parts, price_list = orders.expand(region=["EU", "US", "APAC"]), prices()
+verdict = check(revenue(parts, price_list))
+verdict >> Label("clean") >> publish() >> BashOperator(task_id="notify", bash_command="echo {{ ds }}")
+verdict >> Label("suspect") >> BashOperator(task_id="quarantine", bash_command="echo held")
+"""
+RUNS = """
+for day in range(1, 10):
+    sales.run(f"2025-03-{day:02}", mock={"extract.prices": OSError("no reply")} if day == 4 else None)
+run = sales.run("2025-03-10", background=True)
+"""
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, Lab(folder, width=1160, height=2400, scale=2) as lab:
+        notebook = lab.open(["%load_ext flownb", SALES, RUNS])
+        notebook.page.add_style_tag(content=".fnb-view { --jp-ui-font-family: 'Liberation Sans', Arial }")
+        notebook.run(0, 1, 2)
+        graph = GraphOnPage(notebook, 1).wait_for(publish="running")
+        graph.click("revenue")
+        graph.press("XComs")
+        graph.read("3 rows")
+        graph.root.screenshot(path=HERE / "graph.png")
+        notebook.set_theme("Dark")
+        until(lambda: graph.root.get_attribute("data-theme") == "dark")
+        graph.press("Grid")
+        graph.panel.locator("[data-task=revenue]").first.wait_for()
+        graph.root.screenshot(path=HERE / "grid.png")
+
+
+if __name__ == "__main__":
+    main()

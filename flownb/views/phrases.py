@@ -1,0 +1,42 @@
+"""Counts, times and names as every view writes them."""
+
+import re
+from datetime import datetime, tzinfo
+
+from flownb.model.records import TaskRecord
+
+# Terminal colour codes, then what XML does not allow.
+_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("", text)
+
+
+def state_name(state: str | None) -> str:
+    return "not run" if state in (None, "none") else str(state).replace("_", " ")
+
+
+def instance_name(record: TaskRecord) -> str:
+    return record.task_id if record.map_index < 0 else f"{record.task_id}[{record.map_label or record.map_index}]"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.1f} ms" if seconds < 0.01 else f"{seconds * 1000:.0f} ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def moment(value: datetime, zone: tzinfo | None = None) -> str:
+    """`2025-03-10 06:00`, with seconds only when there are any."""
+    local = value.astimezone(zone) if zone else value
+    return local.strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")
