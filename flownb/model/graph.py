@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
@@ -28,6 +27,8 @@ class Graph:
         self.edge_info: dict[str, dict[str, dict[str, str]]] = {}
         #: Goes up with every change of tasks, groups or edges.
         self.revision = 0
+        #: Every edge goes to a higher rank. A revision is used as a rank that no task has yet.
+        self._rank: dict[str, int] = {}
         self._numbers: dict[str, set[int]] = {}
         self._highest: dict[str, int] = {}
         self.task_group = TaskGroup(None, dag=self._workflow)
@@ -120,6 +121,7 @@ class Graph:
         task.__dict__.update(task_id=task_id, task_group=group, _dag=self)
         self.task_dict[task_id] = group.children[task_id] = task
         self.upstream[task_id], self.downstream[task_id] = set(), set()
+        self._rank[task_id] = self.revision
         scope.listener.get().task_added(self._workflow, task)
 
     def add_tasks(self, tasks: Iterable[BaseOperator]) -> None:
@@ -134,13 +136,13 @@ class Graph:
 
     def add_edge(self, upstream_id: str, downstream_id: str, label: str | None = None) -> None:
         self.get_task(upstream_id), self.get_task(downstream_id)
+        self.revision += 1
         if downstream_id not in self.downstream[upstream_id]:
-            self._refuse_cycle(upstream_id, downstream_id)
+            self._order(upstream_id, downstream_id)
             self.downstream[upstream_id].add(downstream_id)
             self.upstream[downstream_id].add(upstream_id)
         if label is not None:
             self.edge_info.setdefault(upstream_id, {})[downstream_id] = {"label": label}
-        self.revision += 1
         scope.listener.get().edge_added(self._workflow, upstream_id, downstream_id)
 
     def set_dependency(self, upstream_task_id: str, downstream_task_id: str) -> None:
@@ -159,7 +161,7 @@ class Graph:
             self.remove_edge(before, task_id)
         for after in list(self.downstream[task_id]):
             self.remove_edge(task_id, after)
-        del self.task_dict[task_id], self.upstream[task_id], self.downstream[task_id]
+        del self.task_dict[task_id], self.upstream[task_id], self.downstream[task_id], self._rank[task_id]
         self._release(task_id, task.task_group)
         return task
 
@@ -197,19 +199,35 @@ class Graph:
                 self._highest[stem] = number - 1 if number - 1 in used else max(used, default=0)
         self.revision += 1
 
-    def _refuse_cycle(self, source: str, target: str) -> None:
-        if source != target and not (self.upstream[source] and self.downstream[target]):
+    def _order(self, source: str, target: str) -> None:
+        """Rank `source` before `target`, moving only the tasks ranked between them (Pearce and Kelly's method)."""
+        rank = self._rank
+        low, high = rank[target], rank[source]
+        if high < low:
             return
-        came_from = {target: source}
-        todo = deque([target])
-        while todo and source not in came_from:
-            step = todo.popleft()
-            for after in sorted(self.downstream[step] - came_from.keys()):
-                came_from[after] = step
-                todo.append(after)
-        if source in came_from:
-            path = [source]
-            while path[-1] != target:
-                path.append(came_from[path[-1]])
-            cycle = " → ".join([*reversed(path), target])
-            raise AirflowDagCycleException(f"{source} >> {target} would close a cycle in {self.dag_id}: {cycle}")
+        if source != target and not self.upstream[source]:
+            rank[source] = -self.revision
+        elif source != target and not self.downstream[target]:
+            rank[target] = self.revision
+        else:
+            ahead = self._walk(target, self.downstream, low, high)
+            if source in ahead:
+                path = [source]
+                while path[-1] != target:
+                    path.append(ahead[path[-1]])
+                cycle = " → ".join([*reversed(path), target])
+                raise AirflowDagCycleException(f"{source} >> {target} would close a cycle in {self.dag_id}: {cycle}")
+            behind = self._walk(source, self.upstream, low, high)
+            moved = [*sorted(behind, key=rank.__getitem__), *sorted(ahead, key=rank.__getitem__)]
+            rank.update(zip(moved, sorted(map(rank.__getitem__, moved)), strict=True))
+
+    def _walk(self, start: str, edges: dict[str, set[str]], low: int, high: int) -> dict[str, str]:
+        """The tasks in a range of ranks that `start` reaches, each with the one it was reached from."""
+        came_from = {start: start}
+        todo = [start]
+        for step in todo:
+            for other in sorted(edges[step] - came_from.keys()):
+                if low <= self._rank[other] <= high:
+                    came_from[other] = step
+                    todo.append(other)
+        return came_from

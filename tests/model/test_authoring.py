@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from hypothesis import given, settings, strategies
 
 from flownb import (
     DAG,
@@ -188,3 +189,16 @@ def test_airflow_2_warns_of_an_argument_that_1_10_let_pass():
     with DAG("d", schedule_interval=None) as made, pytest.warns(UserWarning, match="'schedule_interval'"):
         EmptyOperator(task_id="a", schedule_interval="@daily", provide_context=True, task_concurrency=2)
     assert (made.dialect.version, made.get_task("a").max_active_tis_per_dag) == (2, 2)
+
+
+@settings(max_examples=200, derandomize=True, database=None, deadline=None)
+@given(strategies.lists(strategies.tuples(*[strategies.sampled_from("abcdefg")] * 2), min_size=12, max_size=40))
+def test_an_edge_is_refused_exactly_when_it_would_close_a_cycle(pairs):
+    with DAG("d") as made:
+        empties("abcdefg")
+    for before, after in pairs:
+        if before == after or before in made.reach([after]):
+            with pytest.raises(FlownbError, match="cycle"):
+                made.add_edge(before, after)
+        else:
+            made.add_edge(before, after)
