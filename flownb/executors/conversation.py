@@ -202,8 +202,10 @@ class Conversation:
     def _give_upload(self, name: str, data: bytes) -> None:
         path = self._stored(name)
         path.parent.mkdir(exist_ok=True)
-        with open(path, "ab" if path in self._uploads else "xb") as file:
+        if path not in self._uploads:
+            path.touch(exist_ok=False)
             self._uploads.add(path)
+        with files.writing(path), open(path, "ab") as file:
             file.write(data)
 
     def _stored(self, name: str) -> Path:

@@ -7,6 +7,7 @@ import itertools
 import os
 import pickle
 import threading
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Literal
@@ -86,7 +87,9 @@ class Line:
         return value
 
     def ask_if_working(self, name: str, *args: Any) -> Any:
-        return self.ask(name, *args) if self.has_job else None
+        """None between jobs, in a fork, and once the kernel is gone."""
+        with suppress(EOFError, ConnectionError):
+            return self.ask(name, *args) if self.has_job else None
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -10,8 +10,6 @@ from flownb.executors.conversation import Conversation
 from flownb.model.runtime import Host
 from flownb.model.states import DagRunState
 
-_SECONDS_TO_STOP = 0.9
-
 
 class SubprocessExecutor:
     """A job has a process to itself, so its death is no other's. Processes stay warm for later jobs and runs."""
@@ -47,4 +45,4 @@ class SubprocessExecutor:
         stopping, self._stopping = self._stopping, []
         if run.record.state is DagRunState.INTERRUPTED:
             stopping += process.dismiss_idle()
-        process.wait_for(stopping, _SECONDS_TO_STOP)
+        process.wait_for(stopping, process.SECONDS_TO_WAIT)

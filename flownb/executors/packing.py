@@ -6,6 +6,7 @@ DAG travels once, as an outline in which each task is a `Distant` stand-in.
 
 from __future__ import annotations
 
+import functools
 import io
 import linecache
 import marshal
@@ -30,6 +31,7 @@ from flownb.model.workflow import Workflow
 #: Only the run's own process needs these of a DAG.
 _STAY_HOME = frozenset({"origin", "on_success_callback", "on_failure_callback", "sla_miss_callback"})
 _DEEPEST_SEARCH = 12
+_CACHED = type(functools.cache(int))
 
 #: The classes that were sent by value, by `id`, so that instances can come back.
 classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
@@ -57,6 +59,10 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(obj),)
         if issubclass(kind, (BaseOperator, TaskGroup, Workflow)):
             return self._member(obj)
+        if kind is functools.cached_property:  # It holds a lock on Python 3.11.
+            return kind, (obj.func,), {"attrname": obj.attrname}
+        if kind is _CACHED and not _is_importable(obj):
+            return unpacking.cached, (obj.__wrapped__, obj.cache_parameters())
         reduced = super().reducer_override(obj)
         if reduced is not NotImplemented:
             self.definitions.append((id(obj), obj))
@@ -99,6 +105,11 @@ class _Outliner(_Packer):
         if obj is not self.dag:
             return unpacking.same, (self.dag,)
         return object.__new__, (type(obj),), _outline(obj), None, None, unpacking.set_state
+
+
+def _is_importable(function: Any) -> bool:
+    is_by_value = function.__module__ in {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+    return not is_by_value and getattr(sys.modules.get(function.__module__), function.__qualname__, None) is function
 
 
 def _outline(dag: Workflow) -> dict[str, Any]:

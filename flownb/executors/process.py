@@ -18,7 +18,9 @@ from multiprocessing.connection import Connection
 from flownb.executors import family, wire
 
 #: How long a worker that was told to stop has to show that it can still run Python code.
-_SECONDS_TO_STOP = 0.6
+_SECONDS_TO_STOP = 0.4
+#: How long a run that was stopped waits for its workers to be gone.
+SECONDS_TO_WAIT = 0.75
 _SECONDS_IDLE = 600
 _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _START = "import sys; sys.path.append(sys.argv.pop()); from flownb.executors.worker import serve; serve()"
@@ -40,10 +42,11 @@ class Process:
 
     def __init__(self, listener: Listener | None) -> None:
         self._listener = listener
-        self._mark = os.urandom(8).hex()
+        self._name = os.urandom(8).hex()
+        self._jobs = int(listener is not None)
         self._deadline: float | None = None
         self._reason = ""
-        self._is_spent = self._is_stopping = False
+        self._is_spent = self._is_stopping = self._was_cut_short = False
         self._sending = threading.Lock()
         self.ended = threading.Event()
         ours, theirs = socket.socketpair()
@@ -53,12 +56,11 @@ class Process:
         with theirs, watched, guarded:
             shared = (theirs.fileno(), watched.fileno())
             self._child = subprocess.Popen(
-                [sys.executable, "-u", "-P", "-c", _START, *map(str, shared), _PACKAGES],
+                [sys.executable, "-u", "-P", "-c", _START, self._name, *map(str, shared), _PACKAGES],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=shared,
-                env={**os.environ, family.MARK: self._mark},
                 start_new_session=True,
             )
             self._watchdog = subprocess.Popen(
@@ -88,6 +90,7 @@ class Process:
             if self in _idle:
                 _idle.remove(self)
             self._is_spent = self._is_stopping = True
+            self._was_cut_short = listener is not None
             self._deadline = time.monotonic() + _SECONDS_TO_STOP
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_RDWR)
@@ -141,7 +144,7 @@ class Process:
             elif not self._is_stopping:
                 self._deadline = None
         elif kind == wire.SPENT:
-            self._is_spent = True
+            self._is_spent = self._was_cut_short = True
         elif listener and kind in (wire.OUTCOME, wire.LOST):
             self._drain()
             with _lock:
@@ -159,7 +162,7 @@ class Process:
 
     def _kill(self) -> None:
         if self._watchdog.returncode is None:
-            family.kill(self._child.pid, self._mark)
+            family.kill(self._child.pid, self._name, self._jobs if self._listener or self._was_cut_short else None)
             self._child.wait()
             self._watchdog.kill()
             self._watchdog.wait()
@@ -198,6 +201,7 @@ def engage(listener: Listener, fresh: bool = False) -> Process:
         if _idle and not fresh:
             process = _idle.pop()
             process._listener = listener
+            process._jobs += 1
             return process
     process = Process(listener)
     if fresh:

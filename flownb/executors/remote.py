@@ -31,7 +31,6 @@ TICK = 0.5
 #: A relay that misses so many ticks in a row is taken for dead.
 SILENT_TICKS = 30
 _TICKS_TO_COMPLAIN = 6
-_SECONDS_TO_STOP = 0.9
 #: Pickled code runs only on the Python that made it.
 VERSIONS = f"flownb {flownb.__version__} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
@@ -187,7 +186,7 @@ class RemoteExecutor:
 
     def release(self, run: RunInfo) -> None:
         run.cache.pop("shipment", None)
-        stopping, self._stopping, deadline = self._stopping, [], time.monotonic() + _SECONDS_TO_STOP
+        stopping, self._stopping, deadline = self._stopping, [], time.monotonic() + process.SECONDS_TO_WAIT
         idle = process.dismiss_idle() if run.record.state is DagRunState.INTERRUPTED else []
         for errand in stopping:
             errand.thread.join(max(0, deadline - time.monotonic()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import linecache
 import pickle
@@ -62,6 +63,10 @@ def set_state(obj: object, state: dict[str, Any]) -> None:
 
 def same(obj: object) -> object:
     return obj
+
+
+def cached(function: Callable[..., Any], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
 
 
 def member(node_id: str | None) -> object:

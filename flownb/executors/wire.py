@@ -26,7 +26,7 @@ OUTCOME = b"="
 LOST = b"!"
 #: For the worker's own parent: kill it in so many seconds unless told otherwise.
 DEADLINE = b"D"
-#: For the worker's own parent: give it no other job.
+#: For the worker's own parent: end it, and what its task started, after this job.
 SPENT = b"X"
 #: From another machine, to say that it is still there.
 BEAT = b"."

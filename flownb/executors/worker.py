@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import faulthandler
 import os
@@ -10,6 +11,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -39,17 +41,18 @@ class _Run(NamedTuple):
 
 
 class Worker:
-    def __init__(self, line: Line, mark: str) -> None:
-        self._line, self._mark = line, mark
+    def __init__(self, line: Line, name: str) -> None:
+        self._line, self._name = line, name
+        self._jobs = 0
         self._own = wire.Surroundings(os.getcwd(), dict(os.environ), list(sys.path))
-        self._scratch = family.scratch(mark)
+        self._scratch = family.scratch(name)
         self._finder = imports.Finder(line.ask_if_working)
         self._runs: dict[bytes, _Run] = {}
         self._latest_run = b""
         self._latest_task: tuple[Any, BaseOperator | None] = (None, None)
         self._environment: tuple[object, object] = (None, None)
         self._job: Job | None = None
-        self._is_stopping = False
+        self.is_stopping = False
         self._unwound = threading.Event()
         sys.meta_path.insert(0, self._finder)
         unpacking.current.fetch = lambda *what: unpacking.unpack(line.ask(*what))
@@ -61,7 +64,7 @@ class Worker:
     def work(self) -> None:
         pid = os.getpid()
         with suppress(EOFError, OSError, KeyboardInterrupt):
-            while not self._is_stopping:
+            while not self.is_stopping:
                 frame = self._attempt(*self._line.next_job())
                 if os.getpid() != pid:
                     os._exit(0)  # The task forked, and this is the child coming back out of it.
@@ -75,13 +78,14 @@ class Worker:
         self, token: bytes, task_id: str, task: bytes | None, has_extras: bool, fields: dict[str, Any]
     ) -> bytes:
         line = self._line
+        self._jobs += 1
         try:
             run = self._enter(token)
             if self._latest_task[0] != (token, task_id):
                 self._latest_task = (token, task_id), unpacking.unpack(task or line.ask("own_task"))
             extras = unpacking.current.fetch("extras") if has_extras else {}
             job = self._job = Job(run, self._latest_task[1], **fields, **extras)  # type: ignore[arg-type]
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             line.write(tracebacks.describe(error) + "\n", "log")
             fix = " Install it where the worker runs." if isinstance(error, ModuleNotFoundError) else ""
             return wire.LOST + f"The worker could not load {task_id}: {tracebacks.summary(error)}.{fix}".encode()
@@ -92,7 +96,7 @@ class Worker:
             return wire.LOST + reason.encode(errors="replace")
         finally:
             if isinstance(run.codec, FetchingCodec):
-                family.clear_scratch(self._mark)
+                family.clear_scratch(self._name)
 
     def _run(self, job: Job) -> bytes:
         earlier = dict(job.xcoms or {})
@@ -122,7 +126,6 @@ class Worker:
     def _load(self, token: bytes) -> _Run:
         (surroundings, options, modules), packed = self._line.ask("run")
         surroundings = surroundings or self._own._replace(environment=self._own.environment | options)
-        surroundings.environment[family.MARK] = self._mark
         self._take_on(surroundings)
         unpacking.mirror(modules)
         dag, (record, folder, callbacks) = unpacking.unpack(packed)
@@ -137,26 +140,31 @@ class Worker:
     def _take_on(self, surroundings: wire.Surroundings) -> None:
         os.chdir(surroundings.folder)
         sys.path[:] = surroundings.path
+        os.environ.pop(family.MARK, None)
         # Comparing the encoded variables is a hundred times quicker than reading them.
         wanted, encoded = surroundings.environment, os.environ._data  # type: ignore[attr-defined]
         if self._environment != (wanted, encoded):
             for name in os.environ.keys() - wanted.keys():
                 del os.environ[name]
             os.environ.update(wanted)
+            os.environ.pop(family.MARK, None)
             time.tzset()
             self._environment = wanted, dict(encoded)
+        os.environ[family.MARK] = family.mark(self._name, self._jobs)
 
     def _set_deadline(self, seconds: float | None) -> None:
-        if not self._is_stopping:
+        if not self.is_stopping:
             self._line.send(wire.DEADLINE + (b"%f" % seconds if seconds else b""))
 
     def watch(self, lifeline: int) -> None:
         """Wait until the parent wants this process gone, or is gone itself. Then end it, and all that it started."""
+        cut_short = None
         try:
             os.read(lifeline, 1)
+            cut_short = self._jobs if self._line.has_job else None
             with suppress(OSError):
                 self._set_deadline(_SECONDS_FOR_ON_KILL)
-            self._is_stopping = True
+            self.is_stopping = True
             if job := self._job:
                 job.run.callbacks = False  # It has not failed, so nobody is to be paged.
                 if on_kill := job.on_kill:
@@ -166,22 +174,35 @@ class Worker:
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
                 self._unwound.wait(_SECONDS_TO_UNWIND)
         finally:
-            family.kill(os.getpid(), self._mark)
+            family.kill(os.getpid(), self._name, cut_short)
 
 
 def serve() -> None:
-    """The program. Its arguments are the descriptors of its channel and of its lifeline."""
-    channel, lifeline = map(int, sys.argv[1:])
+    """The program. Its arguments are its name, and the descriptors of its channel and of its lifeline."""
+    name, channel, lifeline = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     del sys.argv[1:]
     for descriptor in (channel, lifeline):
         os.set_inheritable(descriptor, False)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     faulthandler.enable()
-    worker = Worker(Line(Connection(channel)), os.environ[family.MARK])
+    vars(builtins)["display"] = _display
+    worker = Worker(Line(Connection(channel)), name)
     watcher = threading.Thread(target=worker.watch, args=[lifeline], name="flownb lifeline", daemon=True)
     watcher.start()
     try:
         worker.work()
-    finally:
+    except BaseException:
+        traceback.print_exc()
+    with suppress(KeyboardInterrupt):
+        watcher.join(0.5)
+    while worker.is_stopping:  # The watcher ends the process once `on_kill` is done.
         with suppress(KeyboardInterrupt):
             watcher.join()
+            break
+    os._exit(1)
+
+
+def _display(*values: object, **_: object) -> None:
+    """Code from cells takes IPython's `display` for granted."""
+    for value in values:
+        print(repr(value))

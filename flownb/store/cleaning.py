@@ -74,16 +74,21 @@ def usage(store: Store) -> list[tuple[str, int, int]]:
 def prune(store: Store, older_than: float | None, keep: int | None, dag_id: str | None, dry_run: bool) -> Pruned:
     """Delete the runs that ended over `older_than` seconds ago and are not among their DAG's `keep` latest.
 
-    Unfinished runs stay. So does a file for as long as any run names it, since a reused result shares its files.
+    Queued and running ones stay. So does a file for as long as any run names it, since a reused result shares its files.
     """
-    store.runs(limit=0)  # Runs whose process has died stop counting as running.
     with store.transaction():
-        doomed, busy = _choose(store, older_than, keep, dag_id)
+        query = "SELECT key, owner, start, dag_id, key IN (SELECT run FROM scheduled_runs) FROM runs WHERE state = ?"
+        running = [row for row in store.sql(query, ("running",)) if store.is_running(*row[:2])]
+        reusing = {name for *_, name, is_scheduled in running if not is_scheduled}
+        chosen = _choose(store, older_than, keep, dag_id)
+        for key, *_ in running:
+            chosen.pop(key, None)
+        doomed = {key for key, name in chosen.items() if name not in reusing}
         named, rows = _named_files(store), _row_sizes(store)
         kept = {name for key, names in named.items() if key not in doomed for name in names}
         released = {name for key in doomed for name in named.get(key, ())}
         # A running task's files are named by no row yet.
-        [(since,)] = store.sql("SELECT min(start) FROM runs WHERE state = 'running'")
+        since = min((start for _, _, start, *_ in running), default=None)
         unused = {
             name: status.st_size
             for name, status in _files(store).items()
@@ -102,21 +107,20 @@ def prune(store: Store, older_than: float | None, keep: int | None, dag_id: str 
             store.sql("VACUUM")
             store.sql("PRAGMA wal_checkpoint(TRUNCATE)")
     _looked.pop(store.home, None)
-    return Pruned(len(doomed), len(unused), sum(unused.values()) + sum(rows.get(key, 0) for key in doomed), busy)
+    freed = sum(unused.values()) + sum(rows.get(key, 0) for key in doomed)
+    return Pruned(len(doomed), len(unused), freed, sorted(reusing.intersection(chosen.values())))
 
 
-def _choose(store: Store, older_than: float | None, keep: int | None, dag_id: str | None) -> tuple[set[int], list[str]]:
-    by_hand = "state = 'running' AND key NOT IN (SELECT run FROM scheduled_runs)"
-    busy = {name for (name,) in store.sql(f"SELECT dag_id FROM runs WHERE {by_hand}")}
+def _choose(store: Store, older_than: float | None, keep: int | None, dag_id: str | None) -> dict[int, str]:
+    """The DAG of each run that is old enough, by key. The scheduler's interrupted runs are its to resume."""
     # Tries of single tasks are counted apart, or a few of them would push out every whole run.
-    found = store.sql(
+    query = (
         "SELECT key, dag_id FROM"
         " (SELECT *, row_number() OVER (PARTITION BY dag_id, run_type = 'test' ORDER BY key DESC) AS place FROM runs)"
-        " WHERE place > ? AND coalesce(end, start, 0) <= ? AND state NOT IN ('queued', 'running')"
-        " AND dag_id = coalesce(?, dag_id)",
-        (keep or 0, time.time() - (older_than or 0), dag_id),
+        " WHERE place > ? AND coalesce(end, start, 0) <= ? AND dag_id = coalesce(?, dag_id) AND state != 'queued'"
+        " AND (state IN ('success', 'failed') OR key NOT IN (SELECT run FROM scheduled_runs))"
     )
-    return {key for key, name in found if name not in busy}, sorted(busy.intersection(name for _, name in found))
+    return dict(store.sql(query, (keep or 0, time.time() - (older_than or 0), dag_id)))
 
 
 def _files(store: Store) -> dict[str, os.stat_result]:

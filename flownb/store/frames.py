@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from flownb.store.files import new_file
+from flownb.store.files import new_file, writing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,12 +25,8 @@ def write(frame: DataFrame, folder: Path) -> str:
     if not schema.equals(table.schema):
         table = table.cast(schema)
     path = new_file(folder, "arrow")
-    try:
-        with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
-            writer.write_table(table)
-    except BaseException:
-        path.unlink(missing_ok=True)
-        raise
+    with writing(path), pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
     return path.name
 
 

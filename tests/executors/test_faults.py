@@ -74,6 +74,15 @@ def test_the_programs_of_a_dead_worker_die_too(tmp_path):
     until(lambda: all(map(is_gone, programs)))
 
 
+def test_what_a_finished_task_left_running_outlives_a_later_crash(tmp_path):
+    with DAG("server") as dag:
+        start = BashOperator(task_id="start", bash_command="sleep 600 > /dev/null 2>&1 & echo $!")
+        start >> task(lambda: os._exit(1), task_id="crash")()
+    server = int(dag.run(executor="subprocess").output("start"))
+    assert not is_gone(server)
+    os.kill(server, signal.SIGKILL)
+
+
 LONG = """
     import os, subprocess, time
     from pathlib import Path

@@ -125,16 +125,25 @@ def test_an_edit_reaches_a_warm_worker(in_workers, tmp_path):
 def test_cells_run_in_workers_and_a_redefinition_is_seen(tmp_path, broker):
     cell = """
         %%dag cells
-        import multiprocessing
+        import functools, multiprocessing
         from flownb import BaseOperator, task
 
         def square(n):
             return n * n + VERSION
 
+        @functools.cache
+        def counted(n):
+            return n and 1 + counted(n - 1)
+
         class Own(BaseOperator):
+            @functools.cached_property
+            def version(self):
+                return counted(VERSION)
+
             def execute(self, context):
+                display(self.version)
                 with multiprocessing.get_context("fork").Pool(1) as pool:
-                    return [*pool.map(square, [3]), VERSION]
+                    return [*pool.map(square, [3]), self.version]
 
         @task
         def broken():
