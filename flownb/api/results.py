@@ -57,8 +57,11 @@ class _History:
                 self._read.add(row)
 
     def _oldest(self, task_ids: Collection[str]) -> float:
-        latest = self.latest
-        return min((latest[each].end if each in latest else 0 for each in task_ids), default=float("inf"))
+        """No run that ended before this can have a later result for one of the tasks."""
+        try:
+            return min([self.latest[each].end for each in task_ids], default=float("inf"))
+        except KeyError:
+            return 0
 
     def _merge(self, tasks: list[TaskRecord], run_key: int, start: float) -> bool:
         grew = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -25,7 +26,7 @@ from flownb.model.runtime import Access
 from flownb.model.states import State
 from flownb.model.timetables import runs
 from flownb.model.workflow import Workflow
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.xcom_arg import RETURN_KEY, SKIP_KEY
 from flownb.store.database import FILE, Store, open_store
 from flownb.store.variables import get_variable
 
@@ -45,7 +46,7 @@ def prepare(
         survey = Survey(dag, run, store, options.access, dag.task_dict, again, mocked)
         fresh = [task_id for task_id in dag.task_dict if task_id not in survey.stale]
         options.fingerprints = survey.fingerprints_for(survey.stale, mocked)
-        options.kept = [_without_spares(record, dag.task_dict[record.task_id]) for record in survey.records(fresh)]
+        options.kept = list(map(copy, survey.records(fresh)))
         run.notes += survey.reuse_note(fresh)
 
 
@@ -93,13 +94,17 @@ def task_ids_in(dag: Workflow, names: Iterable[str]) -> set[str]:
     return found
 
 
+def _setting(dag: Workflow) -> tuple[Any, ...]:
+    """What bears on all its tasks."""
+    return dag.dialect.version, dag.render_template_as_native_obj, [getattr(dag, name) for name in _RENDERING]
+
+
 class Fingerprints:
     """The fingerprints of a DAG's tasks as they are now."""
 
-    def __init__(self, dag: Workflow) -> None:
+    def __init__(self, dag: Workflow, taker: fingerprint.Fingerprinter | None = None) -> None:
         self.dag = dag
-        setting = [getattr(dag, name) for name in _RENDERING]
-        self._taker = fingerprint.Fingerprinter((dag.dialect.version, dag.render_template_as_native_obj, setting))
+        self._taker = taker or fingerprint.Fingerprinter(_setting(dag))
         self._taken: dict[str, str | Exception] = {}
 
     def current(self, task_id: str) -> str | Exception:
@@ -143,8 +148,9 @@ class Survey(Fingerprints):
         replaced: Collection[str] = (),
     ) -> None:
         from flownb.api.results import latest_results
+        from flownb.cells.fingerprint_memo import Remembering
 
-        super().__init__(dag)
+        super().__init__(dag, Remembering(_setting(dag), dag))
         self.run, self.access = run, access
         self.results = latest_results(store, run, task_ids)
         self._uses: dict[str, str | None] = {}
@@ -157,20 +163,14 @@ class Survey(Fingerprints):
         self.stale = dag.reach(self.causes).union(self.causes).intersection(task_ids)
 
     def _cause(self, task_id: str) -> str | None:
-        result, now = self.results.get(task_id), self.current(task_id)
+        result = self.results.get(task_id)
         if result is None:
             return NOT_RUN
         if not result.succeeded:
             return "did not succeed when it last ran"
-        if isinstance(now, Incomparable):
-            return f"may be stale: it uses {now} and flownb can't tell whether that has changed"
-        if isinstance(now, Exception):
-            return f"can't run: {str(now).rstrip('.')}"
-        if result.fingerprint is None:
-            return "last ran on mocked or hand-made values"
-        task = self.dag.task_dict[task_id]
+        task, now = self.dag.task_dict[task_id], self.current(task_id)
         if result.fingerprint != now:
-            return f"is stale: {_what_changed(task, result.fingerprint, now)}"
+            return _difference(task, result.fingerprint, now)
         for before in self.dag.upstream[task_id]:
             other = self.results.get(before)
             if other and (other.run_key > result.run_key or (other.end > result.end and result.records[0].end)):
@@ -178,12 +178,16 @@ class Survey(Fingerprints):
         for name, then in result.uses.items():
             if what := self._changed_use(task, name, then):
                 return f"is stale: {what}"
+        if result.records[0].xcoms and _cuts_off_too_little(task, result.records[0].xcoms):
+            return "is stale: the tasks that it skips changed"
         if variable := _not_stored(result.records[0], task):
             return f"ran before any task read {variable}, so it did not store that"
         return None
 
     def _changed_use(self, task: BaseOperator, name: str, then: str) -> str | None:
         kind, _, what = name.partition(":")
+        if kind == "spare":
+            return None
         if kind == "changed":
             return f"it changes {what} in place" if what in vars(task)["handover"].read_later else None
         if kind == "xcom":
@@ -210,7 +214,8 @@ class Survey(Fingerprints):
 
     def records(self, task_ids: Iterable[str]) -> list[TaskRecord]:
         """Shared with later surveys: read them, and don't change them."""
-        return [record for task_id in task_ids for record in self.results[task_id].records]
+        found = (record for task_id in task_ids for record in self.results[task_id].records)
+        return [without_spares(each, self.dag.task_dict[each.task_id]) if each.uses else each for each in found]
 
     def reuse_note(self, task_ids: Collection[str]) -> list[str]:
         """What was reused and how old it is, since data outside the DAG may have moved on."""
@@ -255,29 +260,50 @@ def _digest_now(read: Callable[[], object]) -> str | None:
     return "" if value is None else digest(value)
 
 
-def _what_changed(task: BaseOperator, before: str, now: str) -> str:
+def _difference(task: BaseOperator, before: str | None, now: str | Exception) -> str:
+    if isinstance(now, Incomparable):
+        return f"may be stale: it uses {now} and flownb can't tell whether that has changed"
+    if isinstance(now, Exception):
+        return f"can't run: {str(now).rstrip('.')}"
+    if before is None:
+        return "last ran on mocked or hand-made values"
     own = getattr(getattr(task, "python_callable", None), "__name__", None)
     words = {fingerprint.ARGUMENTS: "its arguments or upstream tasks", own: "its code"}
     names = [words.get(name, name) for name in fingerprint.changes(before, now)][:3]
-    return f"{' and '.join(names) or 'something that it uses'} changed"
+    return f"is stale: {' and '.join(names) or 'something that it uses'} changed"
+
+
+def _cuts_off_too_little(task: BaseOperator, xcoms: dict[str, str]) -> bool:
+    """A short circuit stores the ids that it skipped, and tasks may have been added after it since."""
+    if '"skipped"' not in xcoms.get(SKIP_KEY, ""):
+        return False
+    whole = getattr(task, "ignore_downstream_trigger_rules", False)
+    after = task.get_flat_relatives() if whole else task.downstream_list
+    return any(not each.is_teardown and json.dumps(each.task_id) not in xcoms[SKIP_KEY] for each in after)
 
 
 def _not_stored(record: TaskRecord, task: BaseOperator) -> str | None:
     """A variable of a task cell's that another has begun to read since it ran."""
     handover = vars(task).get("handover")
-    if handover and record.state is State.SUCCESS and record.origin != "mocked":
-        return min(handover.outputs.difference(record.xcoms or ()), default=None)
-    return None
+    if handover is None or record.state is not State.SUCCESS or record.origin == "mocked":
+        return None
+    missing = handover.outputs.difference(record.xcoms or ())
+    return min(missing) if missing else None
 
 
-def _without_spares(record: TaskRecord, task: BaseOperator) -> TaskRecord:
-    """A tested task cell stores all its variables, and a run shows only those that Airflow would."""
-    record = copy(record)
-    handover: Any = vars(task).get("handover")
-    if handover and record.xcoms:
-        spares = handover.offered - handover.outputs
-        record.xcoms = {key: text for key, text in record.xcoms.items() if key not in spares or key == RETURN_KEY}
-    return record
+def without_spares(record: TaskRecord, task: BaseOperator) -> TaskRecord:
+    """A tested task cell stores all its variables. Other tasks get only those that a whole run would have stored."""
+    if not (record.uses and record.xcoms and "handover" in vars(task)):
+        return record
+    outputs = vars(task)["handover"].outputs
+    xcoms = {key: text for key, text in record.xcoms.items() if key in outputs or f"spare:{key}" not in record.uses}
+    if len(xcoms) < len(record.xcoms):
+        if not outputs:
+            del xcoms[RETURN_KEY]
+        elif xcoms[RETURN_KEY].startswith("{"):  # A long one lies in a file, and is left whole.
+            returned = json.loads(xcoms[RETURN_KEY])
+            xcoms[RETURN_KEY] = json.dumps({key: value for key, value in returned.items() if key in outputs})
+    return replace(record, xcoms=xcoms)
 
 
 def _age(seconds: float) -> str:

@@ -17,7 +17,7 @@ from flownb.cells import task_cell_operator
 from flownb.cells.fingerprint_code import facts
 from flownb.engine import attempt
 from flownb.engine.instance import RuntimeTaskInstance
-from flownb.engine.protocols import Job
+from flownb.engine.protocols import Job, RunOptions
 from flownb.engine.runner import Runner
 from flownb.model import runtime, scope
 from flownb.model.dates import When
@@ -89,6 +89,8 @@ class Trial:
         self.kept: list[TaskRecord] = []
         #: The tasks before it that have no result fit to read.
         self.lacking: set[str] = set()
+        #: The task and its neighbours: all of the DAG that its run has to plan.
+        self._near: list[str] = []
         self._unreal = set(self.options.mock)
         self._failed: TaskRecord | None = None
 
@@ -111,6 +113,7 @@ class Trial:
         self._unreal |= given | ({self.task_id} if inputs or given else set())
         reads = self._reads(given)
         by_hand = bool(inputs or given)
+        self._near = [*reads, *self._unreal, *dag.upstream[self.task_id], self.task_id, *dag.downstream[self.task_id]]
         if not by_hand and (upstream or _mentions_a_pull(self.task)):
             reads |= dag.upstream[self.task_id]
         due = self._needed(reads | (dag.reach(again) | again) & above, given)
@@ -122,6 +125,8 @@ class Trial:
         self.record.notes += survey.reuse_note(fresh)
         if due:
             self._run_first(due)
+        if stood_in := sorted((given | self.options.mock.keys()) & above):
+            self.record.notes.append(f"Mocked: {_some(stood_in)}. The result is not reused as a real one.")
         if not by_hand:
             self._note_lacking(reads)
         return self
@@ -201,7 +206,8 @@ class Trial:
         with _keeping_variables():
             first = launch.start(self.dag, replace(self.record, notes=[]), chosen)
         made = [record for record in first.plan.records() if record.task_id in due]
-        self.kept += made
+        self.kept += [reuse.without_spares(record, self.dag.task_dict[record.task_id]) for record in made]
+        self._near += due
         self._failed = next((record for record in made if record.state is State.FAILED), None)
         ran = [name for name in first.plan.nodes if name in due and name not in self.options.mock]
         notes = [f"{record.task_id}: {note}" for record in made for note in record.notes or ()]
@@ -218,13 +224,12 @@ class Trial:
 
     def run(self, background: bool = False) -> TaskInstance:
         dag, task_id = self.dag, self.task_id
-        chosen = replace(self.options, kept=self.kept, only={task_id}, forced={task_id}, map_index=self.map_index)
+        chosen = self._options_for_the_task()
         chosen.fingerprints = self.survey.fingerprints_for([task_id], self._unreal)
         if self.map_index is not None:
             chosen.fingerprints = {task_id: PARTIAL}
         if self._failed and not (self.task.trigger_rule in _AFTER_FAILURE or self.task.is_teardown):
             return self._held_up(self._failed)
-        chosen.unavailable = self._unavailable()
         with _keeping_variables():
             runner = launch.start(self._dag_with_the_task(), self.record, chosen, background, self.store)
         run = DagRun(dag, self.record, runner.store, runner)
@@ -238,8 +243,12 @@ class Trial:
         whole = self.map_index is None and first.map_index >= 0
         return (MappedResult if whole else TaskInstance)(run, first)
 
-    def _unavailable(self) -> dict[str, str]:
-        return {name: f"It pulls from {name}, which has no fresh result." for name in self.lacking}
+    def _options_for_the_task(self) -> RunOptions:
+        alone = {self.task_id}
+        chosen = replace(self.options, kept=self.kept, only=alone, forced=alone, map_index=self.map_index)
+        chosen.part = dict.fromkeys(self._near)
+        chosen.unavailable = {name: f"It pulls from {name}, which has no fresh result." for name in self.lacking}
+        return chosen
 
     def _dag_with_the_task(self) -> DAG:
         if self.task is self.dag.task_dict[self.task_id]:
@@ -261,11 +270,7 @@ class Trial:
             raise FlownbError(f"{self._failed.task_id} failed first: {self._failed.error}")
         if self.task.get_needs_expansion() and self.map_index is None:
             raise FlownbError(f"{self.task_id} is mapped. Choose one of its instances with map_index (--map-index).")
-        chosen = replace(
-            self.options, kept=self.kept, only={self.task_id}, forced={self.task_id}, map_index=self.map_index
-        )
-        chosen.unavailable = self._unavailable()
-        runner = Runner(self.dag, self.record, self.store, chosen)
+        runner = Runner(self.dag, self.record, self.store, self._options_for_the_task())
         runner.plan.decide()
         job = Job(runner.info, self.task, -1 if self.map_index is None else self.map_index, 1, 1, 0)
         ti = RuntimeTaskInstance(job, runner.host)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from hashlib import sha256
+from operator import itemgetter
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from flownb.model.params import NOTSET
 
 ARGUMENTS = "(arguments)"
 _MARKS_LENGTH = 240
-_NO_BEARING = frozenset(
+NO_BEARING = frozenset(
     {*PLACEMENT, "task_id", "handover", "task_display_name", "ui_color", "ui_fgcolor"}
     | {name for name in SETTINGS if name.startswith("doc") or name.endswith("_callback")}
 )
@@ -29,12 +30,14 @@ _ADDING = frozenset({"append", "extend", "add"})
 _ANY_GLOBAL = frozenset({"globals", "eval", "exec"})
 _CLASS_CACHES = frozenset({"_abc_impl", "_member_map_", "_value2member_map_", "_hashable_values_"})
 
+_CODE = (FunctionType, type)
+_NAME = itemgetter(0)
+
 Uses = list[tuple[str, Any]]
 
 
-class _Part(NamedTuple):
-    digest: bytes
-    uses: Uses
+#: A digest, what it uses, and the value itself, held so that its id is not given to another.
+_Part = tuple[bytes, Uses, Any]
 
 
 class _Members(NamedTuple):
@@ -51,7 +54,7 @@ class Fingerprinter:
         #: The globals that the tasks seen so far read, by the name of their module.
         self.globals_read: set[tuple[str | None, str]] = set()
         self._setting = setting
-        self._parts: dict[int, tuple[_Part, Any]] = {}
+        self._parts: dict[int, _Part] = {}
         self._totals: dict[int, tuple[bytes, str]] = {}
         self._edits: dict[str | None, bytes | None] = {}
         self._files: dict[tuple[tuple[str, ...], str], dict[str, bytes]] = {}
@@ -59,7 +62,7 @@ class Fingerprinter:
     def of(self, task: BaseOperator) -> str:
         """Raises `Incomparable`, naming the value, if the task uses one whose changes can't be seen."""
         description = Description()
-        given = {name: value for name, value in vars(task).items() if name not in _NO_BEARING}
+        given = {name: value for name, value in vars(task).items() if name not in NO_BEARING}
         group = task.get_closest_mapped_task_group()
         try:
             for name, value in given.items():
@@ -84,27 +87,29 @@ class Fingerprinter:
 
     def _total(self, root: Any) -> tuple[bytes, str]:
         """The digest of all that `root` leads to, cycles included, and the marks of the user's own parts."""
+        parts = self._parts
         numbers: dict[int, int] = {}
-        listing: list[bytes | int] = []
+        listing = bytearray()
         marks = ""
         todo = [(_label(root), root)]
         for name, value in todo:
-            if id(value) in numbers and type(value) not in PLAIN:
-                listing.append(numbers[id(value)])
+            key = id(value)
+            if key in numbers and type(value) not in PLAIN:
+                listing += b"%32d" % numbers[key]
                 continue
-            numbers[id(value)] = len(listing)
-            if id(value) not in self._parts:
+            numbers[key] = len(listing)
+            if key not in parts:
                 try:
-                    self._parts[id(value)] = self._part(value), value
+                    parts[key] = self._part(value)
                 except (Incomparable, RecursionError) as error:
                     raise _named(name or "a value", error) from None
-            part = self._parts[id(value)][0]
-            listing.append(part.digest)
-            todo += part.uses
+            made, uses, _ = parts[key]
+            listing += made
+            todo += uses
             if name and len(marks) < _MARKS_LENGTH:
-                marks += f" {name}={part.digest[:2].hex()}"
-        self._totals[id(root)] = digest(listing), marks
-        return self._totals[id(root)]
+                marks += f" {name}={made[:2].hex()}"
+        total = self._totals[id(root)] = sha256(listing).digest(), marks
+        return total
 
     def _part(self, value: Any) -> _Part:
         description = Description()
@@ -120,7 +125,9 @@ class Fingerprinter:
             plain = self._class(value, description)
         else:
             plain = description.of(value)
-        return _Part(digest(plain), uses + [(_label(each), each) for each in description.code])
+        for each in description.code:
+            uses.append((_label(each), each))
+        return digest(plain), uses, value
 
     def _function(self, function: FunctionType, description: Description, uses: Uses) -> Any:
         namespace = function.__globals__
@@ -139,7 +146,7 @@ class Fingerprinter:
         held = (function.__defaults__, function.__kwdefaults__, function.__dict__)
         return (
             code.digest,
-            [name for name, _ in uses],
+            list(map(_NAME, uses)),
             any(held) and description.of(held),
             version is None and self._edit(module),
             code.imports and self._imported(code.imports, namespace.get("__package__") or "", uses),
@@ -150,7 +157,7 @@ class Fingerprinter:
         for name, attributes in code.globals.items():
             self.globals_read.add((namespace.get("__name__"), name))
             if name in namespace:
-                if left := leftovers.find(namespace, name):
+                if name in leftovers.LEFT and (left := leftovers.find(namespace, name)):
                     raise leftovers.LeftoverUsed(left.task_id, name, function.__name__)
                 _use(uses, name, namespace[name], attributes, code)
             elif name in _ANY_GLOBAL:
@@ -205,7 +212,7 @@ def changes(before: str, now: str) -> list[str]:
 def _use(uses: Uses, name: str, value: Any, attributes: set[str], code: Facts) -> None:
     if type(value) in (list, set) and attributes <= _ADDING:
         return
-    if WHOLE not in attributes and _is_project_module(value):
+    if type(value) not in PLAIN and WHOLE not in attributes and _is_project_module(value):
         value = _Members(value, code.names)
     uses.append((name, value))
 
@@ -223,7 +230,7 @@ def _cell_value(cell: Any) -> Any:
 
 def _label(value: Any) -> str:
     """What to call a function or class of the user's in a message. Others go unnamed."""
-    own = isinstance(value, FunctionType | type) and modules.library_version(value.__module__) is None
+    own = isinstance(value, _CODE) and modules.library_version(value.__module__) is None
     return value.__name__ if own else ""
 
 

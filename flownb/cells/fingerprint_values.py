@@ -14,6 +14,7 @@ from flownb.model.operator import BaseOperator
 from flownb.model.xcom_arg import PlainXComArg
 
 PLAIN = frozenset({str, int, float, bool, bytes, complex, type(None)})
+_CODE = (type, ModuleType)
 _VIEWS: tuple[type[Any], ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
@@ -37,7 +38,7 @@ class Description:
             return value
         if kind is PlainXComArg:
             return ("output", value.task_id, value.key)
-        if kind is FunctionType or issubclass(kind, type | ModuleType):
+        if kind is FunctionType or issubclass(kind, _CODE):
             self.code.append(value)
             return ("code", len(self.code))
         if kind is tuple or kind is list:

@@ -9,7 +9,7 @@ import re
 import shlex
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NoReturn
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -69,6 +69,7 @@ def parse_dag(line: str) -> DagLine:
     return DagLine(dag_id, variable, airflow, dict(sorted(given.items(), key=_reading_order)))
 
 
+@lru_cache(maxsize=64)
 def parse_task(line: str) -> TaskLine:
     """Read what follows `%%task`."""
     given = task_parser().read(line)

@@ -131,6 +131,14 @@ class _Block(ast.NodeVisitor):
                 for name in filter(None, QUERY_VARIABLE.findall(part.value)):
                     self.read(name)
 
+    def visit_BinOp(self, node: ast.expr) -> None:
+        """With a loop, since `a >> b >> …` may be deeper than Python lets calls go."""
+        operands = []
+        while isinstance(node, ast.BinOp):
+            operands.append(node.right)
+            node = node.left
+        self.each([node, *reversed(operands)])
+
     def visit_Assign(self, node: ast.Assign) -> None:
         self.each([node.value, *node.targets])
 

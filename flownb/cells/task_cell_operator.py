@@ -16,7 +16,9 @@ from flownb.cells.task_cell import Wiring
 from flownb.model.errors import AirflowFailException, FlownbError
 from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET
+from flownb.model.xcom_arg import RETURN_KEY
 from flownb.store import secrets
+from flownb.store.encoding import Written
 
 #: The local that takes the value of a cell's last expression.
 SHOWN = "_last_expression"
@@ -102,10 +104,13 @@ class CellTask(BaseOperator):
             raise FlownbError(f"{self.task_id} ended without a value for {missing[0]}, which it has to hand on.")
         if (tested := trial.get()) is not None:
             tested[self.task_id] = variables
-            self._store_spares(variables, context["ti"])
         if self.returned:
             return variables[self.returned]
-        return {name: variables[name] for name in sorted(handover.outputs)} or None
+        outputs = {name: variables[name] for name in sorted(handover.outputs)}
+        if tested is None:
+            return outputs or None
+        self._push_with_spares(outputs, variables, context["ti"])
+        return None
 
     def _refuse_lost_changes(self, changed: list[str], ti: Any) -> None:
         self.handover.changed.update(changed)
@@ -114,14 +119,20 @@ class CellTask(BaseOperator):
             if reader := self.handover.read_later.get(name):
                 raise AirflowFailException(lost_change(self.task_id, name, reader))
 
-    def _store_spares(self, variables: dict[str, Any], ti: Any) -> None:
-        """So that the next cell can be written and tested without running this one again."""
-        for name in sorted((self.handover.offered - self.handover.outputs) & variables.keys()):
-            if not (name.startswith("_") or _is_secret(name, variables[name])):
+    def _push_with_spares(self, outputs: dict[str, Any], variables: dict[str, Any], ti: Any) -> None:
+        """Store every variable that can be, so that the next cell can be tested without running this one again."""
+        written: Written = {}
+        xcoms = {name: ti.run.codec.encode(value, name, written) for name, value in outputs.items()}
+        for name in sorted((self.handover.offered & variables.keys()).difference(outputs, ti.outcome.xcoms or ())):
+            if not (name.startswith("_") or name == RETURN_KEY or _is_secret(name, variables[name])):
                 try:
-                    ti.xcom_push(key=name, value=variables[name])
+                    xcoms[name] = ti.run.codec.encode(variables[name], name, written)
+                    ti.use(f"spare:{name}", None)
                 except FlownbError as error:
                     self.handover.unstorable[name] = str(error)
+        if xcoms:
+            returned = ti.run.codec.encode({name: variables[name] for name in xcoms}, self.task_id, written)
+            ti.outcome.xcoms = {**(ti.outcome.xcoms or {}), **xcoms, RETURN_KEY: returned}
 
 
 def _is_secret(name: str, value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from datetime import date, timedelta
 from itertools import islice
 from pathlib import PurePath
@@ -30,8 +30,11 @@ class Dependencies:
         #: Who bound each name last, and its token then.
         self._bound: dict[str, tuple[Cell, Any]] = {}
         self._givers: dict[str, set[Cell]] = {}
+        self._readers: dict[str, set[Cell]] = {}
+        #: Every cell that is outdated is among these.
+        self._suspects: set[Cell] = set()
 
-    def record(self, cell: Cell, names: Names, before: dict[str, Any]) -> bool:
+    def record(self, cell: Cell, names: Names, before: dict[str, int]) -> bool:
         """Note what a cell that has just run took and gave. Says whether any of that is new."""
         read = names.immediate | (_read_by_calls(names.called, self.namespace) - names.assigned)
         took = {name: self._bound[name] for name in read if name in self._bound and name in before}
@@ -45,41 +48,51 @@ class Dependencies:
             elif token is not None and token != took[name][1]:
                 gave[name] = token
         changed = (gave, took) != (cell.gave, cell.took)
-        self.forget(cell)
+        self._forget(cell)
         cell.took, cell.gave = took, gave
         for name, token in gave.items():
             self._bound[name] = cell, token
             self._givers.setdefault(name, set()).add(cell)
+            self._suspects |= self._readers.get(name, set())
+        for name in took:
+            self._readers.setdefault(name, set()).add(cell)
+        self._suspects.add(cell)
         return changed
 
-    def forget(self, cell: Cell) -> None:
+    def _forget(self, cell: Cell) -> None:
         for name in cell.gave:
             self._givers[name].discard(cell)
-        cell.took, cell.gave = {}, {}
+            self._suspects |= self._readers.get(name, set())
+        for name in cell.took:
+            self._readers[name].discard(cell)
 
-    def spoil(self, cell: Cell, before: dict[str, Any]) -> None:
+    def spoil(self, cell: Cell, before: dict[str, int]) -> None:
         """A cell failed after it had bound names."""
-        for name, value in self.namespace.items():
-            if name in self._bound and before.get(name) is not value:
+        for name, value in list(self.namespace.items()):
+            if name in self._bound and before.get(name) != id(value):
                 self._bound[name] = cell, _token(value)
 
-    def outdated(self, defining: Iterable[Cell]) -> dict[Cell, str]:
+    def outdated(self, defining: Collection[Cell]) -> dict[Cell, str]:
         """The cells to run again, with the reasons, among those that define and those that they build on."""
-        found: dict[Cell, str] = {}
-        todo = list(defining)
+        reasons = {cell: reason for cell in self._suspects if (reason := self._reason(cell))}
+        self._suspects = {cell for cell in reasons if cell.id or cell in defining}
+        todo = list(defining) if reasons else []
         seen = set(todo)
         for cell in todo:
-            for name, (provider, token) in cell.took.items():
-                giver = self._giver(name, cell, provider)
-                if giver is None:
-                    found[cell] = f"no cell above it defines {name} any more"
-                    continue
-                if giver.gave[name] != token:
-                    found[cell] = f"{name} has changed"
-                if giver not in seen:
+            for name, (provider, _) in cell.took.items():
+                if (giver := self._giver(name, cell, provider)) and giver not in seen:
                     seen.add(giver)
                     todo.append(giver)
-        return found
+        return {cell: reason for cell, reason in reasons.items() if cell in seen}
+
+    def _reason(self, cell: Cell) -> str | None:
+        for name, (provider, token) in sorted(cell.took.items()):
+            giver = self._giver(name, cell, provider)
+            if giver is None:
+                return f"no cell above it defines {name} any more"
+            if giver.gave[name] != token:
+                return f"{name} has changed"
+        return None
 
     def with_providers(self, outdated: dict[Cell, str]) -> dict[Cell, str]:
         """Add the cells that must run first, because a variable of theirs has been overwritten since."""

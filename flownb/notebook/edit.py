@@ -86,8 +86,11 @@ class Edit(scope.Listener):
             return
         namesakes = [book for book in self.books if book.dag.dag_id == dag.dag_id and book not in self.declared]
         earlier = next((book for book in reversed(namesakes) if self._declared_here(book) or book.retired), None)
-        if earlier is None and namesakes and (left := _added_by_others(namesakes[-1])):
-            self.notes.append(f"{dag.dag_id} starts afresh, without {listing(left)}, which other cells had added.")
+        for book in namesakes if earlier is None else ():
+            if left := _added_by_others(book):
+                self.notes.append(f"{dag.dag_id} starts afresh, without {listing(left)}, which other cells had added.")
+            if not (book.declarer and book.declarer.id):
+                self.books.remove(book)
         self.declare(dag, earlier).line = None
 
     def _is_imported(self, dag: Workflow) -> bool:

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Any
 
 from flownb.api.debugging import own_frames
+from flownb.model.errors import FlownbError
 from flownb.store.secrets import mask
 
 
@@ -29,7 +30,7 @@ class BadSyntax(Exception):
 
 
 def render(shell: Any, error: BaseException, traceback: TracebackType | None) -> list[str]:
-    formatter, frames = shell.InteractiveTB, own_frames(traceback)
+    formatter, frames = shell.InteractiveTB, own_frames(traceback, libraries=not isinstance(error, FlownbError))
     if frames is None:
         return [mask(line) for line in formatter.get_exception_only(type(error), error)]
     return [mask(line) for line in formatter.structured_traceback(type(error), error, frames, tb_offset=0)]

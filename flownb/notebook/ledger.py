@@ -32,7 +32,10 @@ class Ledger:
         self._by_id: dict[str, Cell] = {}
         self._dependencies = Dependencies(namespace)
         self._orders = count()
-        self._before: dict[str, Any] = {}
+        #: The id of each variable's value when the cell began. Holding the values would keep `del` from freeing them.
+        self._before: dict[str, int] = {}
+        #: The DAGs, tasks and groups that cells have bound, by variable.
+        self._definitions: dict[str, Any] = {}
 
     def new_cell(self, cell_id: str | None) -> Cell:
         return Cell(cell_id, next(self._orders))
@@ -43,7 +46,7 @@ class Ledger:
             self.cells.append(cell := self.new_cell(cell_id))
             if cell_id:
                 self._by_id[cell_id] = cell
-        self._before = dict(self.namespace)
+        self._before = dict(zip(list(self.namespace), map(id, list(self.namespace.values())), strict=False))
         self.edit = Edit(self.books, cell, source)
         self.edit.begin()
         return self.edit
@@ -63,12 +66,14 @@ class Ledger:
             except FlownbError as error:
                 self.notes.append(str(error))
         self._unbind_retired()
-        for name in names.assigned:
+        for name in names.bound:
             leftovers.LEFT.pop(name, None)
+            self._definitions.pop(name, None)
+            if _is_definition(self.namespace.get(name)):
+                self._definitions[name] = self.namespace[name]
         changed = self._dependencies.record(cell, names, self._before)
         if changed or edit.opened or any(isinstance(self.namespace.get(name), Graph) for name in names.immediate):
             self.advise()
-        self._before = {}
 
     def undo(self) -> None:
         """The cell raised. Its DAGs, and the variables that name their parts, go back to what they were."""
@@ -79,11 +84,12 @@ class Ledger:
         self.notes += edit.notes
         if edit.opened:
             for name, value in list(self.namespace.items()):
-                if self._before.get(name) is not value and _is_definition(value):
-                    del self.namespace[name]
-                    self.namespace.update({name: self._before[name]} if name in self._before else {})
+                if self._before.get(name) != id(value) and _is_definition(value):
+                    if name in self._definitions:
+                        self.namespace[name] = self._definitions[name]
+                    elif name not in self._before:
+                        del self.namespace[name]
         self._dependencies.spoil(edit.cell, self._before)
-        self._before = {}
 
     def delete(self, cell_ids: Iterable[str]) -> None:
         """A deleted cell is one that now defines nothing. It keeps its place, in case the deletion is undone."""

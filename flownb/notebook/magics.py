@@ -23,7 +23,7 @@ from flownb.model.links import Linkable
 from flownb.notebook import declaring, errors, task_cells
 from flownb.notebook.door import Door
 from flownb.notebook.watcher import Watcher
-from flownb.store.secrets import mask
+from flownb.store.secrets import mask, mask_value
 from flownb.views import words
 
 
@@ -136,7 +136,7 @@ class Flow(Magics):
             if name not in dag.dialect.context_keys or name in cell.names.assigned
         }
         self.door.leave(dag, cell.task_id, data)
-        return shown
+        return mask_value(shown)
 
     @no_var_expand
     @line_magic

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import re
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
@@ -17,6 +18,8 @@ from flownb.model.params import NOTSET
 from flownb.model.xcom_arg import RETURN_KEY, PlainXComArg, XComArg
 from flownb.notebook.book import Book
 from flownb.notebook.cell import Cell
+
+_PULL = re.compile(r"""xcom_pull\((?:task_ids=)?['"]([\w.-]+)['"],\s*key=['"](\w+)""")
 
 
 def add(book: Book, task_cell: TaskCell, namespace: dict[str, Any]) -> list[str]:
@@ -38,7 +41,8 @@ def rewire(book: Book, namespace: dict[str, Any], fresh: str | None = None, rebu
     if not (fresh or rebuild) and before.keys() == book.task_cells.keys():
         return []
     wirings = _wirings(book, namespace, fresh)
-    due = [each for name, each in wirings.items() if rebuild or name == fresh or _differs(each, before[name])]
+    renewed = (each for name, each in wirings.items() if rebuild or name == fresh or each is not before[name])
+    due = [each for each in renewed if rebuild or each.cell.task_id == fresh or each != before[each.cell.task_id]]
     book.wirings = wirings
     with scope.listening(scope.Listener()):
         owners = [book.owners[wiring.cell.task_id] for wiring in due]
@@ -61,10 +65,6 @@ def _wirings(book: Book, namespace: dict[str, Any], fresh: str | None) -> dict[s
             return {**book.wirings, fresh: replace(old, cell=cell)}
     in_order = sorted(book.task_cells.values(), key=lambda cell: book.places[cell.task_id])
     return wire(in_order, {name for name in namespace if not leftovers.find(namespace, name)})
-
-
-def _differs(new: Wiring, old: Wiring) -> bool:
-    return new is not old and new != old
 
 
 def _interface(cell: TaskCell) -> tuple[Any, ...]:
@@ -127,13 +127,15 @@ def _notes(book: Book, wiring: Wiring, before: Wiring, fresh: str | None) -> lis
 
 def _refuse_readers_of_lost_changes(book: Book) -> None:
     """A task was seen to change an input before any later task read it. Such a reader must not pass silently."""
-    tasks = {task_id: task for task_id in book.wirings if isinstance(task := book.dag.task_dict[task_id], CellTask)}
-    for task in tasks.values():
-        task.handover.refusal = ""
-    for task_id, task in tasks.items():
-        for name in task.handover.changed.intersection(task.handover.read_later):
-            reader = task.handover.read_later[name]
-            tasks[reader].handover.refusal = lost_change(task_id, name, reader)
+    tasks, refusals = book.dag.task_dict, {}
+    for task_id, wiring in book.wirings.items():
+        for name, reader in wiring.read_later.items():
+            if name in vars(tasks[task_id])["handover"].changed:
+                refusals[reader] = lost_change(task_id, name, reader)
+    for task_id in (refusals.keys() | book.refused) & book.wirings.keys():
+        if isinstance(task := tasks[task_id], CellTask):
+            task.handover.refusal = refusals.get(task_id, "")
+    book.refused = frozenset(refusals)
 
 
 def describe(book: Book, task_id: str, namespace: dict[str, Any]) -> str:
@@ -161,6 +163,11 @@ def describe(book: Book, task_id: str, namespace: dict[str, Any]) -> str:
         if isinstance(namespace.get(name), XComArg):
             lines.append(
                 f"{name} stands for a task's output and is not its value. Pass it to a @task function instead."
+            )
+    for source, name in _PULL.findall(wiring.cell.body):
+        if source in book.wirings and name in produced(book.wirings[source]) - book.wirings[source].outputs:
+            lines.append(
+                f"{source} stores {name} only if a task cell reads it. To pull it, give {source} --out {name}."
             )
     for name in wiring.cell.line.after:
         if book.places.get(name, -1) > book.places[task_id]:

@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from flownb.api.trial import UpstreamNeeded
-from flownb.cells.scopes import analyse
+from flownb.cells.scopes import Names, analyse
 from flownb.compat import spelling
 from flownb.compat.rewriting import rewrite
 from flownb.model import scope
@@ -105,7 +105,11 @@ class Watcher:
 
     def keep(self) -> None:
         """What the cell has defined stands, whatever happens in the rest of it."""
-        self.ledger.keep(analyse(self._statements), self.number)
+        try:
+            names = analyse(self._statements)
+        except RecursionError:
+            names = Names()
+        self.ledger.keep(names, self.number)
         self._statements = []
 
     def tell(self) -> None:

@@ -264,3 +264,48 @@ def test_results_outlive_the_kernel(tmp_path, ran):
         kernel.run("%flow resume")
         kernel.run("%flow clear clean\n%flow resume")
         assert ran() == ["total", "total", "clean", "total"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "LIMITS['least'] = 3",
+        "LIMITS = {'least': 3}",
+        "def helper(): return 0",
+        "len = max",
+        "d['a'].op_kwargs['rows'].append(1)",
+        "d['a'].op_kwargs = {'rows': __import__('numpy').ones(2)}",
+        "d['a'].python_callable.__defaults__ = (2,)",
+        "d['a'].python_callable.__code__ = (lambda rows, k: 0).__code__",
+        "d['start'] >> d['a']",
+        "d.render_template_as_native_obj = True",
+    ],
+)
+def test_a_change_shows_although_the_task_was_found_fresh_just_before(kernel, change):
+    kernel.run("""
+        %%dag d
+        LIMITS = {"least": 2}
+        def helper(): return LIMITS["least"]
+        EmptyOperator(task_id="start")
+        task(lambda rows, k=1: len(rows) * helper() * k, task_id="a")(rows=[1])
+    """)
+    kernel.run("%flow run")
+    assert kernel.value("d.stale_tasks(), d.stale_tasks()") == ({}, {})
+    kernel.run(change)
+    assert "a" in kernel.value("d.stale_tasks()")
+
+
+def test_a_pull_from_far_upstream_is_answered(kernel):
+    kernel.run("%%dag d\nf = task(lambda ti: ti.xcom_pull('f') or 5, task_id='f')\nf() >> f() >> f() >> f()")
+    assert kernel.value("d.test_task('f__3', upstream=True).output, d.test_task('f__3').output") == (5, 5)
+
+
+def test_a_reused_short_circuit_still_cuts_off_a_new_task(kernel, ran):
+    kernel.run(
+        "%%dag d\ngate = task.short_circuit(lambda: False, task_id='gate')()\ngate >> EmptyOperator(task_id='a')"
+    )
+    kernel.run("%flow run")
+    assert kernel.value("d.stale_tasks()") == {}
+    kernel.run("%%task new --after gate\nran('new')")
+    kernel.run("%flow run --changed")
+    assert ran() == []

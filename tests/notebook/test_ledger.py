@@ -125,3 +125,15 @@ def test_an_imported_dag_is_not_the_cells(kernel, tmp_path):
     for _ in range(2):
         assert "Removed" not in kernel.run(source, cell="a").text
     assert kernel.value("shape(dag)") == "a b a>b"
+
+
+def test_following_a_cell_keeps_none_of_its_values_alive(kernel):
+    kernel.run("import weakref\nclass Big: pass\nbig = Big()\nalive = weakref.ref(big)", cell="a")
+    kernel.run("del big\nassert alive() is None", cell="b")
+
+
+def test_a_very_long_chain_of_shifts_is_followed(kernel):
+    chain = " >> ".join(f"EmptyOperator(task_id='t{n}')" for n in range(600))
+    kernel.run(f"{DECLARE}\nN = 1", cell="dag")
+    kernel.run(f"with dag:\n    N, {chain}", cell="chain")
+    assert "N has changed" in kernel.run(f"{DECLARE}\nN = 2", cell="dag").text

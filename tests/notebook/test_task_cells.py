@@ -153,7 +153,21 @@ def test_resume_reruns_a_cell_whose_variable_is_newly_read(kernel):
 
 def test_a_secret_is_not_stored_as_a_spare(kernel):
     kernel.run("%%task a --run\npassword, plain = 'hunter2', 1", cell="a")
-    assert kernel.value("sales.test_task('a').xcoms") == {"plain": 1}
+    assert kernel.value("sales.test_task('a').output") == {"plain": 1}
+
+
+def test_a_reused_test_has_the_xcoms_of_a_whole_run(kernel):
+    kernel.run("%%task a --run\nx, y = 1, 2", cell="a")
+    kernel.run("%%task b --run\nz = x", cell="b")
+    tables = [f"sales.run(changed={changed}).xcoms.iloc[:, :4].values.tolist()" for changed in (True, False)]
+    assert (
+        kernel.value(tables[0]) == kernel.value(tables[1]) == [["a", -1, "x", 1], ["a", -1, "return_value", {"x": 1}]]
+    )
+
+
+def test_a_secret_that_a_cell_shows_is_masked(kernel):
+    kernel.run("%env AIRFLOW_CONN_API=http://me:very-secret-word@host")
+    assert "very-secret-word" not in kernel.run("%%task a --run\nconn.api.password", cell="a").text
 
 
 def test_debug_opens_in_the_failed_frame(kernel):
@@ -186,3 +200,11 @@ def test_inputs_puts_a_tasks_arguments_in_the_notebook(kernel):
     assert "--upstream" in kernel.fail("%flow inputs total --date 2025-03-10")
     kernel.run("%flow inputs total --upstream")
     assert kernel.value("(rows, ds, scale, open('ran.txt', 'a+').tell())") == ([1, 2], "2025-03-10", 3, 0)
+
+
+def test_a_pull_finds_only_what_a_whole_run_would_store(kernel):
+    kernel.run("%%task a --run\nx, y = 1, 2\nti.xcom_push('y', 20)", cell="a")
+    pulls = "echo {{ ti.xcom_pull('a', key='x') }} {{ ti.xcom_pull('a', key='y') }}"
+    shown = kernel.run(f"%%task b --bash --after a --run\n{pulls}", cell="b").text
+    assert "None 20" in shown
+    assert "give a --out x" in shown
