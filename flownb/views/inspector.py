@@ -46,8 +46,9 @@ class Inspector:
         if self.map_index in records:
             return records[self.map_index]
         state = self.tracker.statuses.get(self.task_id, NOT_RUN).state
-        telling = (record for record in records.values() if record.state == state and state in ("failed", "running"))
-        return next(telling, None) or records.get(0) or next(iter(records.values()), None)
+        telling = (record for record in records.values() if record.state == state)
+        first = next(telling, None) if state in ("failed", "running") else records.get(0)
+        return first or next(iter(records.values()), None)
 
     def head(self) -> Markup:
         status = self.tracker.statuses.get(self.task_id, NOT_RUN)

@@ -21,10 +21,10 @@ from flownb.views.request import Request
 from flownb.views.subject import Subject
 from flownb.views.tracker import Change
 
-_GATHER = 0.02
+_GATHER = 0.03
 _TICK = 0.5
 #: The thread rests this many times as long as it has worked. That also keeps it under Jupyter's limit on messages.
-_REST = 14
+_REST = 7
 _LONGEST_REST = 2
 
 #: Held by whoever reads or changes a view.

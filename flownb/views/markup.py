@@ -3,8 +3,6 @@
 import html
 from collections.abc import Iterable
 
-from flownb.views.phrases import duration as duration
-from flownb.views.phrases import moment as moment
 from flownb.views.phrases import printable, state_name
 from flownb.views.theme import colour, icon_svg
 

@@ -21,9 +21,9 @@ NOTES_SHOWN = 12
 
 def dag_facts(dag: Workflow) -> list[str]:
     """Its schedule, size and dialect."""
-    from flownb.model.timetables.words import pace
+    from flownb.model.timetables.words import in_words
 
-    schedule = "no schedule" if dag.schedule is None else pace(dag.timetable)
+    schedule = "no schedule" if dag.schedule is None else in_words(dag)
     dialect = "Airflow 2 or 3" if dag.dialect_is_open else f"Airflow {dag.dialect.version}"
     return [schedule, plural(len(dag.task_dict), "task"), dialect]
 
