@@ -90,8 +90,8 @@ class _Trigger:
     """A provider's trigger, rebuilt from what it serializes, as Airflow's triggerer does."""
 
     def __init__(self, trigger: Any) -> None:
-        self.path, self.kwargs = trigger.serialize()
-        # A subclass may defer with a trigger of its own, which can't be imported by name.
+        # A subclass may defer with one of our triggers or of its own, which can't be imported by name.
+        self.path, self.kwargs = trigger.serialize() if type(trigger).__module__.startswith("airflow.") else ("", {})
         self.real = None if self.path.startswith("airflow.") else trigger
 
     async def run(self) -> AsyncIterator[Any]:

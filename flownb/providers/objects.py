@@ -19,6 +19,10 @@ class ObjectType(ABCMeta):
         recipe = Recipe(cls, args, kwargs)
         return recipe._make() if runtime.current.get() else recipe
 
+    def __getitem__(cls, parameters: Any) -> "ObjectType":
+        """For a generic base: `class Mine(AwsGenericHook[Client])`."""
+        return cls
+
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("__") or name in ("provider", "_abc_impl") or _is_probe(name) or cls is ProviderObject:
             raise AttributeError(name)

@@ -19,6 +19,10 @@ _OURS = {
 
 
 class OperatorType(ABCMeta):
+    def __getitem__(cls, parameters: Any) -> "OperatorType":
+        """For a generic base: `class Mine(AwsBaseOperator[S3Hook])`."""
+        return cls
+
     def __getattr__(cls, name: str) -> Any:
         """What the stand-in lacks, such as `S3KeySensor.poke`, comes from the real class."""
         if not name.startswith("_") and name != "provider" and _is_installed(cls):
@@ -51,7 +55,8 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
         super().__init__(**{name: value for name, value in kwargs.items() if name in _OURS})
         # Which arguments are templated is not known yet, so a task's output in any of them makes an edge.
         plain = {name: value for name, value in given.items() if not _is_reserved(name)}
-        fields = dict.fromkeys([*plain, *type(self).template_fields])
+        listed = type(self).template_fields  # A helper of a provider that is not installed gives no collection.
+        fields = dict.fromkeys([*plain, *(listed if isinstance(listed, Collection) else ())])
         fields.pop(INHERITED, None)
         state.update({name: value for name, value in plain.items() if name not in state})
         state.update(given=given, _defaults=defaults, _early=early, template_fields=tuple(fields))

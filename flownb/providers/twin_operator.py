@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from flownb.model import errors, runtime
-from flownb.model.operator import SETTINGS
+from flownb.model.operator import SETTINGS, BaseOperator
 from flownb.model.params import literal
 from flownb.operators.branching import SkipMixin
 from flownb.providers import airflow_link, turns, twins
-from flownb.providers.objects import realised
+from flownb.providers.objects import ObjectType, Recipe, realised
 from flownb.providers.operator import INHERITED, ProviderOperator
 from flownb.providers.retired import successor
 
@@ -33,6 +33,10 @@ def build(task: ProviderOperator) -> Any:
             name for name in twin.real_class.__abstractmethods__ if _is_abstract(getattr(twin, name))
         }
     real = object.__new__(twin)
+    for own in twins.own_classes(type(task), ProviderOperator):  # Such as `aws_hook_class = S3Hook`.
+        for name, value in vars(own).items():
+            if type(value) in (ObjectType, Recipe) and value is getattr(twin, name):
+                vars(real)[name] = realised(value)
     vars(real).update({name: state[name] for name in task._early})
 
     today = successor(*stand_in.provider)
@@ -139,6 +143,8 @@ class _Beneath:
     def _render_nested_template_fields(self, *_: Any) -> None:
         """Objects that list their own `template_fields` are rendered already."""
 
+    xcom_push = BaseOperator.xcom_push
+    xcom_pull = BaseOperator.xcom_pull
     skip = SkipMixin.skip
     skip_all_except = SkipMixin.skip_all_except
 

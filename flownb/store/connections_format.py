@@ -94,7 +94,7 @@ def _from_mapping(given: Mapping[str, Any]) -> Fields:
     if unknown := sorted(set(given) - {*FIELDS, "conn_id", "uri", "extra_dejson", "team_name"}):
         raise ValueError(f"it has no field {', '.join(unknown)} (the fields are {', '.join(FIELDS)})")
     fields: Fields = {name: None if given.get(name) is None else str(given[name]) for name in FIELDS}
-    if kind := fields["conn_type"]:
+    if kind := (fields["conn_type"] or "").strip().lower():
         fields["conn_type"] = "postgres" if kind == "postgresql" else kind.replace("-", "_")
     if fields["port"] and not fields["port"].isdecimal():
         raise ValueError("its port is not a whole number")

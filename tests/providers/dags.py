@@ -39,3 +39,24 @@ def states(done):
 def errors(done):
     failed = done.task_instances.query("state == 'failed'")
     return dict(zip(failed.task_id, failed.error, strict=True))
+
+
+#: A custom operator as Amazon's provider recommends writing one.
+AWS_SUBCLASS = """
+from airflow.providers.amazon.aws.hooks.s3 import S3Hook
+from airflow.providers.amazon.aws.operators.base_aws import AwsBaseOperator
+from airflow.providers.amazon.aws.utils.mixins import aws_template_fields
+
+class Exists(AwsBaseOperator[S3Hook]):
+    aws_hook_class = S3Hook
+    template_fields = aws_template_fields("bucket")
+
+    def __init__(self, bucket, **kwargs):
+        super().__init__(**kwargs)
+        self.bucket = bucket
+
+    def execute(self, context):
+        return [self.bucket, self.hook.check_for_bucket(self.bucket)]
+
+Exists(task_id="exists", bucket="day-{{ ds }}")
+"""

@@ -8,7 +8,7 @@ import pytest
 from flownb.model.errors import Unsupported
 from flownb.providers.retired import is_provider_module, successor
 from flownb.providers.stand_ins import stand_in
-from tests.providers.dags import errors, load, run, states, succeed
+from tests.providers.dags import AWS_SUBCLASS, errors, load, run, states, succeed
 
 GOOGLE = "airflow.providers.google.cloud"
 
@@ -70,6 +70,10 @@ def test_a_missing_package_fails_only_its_task_and_gives_the_command():
     assert "pip install apache-airflow-providers-mysql" in errors(done)["retired"]
     assert "pip install apache-airflow-providers-apache-spark" in errors(done)["spark"]
     assert "pip install apache-airflow-providers-postgres" in errors(done)["hook"]
+
+
+def test_a_subclass_of_a_generic_operator_loads():
+    assert "pip install apache-airflow-providers-amazon" in errors(run(AWS_SUBCLASS))["exists"]
 
 
 def test_a_mock_stands_in_for_a_provider_and_steers_its_branch():

@@ -18,7 +18,7 @@ FILES = {
 airflow:
   connections:
     - conn_id: shop
-      conn_type: postgres
+      conn_type: Postgres
       conn_host: db
       conn_schema:
       conn_login: ada

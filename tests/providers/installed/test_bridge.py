@@ -185,6 +185,30 @@ def test_a_provider_renders_inside_other_libraries_objects_afresh_for_each_run()
     assert [dag.run(day).output("pod") for day in (DAY, "2025-03-11")] == [DAY, "2025-03-11"]
 
 
+def test_a_task_executes_an_operator_itself_and_a_subclass_defers_with_our_trigger():
+    done = succeed(
+        """
+        from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
+
+        class Later(SQL):
+            def execute(self, context):
+                self.xcom_push(context, "began", True)
+                self.defer(trigger=TimeDeltaTrigger(datetime.timedelta(0)), method_name="query")
+
+            def query(self, context, event):
+                return super().execute(context)[0][0]
+
+        @task
+        def by_hand(**context):
+            return SQL(task_id="inner", conn_id="lite", sql="select 1").execute(context)[0][0]
+
+        Later(task_id="later", conn_id="lite", sql="select '{{ ds }}'")
+        by_hand()
+        """
+    )
+    assert (done.output("by_hand"), done.output("later"), done.output("later", "began")) == (1, DAY, True)
+
+
 def test_a_sql_branch_skips_the_other_side():
     done = succeed(
         """

@@ -24,6 +24,7 @@ assert not any("temporary" in bucket.name for bucket in GCSHook().get_conn().lis
     outputs = execute("05-google-cloud.ipynb", checks)
     failure = outputs['run.task_instances[["task_id", "state", "error"]]']
     assert "NotFound" in failure and "upstream_failed" in failure
+    assert "✗ transform" in outputs['run = daily_sales.run("2025-03-11")\ndaily_sales.graph()']
 
 
 @pytest.mark.usefixtures("postgres", "s3", "smtp")

@@ -10,7 +10,7 @@ import pytest
 
 import flownb
 from flownb.providers import packages, retired
-from tests.providers.dags import DAY, errors, load, run, succeed
+from tests.providers.dags import AWS_SUBCLASS, DAY, errors, load, run, succeed
 from tests.referee import on_airflow
 
 
@@ -80,6 +80,11 @@ def test_s3():
         """
     )
     assert done.output("list") == [f"in/{DAY}", f"out/{DAY}"]
+
+
+@pytest.mark.usefixtures("s3")
+def test_a_subclass_of_amazons_generic_operator():
+    assert succeed(AWS_SUBCLASS).output("exists") == [f"day-{DAY}", False]
 
 
 @pytest.mark.usefixtures("s3")
