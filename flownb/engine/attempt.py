@@ -122,7 +122,7 @@ def _execute(ti: RuntimeTaskInstance, task: BaseOperator) -> Any:
             if job.resume:
                 result = task.resume_execution(job.resume.method_name, job.resume.kwargs, ti.context)
             else:
-                result = task.execute(ti.context)
+                result = task.execute(context=ti.context)
         except SystemExit as leaving:
             if leaving.code or ti.run.dag.dialect.version > 2:
                 raise

@@ -178,7 +178,7 @@ class RuntimeTaskInstance(LoggingMixin):
             self.note(f"xcom_pull found nothing, because {self.dag_id} has no task {task_id!r}.{hint}")
         elif task_id != self.task_id:
             self.use(f"xcom:{task_id or ''}", None)
-        return found if own is None else [(self.map_index, own), *(found if task_id else ())]
+        return found if own is None else sorted({**dict(found if task_id else ()), self.map_index: own}.items())
 
     def _lazy(self, texts: list[str]) -> LazySequence:
         return LazySequence(len(texts), lambda index: self.run.codec.decode(texts[index]))

@@ -295,6 +295,7 @@ class Runner:
             self._defer(node, record, job, outcome)
         elif outcome.wake_at:
             job.first_poke, job.reschedules, job.resume = job.first_poke or job.start, job.reschedules + 1, None
+            record.xcoms = job.xcoms = None  # Each poke starts without the XComs of the last, as on Airflow.
             self._later(outcome.wake_at, node, record)
         else:
             self._later(now + self._retry_delay(job), node, record)

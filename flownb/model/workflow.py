@@ -207,6 +207,19 @@ class Workflow(Graph, DagSettings):
     def owner(self) -> str:
         return ", ".join(sorted({task.owner for task in self.tasks}))
 
+    def following_schedule(self, dttm: datetime) -> datetime | None:
+        """Airflow 2's way to the logical date after this one."""
+        return self._neighbours(dttm)[1]
+
+    def previous_schedule(self, dttm: datetime) -> datetime | None:
+        return self._neighbours(dttm)[0]
+
+    def _neighbours(self, moment: datetime) -> list[datetime | None]:
+        from flownb.model.timetables.runs import neighbours, run_on
+
+        interval = run_on(self, moment, whole_day=False).data_interval
+        return [dates.as_pendulum(found) for found in neighbours(self, moment, interval)]
+
     def get_template_env(self) -> Any:
         """The Jinja environment that renders its templates. Only a running task can call it."""
         return runtime.running().template_env()
