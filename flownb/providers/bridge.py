@@ -89,6 +89,9 @@ class Bridge(BaseOperator):
 class _Trigger:
     """A provider's trigger, rebuilt from what it serializes, as Airflow's triggerer does."""
 
+    path: str
+    kwargs: dict[str, Any]
+
     def __init__(self, trigger: Any) -> None:
         # A subclass may defer with one of our triggers or of its own, which can't be imported by name.
         self.path, self.kwargs = trigger.serialize() if type(trigger).__module__.startswith("airflow.") else ("", {})
