@@ -10,6 +10,7 @@ from flownb.engine.accessors import instant
 from flownb.model.records import TaskRecord
 from flownb.model.states import State, TaskInstanceState
 from flownb.model.xcom_arg import RETURN_KEY
+from flownb.store.secrets import mask_value
 
 if TYPE_CHECKING:
     from flownb.api.run import DagRun
@@ -92,5 +93,10 @@ class TaskInstance(ShowingTask):
         return None if self.record.duration is None else timedelta(seconds=self.record.duration)
 
     def as_json(self) -> dict[str, Any]:
+        more = {"logical_date": self.logical_date, "output": mask_value(self.output), "rendered": self.rendered}
+        return self.as_row() | more
+
+    def as_row(self) -> dict[str, Any]:
+        """Without its values, which may be big."""
         fields = ("task_id", "map_index", "state", "try_number", "start_date", "end_date", "duration", "error", "notes")
         return {name: getattr(self, name) for name in fields} | {"origin": self.record.origin}

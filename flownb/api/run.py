@@ -216,5 +216,5 @@ class DagRun(ShowingRun):
 
     def as_json(self) -> dict[str, Any]:
         fields = "dag_id run_id state logical_date data_interval_start data_interval_end start_date end_date notes"
-        tasks = [ti.as_json() for ti in self.get_task_instances()]
+        tasks = [ti.as_row() for ti in self.get_task_instances()]
         return {name: getattr(self, name) for name in fields.split()} | {"task_instances": tasks}

@@ -85,3 +85,7 @@ def test_misuse_exits_with_2_and_names_the_cause(flownb, words, message):
 def test_every_command_explains_itself(name, in_notebook):
     text = table.parser_for(table.commands()[name], in_notebook).format_help()
     assert text.startswith(f"usage: {'%flow' if in_notebook else 'flownb'} {name} ")
+
+
+def test_a_tested_task_prints_its_output(flownb):
+    assert flownb("test", "total", "--upstream", "--json")[1]["output"] == {"twice": 2}
