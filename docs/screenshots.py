@@ -16,7 +16,8 @@ from flownb import BashOperator, Label, TaskGroup, task
 @task
 def orders(region, ds):
     time.sleep(0.03)
-    return pd.DataFrame({"day": ds, "region": region, "product": ["kettle", "teapot"] * (ord(region[0]) * 7), "amount": 12.5})
+    products = ["kettle", "teapot"] * {"EU": 612, "US": 845, "APAC": 390}[region]
+    return pd.DataFrame({"day": ds, "region": region, "product": products, "amount": 12.5})
 
 @task
 def prices():

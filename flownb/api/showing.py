@@ -131,9 +131,10 @@ class ShowingTask:
         return task_text(*self._facts())
 
     def _facts(self) -> tuple[DAG, RunRecord, list[TaskRecord]]:
+        from flownb.api.trial import MappedResult
+
         ti = cast("TaskInstance", self)
-        instances = ti.run.records(ti.task_id) if ti.map_index < 0 else []
-        return ti.run.dag, ti.run.record, instances if instances and instances[0].map_index >= 0 else [ti.record]
+        return ti.run.dag, ti.run.record, ti.run.records(ti.task_id) if isinstance(ti, MappedResult) else [ti.record]
 
     def _repr_html_(self) -> str:
         from flownb.views.cards import task_card

@@ -64,7 +64,7 @@ def gantt(records: Sequence[TaskRecord]) -> Markup:
     """When each task instance's latest try ran."""
     rows, total, count = timeline(records)
     if not rows:
-        return _empty("No task has run yet.")
+        return _empty("No task has been run.")
     names = [instance_name(record) for _, _, record in rows]
     left, top = _label_width(names), 26
     right, bottom = left + GANTT_WIDTH + 70, top + ROW * len(rows)

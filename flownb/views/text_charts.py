@@ -46,7 +46,7 @@ def gantt(records: Sequence[TaskRecord]) -> str:
         lines.append(
             f"{look(record.state).symbol} {instance_name(record):<{width}} │{bar:<{_BAR}}│ {duration(end - start)}"
         )
-    return printable("\n".join([*lines, *_rest(count)])) or "No task has run yet."
+    return printable("\n".join([*lines, *_rest(count)])) or "No task has been run."
 
 
 def durations(task_ids: Sequence[str], columns: Sequence[Column]) -> str:

@@ -55,6 +55,8 @@ def notes(run: RunRecord, records: Sequence[TaskRecord]) -> list[str]:
     """What the user should know beside the result: reuse, mocks, and what the engine noted."""
     found = list(run.notes)
     for origin in ("reused", "mocked"):
+        if any(note.startswith(origin.capitalize()) for note in run.notes):
+            continue
         if names := list(dict.fromkeys(record.task_id for record in records if record.origin == origin)):
             more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
             found.append(f"{origin.capitalize()}, not run: {', '.join(names[:8])}{more}.")

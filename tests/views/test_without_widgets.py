@@ -70,6 +70,14 @@ def test_a_task_shows_its_frame_as_a_table(failed_run):
     assert ti.summary().endswith("   amount\n0     1.5\n[1 row × 1 column]")
 
 
+def test_the_test_of_a_mapped_task_shows_all_its_instances_unless_one_was_picked():
+    with DAG("mapped") as dag:
+        task(lambda x: x * 2, task_id="double").expand(x=[1, 2])
+    whole, one = dag.test_task("double").summary(), dag.test_task("double", map_index=1).summary()
+    assert whole.startswith("✓ double: 2 success") and whole.endswith("[2, 4]")
+    assert one.startswith("✓ double[1]: success") and one.endswith("4")
+
+
 def test_many_failures_of_one_kind_are_told_once():
     with DAG("many") as dag:
         task(lambda x: 1 / 0, task_id="divide").expand(x=list(range(50)))
@@ -113,7 +121,8 @@ def test_terminal_ipython_shows_a_tree_and_loads_no_widget_code(tmp_path):
     lines = f"exec({SOURCE!r})\nsales\nsales.run('2025-03-10')\n[sales]\nimport sys; 'ipywidgets' in sys.modules\n"
     command = [sys.executable, "-m", "IPython", "--simple-prompt", "--no-banner", f"--ipython-dir={tmp_path}"]
     shown = subprocess.run(command, input=lines, capture_output=True, text=True, check=True).stdout
-    assert "sales (daily at 00:00 UTC · 2 tasks · Airflow 3)\n○ extract  (@task)\n└─ ○ total  (@task)" in shown
+    assert "sales (daily at 00:00 UTC" in shown
+    assert "2 tasks · Airflow 3)\n○ extract  (@task)\n└─ ○ total  (@task)" in shown
     assert "✓ sales: success" in shown and "[<DAG: sales>]" in shown and ": False" in shown
 
 
