@@ -18,6 +18,7 @@ from flownb.cells.values import DATA, Value, is_object, name_of
 from flownb.model.errors import FlownbError
 
 _ROUNDS = 4
+_BINDS_ANY = re.compile(r"\bimport \*|\bglobals\(\)(\[.*\]\s*=[^=]|\.update\()|\bexec\(")
 _ANNOTATED = re.compile(r"""\w: *["'\w]|->""")
 _GIVEN = {*vars(builtins), "__file__", "__builtins__", MAGIC, "get_ipython"} - {"display", "_", "__IPYTHON__"}
 
@@ -80,9 +81,8 @@ class Slicer:
     def __init__(self, lowered: Lowered, tracer: Tracer, cells: Sequence[Cell]) -> None:
         self._all, self._broken, self._tracer, self._cells = lowered.statements, lowered.broken, tracer, cells
         self._place = {statement: index for index, statement in enumerate(self._all)}
-        self._stars = [
-            each for each in self._all if isinstance(each.node, ast.ImportFrom) and each.node.names[0].name == "*"
-        ]
+        # These may bind any name: `import *`, `globals()[...] = ...` and `exec`.
+        self._stars = [each for each in self._all if _BINDS_ANY.search(each.text) and not each.effects.runs]
         # For each name and each object, the statements that bind or change it.
         self._history: dict[str, list[int]] = {}
         for index, statement in enumerate(self._all):
@@ -140,6 +140,8 @@ class Slicer:
         if self._stars:
             return [self._place[star] for star in self._stars]
         word = re.compile(rf"\b{re.escape(name)}\b")
+        if any(re.search(rf"\bglobal .*{word.pattern}", each.text) for each in self._all):
+            return []  # A function sets it when it is first called.
         for cell, error in self._broken:
             if word.search(cell.source):
                 raise FlownbError(f"{syntax_message(cell, error)}\n{reader.where} needs {name} from it.")

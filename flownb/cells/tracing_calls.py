@@ -7,24 +7,26 @@ import ast
 from flownb.cells import vocabulary as words
 from flownb.cells.ipython_syntax import MAGIC
 from flownb.cells.tracing_names import NameTracer, parameters
-from flownb.cells.values import DATA, NONE, RESULT, Call, Kind, Made, Scope, Value, either
+from flownb.cells.values import DATA, NONE, RESULT, Call, Definition, Kind, Made, Scope, Value, either
 
 Keywords = dict[str | None, Value]
 _CALL_DEPTH = 12
-_CALLS_A_STATEMENT = 2000
+_CALLS_OF_ONE = 12  # How often one statement's calls of a function are followed. Later ones do as those did.
+_OBJECTS = 300  # Once a statement has made this many, each function is followed only once.
 _SOME_DAG = frozenset(["unknown"])
 
 
 class CallTracer(NameTracer):
     def __init__(self) -> None:
         super().__init__()
-        self._results: dict[object, Value] = {}  # Of the calls that this statement has made.
+        self._results: dict[Definition, list[Value]] = {}  # Of the calls that this statement has made.
+        self._entered: set[Definition] = set()
         self._guessing = True  # Whether a method of unknown meaning, called for its effect, changes its object.
         self._receiver: ast.expr | None = None  # The `make()` of `make().run()`.
 
     def _call(self, node: ast.Call, unused: bool = False, shown: bool = False) -> Value:
         """`unused` says that the call is a statement, and `shown` that it ends a cell."""
-        definitions = self._definitions
+        definitions, made = self._definitions, len(self.effects.makes)
         method = node.func if isinstance(node.func, ast.Attribute) else None
         subject = self._evaluate(method.value if method else node.func, called=True)
         defined = self._definitions > definitions
@@ -39,14 +41,29 @@ class CallTracer(NameTracer):
         if method is None:
             if unused and arguments and subject.kind is Kind.IMPORTED and words.fills_argument(subject.origin):
                 self._change(arguments[0])
-            return self._apply(subject, arguments, keywords)
+            result = self._apply(subject, arguments, keywords)
+            if unused and subject.kind is Kind.DAG_FACTORY:
+                self._discard(made)
+            return result
         if subject.kind is Kind.PIECE and not subject.boxed and method.attr in words.RUNNING:
             self._runs += 1
-            self._receiver = method.value if defined and not self._returned else self._receiver
+            if self._discard(made):
+                self._definitions = definitions
+            elif defined and not self._returned:
+                self._receiver = method.value
             return RESULT
         in_place = any(each.arg == "inplace" and getattr(each.value, "value", True) for each in node.keywords)
         guessed = unused and self._guessing and words.may_change(subject, method.attr, shown)
         return self._method(subject, method.attr, arguments, keywords, in_place or guessed)
+
+    def _discard(self, since: int) -> bool:
+        """Forget DAGs that were made only to be looked at, as in `DAG(...).next_runs(3)`. Airflow would not find them."""
+        made = self.effects.makes[since:]
+        if not made or any(each.registers for each in made):
+            return False
+        del self.effects.makes[since:]
+        self.effects.touches -= {each.key for each in made}
+        return True
 
     def _method(self, subject: Value, name: str, arguments: list[Value], keywords: Keywords, changes: bool) -> Value:
         given = either([*arguments, *keywords.values()])
@@ -159,21 +176,27 @@ class CallTracer(NameTracer):
         return given._replace(parts=NONE) if given.kind is Kind.PIECE else Value(Kind.IMPORTED, f"{origin}()")
 
     def _enter(self, function: Value, arguments: list[Value], keywords: Keywords, inside: frozenset[str]) -> Value:
-        node, key = function.node, (function.node, inside, *arguments, *keywords.items())
+        node = function.node
         if node is None or isinstance(node, ast.ClassDef):
             return DATA
-        if key in self._results or len(self._returned) > _CALL_DEPTH or len(self._results) > _CALLS_A_STATEMENT:
+        results = self._results.setdefault(node, [])
+        spent = len(results) >= _CALLS_OF_ONE or (results and self._objects > _OBJECTS)
+        if spent or node in self._entered or len(self._entered) > _CALL_DEPTH:
             self._escape(function, now=True)
-            return self._results.get(key, DATA)
-        self._results[key] = DATA
+            for argument in (*arguments, *keywords.values()) if self._guessing and results else ():
+                self.effects.changes |= argument.parts
+            return either(results)
         saved = self.scope, self._inside
-        names = _bound(node.args, self._defaults.get(node, {}), arguments, keywords)
+        names = dict.fromkeys(self._local_names(node), DATA)
+        names |= _bound(node.args, self._defaults.get(node, {}), arguments, keywords)
         self.scope, self._inside = Scope(names, function.scope), inside
+        self._entered.add(node)
         self._returned.append([])
         self._block([ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body)
+        self._entered.remove(node)
         self.scope, self._inside = saved
-        self._results[key] = either(self._returned.pop())
-        return self._results[key]
+        results.append(either(self._returned.pop()))
+        return results[-1]
 
     def _make(self, dag_id: str | None, registers: bool = True) -> Value:
         key = f"{id(self._current)}.{len(self.effects.makes)}"

@@ -19,6 +19,7 @@ class NameTracer(ABC):
         self.effects = Effects()
         self._watched = {self.top}  # The scopes whose names are reported.
         self._free: dict[Definition, frozenset[str]] = {}
+        self._locals: dict[Definition, set[str]] = {}
         self._held: dict[str, Value] = {}  # For each object, what has been put inside it.
         self._joined: dict[str, frozenset[str]] = {}  # The DAGs that a task joined after it was made.
         self._current: ast.AST | None = None
@@ -45,16 +46,21 @@ class NameTracer(ABC):
             else:
                 body = analyse([node.body] if isinstance(node, ast.Lambda) else node.body)
                 local = (body.bound - body.declared_global) | {each.arg for each in parameters(node.args)}
-                self._free[node] = frozenset(body.reads - local)
+                self._free[node], self._locals[node] = frozenset(body.reads - local), local
         return self._free[node]
+
+    def _local_names(self, node: Definition) -> set[str]:
+        self.free_names(node)
+        return self._locals[node]
 
     def reach(self, value: Value) -> frozenset[str]:
         """The objects whose changes would show in a value."""
-        found, waiting = set[str](), [*value.parts, *value.contents]
+        found = set(value.parts | value.contents)
+        waiting = list(found)
         while waiting:
-            if (key := waiting.pop()) not in found:
-                found.add(key)
-                waiting += self._held.get(key, DATA).contents
+            if inside := self._held.get(waiting.pop(), DATA).contents - found:
+                found |= inside
+                waiting += inside
         return frozenset(found)
 
     def _identified(self, value: Value, name: str) -> Value:

@@ -10,7 +10,13 @@ from flownb.model.operator import SETTINGS
 from flownb.store import secrets
 
 # What a `%%task` cell has in common with the `@task` function that it becomes.
-_OF_A_CELL = (SETTINGS - {"multiple_outputs"}) | {"upstream", "op_kwargs", "python_callable", "bash_command"}
+_OF_A_CELL = (SETTINGS - {"multiple_outputs"}) | {
+    "upstream",
+    "op_kwargs",
+    "python_callable",
+    "defaults",
+    "bash_command",
+}
 
 
 class Difference(NamedTuple):

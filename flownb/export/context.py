@@ -76,7 +76,7 @@ def _supplied(rewrite: Rewrite) -> dict[str, set[str]]:
 
 
 def _parameters(rewrite: Rewrite, values: ContextValues, supplied: dict[str, set[str]]) -> dict[Function, set[str]]:
-    """`def load(execution_date)` becomes `def load(logical_date)`. Returns the parameters that each function has then."""
+    """`def load(execution_date)` becomes `def load(logical_date)`. Returns each function's new parameters."""
     result = {}
     for function in rewrite.functions:
         named = [*function.args.args, *function.args.kwonlyargs]

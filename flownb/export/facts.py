@@ -83,6 +83,8 @@ class Describer:
         for name in SETTINGS.intersection(state):
             if state[name] is getattr(BaseOperator, name):
                 del state[name]
+        state["defaults"] = {"uses": _borrowed(state)}
+        state.pop("borrowed", None)
         return {
             "operator": self.value(type(task)),
             "upstream": ", ".join(sorted(task.upstream_task_ids)) or "none",
@@ -223,6 +225,17 @@ class Describer:
             "sklearn",
         )
         return re.sub(r" at 0x\w+", "", repr(value)) if stable else f"a {kind.__name__}"
+
+
+def _borrowed(state: Mapping[str, Any]) -> dict[str, Any]:
+    """The notebook's values that a task cell reads and then rebinds. In a file they are its function's defaults."""
+    if borrowed := state.get("borrowed"):
+        return dict(borrowed.values())
+    function = state.get("python_callable")
+    if not isinstance(function, FunctionType):
+        return {}
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    return dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
 
 
 def _global_names(code: CodeType) -> Iterator[str]:

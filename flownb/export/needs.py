@@ -51,7 +51,10 @@ def needs_of(
 ) -> Needs:
     needs, trees = Needs(), [tree]
     imported = _follow_imports(tree, [*folders, *_added_folders()], needs, trees)
-    needs.packages = sorted({package for name in imported for package in _packages(name)})
+    shortened = {
+        ".".join(name.split(".")[: 5 if name.startswith(("airflow.", "google.", "azure.")) else 1]) for name in imported
+    }
+    needs.packages = sorted({package for name in shortened for package in _packages(name)})
     nodes = [node for each in trees for node in ast.walk(each)]
     for dag in dags.values():
         needs.templates |= _templates(dag)
@@ -66,7 +69,7 @@ def needs_of(
         for name, value in given.items()
         if name.endswith("conn_id") and isinstance(value, str) and value != "fs_default"
     }
-    connections |= set(_given_to(nodes, constants, r"get_connection|Hook|Connection\.get", r"\w*conn_id"))
+    connections |= set(_given_to(nodes, constants, r"get_connection|get_hook|Hook|Connection\.get", r"\w*conn_id"))
     variables = {"".join(found) for text in texts for found in _VARIABLE_IN_TEMPLATE.findall(text)}
     variables |= set(_given_to(nodes, constants, r"Variable\.get"))
     named = {*environment, *_given_to(nodes, constants, r"getenv|environ\.get")}
@@ -127,9 +130,11 @@ def _packages(module: str) -> Iterator[str]:
         if module.startswith("airflow.providers.") and not module.startswith("airflow.providers.standard."):
             yield package_of(module)
     elif top not in sys.stdlib_module_names and top != "pendulum":  # Airflow brings its own.
-        yield _pinned(top, module)
-        if top == "pandas":  # Airflow stores a DataFrame as Parquet.
-            yield _pinned("pyarrow", "pyarrow")
+        yield (package := _pinned(top, module))
+        requires = metadata.requires(package.partition("==")[0]) if "==" in package else None
+        if top == "pandas" or any(re.match(r"pandas\b[^;]*$", each) for each in requires or ()):
+            # Airflow stores a DataFrame as Parquet.
+            yield from (_pinned("pandas", "pandas"), _pinned("pyarrow", "pyarrow"))
 
 
 def _pinned(top: str, module: str) -> str:
