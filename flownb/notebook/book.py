@@ -98,7 +98,9 @@ class Book:
             self._draw(edge)
 
     def add_edge(self, edge: Edge, cell: Cell, label: str | None = None) -> None:
-        self.edges[edge] = {**self.edges.get(edge, {}), cell: label}
+        """`label` is the one that the edge now has, which another cell may have given it."""
+        drawn = self.edges.get(edge, {})
+        self.edges[edge] = {**drawn, cell: drawn.get(cell) if label in drawn.values() else label}
 
     def link(self, edge: Edge, cell: Cell) -> None:
         """Draw an edge on a cell's behalf, now or when both its ends are there."""

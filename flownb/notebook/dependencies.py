@@ -38,6 +38,10 @@ class Dependencies:
         """Note what a cell that has just run took and gave. Says whether any of that is new."""
         read = names.immediate | (_read_by_calls(names.called, self.namespace) - names.assigned)
         took = {name: self._bound[name] for name in read if name in self._bound and name in before}
+        for name in took.keys() & names.assigned:
+            # A variable that a loop carries round only seems to be read from the cell's own last run.
+            if took[name][0] is cell and not any(giver.order < cell.order for giver in self._givers[name]):
+                del took[name]
         gave = {}
         history = hash((cell.source, repr(sorted((name, hash(source[1])) for name, source in took.items()))))
         for name in (names.assigned | took.keys()) & self.namespace.keys():

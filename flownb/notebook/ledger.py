@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from itertools import count
 from typing import Any
@@ -18,6 +19,8 @@ from flownb.notebook.cell import Cell
 from flownb.notebook.dependencies import Dependencies
 from flownb.notebook.edit import Edit
 
+_WIRES = re.compile(r"\bdag\s*=|>>|<<|\bchain\(|\bwith \w+ ?[:,]")
+
 
 class Ledger:
     """Each run of a cell is `begin`, then `keep` or `undo`. What the user should be told gathers in `notes`."""
@@ -32,6 +35,8 @@ class Ledger:
         self._by_id: dict[str, Cell] = {}
         self._dependencies = Dependencies(namespace)
         self._orders = count()
+        #: Cells that are written to add to a DAG, though a flag or an empty list may have kept them from it.
+        self._wiring: set[Cell] = set()
         #: The id of each variable's value when the cell began. Holding the values would keep `del` from freeing them.
         self._before: dict[str, int] = {}
         #: The DAGs, tasks and groups that cells have bound, by variable.
@@ -71,6 +76,9 @@ class Ledger:
             self._definitions.pop(name, None)
             if _is_definition(self.namespace.get(name)):
                 self._definitions[name] = self.namespace[name]
+        self._wiring.discard(cell)
+        if cell.id and _wires(cell.source, map(self.namespace.get, names.immediate)):
+            self._wiring.add(cell)
         changed = self._dependencies.record(cell, names, self._before)
         if changed or edit.opened or any(isinstance(self.namespace.get(name), Graph) for name in names.immediate):
             self.advise()
@@ -148,7 +156,7 @@ class Ledger:
     def outdated(self) -> dict[Cell, str]:
         """The cells to run again for the DAGs to be what Restart and Run All would give, in order, with reasons."""
         reasons: dict[Cell, str] = {}
-        defining: set[Cell] = set()
+        defining = set(self._wiring)
         for book in self.books:
             cells = book.contributors()
             if book.retired:
@@ -167,6 +175,10 @@ class Ledger:
     def take_notes(self) -> list[str]:
         notes, self.notes = list(dict.fromkeys(self.notes)), []
         return notes
+
+
+def _wires(source: str, values_read: Iterable[Any]) -> bool:
+    return source.startswith("%%dag") or (any(map(_is_definition, values_read)) and bool(_WIRES.search(source)))
 
 
 def _is_definition(value: Any) -> bool:

@@ -137,3 +137,18 @@ def test_a_very_long_chain_of_shifts_is_followed(kernel):
     kernel.run(f"{DECLARE}\nN = 1", cell="dag")
     kernel.run(f"with dag:\n    N, {chain}", cell="chain")
     assert "N has changed" in kernel.run(f"{DECLARE}\nN = 2", cell="dag").text
+
+
+def test_a_cell_that_a_flag_kept_from_defining_is_named_when_the_flag_changes(kernel):
+    kernel.run(f"{DECLARE}\nCHECK = False", cell="dag")
+    kernel.run("if CHECK:\n    EmptyOperator(task_id='check', dag=dag)", cell="maybe")
+    kernel.run("print(CHECK, dag.dag_id)", cell="look")
+    assert kernel.run(f"{DECLARE}\nCHECK = True", cell="dag").text.count("CHECK has changed") == 1
+
+
+def test_a_variable_that_a_loop_carries_is_no_reason_to_rerun(kernel):
+    source = (
+        "%%dag d\nfor n in range(3):\n    new = EmptyOperator(task_id=f't{n}')\n    n and last >> new\n    last = new"
+    )
+    for _ in range(2):
+        assert "Rerun" not in kernel.run(source, cell="a").text
