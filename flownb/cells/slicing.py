@@ -12,14 +12,13 @@ from flownb.cells.ipython_syntax import MAGIC, magic_of
 from flownb.cells.lowering import Lowered, syntax_message
 from flownb.cells.reading import Cell
 from flownb.cells.scopes import analyse
-from flownb.cells.statements import Statement, without_runs
+from flownb.cells.statements import Statement, annotation_names, without_runs
 from flownb.cells.tracing import Tracer
 from flownb.cells.values import DATA, Value, is_object, name_of
 from flownb.model.errors import FlownbError
 
 _ROUNDS = 4
 _BINDS_ANY = re.compile(r"\bimport \*|\bglobals\(\)(\[.*\]\s*=[^=]|\.update\()|\bexec\(")
-_ANNOTATED = re.compile(r"""\w: *["'\w]|->""")
 _GIVEN = {*vars(builtins), "__file__", "__builtins__", MAGIC, "get_ipython"} - {"display", "_", "__IPYTHON__"}
 
 
@@ -119,7 +118,7 @@ class Slicer:
         """A function reads its names when a task runs, by when they have their last values."""
         tracer = self._tracer
         waiting = [(key, self._all[index]) for key in sorted(self._all[index].effects.reads_later)]
-        waiting += [(name, self._all[index]) for name in _annotation_names(self._all[index]) if name in self._history]
+        waiting += [(name, self._all[index]) for name in annotation_names(self._all[index]) if name in self._history]
         while waiting:
             key, reader = waiting.pop()
             if key in seen:
@@ -187,15 +186,6 @@ class Slicer:
 def _binds(statement: Statement, name: str) -> bool:
     """Whether a loop or a branch of the statement may have set the name by the time it is read."""
     return hasattr(statement.node, "body") and name in analyse([statement.node]).bound
-
-
-def _annotation_names(statement: Statement) -> Iterator[str]:
-    """Python does not evaluate those in quotes or on a function's variables, but a reader and a linter look them up."""
-    for node in ast.walk(statement.node) if _ANNOTATED.search(statement.text) else ():
-        if annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
-            yield from re.findall(
-                r"(?<![\w.])[A-Za-z_]\w*", re.sub(r"Literal\[.*?\]", "Literal", ast.unparse(annotation))
-            )
 
 
 def _ordered(before: dict[int, list[int]]) -> Iterator[int]:

@@ -11,6 +11,8 @@ from flownb.cells.edits import Edits, first_line
 from flownb.cells.reading import Cell
 from flownb.cells.values import Effects
 
+_ANNOTATED = re.compile(r"""\w: *["'\w]|->""")
+
 
 @dataclass(eq=False)
 class Statement:
@@ -77,6 +79,15 @@ def _one_by_one(statement: Statement, node: ast.Import | ast.ImportFrom, comment
     for alias in node.names:
         yield statement.edited("\n".join([*comments, f"{start}import {ast.unparse(alias)}"]))
         statement, comments = replace(statement, line=node.lineno), []
+
+
+def annotation_names(statement: Statement) -> Iterator[str]:
+    """Python does not evaluate those in quotes or on a function's variables, but a reader and a linter look them up."""
+    for node in ast.walk(statement.node) if _ANNOTATED.search(statement.text) else ():
+        if annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
+            yield from re.findall(
+                r"(?<![\w.])[A-Za-z_]\w*", re.sub(r"Literal\[.*?\]", "Literal", ast.unparse(annotation))
+            )
 
 
 def without_display(text: str, tree: ast.Module) -> str:

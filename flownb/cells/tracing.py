@@ -126,6 +126,9 @@ class Tracer(CallTracer):
                         self._bind(name, DATA)
                 self._each(case.guard for case in node.cases)
                 self._branches(*(case.body for case in node.cases), [])
+            case _ if type(node).__name__ == "TypeAlias":  # Python 3.12.
+                self._assign(node.name, DATA)  # type: ignore[attr-defined]
+                self.effects.reads_later |= analyse([node.value]).reads  # type: ignore[attr-defined]
             case _:
                 self._each(child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
 
@@ -198,7 +201,8 @@ class Tracer(CallTracer):
         if isinstance(node, ast.ClassDef):
             value = self._class(node)
         else:
-            self._each([node.returns, *(each.annotation for each in parameters(node.args))])
+            if not getattr(node, "type_params", None):
+                self._each([node.returns, *(each.annotation for each in parameters(node.args))])
             value = self.functions[node.name] = self._function(node)
         if self.scope is not self.top:
             self._escape(value)

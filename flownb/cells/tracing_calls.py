@@ -57,7 +57,7 @@ class CallTracer(NameTracer):
         return self._method(subject, method.attr, arguments, keywords, in_place or guessed)
 
     def _discard(self, since: int) -> bool:
-        """Forget DAGs that were made only to be looked at, as in `DAG(...).next_runs(3)`. Airflow would not find them."""
+        """Forget DAGs that were made only to be looked at, as in `DAG(...).next_runs(3)`."""
         made = self.effects.makes[since:]
         if not made or any(each.registers for each in made):
             return False

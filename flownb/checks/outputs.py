@@ -24,7 +24,7 @@ def saved_secrets(path: Path) -> Iterator[Finding]:
 
 def known_secrets(text: str) -> list[str]:
     """Whose secrets the text has. A password such as `airflow` or `postgres` is a word that any code may have."""
-    owners = set()
+    owners = set[str]()
     for line in text.split("\n") if secrets.mask(text) != text else ():
         parts = secrets.mask(line).split(secrets.MASK)
         hidden = re.fullmatch("(.+?)".join(map(re.escape, parts)), line)

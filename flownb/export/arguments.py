@@ -44,7 +44,7 @@ def rewrite_arguments(rewrite: Rewrite) -> None:
     if any(dag.dialect.version == 2 for dag in rewrite.dags.values()):
         _older_words(rewrite)
     for node in (*rewrite.nodes(ast.Constant), *rewrite.nodes(ast.Attribute)) if rewrite.target == 2 else ():
-        if str(node.attr if isinstance(node, ast.Attribute) else node.value).lower() == "all_done_min_one_success":
+        if str(getattr(node, "attr", None) or getattr(node, "value", None)).lower() == "all_done_min_one_success":
             rewrite.refuse(node, "Airflow 2 has no trigger rule all_done_min_one_success. Choose another.")
 
 

@@ -43,6 +43,8 @@ _SDK_EXCEPTIONS = {
     *("AirflowNotFoundException", "AirflowRescheduleException", "ParamValidationError", "TaskDeferred", "XComNotFound"),
     *("TaskDeferralError", "TaskNotFound", "DuplicateTaskIdFound"),
 }
+# Airflow 1.10 had names in these packages themselves.
+_PACKAGES = ("airflow.operators", "airflow.sensors", "airflow.operators.sensors")
 # Modules that are used whole, by version.
 _MODULES = {
     "timezone": {3: "airflow.sdk", 2: "airflow.utils"},
@@ -65,6 +67,8 @@ def is_known(module: str, name: str) -> bool:
 
 def home(module: str, name: str, version: int) -> tuple[str, str] | None:
     """What to import in place of `from module import name`. None if that Airflow has no such thing."""
+    if module == "flownb" and name in ("DagRun", "TaskInstance"):  # In annotations.
+        return "airflow.models", name
     if name == "PapermillOperator":
         return "airflow.providers.papermill.operators.papermill", name
     if retired.is_provider_module(module) and name not in table.PATHS.get(module, ()):
@@ -97,7 +101,3 @@ def home(module: str, name: str, version: int) -> tuple[str, str] | None:
         newer = ("airflow.sdk", _STANDARD, "airflow.partition_mappers", "airflow.timetables.assets")
         found = [path for path in found if not path.startswith(newer) and path not in _PACKAGES]
     return (found[0], name) if found else None
-
-
-# Airflow 1.10 had names in these packages themselves.
-_PACKAGES = ("airflow.operators", "airflow.sensors", "airflow.operators.sensors")

@@ -2,6 +2,7 @@
 
 import ast
 
+from flownb.cells.statements import annotation_names
 from flownb.cells.vocabulary import is_ours
 from flownb.compat import table
 from flownb.export import homes
@@ -13,6 +14,7 @@ INLINED = ("days_ago", "apply_defaults")
 
 def rewrite_imports(rewrite: Rewrite) -> None:
     used = {node.id for node in rewrite.nodes(ast.Name)}
+    used |= {name for statement in rewrite.program.statements for name in annotation_names(statement)}
     renamed: dict[str, str] = {}
     for node in rewrite.imports:
         if isinstance(node, ast.ImportFrom) and not node.level and is_ours(node.module or ""):
@@ -35,7 +37,7 @@ def _from_import(rewrite: Rewrite, node: ast.ImportFrom, used: set[str], renamed
     lines, changed = [], aliases is not node.names
     for alias in aliases:
         local = alias.asname or alias.name
-        if local not in used or alias.name in INLINED or _is_module(module, alias.name):
+        if local not in used or alias.name in INLINED:
             changed = True
             continue
         if (found := homes.home(module, alias.name, rewrite.target)) is None:
@@ -53,11 +55,6 @@ def _from_import(rewrite: Rewrite, node: ast.ImportFrom, used: set[str], renamed
         _replace(rewrite, node, lines)
 
 
-def _is_module(module: str, name: str) -> bool:
-    """One of flownb's own, whose members are imported one by one instead."""
-    return module.startswith("flownb") and not homes.is_known(module, name) and name in ("operators", "model")
-
-
 def _lacking(module: str, name: str, target: int) -> str:
     if module.startswith("flownb") and not homes.is_known(module, name):
         return f"a DAG uses {module}.{name}, which Airflow does not have. Keep it out of the DAG's own code."
@@ -70,20 +67,7 @@ def _replace(rewrite: Rewrite, node: ast.stmt, lines: list[str]) -> None:
     if lines:
         rewrite.edits.replace(node, "; ".join(lines))
     else:
-        holders = (
-            (each for each in ast.walk(rewrite.program.tree) if node in _blocks_of(each)) if node.col_offset else ()
-        )
-        rewrite.edits.remove(node, alone=any(isinstance(each, ast.stmt | ast.ExceptHandler) for each in holders))
-
-
-def _blocks_of(node: ast.AST) -> list[ast.AST]:
-    """The statements that are alone in a block of `node`."""
-    blocks = (getattr(node, name, None) for name in ("body", "orelse", "finalbody"))
-    return [
-        block[0]
-        for block in blocks
-        if isinstance(block, list) and all(isinstance(each, ast.Import | ast.ImportFrom) for each in block)
-    ]
+        rewrite.edits.remove(node, alone=node.col_offset > 0)  # Ruff takes out a `pass` that isn't needed.
 
 
 def _add_papermill(rewrite: Rewrite, node: ast.ImportFrom) -> None:

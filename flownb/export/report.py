@@ -32,7 +32,8 @@ class Export:
         return str(self.path)
 
     def as_json(self) -> dict[str, Any]:
-        return {**vars(self), "text": None, "needs": vars(self.needs), "failed": self.failed}
+        fields = {name: value for name, value in vars(self).items() if name != "text"}
+        return {**fields, "needs": vars(self.needs), "failed": self.failed}
 
     def __repr__(self) -> str:
         what = f"{', '.join(self.dag_ids[:10])}{', …' * (len(self.dag_ids) > 10)} for Airflow {self.airflow}"

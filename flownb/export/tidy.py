@@ -11,7 +11,7 @@ from flownb.export.errors import Refused
 from flownb.model.errors import FlownbError
 
 _RULES = ["--extend-select", "AIR,E4,E7,E9,F,I"]
-_HARMLESS_FIXES = "I001,F401,F541,W605,UP009"
+_HARMLESS_FIXES = "I001,F401,F541,W605,UP009,PIE790"
 _BROKEN_ON_3 = ("AIR301", "AIR302", "AIR303")
 
 

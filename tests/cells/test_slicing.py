@@ -47,7 +47,7 @@ def edges(dag):
         (["globals().update(x=4)"], 4),
         (
             [
-                "def f():\n    for n in 1, 2:\n        if n == 1:\n            c = 5\n        else:\n            return c",
+                "def f():\n for n in 1, 2:\n  if n == 1:\n   c = 5\n  else:\n   return c",
                 "x = f()",
             ],
             5,

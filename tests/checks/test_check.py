@@ -91,10 +91,12 @@ def test_it_leaves_sound_code_alone(cells):
 
 
 def test_a_big_xcom_comes_with_the_settings_for_object_storage():
-    dag = flownb.load(notebook(IMPORTS, two_tasks("return 'x' * 3_000_000", "return 1")))["d"]
+    frame = "import pandas as pd\nframe = pd.DataFrame({'n': range(250_000)})"
+    dag = flownb.load(notebook(IMPORTS, frame, two_tasks("return 'x' * 3_000_000", "return frame")))["d"]
     assert not dag.check()
     dag.run()
-    (finding,) = dag.check()
+    finding, of_frame = dag.check()
+    assert "2.0 MB" in of_frame.problem
     assert (finding.rule, finding.where) == ("big-xcom", "task a")
     assert "3.0 MB" in finding.problem
     assert "XComObjectStorageBackend" in finding.fix

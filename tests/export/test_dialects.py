@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import flownb
@@ -96,20 +98,28 @@ NEW = (
     "%%task total --out result\nresult = sum(table['n'])",
     "%%task say --bash --after total\necho {{ ds }}",
 )
+ALERTING = """
+from flownb import DAG
+def page(context):
+    open("paged", "w").close()
+d = DAG("d", on_success_callback=page, default_args={"on_success_callback": page, "on_execute_callback": page})
+"""
 
 
 def schedules(dags):
     return {dag_id: dag.next_runs(3, after="2025-03-29").to_dict() for dag_id, dag in dags.items()}
 
 
-@pytest.mark.parametrize(("written", "target"), [(2, 3), (2, 2), (3, 2), (3, 3)])
-def test_real_airflow_runs_the_export_as_flownb_runs_the_source(written, target):
-    source = file("old.py", OLD) if written == 2 else notebook(*NEW)
-    out = flownb.export(source, "dags/out.py", airflow=target).path.absolute()
-    here = referee.on_flownb(source)
-    assert {dag["state"] for dag in here["dags"].values()} == {"success"}
-    assert referee.differences(referee.on_airflow([out], target, remember=True)[out], here) == []
-    assert schedules(flownb.load(out, airflow=target)) == schedules(flownb.load(source))
+@pytest.mark.parametrize("target", [3, 2])
+def test_real_airflow_runs_the_export_of_either_dialect_as_flownb_runs_the_source(target):
+    sources = [file("old.py", OLD), notebook(*NEW)]
+    exports = [flownb.export(each, f"dags/{each.stem}_out.py", airflow=target).path.absolute() for each in sources]
+    there = referee.on_airflow(exports, target, remember=True)
+    for source, exported in zip(sources, exports, strict=True):
+        here = referee.on_flownb(source)
+        assert {dag["state"] for dag in here["dags"].values()} == {"success"}
+        assert referee.differences(there[exported], here) == []
+        assert schedules(flownb.load(exported, airflow=target)) == schedules(flownb.load(source))
 
 
 def test_an_upgraded_file_keeps_its_comments_and_upgrades_to_itself():
@@ -180,12 +190,13 @@ def test_verify_with_parses_and_runs_on_that_airflow():
     where = "%%task where --out found\nfound = bool(importlib.util.find_spec('flownb'))"
     python = environments.python("airflow3")
     report = flownb.export(
-        notebook("%dag d", cell, where), "d.py", verify_with=python, run=True, logical_date="2025-03-10"
+        notebook(ALERTING, cell, where), "d.py", verify_with=python, run=True, logical_date="2025-03-10"
     )
     assert [each.partition(" is ")[0] for each in report.differences] == [
         "d: the XCom found of where",
         "d: the XCom return_value of where",
     ]
+    assert not Path("paged").exists()
     assert report.differences[0].endswith("is True here, and False on Airflow 3.4.1")
 
 

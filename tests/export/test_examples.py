@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-
 import flownb
 from tests import referee
 from tests.notebook_files import file
@@ -11,13 +9,12 @@ from tests.notebook_files import file
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 
-@pytest.mark.parametrize("version", [3, 2])
-def test_their_exports_give_the_same_states_and_xcoms_on_airflow(version, tmp_path):
+def test_their_exports_give_the_same_states_and_xcoms_on_airflow(tmp_path):
     file("2025-03-10.txt", "110")
     conf = {"folder": str(tmp_path)}
     sources = sorted(NOTEBOOKS.glob("0[23]-*.ipynb"))
-    exports = [flownb.export(each, f"dags/{each.name[:2]}.py", version).path.absolute() for each in sources]
-    there = referee.on_airflow(exports, version, conf=conf)
+    exports = [flownb.export(each, f"dags/{each.name[:2]}.py").path.absolute() for each in sources]
+    there = referee.on_airflow(exports, conf=conf)
     for source, exported in zip(sources, exports, strict=True):
         assert {dag["state"] for dag in there[exported]["dags"].values()} == {"success"}
         assert referee.differences(there[exported], referee.on_flownb(source, conf=conf)) == []

@@ -175,8 +175,8 @@ def test_it_refuses_a_file_that_would_behave_differently(cells, message):
 
 
 def test_the_imports_of_annotations_and_a_virtualenv_task_come_along():
-    imports = "from collections.abc import Mapping\nfrom decimal import Decimal\nfrom flownb import task"
-    cell = "%%dag d\n@task.virtualenv\ndef t() -> 'Decimal':\n  import tiny\n  x: Mapping = {}\n  return x, tiny\nt()"
+    imports = "from collections.abc import Mapping\nfrom flownb import DagRun, task"
+    cell = "%%dag d\n@task.virtualenv\ndef t() -> 'DagRun':\n  import tiny\n  x: Mapping = {}\n  return x, tiny\nt()"
     report = flownb.export(notebook(imports, cell), "d.py")
     assert ruff_passes("d.py")
     assert report.needs.packages == []
