@@ -32,7 +32,7 @@ def public_names(module: str) -> list[str]:
     """What `import *` gives."""
     if module in table.MIRRORS:
         return [name for name in dir(importlib.import_module(table.MIRRORS[module])) if not name.startswith("_")]
-    return sorted(table.PATHS.get(module, ()))
+    return sorted({*table.PATHS.get(module, ()), *(table.SDK_UNSUPPORTED if module == "airflow.sdk" else ())})
 
 
 def _ours(name: str) -> Any:

@@ -2,13 +2,36 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from tempfile import TemporaryDirectory as TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
 from flownb.model import dates
+from flownb.model.operator import BaseOperator
+from flownb.operators.bash import context_variables
+from flownb.operators.calling import keywords_for, wait_for
 
 T = TypeVar("T")
 
 Context = dict
+determine_kwargs = keywords_for
+
+
+class BaseAsyncOperator(BaseOperator):
+    """Subclass it and write `async def aexecute(self, context)`."""
+
+    async def aexecute(self, context: Any) -> Any:
+        raise NotImplementedError(f"{self.task_type} has no `async def aexecute(self, context)`.")
+
+    def execute(self, context: Any) -> Any:
+        return wait_for(self.aexecute(context))
+
+
+def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:
+    """`AIRFLOW_CTX_DAG_ID` and its kin, or the same spelled `airflow.ctx.dag_id`."""
+    variables = context_variables(context["ti"])
+    return (
+        variables if in_env_var_format else {name.lower().replace("_", ".", 2): variables[name] for name in variables}
+    )
 
 
 def days_ago(n: float, hour: int = 0, minute: int = 0, second: int = 0, microsecond: int = 0) -> datetime:

@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -129,7 +130,12 @@ def _dag_files(folder: str, project: modules.Project, airflow: int | None) -> li
 
 def _load_folder(folder: str, project: modules.Project, airflow: int | None, dags: Dags) -> None:
     makers: dict[str, str] = {}
-    for path in _dag_files(folder, project, airflow):
+    paths = _dag_files(folder, project, airflow)
+    for path in paths:  # Compiling one file after another is much quicker than taking turns with running them.
+        if path.endswith(".py"):
+            with suppress(SyntaxError, ValueError, OSError):
+                project.source(path)
+    for path in paths:
         try:
             file = DagFile(path, project, airflow)
         except (FlownbError, OSError) as error:

@@ -15,13 +15,11 @@ from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flownb import project as settings
+from flownb.compat.source import Source, compile_source
 from flownb.operators.configuration import conf
-
-if TYPE_CHECKING:
-    from flownb.compat.source import Source
 
 #: Loading changes what the whole process imports, so files are loaded one at a time.
 lock = threading.RLock()
@@ -104,11 +102,9 @@ class Project:
                 self._on_path += added
                 self.folders += [folder for folder in map(os.path.abspath, added) if folder not in self.folders]
 
-    def source(self, path: str) -> tuple[bytes | None, Source]:
-        """A module's content and its compiled form, which is kept for as long as the content is the same."""
-        from flownb.compat.source import compile_source
-
-        content = content_of(path)
+    def source(self, path: str, content: bytes | None = None) -> tuple[bytes | None, Source]:
+        """A file's content and its compiled form, which is kept for as long as the content is the same."""
+        content = content_of(path) if content is None else content
         if path not in self._sources or self._sources[path][0] != content:
             self._sources[path] = content, compile_source(content or b"", path)
         return self._sources[path]
@@ -165,7 +161,7 @@ def project_attribute(path: str) -> Any:
 def content_of(path: str) -> bytes | None:
     """Edits are told by content, since two saves can share a time stamp. None for a file that is gone."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return file.read()
     except FileNotFoundError:
         return None

@@ -115,7 +115,8 @@ class _Collector(scope.Listener):
 
 
 def _run(script: Script, filename: str, project: Project, airflow: int | None) -> Defined:
-    source = compile_source(script.content, filename)
+    content = script.content
+    source = project.source(filename, content)[1] if isinstance(content, bytes) else compile_source(content, filename)
     module, collector = _new_module(script.path), _Collector(project)
     scope.listener.set(collector)
     scope.dialect_choice.set(DialectChoice(airflow, spelled(source, project), Path(project.root)))

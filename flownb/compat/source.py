@@ -5,7 +5,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from flownb.compat import spelling
-from flownb.compat.rewriting import rewrite
+from flownb.compat.rewriting import import_statements, rewrite
 
 
 class Source(NamedTuple):
@@ -17,6 +17,7 @@ class Source(NamedTuple):
 def compile_source(content: str | bytes, filename: str) -> Source:
     """No bytecode is cached: real Airflow, importing the same file, must not pick up the rewritten code."""
     tree = ast.parse(content, filename)
-    imports = spelling.imported(tree)
+    statements = import_statements(tree)
+    imports = spelling.imported(tree, statements)
     clues = spelling.clues(tree, imports, content if isinstance(content, str) else content.decode("latin-1"))
-    return Source(compile(rewrite(tree), filename, "exec", dont_inherit=True), imports, clues)
+    return Source(compile(rewrite(tree, statements), filename, "exec", dont_inherit=True), imports, clues)

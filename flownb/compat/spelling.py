@@ -1,12 +1,13 @@
 """Which Airflow a piece of source was written for, as far as its spelling tells."""
 
 import ast
+import functools
 import re
 from collections.abc import Iterable
 from enum import Flag, auto
 from typing import Literal
 
-from flownb.compat.rewriting import blocks, is_airflow
+from flownb.compat.rewriting import PREFIX, Import, import_statements, is_airflow
 
 Spelled = Literal[2, 3, "open"] | None
 
@@ -36,13 +37,8 @@ _PATHS = {
 _RETIRED_ARGUMENTS = ("schedule_interval", "provide_context")
 
 
-def spelling(source: str | ast.Module) -> Spelled:
-    """2 or 3; "open" if the source uses Airflow in a way that fits both; None if it does not mention Airflow."""
-    tree = ast.parse(source) if isinstance(source, str) else source
-    return verdict(clues(tree, imported(tree), source if isinstance(source, str) else None))
-
-
 def verdict(found: Clue) -> Spelled:
+    """2 or 3; "open" if Airflow is used in a way that fits both; None if it is not mentioned."""
     if Clue.ONLY_3 in found:
         return 3
     if Clue.ONLY_2 in found or (Clue.USUAL_IN_2 in found and Clue.USUAL_IN_3 not in found):
@@ -51,11 +47,10 @@ def verdict(found: Clue) -> Spelled:
 
 
 def clues(tree: ast.Module, paths: Iterable[str], text: str | None = None) -> Clue:
-    """`paths` is `imported(tree)`. With the `text`, a walk of the whole tree is nearly always saved."""
+    """`paths` are those `imported`. With the `text`, a walk of the whole tree is nearly always saved."""
     found = Clue.NONE
-    for path in paths:
-        fallback = Clue.AIRFLOW if is_airflow(path) else Clue.NONE
-        found |= next((clue for clue, pattern in _PATHS.items() if pattern.match(path)), fallback)
+    for clue in set(map(_clue, paths)):
+        found |= clue
     if (text is None or any(name in text for name in _RETIRED_ARGUMENTS)) and any(
         isinstance(node, ast.keyword) and node.arg in _RETIRED_ARGUMENTS for node in ast.walk(tree)
     ):
@@ -63,14 +58,16 @@ def clues(tree: ast.Module, paths: Iterable[str], text: str | None = None) -> Cl
     return found
 
 
-def imported(tree: ast.Module) -> list[str]:
+@functools.lru_cache(maxsize=1024)
+def _clue(path: str) -> Clue:
+    fallback = Clue.AIRFLOW if is_airflow(path) else Clue.NONE
+    return next((clue for clue, pattern in _PATHS.items() if pattern.match(path)), fallback)
+
+
+def imported(tree: ast.Module, statements: list[Import] | None = None) -> list[str]:
     """Dotted paths, each ending in the imported name. A relative one keeps its leading dots."""
     paths = []
-    for block in blocks(tree):
-        for node in block:
-            if isinstance(node, ast.Import):
-                paths += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                start = "." * node.level + (f"{node.module}." if node.module else "")
-                paths += [start + alias.name for alias in node.names]
-    return [path.removeprefix("flownb.compat.") for path in paths]
+    for node in import_statements(tree) if statements is None else statements:
+        start = "" if isinstance(node, ast.Import) else "." * node.level + (f"{node.module}." if node.module else "")
+        paths += [(start + alias.name).removeprefix(PREFIX) for alias in node.names]
+    return paths

@@ -32,7 +32,8 @@ _SDK = f"""
     DAG BaseOperator BaseBranchOperator BranchMixIn SkipMixin TaskGroup XComArg Label EdgeModifier Param ParamsDict
     Variable Connection BaseHook BaseNotifier BaseOperatorLink Context TriggerRule WeightRule TaskInstanceState
     DagRunState ObjectStoragePath EventsTimetable AssetAccessControl asset literal conf get_current_context
-    get_parsing_context {_EDGES} {_DECORATORS} {_SENSOR_BASE} {_ASSETS} {_TRIGGER_TIMETABLES} {_INTERVAL_TIMETABLES}
+    get_parsing_context BaseAsyncOperator
+    {_EDGES} {_DECORATORS} {_SENSOR_BASE} {_ASSETS} {_TRIGGER_TIMETABLES} {_INTERVAL_TIMETABLES}
     {_ASSET_TIMETABLES} {_RETRY_POLICIES} {_DEADLINES} {_PARTITIONS}
 """
 _PYTHON = """
@@ -50,7 +51,7 @@ PATHS = _spread(
         "decorators.task_group sdk.definitions.decorators.task_group": "task_group",
         "models": "DAG BaseOperator BaseOperatorLink Connection MappedOperator Param SkipMixin Variable",
         "models.dag sdk.definitions.dag": "DAG dag",
-        "models.baseoperator sdk.bases.operator": f"BaseOperator BaseOperatorLink {_EDGES}",
+        "models.baseoperator sdk.bases.operator": f"BaseOperator BaseAsyncOperator BaseOperatorLink {_EDGES}",
         "models.baseoperatorlink sdk.bases.operatorlink": "BaseOperatorLink",
         "models.mappedoperator sdk.definitions.mappedoperator": "MappedOperator",
         "models.param sdk.definitions.param": "Param ParamsDict DagParam",
@@ -71,6 +72,8 @@ PATHS = _spread(
         "utils.dates": "days_ago cron_presets",
         "utils.decorators": "apply_defaults",
         "utils.helpers": f"{_EDGES} chunks merge_dicts",
+        "utils.operator_helpers": "context_to_airflow_vars determine_kwargs",
+        "utils.file": "TemporaryDirectory",
         "utils.module_loading sdk.module_loading": "import_string",
         "utils.session utils.db": "provide_session NEW_SESSION",
         "utils.log.logging_mixin": "LoggingMixin",
@@ -144,7 +147,7 @@ _HOMES = {
     "operators.configuration": "conf",
     "compat.helpers": """
         Context days_ago apply_defaults chunks merge_dicts import_string is_venv_installed get_parsing_context
-        poke_mode_only
+        poke_mode_only context_to_airflow_vars determine_kwargs TemporaryDirectory BaseAsyncOperator
     """,
     "compat.drawn_only": f"""
         SubDagOperator ObjectStoragePath AirflowPlugin BaseOperatorLink PriorityWeightStrategy hookimpl provide_session
@@ -174,7 +177,7 @@ MIRRORS = {
 #: The rest of `airflow.sdk`. With it we know all of that module, and can refuse a misspelt name when it is imported.
 SDK_UNSUPPORTED = frozenset(
     {
-        *("AssetAndTimeSchedule", "BaseAsyncOperator", "BaseDeadlineReference", "BaseXCom", "LoopDecision"),
+        *("AssetAndTimeSchedule", "BaseDeadlineReference", "BaseXCom", "LoopDecision"),
         *("NEVER_EXPIRE", "ResumableJobMixin", "SecretCache", "TaskInstance", "deadline_reference", "lineage"),
         *("result", "api", "types", "serde"),
     }

@@ -6,6 +6,12 @@ from typing import Any, NoReturn
 from flownb.compat.rewriting import PREFIX
 from flownb.model.errors import Unsupported
 
+#: Classes that can't be built or queried here, but whose instances a task finds in its context.
+_IN_THE_CONTEXT = {
+    "DagRun": "DagRunView",
+    **dict.fromkeys(["TaskInstance", "RuntimeTaskInstance"], "RuntimeTaskInstance"),
+}
+
 
 class UnsupportedAttribute(Unsupported, AttributeError):
     """Also an AttributeError, so that `hasattr` and `inspect` can look at a placeholder."""
@@ -17,7 +23,12 @@ class _Placeholder(type):
     def _refuse(cls, *args: Any, **kwargs: Any) -> NoReturn:
         raise Unsupported(cls._refusal)
 
-    __call__ = __getitem__ = __iter__ = __enter__ = __exit__ = __fspath__ = __instancecheck__ = __ge__ = _refuse
+    __call__ = __getitem__ = __iter__ = __enter__ = __exit__ = __fspath__ = __ge__ = _refuse
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        if cls.__name__ not in _IN_THE_CONTEXT:
+            cls._refuse()
+        return type(instance).__name__ == _IN_THE_CONTEXT[cls.__name__]
 
     def __getattr__(cls, name: str) -> NoReturn:
         raise (AttributeError if name.startswith("_") else UnsupportedAttribute)(cls._refusal)

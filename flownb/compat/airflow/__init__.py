@@ -5,7 +5,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from flownb.compat import answers
+from flownb.compat import answers, table
 from flownb.compat.rewriting import PREFIX
 
 
@@ -18,7 +18,10 @@ class _Module(ModuleType):
             return answers.answer("airflow.version", "version")
         if name.startswith("_"):
             raise AttributeError(f"module {path!r} has no attribute {name!r}")
-        return answers.answer(path, name)
+        found = answers.answer(path, name)
+        if name in table.PATHS.get(path, ()):  # Other answers depend on the project or the dialect.
+            vars(self)[name] = found
+        return found
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Python binds each imported submodule in its parent, where `decorators.task_group` would hide the function.
