@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ast
+import sys
+from contextlib import suppress
+from types import FrameType
 from typing import Any
 
 from flownb.api.trial import UpstreamNeeded
 from flownb.cells.scopes import Names, analyse
 from flownb.compat import spelling
-from flownb.compat.rewriting import rewrite
+from flownb.compat.rewriting import import_statements, rewrite
 from flownb.model import scope
 from flownb.model.dialect import DialectChoice
 from flownb.notebook.cell import Cell
@@ -33,21 +36,17 @@ class Watcher:
         self._clues: dict[Cell, spelling.Clue] = {}
 
     def join_running_cell(self) -> None:
-        """The cell that loads the extension may go on to define things, and the earlier ones to have imported."""
-        history = self.shell.history_manager.input_hist_raw
-        for number, source in enumerate(history[1:-1], start=1):
+        """Take over from the middle of the cell that loads the extension, which may go on to import and define."""
+        *earlier, running = self.shell.history_manager.input_hist_raw
+        for number, source in enumerate(earlier):
             self.ledger.cells.append(cell := self.ledger.new_cell(None))
             cell.source, cell.number = source, number
-        for source in history[1:]:
-            try:
-                self._statements += ast.parse(self.shell.transform_cell(source)).body
-            except SyntaxError:
-                continue
-        found = _clues(ast.Module(self._statements, []), "\n".join(history))
-        self._begin(history[-1], len(history) - 1)
-        self._clues[self.ledger.new_cell(None)] = found
-        self._choose_dialect(spelling.Clue.NONE)
-        self._open.append(None)
+            with suppress(SyntaxError):
+                self._clues[cell] = _clues(ast.parse(self.shell.transform_cell(source)), source)
+        if statements := _running_statements():
+            self._begin(running, len(earlier))
+            self._open.append(None)
+            self.visit(ast.Module(statements, []))
 
     def pre_run_cell(self, info: Any) -> None:
         self._open.append(info)
@@ -62,7 +61,7 @@ class Watcher:
         self.ledger.delete(each for each in metadata.get("deletedCells") or () if each != cell_id)
         self.number, self._statements = number, []
         edit = self.ledger.begin(cell_id, source)
-        self._clues = {cell: clue for cell, clue in self._clues.items() if cell is not edit.cell}
+        self._clues.pop(edit.cell, None)
         scope.listener.set(edit)
 
     def visit(self, tree: ast.Module) -> ast.Module:
@@ -117,9 +116,18 @@ class Watcher:
             print(note)
 
 
+def _running_statements() -> list[ast.stmt]:
+    """IPython compiles a cell's statements one by one, so those still to come can be rewritten."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code.co_name != "run_ast_nodes":
+        frame = frame.f_back
+    return list(frame.f_locals.get("nodelist", ())) if frame else []
+
+
 def _only_a_run_failed(result: Any) -> bool:
     return isinstance(result.error_in_exec, RunFailed | UpstreamNeeded)
 
 
 def _clues(tree: ast.Module, text: str) -> spelling.Clue:
-    return spelling.clues(tree, [path for path in spelling.imported(tree) if path not in _NO_CLUE], text)
+    paths = spelling.imported(import_statements(tree))
+    return spelling.clues(tree, [path for path in paths if path not in _NO_CLUE], text)

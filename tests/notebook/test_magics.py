@@ -160,7 +160,7 @@ def test_prints_and_logging_appear_live_with_a_progress_bar(kernel, tmp_path):
 
 
 def test_the_cell_that_loads_the_extension_can_define_too(tmp_path):
-    cell = "%load_ext flownb\nfrom flownb import EmptyOperator\n%dag one\nEmptyOperator(task_id='{}', dag=one)"
+    cell = "%load_ext flownb\nfrom airflow.sdk import task\n%dag one\ntask(print, task_id='{}', dag=one)()"
     with Kernel(tmp_path) as kernel:
         kernel.run(cell.format("a"), cell="a")
         kernel.run("%reload_ext flownb")
