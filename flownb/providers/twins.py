@@ -43,7 +43,10 @@ def twin_of(cls: type, root: type, first: type | None = None, beneath: type | No
         def mro(cls) -> list[type]:
             return [cls, *order]
 
-    return Splicing(cls.__name__, (real,), {"__module__": real.__module__, "real_class": real})
+    twin = Splicing(cls.__name__, (real,), {"__module__": real.__module__, "real_class": real})
+    # Python caches methods, and tells only true subclasses when one is replaced: the twin would call freed memory.
+    twin.__bases__ = (real, *own)
+    return twin
 
 
 def _is_providers(cls: type) -> bool:

@@ -450,3 +450,17 @@ def test_connections_are_read_as_airflow_reads_them():
     ]:
         theirs, ours = Connection(conn_id="c", uri=uri), parse("c", uri)
         assert json.dumps({name: getattr(theirs, name) for name in ours}) == json.dumps(ours)
+
+
+def test_a_method_replaced_on_a_subclass_is_the_one_that_runs():
+    done = succeed(
+        """
+        class Mine(SQL):
+            def execute(self, context):
+                return "first"
+
+        Mine(task_id="mine", conn_id="lite", sql="select 1")
+        """
+    )
+    type(done.dag.get_task("mine")).execute = lambda self, context: "second"
+    assert done.dag.run().output("mine") == "second"
