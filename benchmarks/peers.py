@@ -39,11 +39,11 @@ def flownb(length):
 
 def airflow(length):
     os.environ.update(AIRFLOW_HOME=os.getcwd(), AIRFLOW__CORE__LOAD_EXAMPLES="False")
+    Path("dags").mkdir()
     import airflow
     from airflow.utils.db import initdb
 
     is_2 = airflow.__version__.startswith("2.")
-    Path("dags").mkdir()
     module = "airflow.decorators" if is_2 else "airflow.sdk"
     Path("dags/chain.py").write_text(AIRFLOW_FILE.format(module=module, length=length))
     initdb()

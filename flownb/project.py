@@ -64,8 +64,8 @@ def airflow_option(section: str, name: str, default: Any) -> Any:
 
 def airflow_pin(start: str | Path | None = None) -> int | None:
     """The major version of Airflow that the project's requirements or image pin, if they do."""
-    folder = root(start)
-    return next(filter(None, (_pin(_text(folder, name)) for name in _PIN_FILES)), None)
+    folders = [Path(start), root(start)] if start else [root()]
+    return next(filter(None, (_pin(_text(folder, name)) for folder in folders for name in _PIN_FILES)), None)
 
 
 @functools.lru_cache(maxsize=32)

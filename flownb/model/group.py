@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from flownb.model import arguments, scope
 from flownb.model.errors import BadArgument, FlownbError, TaskNotFound, Unsupported, suggest
@@ -207,6 +207,9 @@ class GroupFactory:
         """Run the group once for each dict of arguments."""
         names = [name for name in inspect.signature(self.function).parameters if name not in self.shared]
         return self._map(Rows(kwargs), names)
+
+    def loop(self, **options: Any) -> NoReturn:
+        raise Unsupported("flownb has no task loops. Loop inside one task, or map the group with expand().")
 
     def _map(self, expansion: Expansion, names: list[str]) -> Any:
         group = MappedTaskGroup(expansion=expansion, **{"add_suffix_on_collision": True, **self.options})
