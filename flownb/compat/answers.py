@@ -9,6 +9,8 @@ from flownb.compat.rewriting import PREFIX
 from flownb.model.errors import suggest
 
 _EXAMPLES = "airflow.example_dags"
+#: Packages from which Airflow 1.10 let any operator, sensor or hook be imported.
+_FLAT = ("airflow.operators", "airflow.operators.sensors", "airflow.sensors", "airflow.hooks")
 _SDK = ("airflow.sdk", "airflow.providers.common.compat.sdk")
 
 
@@ -61,6 +63,10 @@ def _from_elsewhere(module: str, name: str) -> Any:
         return _ours(name)  # Airflow's modules pass on what they import, and files lean on that.
     if found := plugins.find(module, name):
         return found
+    if module in _FLAT and name.endswith(("Operator", "Sensor", "Hook", "Transfer")):
+        return stand_in(module, name)
+    if module.startswith("airflow.kubernetes."):
+        return stand_in(module.replace("airflow.", "airflow.providers.cncf.", 1), name)
     standard = module.startswith("airflow.providers.standard.")
     if is_provider_module(module) or (
         standard and (module not in table.PATHS or name.endswith(("Trigger", "EventSensor")))

@@ -75,4 +75,9 @@ def script_of(path: str, content: bytes) -> Script:
 
             program = notebook_program(Path(path))
             return Script(path, program.text, program.where)
+    if not path.lower().endswith(".py"):
+        advice = (
+            "Unzip it and load the folder." if path.endswith(".zip") else "Give a .py file, a notebook or a folder."
+        )
+        raise LoadError(f"{path} is neither a Python file nor a notebook. {advice}")
     return Script(path, content)

@@ -59,7 +59,7 @@ def run_script(script: Script, project: Project, airflow: int | None) -> Defined
     try:
         return _isolated().run(_run, script, filename, project, airflow)
     except (Exception, SystemExit) as error:
-        raise LoadError(_explained(error, script, filename, project)) from error
+        raise LoadError(_explained(error, script, filename, project)) from _without_our_frames(error)
 
 
 def spelled(source: Source, project: Project) -> spelling.Spelled:
@@ -152,6 +152,13 @@ def _checked(found: Iterable[Workflow], path: str) -> list[DAG]:
         dag.validate()
         todo += [vars(task)["subdag"] for task in dag.tasks if task.task_type == "SubDagOperator"]
     return list(dags.values())  # type: ignore[arg-type]
+
+
+def _without_our_frames(error: BaseException) -> BaseException:
+    step = error.__traceback__
+    while step and step.tb_frame.f_code.co_filename.startswith(_OURS):
+        step = step.tb_next
+    return error.with_traceback(step)
 
 
 def _explained(error: BaseException, script: Script, filename: str, project: Project) -> str:

@@ -18,6 +18,6 @@ def compile_source(content: str | bytes, filename: str) -> Source:
     """No bytecode is cached: real Airflow, importing the same file, must not pick up the rewritten code."""
     tree = ast.parse(content, filename)
     statements = import_statements(tree)
-    imports = spelling.imported(tree, statements)
+    imports = spelling.imported(statements)
     clues = spelling.clues(tree, imports, content if isinstance(content, str) else content.decode("latin-1"))
     return Source(compile(rewrite(tree, statements), filename, "exec", dont_inherit=True), imports, clues)

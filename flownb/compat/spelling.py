@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from enum import Flag, auto
 from typing import Literal
 
-from flownb.compat.rewriting import PREFIX, Import, import_statements, is_airflow
+from flownb.compat.rewriting import PREFIX, Import, is_airflow
 
 Spelled = Literal[2, 3, "open"] | None
 
@@ -64,10 +64,10 @@ def _clue(path: str) -> Clue:
     return next((clue for clue, pattern in _PATHS.items() if pattern.match(path)), fallback)
 
 
-def imported(tree: ast.Module, statements: list[Import] | None = None) -> list[str]:
+def imported(statements: list[Import]) -> list[str]:
     """Dotted paths, each ending in the imported name. A relative one keeps its leading dots."""
     paths = []
-    for node in import_statements(tree) if statements is None else statements:
+    for node in statements:
         start = "" if isinstance(node, ast.Import) else "." * node.level + (f"{node.module}." if node.module else "")
         paths += [(start + alias.name).removeprefix(PREFIX) for alias in node.names]
     return paths

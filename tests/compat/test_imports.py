@@ -38,6 +38,19 @@ def test_every_form_of_import_is_answered(source):
     assert run(source)["found"] is flownb.BashOperator
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from airflow.operators import PostgresOperator as found",
+        "from airflow.operators import postgres_operator; found = postgres_operator.PostgresOperator",
+        "from airflow.providers.google.cloud.operators import gcs; found = gcs.GCSListObjectsOperator",
+        "import airflow.contrib.operators.ssh_operator; found = airflow.contrib.operators.ssh_operator.SSHOperator",
+    ],
+)
+def test_a_providers_operator_is_a_stand_in_by_any_path(source):
+    assert run(source)["found"](task_id="t").task_id == "t"
+
+
 def test_a_submodule_does_not_hide_the_function_of_its_name():
     names = run("import airflow.decorators.task_group\nfrom airflow.decorators import task_group")
     assert names["task_group"] is flownb.task_group

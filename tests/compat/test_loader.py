@@ -283,6 +283,11 @@ def test_a_missing_path_offers_the_nearest(write):
         flownb.load("sale.py")
 
 
+def test_a_file_of_another_kind_is_refused(write):
+    with pytest.raises(FlownbError, match="Unzip it"):
+        flownb.load(write("dags.zip", "PK"))
+
+
 def test_loading_inside_a_with_block_leaves_that_dag_alone(write):
     file = write("d.py", "from airflow.operators.empty import EmptyOperator\nEmptyOperator(task_id='loose')")
     with flownb.DAG("outer") as outer:
