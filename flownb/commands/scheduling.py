@@ -162,6 +162,8 @@ def _dashboard(request: Request) -> Any:
         if args.port:
             raise FlownbError("--port is for `flownb dashboard` in a shell. Here the dashboard is the cell's output.")
         return dashboard(args.read_only)
+    if args.port and args.port > 65535:
+        raise FlownbError(f"--port takes a number up to 65535, not {args.port}.")
     from flownb.store.database import open_store
     from flownb.views.dashboard import Dashboard
     from flownb.views.dashboard_server import serve

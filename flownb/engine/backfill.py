@@ -8,7 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from flownb.engine import capture, timeouts
+from flownb.engine.instance import RuntimeTaskInstance
 from flownb.engine.runner import Runner
+from flownb.model import runtime
 
 #: Runs quicker than this gain nothing from threads, which would only fight over the interpreter and the store.
 _PATIENCE = 0.025
@@ -23,12 +25,12 @@ class Backfill:
         self._runners, self._limit, self._ended = runners, limit, ended
         self._lock = threading.Lock()
         self._active: dict[threading.Thread, tuple[Runner, float]] = {}
-        self._helpers: list[threading.Thread] = []
+        self._helpers: list[_Thread] = []
         self._no_more = threading.Event()
         self._errors: list[BaseException] = []
 
     def execute(self) -> None:
-        recruiter = _start(self._recruit)
+        recruiter = _Thread(self._recruit)
         try:
             with capture.session():
                 while self._run_one() is not None:
@@ -43,7 +45,7 @@ class Backfill:
             raise self._errors[0]
 
     def _run_one(self) -> float | None:
-        """How long the next run took, or None if there is no other."""
+        """Make the next run, and return how long its tasks took; None if there is no other."""
         me, began = threading.current_thread(), time.monotonic()
         with self._lock:
             runner = None if self._no_more.is_set() else next(self._runners, None)
@@ -59,14 +61,14 @@ class Backfill:
                 for other, _ in self._active.values():
                     other.wake()  # It may depend on this one.
                 self._ended(runner)
-        return time.monotonic() - began
+        return sum(record.duration or 0 for record in runner.plan.records())
 
     def _recruit(self) -> None:
         while not self._no_more.wait(_PATIENCE):
             with self._lock:
                 self._helpers = [thread for thread in self._helpers if thread.is_alive()]
                 if any(time.monotonic() - began > _PATIENCE for _, began in self._active.values()):
-                    self._helpers += [_start(self._help) for _ in range(self._limit - 1 - len(self._helpers))]
+                    self._helpers += [_Thread(self._help) for _ in range(self._limit - 1 - len(self._helpers))]
 
     def _help(self) -> None:
         try:
@@ -80,16 +82,27 @@ class Backfill:
         """Leave every run that is going as interrupted."""
         self._no_more.set()
         with self._lock:
-            for thread, (runner, _) in self._active.items():
+            for runner, _ in self._active.values():
                 runner.stop()
-                if runner.options.executor is None:
-                    timeouts.inject(thread, KeyboardInterrupt)
+            for thread in self._helpers:
+                thread.interrupt_task()
         deadline = time.monotonic() + _SECONDS_TO_STOP
         for thread in self._helpers:
             thread.join(max(0, deadline - time.monotonic()))
 
 
-def _start(work: Callable[[], None]) -> threading.Thread:
-    thread = threading.Thread(target=contextvars.copy_context().run, args=[work], name="flownb backfill", daemon=True)
-    thread.start()
-    return thread
+class _Thread(threading.Thread):
+    """Starts at once, with the caller's context variables."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.variables = contextvars.copy_context()
+        super().__init__(target=self.variables.run, args=[work], name="flownb backfill", daemon=True)
+        self.start()
+
+    def interrupt_task(self) -> None:
+        """An exception can't reach a blocking call, so what the task has started is ended from here."""
+        if isinstance(running := self.variables.get(runtime.current), RuntimeTaskInstance):
+            on_kill = running.job.on_kill
+            timeouts.inject(self, KeyboardInterrupt)
+            if on_kill:
+                on_kill()

@@ -80,8 +80,10 @@ class Dispatcher:
                 log.warning("%s is paused, after %s failed runs in a row", run.dag_id, entry.max_failures)
 
     def start(self, runs: list[scheduling.Unfinished], entries: Mapping[str, Entry], now: datetime) -> None:
-        """`entries` are the DAGs that may run. Half the places are kept for DAGs that have no run going, so that one
-        DAG's waiting runs can't keep out the run they wait for."""
+        """`entries` are the DAGs that may run.
+
+        Half the places are kept for DAGs with no run going, so that waiting runs can't keep out the one they wait for.
+        """
         busy = [run for run in runs if run.key in self.children or run.state == DagRunState.RUNNING]
         by_dag, taken, total = Counter(run.dag_id for run in busy), {run.key for run in busy}, len(busy)
         for key, dag_id, _ in runs:

@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from flownb import DAG, task
+from flownb import DAG, BaseOperator, task
 from flownb.cli import main
 from flownb.model.errors import FlownbError
 
@@ -129,6 +129,28 @@ def test_an_interrupted_backfill_goes_on_where_it_stopped():
     assert dag.runs.state.tolist() == ["success", "interrupted"]
     stop.clear()
     assert dag.backfill("2025-01-01", "2025-01-03").action.tolist() == ["keep", "resume", "run"]
+
+
+def test_an_interrupt_ends_what_the_other_runs_have_started():
+    began, killed = threading.Barrier(3, timeout=60), []
+
+    class Blocking(BaseOperator):
+        def execute(self, context):
+            self.released = threading.Event()
+            began.wait()
+            if threading.current_thread() is threading.main_thread():
+                raise KeyboardInterrupt
+            self.released.wait(60)
+
+        def on_kill(self):
+            killed.append(self)
+            self.released.set()
+
+    with daily(max_active_runs=3) as dag:
+        Blocking(task_id="a")
+    with pytest.raises(KeyboardInterrupt):
+        dag.backfill("2025-01-01", "2025-01-09")
+    assert len(killed) == 3 and len(dag.runs) == 3
 
 
 @pytest.mark.parametrize(
