@@ -33,7 +33,10 @@ class Chrome(anywidget.AnyWidget):
 
 def title(tracker: Tracker) -> Markup:
     dag, run = tracker.dag, tracker.run
-    first = cards.heading(dag.dag_id, cards.muted(" · ".join(words.dag_facts(dag))))
+    schedule, *rest = words.dag_facts(dag)
+    # Beside a real run's dates, the schedule's example of a date would only confuse.
+    about = " · ".join([schedule.partition("; the run for ")[0] if run else schedule, *rest])
+    first = cards.heading(dag.dag_id, tag("span", about, class_="fnb-muted", title=schedule))
     if run is None:
         return join([first, tag("div", pill(None), class_="fnb-heading")])
     kind = "Test" if run.run_type == "test" else "Run"
