@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextvars
 import os
 import pickle
 import sys
@@ -77,7 +78,9 @@ class Conversation:
         if job.resume or job.xcoms:
             extras = {"resume": job.resume, "xcoms": job.xcoms}
             self._extras = packing.pack(job.run.dag, extras, f"What {job.task.task_id} is handed")
-        self._output = capture.Output(write)
+        # Jupyter tells by the context which cell to print in, and a warm worker's thread began in an earlier one.
+        context = contextvars.copy_context()
+        self._output = capture.Output(lambda text, stream: context.run(write, text, stream))
         self._decode = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode
         self._stream: Literal["out", "err", "log"] = "out"
         self._unread = b""

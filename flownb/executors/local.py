@@ -17,7 +17,7 @@ class SubprocessExecutor:
     def __init__(self, slots: int, fresh: bool) -> None:
         self.slots = slots
         self._fresh = fresh
-        self._running: dict[Future[Outcome], tuple[process.Process, process.Listener]] = {}
+        self._running: dict[Future[Outcome], tuple[RunInfo, process.Listener]] = {}
         self._stopping: list[process.Process] = []
 
     def submit(self, job: Job, host: Host, write: Write) -> Future[Outcome]:
@@ -28,20 +28,21 @@ class SubprocessExecutor:
             if answer := conversation.hear(frame):
                 worker.send(answer)
 
-        worker = process.engage(listen, self._fresh)
-        self._running[future] = worker, listen
+        self._running[future] = job.run, listen
         future.add_done_callback(self._running.pop)
+        worker = process.engage(listen, self._fresh)
         worker.send(order)
         return future
 
     def kill(self, future: Future[Outcome]) -> None:
         if running := self._running.get(future):
-            worker, listen = running
-            worker.stop(listen)
-            self._stopping.append(worker)
+            self._stopping += process.stop_job(running[1])
 
     def release(self, run: RunInfo) -> None:
         run.cache.pop("shipment", None)
+        for future, (owner, _) in list(self._running.items()):
+            if owner is run:  # An interrupt landed in `submit`.
+                self.kill(future)
         stopping, self._stopping = self._stopping, []
         if run.record.state is DagRunState.INTERRUPTED:
             stopping += process.dismiss_idle()

@@ -55,7 +55,7 @@ class _Request:
         self._send()
 
     def _send(self) -> None:
-        self._broker.app.send_task(_TASK, [self._name], queue=_queue(self._queue), retry=False)
+        self._broker.app.send_task(_TASK, [self._name], queue=_queue(self._queue), retry=False, ignore_result=True)
         self._sent = time.monotonic()
 
     def check(self, is_served: bool) -> str | None:

@@ -98,7 +98,7 @@ def _is_ours(worker: Any) -> bool:
 
 def connect(place: Any) -> DaskCluster:
     """`place` is a client, an address, or None for the project's address, else Dask's own, else a local cluster."""
-    place = place or project.setting("dask_address") or dask.config.get("scheduler-address", None)
+    place = place or project.setting("dask_address") or _default_client() or dask.config.get("scheduler-address", None)
     if place and not isinstance(place, str):
         client = place if isinstance(place, distributed.Client) else place.get_client()
         if client.status != "running":
@@ -109,6 +109,11 @@ def connect(place: Any) -> DaskCluster:
             _clients[place] = _client_of(place) if place else _start_local()
         client = _clients[place]
     return DaskCluster(client, shares_machine=not place)
+
+
+def _default_client() -> Any:
+    with suppress(ValueError):
+        return distributed.default_client()  # type: ignore[no-untyped-call]
 
 
 def _client_of(address: str) -> Any:

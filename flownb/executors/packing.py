@@ -35,6 +35,8 @@ _CACHED = type(functools.cache(int))
 
 #: The classes that were sent by value, by `id`, so that instances can come back.
 classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+#: Our own functions and classes, of which every pickle has a dozen, once cloudpickle has found them importable.
+_by_name: dict[int, object] = {}
 
 
 class Unsendable(FlownbError):
@@ -52,6 +54,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         self.files: set[str] = set()
 
     def reducer_override(self, obj: Any) -> Any:
+        if id(obj) in _by_name:
+            return NotImplemented
         kind = type(obj)
         if kind is CodeType:
             # cloudpickle would drop the file's name, which tracebacks need.
@@ -68,6 +72,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             self.definitions.append((id(obj), obj))
             if kind is not FunctionType:
                 classes[id(obj)] = obj
+        elif isinstance(obj, FunctionType | type) and str(obj.__module__).startswith(("flownb.", "cloudpickle.")):
+            _by_name[id(obj)] = obj
         return reduced
 
     def _member(self, obj: BaseOperator | TaskGroup | Workflow) -> Any:

@@ -22,8 +22,7 @@ _SECONDS_TO_STOP = 0.4
 #: How long a run that was stopped waits for its workers to be gone.
 SECONDS_TO_WAIT = 0.75
 _SECONDS_IDLE = 600
-_PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-_START = "import sys; sys.path.append(sys.argv.pop()); from flownb.executors.worker import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[4:]; from flownb.executors.worker import serve; serve()"
 #: Ends the worker soon after its parent has gone, even if C code holds its interpreter.
 _WATCHDOG = 'read _; sleep 2; kill -s KILL -- "-$0"'
 
@@ -56,7 +55,7 @@ class Process:
         with theirs, watched, guarded:
             shared = (theirs.fileno(), watched.fileno())
             self._child = subprocess.Popen(
-                [sys.executable, "-u", "-P", "-c", _START, self._name, *map(str, shared), _PACKAGES],
+                [sys.executable, "-u", "-c", _START, self._name, *map(str, shared), *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -216,6 +215,14 @@ def warm() -> None:
             _idle.append(Process(None))
 
 
+def stop_job(listener: Listener) -> list[Process]:
+    """Stop the worker that has this job, if one still has, and return it."""
+    found = [process for process in list(_alive) if process._listener is listener]
+    for process in found:
+        process.stop(listener)
+    return found
+
+
 def dismiss_idle() -> list[Process]:
     """Tell the warm workers to exit, and return them."""
     dismissed = list(_idle)
@@ -240,6 +247,8 @@ def _dismiss_all() -> None:
 
 def _disown() -> None:
     """A fork of this process must neither use its workers nor keep them alive."""
+    global _lock
+    _lock = threading.Lock()
     for process in _alive:
         process._lifeline.close()
         process._guard.close()

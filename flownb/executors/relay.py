@@ -14,6 +14,10 @@ from contextlib import suppress
 
 from flownb.executors import process, remote, wire
 from flownb.executors.remote import Mailbox
+from flownb.store import logs
+
+#: The kernel would drop more than a log's limit, and meanwhile it would pile up in the cluster's memory.
+_MOST_OUTPUT = logs.MAX_BYTES * 5 // 4
 
 
 def relay(name: str, mailbox: Callable[[str], Mailbox], is_wanted: Callable[[], bool]) -> None:
@@ -24,13 +28,17 @@ def relay(name: str, mailbox: Callable[[str], Mailbox], is_wanted: Callable[[], 
     kernel, inbox = mailbox(name), mailbox(own_name)
     sending, is_over = threading.Lock(), threading.Event()
     worker: process.Process | None = None
+    printed = 0
 
     def send(frame: bytes) -> None:
         with sending:
             kernel.put(frame)
 
     def listen(frame: bytes) -> None:
+        nonlocal printed
         is_last = frame[:1] in (wire.OUTCOME, wire.LOST)
+        if frame[:1] == wire.OUTPUT and (printed := printed + len(frame)) > _MOST_OUTPUT:
+            return
         try:
             if not is_over.is_set():
                 send(frame)
@@ -63,6 +71,6 @@ def relay(name: str, mailbox: Callable[[str], Mailbox], is_wanted: Callable[[], 
                 if worker:
                     send(wire.BEAT)
     finally:
-        close()
         if worker:
             worker.stop(listen)
+        close()

@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Protocol
 
@@ -102,19 +102,18 @@ class _Errand:
 
     def _run(self) -> None:
         name = f"flownb-{os.urandom(16).hex()}"
-        try:
-            inbox = self._cluster.mailbox(name)
+        # The run hears of the end before the tidying up, which takes long if the cluster has gone.
+        with suppress(Exception), ExitStack() as stack:
             try:
-                with self._cluster.request(name, self._conversation.job.task.queue) as request:
-                    self._converse(inbox, request)
-            finally:
-                with suppress(Exception):
-                    inbox.close()
-        except FlownbError as error:
-            self._conversation.fail(error)
-        except Exception as error:
-            self._conversation.fail(wire.WorkerLost(f"The cluster failed: {type(error).__name__}: {error}"))
-        self._conversation.fail(wire.WorkerLost("The task was stopped."))
+                inbox = stack.enter_context(closing(self._cluster.mailbox(name)))
+                self._converse(
+                    inbox, stack.enter_context(self._cluster.request(name, self._conversation.job.task.queue))
+                )
+            except FlownbError as error:
+                self._conversation.fail(error)
+            except Exception as error:
+                self._conversation.fail(wire.WorkerLost(f"The cluster failed: {type(error).__name__}: {error}"))
+            self._conversation.fail(wire.WorkerLost("The task was stopped."))
 
     def _converse(self, inbox: Mailbox, request: Request) -> None:
         conversation, silence, has_complained = self._conversation, 0, False

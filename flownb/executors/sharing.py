@@ -27,7 +27,7 @@ class Shared:
             future.set_result(run_task(job, host, write))
             return future
         with self._lock:
-            if getattr(job.task, "operator_class", job.task).waits or getattr(job.task, "waits", False):
+            if job.task.waits or vars(job.task).get("operator_class", job.task).waits:
                 self._start(future, job, host, write)
             else:
                 self._waiting[future] = job, host, write

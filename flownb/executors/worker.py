@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +31,7 @@ _GRACE = 3
 _SECONDS_FOR_ON_KILL = 15
 _SECONDS_TO_UNWIND = 0.3
 _RUNS_KEPT = 16
+_SET_FOR_EACH_JOB = (b"AIRFLOW_CTX_", family.MARK.encode())
 _OUTCOME = [field.name for field in dataclasses.fields(Outcome)]
 
 
@@ -50,7 +51,9 @@ class Worker:
         self._runs: dict[bytes, _Run] = {}
         self._latest_run = b""
         self._latest_task: tuple[Any, BaseOperator | None] = (None, None)
-        self._environment: tuple[object, object] = (None, None)
+        self._wanted: dict[str, str] = {}
+        self._encoded: dict[bytes, bytes] = {}
+        self._session = ExitStack()
         self._job: Job | None = None
         self.is_stopping = False
         self._unwound = threading.Event()
@@ -140,16 +143,18 @@ class Worker:
     def _take_on(self, surroundings: wire.Surroundings) -> None:
         os.chdir(surroundings.folder)
         sys.path[:] = surroundings.path
-        os.environ.pop(family.MARK, None)
         # Comparing the encoded variables is a hundred times quicker than reading them.
         wanted, encoded = surroundings.environment, os.environ._data  # type: ignore[attr-defined]
-        if self._environment != (wanted, encoded):
+        changed = encoded.items() ^ self._encoded.items()
+        if wanted is not self._wanted or not all(name.startswith(_SET_FOR_EACH_JOB) for name, _ in changed):
+            self._session.close()
             for name in os.environ.keys() - wanted.keys():
                 del os.environ[name]
             os.environ.update(wanted)
-            os.environ.pop(family.MARK, None)
             time.tzset()
-            self._environment = wanted, dict(encoded)
+            self._wanted, self._encoded = wanted, dict(encoded)
+            # While this is open, a job's own session has little to set up and nothing to put back.
+            self._session.enter_context(capture.session())
         os.environ[family.MARK] = family.mark(self._name, self._jobs)
 
     def _set_deadline(self, seconds: float | None) -> None:
@@ -178,7 +183,7 @@ class Worker:
 
 
 def serve() -> None:
-    """The program. Its arguments are its name, and the descriptors of its channel and of its lifeline."""
+    """The program. Its first arguments are its name, and the descriptors of its channel and of its lifeline."""
     name, channel, lifeline = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     del sys.argv[1:]
     for descriptor in (channel, lifeline):

@@ -74,7 +74,7 @@ def usage(store: Store) -> list[tuple[str, int, int]]:
 def prune(store: Store, older_than: float | None, keep: int | None, dag_id: str | None, dry_run: bool) -> Pruned:
     """Delete the runs that ended over `older_than` seconds ago and are not among their DAG's `keep` latest.
 
-    Queued and running ones stay. So does a file for as long as any run names it, since a reused result shares its files.
+    Queued and running runs stay. So does a file while any run names it, since a reused result shares its files.
     """
     with store.transaction():
         query = "SELECT key, owner, start, dag_id, key IN (SELECT run FROM scheduled_runs) FROM runs WHERE state = ?"

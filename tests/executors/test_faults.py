@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -32,8 +33,6 @@ def pids_in(path):
 
 def test_a_crash_costs_only_its_own_try(in_workers, tmp_path):
     def segfault():
-        import resource
-
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         ctypes.string_at(0)
 
@@ -187,3 +186,16 @@ def test_kills_at_random_moments_lose_nothing():
     done = subprocess.run([sys.executable, "-m", "tests.executors.kills", "200"], cwd=PROJECT, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     assert b"in the run" in done.stdout
+
+
+def test_a_value_that_the_disk_cannot_take_fails_its_task_and_leaves_no_file(home):
+    def frame():
+        import pandas
+
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+        return pandas.DataFrame({"n": range(10**6)})
+
+    with DAG("full") as dag:
+        task(frame)()
+    assert f"can't write in {home}" in dag.run(executor="subprocess", fresh=True).task_instances.error[0]
+    assert not list((home / "files").iterdir())
