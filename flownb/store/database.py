@@ -46,7 +46,9 @@ class Store:
         self.abandoned: set[int] = set()
         self._lock = threading.RLock()
         try:
-            self._db = sqlite3.connect(home / FILE, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                home / FILE, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             weakref.finalize(self, self._db.close)
             self._prepare()
             self.owner = Owner(home / "owners.lock")
