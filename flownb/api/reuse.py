@@ -150,7 +150,9 @@ class Survey(Fingerprints):
         from flownb.api.results import latest_results
         from flownb.cells.fingerprint_memo import Remembering
 
-        super().__init__(dag, Remembering(_setting(dag), dag))
+        taker = Remembering(_setting(dag), dag)
+        super().__init__(dag, taker)
+        self._taken.update(taker.unchanged(task_ids))
         self.run, self.access = run, access
         self.results = latest_results(store, run, task_ids)
         self._uses: dict[str, str | None] = {}
@@ -168,20 +170,21 @@ class Survey(Fingerprints):
             return NOT_RUN
         if not result.succeeded:
             return "did not succeed when it last ran"
-        task, now = self.dag.task_dict[task_id], self.current(task_id)
+        task, now = self.dag.task_dict[task_id], self._taken.get(task_id) or self.current(task_id)
         if result.fingerprint != now:
             return _difference(task, result.fingerprint, now)
         for before in self.dag.upstream[task_id]:
             other = self.results.get(before)
             if other and (other.run_key > result.run_key or (other.end > result.end and result.records[0].end)):
                 return f"is stale: {before} has run again since"
+        record = result.records[0]
+        if record.xcoms and SKIP_KEY in record.xcoms and _cuts_off_too_little(task, record.xcoms[SKIP_KEY]):
+            return "is stale: the tasks that it skips changed"
+        if "handover" in task.__dict__ and (variable := _not_stored(record, task)):
+            return f"ran before any task read {variable}, so it did not store that"
         for name, then in result.uses.items():
             if what := self._changed_use(task, name, then):
                 return f"is stale: {what}"
-        if result.records[0].xcoms and _cuts_off_too_little(task, result.records[0].xcoms):
-            return "is stale: the tasks that it skips changed"
-        if variable := _not_stored(result.records[0], task):
-            return f"ran before any task read {variable}, so it did not store that"
         return None
 
     def _changed_use(self, task: BaseOperator, name: str, then: str) -> str | None:
@@ -221,7 +224,7 @@ class Survey(Fingerprints):
         """What was reused and how old it is, since data outside the DAG may have moved on."""
         if not task_ids:
             return []
-        oldest = min(task_ids, key=lambda task_id: self.results[task_id].end)
+        oldest = min([(self.results[task_id].end, task_id) for task_id in task_ids])[1]
         age = _age(time.time() - self.results[oldest].end)
         what = (
             f"{oldest}, from {age} ago"
@@ -273,13 +276,13 @@ def _difference(task: BaseOperator, before: str | None, now: str | Exception) ->
     return f"is stale: {' and '.join(names) or 'something that it uses'} changed"
 
 
-def _cuts_off_too_little(task: BaseOperator, xcoms: dict[str, str]) -> bool:
+def _cuts_off_too_little(task: BaseOperator, decision: str) -> bool:
     """A short circuit stores the ids that it skipped, and tasks may have been added after it since."""
-    if '"skipped"' not in xcoms.get(SKIP_KEY, ""):
+    if '"skipped"' not in decision:
         return False
     whole = getattr(task, "ignore_downstream_trigger_rules", False)
     after = task.get_flat_relatives() if whole else task.downstream_list
-    return any(not each.is_teardown and json.dumps(each.task_id) not in xcoms[SKIP_KEY] for each in after)
+    return any(not each.is_teardown and json.dumps(each.task_id) not in decision for each in after)
 
 
 def _not_stored(record: TaskRecord, task: BaseOperator) -> str | None:

@@ -5,6 +5,8 @@ Seeing that all that a fingerprint was made from is still in place is several ti
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, timedelta
 from enum import Enum
 from operator import is_
@@ -16,6 +18,7 @@ from flownb.cells.fingerprint_code import facts
 from flownb.cells.fingerprint_modules import library_version
 from flownb.cells.fingerprint_values import PLAIN, Incomparable
 from flownb.cells.leftovers import LEFT, LeftoverUsed
+from flownb.model.graph import Graph
 from flownb.model.operator import BaseOperator
 from flownb.model.xcom_arg import PlainXComArg
 
@@ -50,8 +53,9 @@ class Remembering(Fingerprinter):
     _memos: dict[str, _Memo] = {}
     _subject: tuple[int, bytes] | None = None
 
-    def __init__(self, setting: Any, dag: object) -> None:
+    def __init__(self, setting: Any, dag: Graph) -> None:
         super().__init__(setting)
+        self._dag = dag
         try:
             subject = id(vars(dag)), self._total(setting)[0]
         except (Incomparable, LeftoverUsed):
@@ -61,31 +65,35 @@ class Remembering(Fingerprinter):
         self._memos = Remembering._memos
 
     def of(self, task: BaseOperator) -> str:
-        memo = self._memos.get(task.task_id)
-        if memo and memo.task is task and self._holds(memo):
-            return memo.fingerprint
         fingerprint = super().of(task)
         self._memos.pop(task.task_id, None)
         if not task.get_needs_expansion():
-            try:
+            with suppress(_Opaque, RecursionError):
                 self._memos[task.task_id] = self._memo(task, fingerprint)
-            except (_Opaque, RecursionError):
-                return fingerprint
         return fingerprint
 
+    def unchanged(self, task_ids: Iterable[str]) -> dict[str, str]:
+        """The remembered fingerprints that still hold."""
+        tasks, upstream, memos = self._dag.task_dict, self._dag.upstream, self._memos
+        found = {}
+        for task_id in task_ids:
+            memo = memos.get(task_id)
+            try:
+                if memo and memo.task is tasks[task_id] and memo.upstream == upstream[task_id] and self._holds(memo):
+                    found[task_id] = memo.fingerprint
+            except (Incomparable, LeftoverUsed, ValueError, TypeError):  # The last two: an argument is now an array.
+                continue
+        return found
+
     def _holds(self, memo: _Memo) -> bool:
-        task, _, state, upstream, functions, totals = memo
-        try:
-            if vars(task) != state or task.upstream_task_ids != upstream:
-                return False
-        except (ValueError, TypeError):  # An array has taken an argument's place.
+        task, _, state, _, functions, totals = memo
+        if task.__dict__ != state:
             return False
         for function, code, defaults, names, values in functions:
             if function.__code__ is not code or function.__defaults__ is not defaults or function.__dict__:
                 return False
-            if names and not (
-                all(map(is_, map(function.__globals__.get, names), values)) and LEFT.keys().isdisjoint(names)
-            ):
+            now = map(function.__globals__.get, names)
+            if names and not (all(map(is_, now, values)) and LEFT.keys().isdisjoint(names)):
                 return False
         for value, total in totals:  # noqa: SIM110 - a generator would take as long as all the rest
             if (self._totals.get(id(value)) or self._total(value))[0] != total:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from copy import copy
+from itertools import repeat
+from operator import contains
 from typing import Any
 
 from flownb.cells.magics import DagLine
@@ -44,6 +46,9 @@ class Book:
 
     def nodes_of(self, cell: Cell) -> list[str]:
         return [node_id for node_id, owner in self.owners.items() if owner is cell]
+
+    def has(self, cell: Cell) -> bool:
+        return cell in self.owners.values() or any(map(contains, self.edges.values(), repeat(cell)))
 
     def contributors(self) -> set[Cell]:
         return set(self.owners.values()).union(*self.edges.values())
@@ -179,8 +184,8 @@ class Book:
 
 
 def _copied(table: dict[str, Any]) -> dict[str, Any]:
-    nested = type(next(iter(table.values()), None)) in (set, dict)
-    return {key: value.copy() for key, value in table.items()} if nested else dict(table)
+    kind: Any = type(next(iter(table.values()), None))
+    return dict(zip(table, map(kind.copy, table.values()), strict=True)) if kind in (set, dict) else dict(table)
 
 
 def _adopt(group: TaskGroup, members: dict[str, Any]) -> None:

@@ -47,7 +47,7 @@ class Edit(scope.Listener):
     def begin(self) -> None:
         # A DAG of the cell's own is left whole until the cell declares it again: it may be declaring another.
         for book in self.books if self.cell.source else ():
-            if book.declarer is not self.cell and self.cell in book.contributors():
+            if book.declarer is not self.cell and book.has(self.cell):
                 self.open(book)
 
     def open(self, book: Book) -> Book:
