@@ -51,7 +51,7 @@ def _build(name: str, place: Any, workers: int | None, fresh: bool) -> Executor:
     if name == "dask":
         from flownb.executors.on_dask import connect
 
-        cluster = connect(place)
+        cluster = connect(place, processes)
         return RemoteExecutor(cluster, processes if cluster.shares_machine else workers or _PARALLELISM, fresh)
     from flownb.executors.on_celery import Broker
 

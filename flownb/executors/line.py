@@ -57,7 +57,8 @@ class Line:
         data = text.encode(errors="backslashreplace")
         if stream != "out" or not text.endswith("\n"):
             data = b"".join((wire.SWITCH, stream[:1].encode(), data, wire.SWITCH, b"f"))
-        with self._writing:
+        # `on_kill` must be able to log, and go on, when the kernel has died.
+        with self._writing, suppress(BrokenPipeError):
             while data:
                 data = data[os.write(self._output, data) :]
 

@@ -14,13 +14,13 @@ import distributed
 
 from flownb import project
 from flownb.executors import wire
-from flownb.executors.choose import MAX_WORKERS
 from flownb.executors.relay import relay
 from flownb.model.errors import FlownbError
 
 _SECONDS_TO_CONNECT = 10
-#: The clients that were made here, by address. That of the local cluster is under None.
-_clients: dict[str | None, Any] = {}
+_FEWEST_THREADS = 32
+#: The clients that were made here, by address. That of a local cluster is under its number of threads.
+_clients: dict[str | int, Any] = {}
 _lock = threading.Lock()
 _Queue: Any = distributed.Queue
 
@@ -83,7 +83,11 @@ class DaskCluster:
 def _serve(name: str) -> None:
     """On a Dask worker."""
     worker: Any = distributed.get_worker()
-    client = _clients[None] if worker.address.startswith("inproc:") and _is_ours(worker) else distributed.get_client()
+    # In the kernel's own process, `get_client` would make one of ours the user's default.
+    ours = (
+        client for client in list(_clients.values()) if client.cluster and worker in client.cluster.workers.values()
+    )
+    client = next(ours, None) or distributed.get_client()
     state = worker.state.tasks[f"{name}-relay"]
 
     def is_wanted() -> bool:
@@ -92,23 +96,19 @@ def _serve(name: str) -> None:
     relay(name, lambda name: _Mailbox(name, client), is_wanted)
 
 
-def _is_ours(worker: Any) -> bool:
-    return None in _clients and worker in _clients[None].cluster.workers.values()
-
-
-def connect(place: Any) -> DaskCluster:
-    """`place` is a client, an address, or None for the project's address, else Dask's own, else a local cluster."""
+def connect(place: Any, workers: int) -> DaskCluster:
+    """`place` is a client, an address, or None for one that is configured or at hand, else a local cluster."""
     place = place or project.setting("dask_address") or _default_client() or dask.config.get("scheduler-address", None)
     if place and not isinstance(place, str):
         client = place if isinstance(place, distributed.Client) else place.get_client()
         if client.status != "running":
             raise FlownbError(f"The Dask client is {client.status}. Make a new one.")
         return DaskCluster(client, shares_machine=False)
+    key = place or max(workers, _FEWEST_THREADS)
     with _lock:
-        if place not in _clients or _clients[place].status != "running":
-            _clients[place] = _client_of(place) if place else _start_local()
-        client = _clients[place]
-    return DaskCluster(client, shares_machine=not place)
+        if key not in _clients or _clients[key].status != "running":
+            _clients[key] = _client_of(key) if isinstance(key, str) else _start_local(key)
+    return DaskCluster(_clients[key], shares_machine=not place)
 
 
 def _default_client() -> Any:
@@ -123,14 +123,14 @@ def _client_of(address: str) -> Any:
         raise FlownbError(f"No Dask scheduler answers at {address}: {error}") from None
 
 
-def _start_local() -> Any:
+def _start_local(threads: int) -> Any:
     """A scheduler and a worker inside this process. No port takes work, and each task still has a process."""
     loopback = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     no_pages: dict[str, Any] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
     with dask.config.set(no_pages):
         cluster = distributed.LocalCluster(  # type: ignore[no-untyped-call]
             n_workers=1,
-            threads_per_worker=MAX_WORKERS,
+            threads_per_worker=threads,
             processes=False,
             memory_limit=None,
             silence_logs=logging.ERROR,

@@ -39,13 +39,13 @@ class Process:
     The last frame that a listener gets is an outcome, or the news that there will be none.
     """
 
-    def __init__(self, listener: Listener | None) -> None:
-        self._listener = listener
+    def __init__(self, listener: Listener | None, kernel: str = "", is_fresh: bool = False) -> None:
+        self._listener, self._kernel, self._is_spent = listener, kernel, is_fresh
         self._name = os.urandom(8).hex()
         self._jobs = int(listener is not None)
         self._deadline: float | None = None
         self._reason = ""
-        self._is_spent = self._is_stopping = self._was_cut_short = False
+        self._is_stopping = self._was_cut_short = False
         self._sending = threading.Lock()
         self.ended = threading.Event()
         ours, theirs = socket.socketpair()
@@ -93,9 +93,6 @@ class Process:
             self._deadline = time.monotonic() + _SECONDS_TO_STOP
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_RDWR)
-
-    def retire_after_job(self) -> None:
-        self._is_spent = True
 
     def _attend(self) -> None:
         try:
@@ -194,18 +191,22 @@ def _explain(status: int) -> str:
     return f"The worker died of signal {-status} ({signal.strsignal(-status)})."
 
 
-def engage(listener: Listener, fresh: bool = False) -> Process:
-    """A worker for one job. A `fresh` one has run no other, and will run no other."""
+def engage(listener: Listener, fresh: bool, kernel: str = "") -> Process:
+    """A worker for one job. A `fresh` one has run no other, and will run no other.
+
+    A worker serves one `kernel` all its life, since it keeps that kernel's secrets and whatever its tasks left behind.
+    """
     with _lock:
-        if _idle and not fresh:
-            process = _idle.pop()
-            process._listener = listener
-            process._jobs += 1
-            return process
-    process = Process(listener)
-    if fresh:
-        process.retire_after_job()
-    return process
+        for process in () if fresh else reversed(_idle):
+            if process._kernel == kernel:
+                _idle.remove(process)
+                process._listener = listener
+                process._jobs += 1
+                return process
+        displaced = next((process for process in _idle if process._kernel != kernel), None)
+    if displaced:
+        displaced.stop()
+    return Process(listener, kernel, fresh)
 
 
 def warm() -> None:

@@ -60,8 +60,10 @@ def relay(name: str, mailbox: Callable[[str], Mailbox], is_wanted: Callable[[], 
             if is_over.is_set() or (frame == wire.STOP and not worker):
                 return
             if frame and not worker:
-                worker = process.engage(listen, fresh=frame[:1] == wire.FRESH)
-                worker.send(frame.removeprefix(wire.FRESH))
+                terms, _, order = frame.removeprefix(wire.TERMS).partition(b"\n")
+                sender, fresh = json.loads(terms)
+                worker = process.engage(listen, fresh, sender)
+                worker.send(order)
             elif frame and worker:
                 worker.stop(listen) if frame == wire.STOP else worker.send(frame)
             if time.monotonic() - looked >= remote.TICK:

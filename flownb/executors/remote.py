@@ -31,6 +31,7 @@ TICK = 0.5
 #: A relay that misses so many ticks in a row is taken for dead.
 SILENT_TICKS = 30
 _TICKS_TO_COMPLAIN = 6
+_KERNEL = os.urandom(8).hex()
 #: Pickled code runs only on the Python that made it.
 VERSIONS = f"flownb {flownb.__version__} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
@@ -142,7 +143,7 @@ class _Errand:
                 relay.put(wire.STOP)
             else:
                 self._relay = relay
-                relay.put((wire.FRESH if self._fresh else b"") + self._order)
+                relay.put(wire.TERMS + json.dumps([_KERNEL, self._fresh]).encode() + b"\n" + self._order)
         if versions != VERSIONS:
             raise wire.WorkerLost(f"The worker has {versions}, and this kernel has {VERSIONS}. They must be the same.")
 

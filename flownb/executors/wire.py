@@ -14,8 +14,8 @@ JOB = b"J"
 ANSWER = b"A"
 #: For a relay: stop the job.
 STOP = b"S"
-#: For a relay: the job that follows is to have a new process.
-FRESH = b"F"
+#: For a relay: whose job follows, and whether it is to have a new process. That line is JSON.
+TERMS = b"T"
 
 # From the worker
 QUESTION = b"?"

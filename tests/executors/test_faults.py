@@ -97,6 +97,7 @@ LONG = """
                 time.sleep(600)
 
         def on_kill(self):
+            self.log.info("Stopping.")
             (HERE / "killed").touch()
 
     with DAG("long"):
