@@ -66,12 +66,16 @@ def _read(folder: str) -> list[Rules]:
         return []
     lines = (line.partition("#")[0].strip() for line in file.read_text("utf-8-sig", "replace").splitlines())
     patterns = [line for line in lines if line]
-    syntax = project.airflow_option("core", "dag_ignore_file_syntax", None)
-    if not syntax and any(_ONLY_GLOB.search(pattern) or not _is_regexp(pattern) for pattern in patterns):
-        syntax = "glob"
-    elif not syntax and any(map(_ONLY_REGEXP.search, patterns)):
-        syntax = "regexp"
+    syntax = project.airflow_option("core", "dag_ignore_file_syntax", None) or _evident_syntax(patterns)
     return [Rules(folder, list(filter(_is_regexp, patterns)) if syntax == "regexp" else patterns, syntax)]
+
+
+def _evident_syntax(patterns: list[str]) -> str | None:
+    if not all(map(_is_regexp, patterns)):
+        return "glob"
+    if any(map(_ONLY_REGEXP.search, patterns)):
+        return "regexp"
+    return "glob" if any(map(_ONLY_GLOB.search, patterns)) else None
 
 
 def _is_regexp(pattern: str) -> bool:

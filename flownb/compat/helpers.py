@@ -1,6 +1,6 @@
 """Airflow's small helpers that DAG files call."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from tempfile import TemporaryDirectory as TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
@@ -59,6 +59,10 @@ def chunks(items: Sequence[T], chunk_size: int) -> Iterator[Sequence[T]]:
     if chunk_size < 1:
         raise ValueError(f"chunk_size must be 1 or more, not {chunk_size}.")
     return (items[start : start + chunk_size] for start in range(0, len(items), chunk_size))
+
+
+def as_flattened_list(iterable: Iterable[Iterable[T]]) -> list[T]:
+    return [item for inner in iterable for item in inner]
 
 
 def merge_dicts(dict1: Mapping[Any, Any], dict2: Mapping[Any, Any]) -> dict[Any, Any]:

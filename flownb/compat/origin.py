@@ -32,8 +32,8 @@ class DagFile:
         self._defined = {dag.dag_id for dag in defined.dags}
         for dag in defined.dags:
             dag.origin = _Origin(self, dag.dag_id)
-            # The DAG that the user holds becomes another name for the new one.
-            self.dags.setdefault(dag.dag_id, dag).__dict__ = dag.__dict__
+            if (held := self.dags.setdefault(dag.dag_id, dag)) is not dag:
+                _become(held, dag)
 
     def refresh(self, dag_id: str) -> None:
         with modules.lock:
@@ -48,6 +48,15 @@ class DagFile:
 
     def modules(self) -> list[ModuleType]:
         return [self._module, *self.project.modules()]
+
+
+def _become(held: DAG, new: DAG) -> None:
+    """The DAG that the user holds takes on the new one's state, which the two then share."""
+    held.__dict__ = new.__dict__
+    for task in held.tasks:
+        vars(task)["_dag"] = held
+    for group in (held.task_group, *held.task_group_dict.values()):
+        group.dag = held
 
 
 class _Origin:

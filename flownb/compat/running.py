@@ -23,6 +23,7 @@ from flownb.model import scope
 from flownb.model.dialect import DialectChoice
 from flownb.model.errors import FlownbError
 from flownb.model.workflow import Workflow
+from flownb.store.secrets import mask
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
@@ -59,7 +60,7 @@ def run_script(script: Script, project: Project, airflow: int | None) -> Defined
     try:
         return _isolated().run(_run, script, filename, project, airflow)
     except (Exception, SystemExit) as error:
-        raise LoadError(_explained(error, script, filename, project)) from _without_our_frames(error)
+        raise LoadError(mask(_explained(error, script, filename, project))) from _without_our_frames(error)
 
 
 def spelled(source: Source, project: Project) -> spelling.Spelled:

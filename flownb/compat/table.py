@@ -70,8 +70,8 @@ PATHS = _spread(
         "utils.state": "State TaskInstanceState DagRunState",
         "utils.types sdk.definitions._internal.types": "DagRunType NOTSET",
         "utils.dates": "days_ago cron_presets",
-        "utils.decorators": "apply_defaults",
-        "utils.helpers": f"{_EDGES} chunks merge_dicts",
+        "utils utils.decorators": "apply_defaults",
+        "utils.helpers": f"{_EDGES} chunks merge_dicts as_flattened_list",
         "utils.operator_helpers": "context_to_airflow_vars determine_kwargs",
         "utils.file": "TemporaryDirectory",
         "utils.module_loading sdk.module_loading": "import_string",
@@ -147,7 +147,7 @@ _HOMES = {
     "operators.configuration": "conf",
     "compat.helpers": """
         Context days_ago apply_defaults chunks merge_dicts import_string is_venv_installed get_parsing_context
-        poke_mode_only context_to_airflow_vars determine_kwargs TemporaryDirectory BaseAsyncOperator
+        as_flattened_list poke_mode_only context_to_airflow_vars determine_kwargs TemporaryDirectory BaseAsyncOperator
     """,
     "compat.drawn_only": f"""
         SubDagOperator ObjectStoragePath AirflowPlugin BaseOperatorLink PriorityWeightStrategy hookimpl provide_session

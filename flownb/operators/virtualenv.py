@@ -171,7 +171,8 @@ class ExternalPythonOperator(_InOtherPython):
         question = "import importlib.util as u; print(*filter(u.find_spec, ['pendulum', 'airflow', 'flownb']))"
         found = subprocess.run([python, "-c", question], capture_output=True, text=True).stdout.split()
         # A Python that has flownb is the stand-in for one that has Airflow.
-        stands_for_airflow = self.expect_airflow and {"airflow", "flownb"}.intersection(found)
+        looks = self.expect_airflow or self.dag.dialect.version == 2
+        stands_for_airflow = looks and {"airflow", "flownb"}.intersection(found)
         return {"pendulum", "airflow"} if stands_for_airflow else {"pendulum"}.intersection(found)
 
 
@@ -200,11 +201,11 @@ class PythonVirtualenvOperator(_InOtherPython):
         venv_cache_path: str | os.PathLike[str] | None = None,
         **kwargs: Any,
     ) -> None:
-        if not isinstance(python_version, str | None):
-            raise AirflowException(f"python_version must be text, as in '{python_version}'.")
         super().__init__(**kwargs)
+        if not isinstance(python_version, str | None) and not (self.has_dag() and self.dag.dialect.version == 2):
+            raise AirflowException(f"python_version must be text, as in '{python_version}'.")
         self.requirements = [requirements] if isinstance(requirements, str) else list(requirements or ())
-        self.python_version = python_version
+        self.python_version = python_version and str(python_version)
         self.system_site_packages = system_site_packages
         self.pip_install_options = pip_install_options
         self.index_urls = [index_urls] if isinstance(index_urls, str) else index_urls

@@ -151,6 +151,7 @@ def test_edits_to_the_file_and_its_modules_reach_the_next_run(write, executor):
     assert output(dag, executor=executor) == 7
     write("dags/d.py", one_task("d", "-1"))
     assert dag.test_task("t").output == -1
+    assert dag.get_task("t").dag is dag
 
 
 def test_an_unchanged_file_is_not_run_again(write, capsys):
@@ -201,6 +202,13 @@ def test_broken_files_are_reported_with_their_lines_and_hide_no_other(write, tmp
         dags["god"]
 
 
+def test_a_load_error_shows_no_secret(write, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_VAR_API_KEY", "open-sesame")
+    with pytest.raises(FlownbError, match="ValueError") as raised:
+        flownb.load(write("d.py", "from airflow.sdk import Variable\nint(Variable.get('api_key'))"))
+    assert "open-sesame" not in str(raised.value)
+
+
 def test_a_dag_made_by_an_imported_module_belongs_to_every_importer_once(write, tmp_path):
     made = write("dags/made.py", one_task("made"))
     user = write("dags/a_user.py", one_task("user", imports="import made"))
@@ -221,7 +229,7 @@ def test_two_dags_with_one_id_in_a_file_give_a_warning(write):
     [
         ("old/\n*_wip.py  # drafts\n", None, "latest team/keep test"),
         ("team/*\n!team/keep.py\r\n", None, "latest new_wip old/a team/keep test"),
-        (r".*_wip\.py$" "\n^old", None, "latest team/keep test"),
+        (r".*_wip\.py$" "\n^old\\d*", None, "latest team/keep test"),
         ("\ufefftest.py", 3, "latest new_wip old/a team/b_wip team/keep"),
         ("test.py", 2, "new_wip old/a team/b_wip team/keep"),
     ],
