@@ -73,6 +73,6 @@ class Editing:
 
         By default it is for the date and conf of the DAG's latest run or test. `missing` adds the tasks with no result.
         """
-        from flownb.api import reuse
+        from flownb.api import survey
 
-        return reuse.stale_tasks(cast("DAG", self), logical_date, conf, missing)
+        return survey.stale_tasks(cast("DAG", self), logical_date, conf, missing)

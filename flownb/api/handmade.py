@@ -7,6 +7,7 @@ from copy import deepcopy
 from typing import Any
 
 from flownb.api import airflow_xcoms
+from flownb.cells.task_cell_operator import CellTask
 from flownb.model import arguments
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.mapping import MappedOperator
@@ -101,7 +102,10 @@ def _by_hand(dag: Workflow, xcoms: Mapping[Any, Any]) -> airflow_xcoms.Entries:
     entries: airflow_xcoms.Entries = {}
     for place, value in xcoms.items():
         task_id, key = place if isinstance(place, tuple) and len(place) == 2 else (place, RETURN_KEY)
-        if not dag.get_task(task_id).get_needs_expansion():
+        task = dag.get_task(task_id)
+        if isinstance(task, CellTask) and key == RETURN_KEY:
+            entries[task_id, -1, key] = task.steer(None, value)
+        elif not task.get_needs_expansion():
             entries[task_id, -1, key] = value
         elif isinstance(value, list | tuple) and value:
             entries |= {(task_id, index, key): item for index, item in enumerate(value)}

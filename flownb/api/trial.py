@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
@@ -13,6 +14,7 @@ from flownb.api import launch, options, reuse
 from flownb.api.instance import TaskInstance
 from flownb.api.results import PARTIAL
 from flownb.api.run import DagRun
+from flownb.api.survey import NOT_RUN, Survey, without_spares
 from flownb.cells import task_cell_operator
 from flownb.cells.fingerprint_code import facts
 from flownb.engine import attempt
@@ -73,8 +75,8 @@ class Trial:
         map_index: int | None,
         how: options.How,
     ) -> None:
-        self.dag, self.task_id, self.map_index, self.how = dag, task_id, map_index, how
-        self._asked = (logical_date, conf)
+        self.dag, self.task_id, self.map_index = dag, task_id, map_index
+        self._asked = {"logical_date": logical_date and str(logical_date), "conf": conf, "manual": manual or None}
         self.record = launch.new_run(dag, logical_date, conf, manual)
         self.record.run_type = DagRunType.TEST
         self.task = dag.get_task(task_id)
@@ -107,9 +109,7 @@ class Trial:
         for name in sorted(again - above):
             raise FlownbError(f"{name} is not upstream of {self.task_id}, so refreshing it would change nothing here.")
         given = self._take_handmade(inputs, xcoms)
-        self.survey = survey = reuse.Survey(
-            dag, self.record, self.store, self.options.access, above, again, self._unreal
-        )
+        self.survey = survey = Survey(dag, self.record, self.store, self.options.access, above, again, self._unreal)
         self._unreal |= given | ({self.task_id} if inputs or given else set())
         reads = self._reads(given)
         by_hand = bool(inputs or given)
@@ -177,10 +177,11 @@ class Trial:
 
     def _refusal(self, source: str, among: Collection[str]) -> UpstreamNeeded:
         survey = self.survey
-        culprit = source if survey.causes.get(source) == reuse.NOT_RUN else survey.cause_above(source, among)
+        culprit = source if survey.causes.get(source) == NOT_RUN else survey.cause_above(source, among)
         why = survey.causes.get(culprit, "follows a task that is not fresh")
-        if why == reuse.NOT_RUN:
-            why += f" for {self.record.logical_date:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+        if why == NOT_RUN:
+            day = (self.record.logical_date or self.record.run_after).astimezone(self.dag.timezone)
+            why += f" for {day:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
             why += " with this conf" if self.record.conf else ""
         chain = source if culprit == source else f"{source}. That follows {culprit}"
         return UpstreamNeeded(
@@ -195,10 +196,12 @@ class Trial:
         return f'\nThe latest stored results are for logical_date="{latest[0].logical_date.isoformat()}"{conf}.'
 
     def _fix(self) -> str:
-        logical_date, conf = self._asked
-        given = [f'"{self.task_id}"', *([f'"{logical_date}"'] if logical_date else []), *(["conf=..."] if conf else [])]
-        name = self.dag.dag_id if self.dag.dag_id.isidentifier() else "dag"
-        return f"{name}.test_task({', '.join(given)}, upstream=True)"
+        """The call that was made, with `upstream=True`."""
+        asked = {**self._asked, "map_index": self.map_index}
+        given = "".join(f"{name}={mask_value(value)!r}, " for name, value in asked.items() if value is not None)
+        variables = (name for name, value in vars(sys.modules["__main__"]).items() if value is self.dag)
+        name = next((name for name in variables if not name.startswith("_")), "dag")
+        return f'{name}.test_task("{self.task_id}", {given}upstream=True)'
 
     def _run_first(self, due: set[str]) -> None:
         chosen = replace(self.options, kept=self.kept, only=due, forced=list(filter(self._stands_alone, due)))
@@ -206,7 +209,7 @@ class Trial:
         with _keeping_variables():
             first = launch.start(self.dag, replace(self.record, notes=[]), chosen)
         made = [record for record in first.plan.records() if record.task_id in due]
-        self.kept += [reuse.without_spares(record, self.dag.task_dict[record.task_id]) for record in made]
+        self.kept += [without_spares(record, self.dag.task_dict[record.task_id]) for record in made]
         self._near += due
         self._failed = next((record for record in made if record.state is State.FAILED), None)
         ran = [name for name in first.plan.nodes if name in due and name not in self.options.mock]
@@ -234,11 +237,10 @@ class Trial:
             runner = launch.start(self._dag_with_the_task(), self.record, chosen, background, self.store)
         run = DagRun(dag, self.record, runner.store, runner)
         records = run.records(task_id)
-        for record in records:
-            if record.error and (
-                source := next((name for name, why in chosen.unavailable.items() if why in record.error), None)
-            ):
-                raise self._refusal(source, self.survey.stale)
+        for error in {record.error for record in records if record.error}:
+            for source, why in chosen.unavailable.items():
+                if why in error:
+                    raise self._refusal(source, self.survey.stale)
         first = next((record for record in records if record.state not in State.success_states), records[0])
         whole = self.map_index is None and first.map_index >= 0
         return (MappedResult if whole else TaskInstance)(run, first)

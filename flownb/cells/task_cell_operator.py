@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
@@ -111,6 +111,15 @@ class CellTask(BaseOperator):
             return outputs or None
         self._push_with_spares(outputs, variables, context["ti"])
         return None
+
+    def steer(self, context: Any, value: Any) -> Any:
+        """What it returns when mocked. A cell that hands on one variable may be given that alone."""
+        outputs = sorted(self.handover.outputs)
+        if self.returned or value is None or (isinstance(value, Mapping) and value.keys() >= set(outputs)):
+            return value
+        if len(outputs) > 1:
+            raise FlownbError(f"{self.task_id} hands on {', '.join(outputs)}, so it takes a dict with those keys.")
+        return {outputs[0] if outputs else "value": value}
 
     def _refuse_lost_changes(self, changed: list[str], ti: Any) -> None:
         self.handover.changed.update(changed)

@@ -39,6 +39,8 @@ class Book:
         self.waiting: dict[str, frozenset[Edge]] = {}
         self.task_cells: dict[str, TaskCell] = {}
         self.wirings: dict[str, Wiring] = {}
+        #: The places that the wirings were worked out for.
+        self.wired_places: dict[str, int] = {}
         #: Task cells that would miss another's change in place.
         self.refused: frozenset[str] = frozenset()
         #: Groups that were taken out while they held what other cells had put in them.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from flownb.api import reuse
 from flownb.api.debugging import Failures
 from flownb.cells import leftovers
+from flownb.cells.fingerprint_dag import Fingerprints
 from flownb.cells.magics import identifier
 from flownb.model.params import NOTSET
 from flownb.model.workflow import Workflow
@@ -51,7 +51,7 @@ class Door:
         own = {name for name in own if self.namespace[name] is not variables[name]}
         kept = {name for name in own if isinstance(self.namespace[name], Workflow)}
         for each in self.ledger.dags().values() if own else ():
-            read = reuse.Fingerprints(each).globals_read()
+            read = Fingerprints(each).globals_read()
             kept |= {name for name in own if (self.namespace.get("__name__"), name) in read}
         for name in sorted(kept):
             self.ledger.notes.append(

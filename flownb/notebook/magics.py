@@ -20,7 +20,7 @@ from flownb.model import scope
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.links import Linkable
-from flownb.notebook import declaring, errors, task_cells
+from flownb.notebook import declaring, errors, remarks, task_cells
 from flownb.notebook.door import Door
 from flownb.notebook.watcher import Watcher
 from flownb.store.secrets import mask, mask_value
@@ -112,7 +112,7 @@ class Flow(Magics):
             notes = task_cells.add(book, parsed, self.ledger.namespace)
             self.watcher.keep()
             self.ledger.notes += notes
-            print(task_cells.describe(book, given.task_id, self.ledger.namespace))
+            print(remarks.describe(book, given.task_id, self.ledger.namespace))
             self.watcher.tell()
             return self._try(book.dag, parsed) if (self.autorun if given.run is None else given.run) else None
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import builtins
-import re
 from dataclasses import replace
-from types import ModuleType
 from typing import Any
 
 from flownb.cells import leftovers
@@ -14,12 +11,9 @@ from flownb.cells.task_cell_operator import Borrowed, CellTask, Handover, compil
 from flownb.compat.rewriting import rewrite
 from flownb.model import scope
 from flownb.model.operator import BaseOperator
-from flownb.model.params import NOTSET
-from flownb.model.xcom_arg import RETURN_KEY, PlainXComArg, XComArg
+from flownb.model.xcom_arg import RETURN_KEY, PlainXComArg
 from flownb.notebook.book import Book
 from flownb.notebook.cell import Cell
-
-_PULL = re.compile(r"""xcom_pull\((?:task_ids=)?['"]([\w.-]+)['"],\s*key=['"](\w+)""")
 
 
 def add(book: Book, task_cell: TaskCell, namespace: dict[str, Any]) -> list[str]:
@@ -61,8 +55,10 @@ def rewire(book: Book, namespace: dict[str, Any], fresh: str | None = None, rebu
 def _wirings(book: Book, namespace: dict[str, Any], fresh: str | None) -> dict[str, Wiring]:
     if fresh and book.wirings.keys() == book.task_cells.keys():
         old, cell = book.wirings[fresh], book.task_cells[fresh]
-        if old.cell is not cell and _interface(old.cell) == _interface(cell):
+        in_place = book.places[fresh] == book.wired_places.get(fresh)
+        if in_place and old.cell is not cell and _interface(old.cell) == _interface(cell):
             return {**book.wirings, fresh: replace(old, cell=cell)}
+    book.wired_places = dict(book.places)
     in_order = sorted(book.task_cells.values(), key=lambda cell: book.places[cell.task_id])
     return wire(in_order, {name for name in namespace if not leftovers.find(namespace, name)})
 
@@ -136,45 +132,3 @@ def _refuse_readers_of_lost_changes(book: Book) -> None:
         if isinstance(task := tasks[task_id], CellTask):
             task.handover.refusal = refusals.get(task_id, "")
     book.refused = frozenset(refusals)
-
-
-def describe(book: Book, task_id: str, namespace: dict[str, Any]) -> str:
-    """Where a task cell's variables come from, and what may surprise its author."""
-    wiring = book.wirings[task_id]
-    sources = [f"{name} from {source}" for name, source in sorted(wiring.inputs.items())]
-    own = {name for name in wiring.outside | wiring.context if leftovers.own_value(namespace, name) is not NOTSET}
-    sources += [f"{name} from the notebook" for name in sorted(wiring.borrowed & own)]
-    sources += [f"{name} from the run, not the notebook" for name in sorted(wiring.context & own)]
-    lines = [f"Task {task_id} of {book.dag.dag_id}" + (f" takes {', '.join(sources)}." if sources else ".")]
-    offered, changed = produced(wiring), wiring.cell.names.changed & own
-    for other_id, other in book.wirings.items():
-        if other is wiring or not (other.outside and (offered or changed or own)):
-            continue
-        for name in sorted((other.outside - other.borrowed) & offered):
-            if leftovers.own_value(namespace, name) is NOTSET and not hasattr(builtins, name):
-                lines.append(f"{other_id} reads {name}, but comes first. Give it --after {task_id}.")
-        for name in sorted((other.outside & changed) | (other.cell.names.changed & other.outside & own)):
-            if not isinstance(namespace.get(name), ModuleType):
-                lines.append(
-                    f"{task_id} and {other_id} share the notebook's {name}, and change it in place. On Airflow each "
-                    f"task has its own copy: assign {name} in a task cell, or add --out {name} to the first."
-                )
-    for name in sorted(own & wiring.outside):
-        if isinstance(namespace.get(name), XComArg):
-            lines.append(
-                f"{name} stands for a task's output and is not its value. Pass it to a @task function instead."
-            )
-    for source, name in _PULL.findall(wiring.cell.body):
-        if source in book.wirings and name in produced(book.wirings[source]) - book.wirings[source].outputs:
-            lines.append(
-                f"{source} stores {name} only if a task cell reads it. To pull it, give {source} --out {name}."
-            )
-    for name in wiring.cell.line.after:
-        if book.places.get(name, -1) > book.places[task_id]:
-            lines.append(f"{name} was first run after this cell. For Run All to work, its cell must be above this one.")
-    for name, source in wiring.inputs.items():
-        if isinstance(producer := book.dag.task_dict[source], CellTask) and name in producer.handover.unstorable:
-            lines.append(f"{source} will fail. {producer.handover.unstorable[name]}")
-    if refusal := getattr(vars(book.dag.task_dict[task_id]).get("handover"), "refusal", ""):
-        lines.append(refusal)
-    return "\n".join(lines)

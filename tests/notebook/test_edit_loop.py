@@ -309,3 +309,9 @@ def test_a_reused_short_circuit_still_cuts_off_a_new_task(kernel, ran):
     kernel.run("%%task new --after gate\nran('new')")
     kernel.run("%flow run --changed")
     assert ran() == []
+
+
+def test_the_fix_in_a_refusal_runs_as_it_is(sales):
+    sales.run("pipeline = sales\ndel sales")
+    fix = sales.fail("pipeline.test_task('total', '2025-03-11', {'scale': 2})").partition("Run it too: ")[2]
+    assert sales.value(f"{fix.splitlines()[0]}.output") == 26

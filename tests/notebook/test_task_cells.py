@@ -208,3 +208,17 @@ def test_a_pull_finds_only_what_a_whole_run_would_store(kernel):
     shown = kernel.run(f"%%task b --bash --after a --run\n{pulls}", cell="b").text
     assert "None 20" in shown
     assert "give a --out x" in shown
+
+
+def test_a_task_cell_is_mocked_by_its_variables(kernel, ran):
+    kernel.run("%%task count --out n\nn = len(df)", cell="count")
+    for given in ("mock={'fetch': [1, 2]}", "mock={'fetch': {'df': [1, 2]}}", "xcoms={'fetch': [1, 2]}"):
+        assert kernel.value(f"sales.test_task('count', {given}).output") == {"n": 2}
+    assert ran() == []
+
+
+def test_an_earlier_cell_that_takes_over_a_task_is_wired_in_its_own_place(kernel):
+    kernel.run("pass", cell="early")
+    kernel.run("%%task clean\ndf = df.dropna()", cell="clean")
+    kernel.run("%%task show\nprint(df)", cell="late")
+    assert "takes df from fetch" in kernel.run("%%task show\nprint(df)", cell="early").text

@@ -1,0 +1,68 @@
+"""What a task cell says when it is defined: where its variables come from, and what may surprise its author."""
+
+from __future__ import annotations
+
+import builtins
+import re
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from flownb.cells.leftovers import own_value
+from flownb.cells.task_cell import Wiring, produced
+from flownb.cells.task_cell_operator import CellTask
+from flownb.model.params import NOTSET
+from flownb.model.xcom_arg import XComArg
+from flownb.notebook.book import Book
+
+_PULL = re.compile(r"""xcom_pull\((?:task_ids=)?['"]([\w.-]+)['"],\s*key=['"](\w+)""")
+
+
+def describe(book: Book, task_id: str, namespace: dict[str, Any]) -> str:
+    wiring = book.wirings[task_id]
+    own = {
+        name: value for name in wiring.outside | wiring.context if (value := own_value(namespace, name)) is not NOTSET
+    }
+    sources = [f"{name} from {source}" for name, source in sorted(wiring.inputs.items())]
+    sources += [f"{name} from the notebook" for name in sorted(wiring.borrowed & own.keys())]
+    sources += [f"{name} from the run, not the notebook" for name in sorted(wiring.context & own.keys())]
+    heading = f"Task {task_id} of {book.dag.dag_id}" + (f" takes {', '.join(sources)}." if sources else ".")
+    return "\n".join([heading, *_order(book, wiring, namespace), *_globals(book, wiring, own), *_storage(book, wiring)])
+
+
+def _order(book: Book, wiring: Wiring, namespace: dict[str, Any]) -> Iterator[str]:
+    task_id, offered = wiring.cell.task_id, produced(wiring)
+    for name in wiring.cell.line.after:
+        if book.places.get(name, -1) > book.places[task_id]:
+            yield f"{name} was first run after this cell. For Run All to work, its cell must be above this one."
+    for other_id, other in book.wirings.items():
+        if other is not wiring and not offered.isdisjoint(other.outside):
+            for name in sorted((other.outside - other.borrowed) & offered):
+                if own_value(namespace, name) is NOTSET and not hasattr(builtins, name):
+                    yield f"{other_id} reads {name}, but comes first. Give it --after {task_id}."
+
+
+def _globals(book: Book, wiring: Wiring, own: dict[str, Any]) -> Iterator[str]:
+    for name, value in sorted(own.items()):
+        if isinstance(value, XComArg):
+            yield f"{name} stands for a task's output and is not its value. Pass it to a @task function instead."
+        elif not (isinstance(value, ModuleType) or callable(value)):
+            users = [other for other in book.wirings.values() if name in other.outside]
+            changers = [other.cell.task_id for other in users if name in other.cell.names.changed]
+            if changers and len(users) > 1:
+                yield (
+                    f"{changers[0]} changes the notebook's {name} in place, but on Airflow each task has its own copy. "
+                    f"To hand it on, give {changers[0]} --out {name}."
+                )
+
+
+def _storage(book: Book, wiring: Wiring) -> Iterator[str]:
+    tasks = book.dag.task_dict
+    for source, name in _PULL.findall(wiring.cell.body):
+        if source in book.wirings and name in produced(book.wirings[source]) - book.wirings[source].outputs:
+            yield f"{source} stores {name} only if a task cell reads it. To pull it, give {source} --out {name}."
+    for name, source in wiring.inputs.items():
+        if isinstance(producer := tasks[source], CellTask) and name in producer.handover.unstorable:
+            yield f"{source} will fail. {producer.handover.unstorable[name]}"
+    if isinstance(task := tasks[wiring.cell.task_id], CellTask) and task.handover.refusal:
+        yield task.handover.refusal
