@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, cast
 
 from flownb.api import registry
@@ -30,6 +30,8 @@ class Edit(scope.Listener):
         self.cell = cell
         self.source = source
         self.notes: list[str] = []
+        #: Nobody is typing: a program such as papermill is running a notebook's cells in order.
+        self.unattended = False
         #: Each book that was touched, with the ids that it had before.
         self.opened: dict[Book, set[str]] = {}
         self.declared: list[Book] = []
@@ -106,7 +108,9 @@ class Edit(scope.Listener):
         book = self.book_of(dag)
         holder = book.owners.get(task_id)
         if holder and holder is not self.cell:
-            if not (holder.id and self.cell.id):
+            if self.unattended and not holder.id and self._calls_again(book, task_id, holder):
+                self._replace_own_calls(book, task_id)
+            elif not (holder.id and self.cell.id):
                 self._replace(book, task_id, holder)
             elif holder.order > self.cell.order:
                 book.remove_node(task_id)
@@ -119,6 +123,21 @@ class Edit(scope.Listener):
             else ""
         )
         self._number_as_in_order(book, split_number(task_id)[0])
+
+    def _calls_again(self, book: Book, task_id: str, holder: Cell) -> bool:
+        """Whether this is another cell calling the same `@task` function, which Airflow would number."""
+        task = book.dag.task_dict.get(task_id)
+        function = getattr(task, "partial_kwargs", vars(task) if task else {}).get("python_callable")
+        if not isinstance(function, FunctionType) or holder.source == self.source:
+            return False
+        return getattr(function.__globals__.get(function.__name__), "function", None) is function
+
+    def _replace_own_calls(self, book: Book, stem: str) -> None:
+        """The same text as an earlier input is that input again."""
+        for task_id in [f"{stem}__{number}" for number in book.dag._numbers.get(stem, ())]:
+            holder = book.owners.get(task_id)
+            if holder and holder is not self.cell and holder.source == self.source:
+                self._replace(book, task_id, holder)
 
     def _replace(self, book: Book, node_id: str, holder: Cell) -> None:
         """Without cell ids, a task is known by its own. An edge goes when the input that drew it is superseded."""

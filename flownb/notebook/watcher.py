@@ -55,12 +55,14 @@ class Watcher:
 
     def _begin(self, source: str, number: int, cell_id: str | None = None) -> None:
         # Only the request itself has the deletions, in the versions of IPython before 9.
-        metadata = getattr(self.shell, "parent_header", {}).get("metadata") or {}
+        request = getattr(self.shell, "parent_header", {})
+        metadata = request.get("metadata") or {}
         cell_id = cell_id or metadata.get("cellId")
         self.ledger.undo()
         self.ledger.delete(each for each in metadata.get("deletedCells") or () if each != cell_id)
         self.number, self._statements = number, []
         edit = self.ledger.begin(cell_id, source)
+        edit.unattended = request.get("content", {}).get("allow_stdin") is False
         self._clues.pop(edit.cell, None)
         scope.listener.set(edit)
 

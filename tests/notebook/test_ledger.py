@@ -152,3 +152,10 @@ def test_a_variable_that_a_loop_carries_is_no_reason_to_rerun(kernel):
     )
     for _ in range(2):
         assert "Rerun" not in kernel.run(source, cell="a").text
+
+
+def test_under_papermill_a_function_called_in_two_cells_is_two_tasks(kernel):
+    kernel.run("%%dag d\n@task\ndef load(n): pass\nload(1)")
+    for _ in range(2):
+        kernel.run("%%dag d\nload(2)")
+    assert kernel.value("[(t.task_id, t.op_args) for t in d.tasks]") == [("load", (1,)), ("load__1", (2,))]
