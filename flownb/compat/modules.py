@@ -18,7 +18,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from flownb import project as settings
-from flownb.compat.source import Source, compile_source
+from flownb.compat.source import Source, compile_file
 from flownb.operators.configuration import conf
 
 #: Loading changes what the whole process imports, so files are loaded one at a time.
@@ -106,7 +106,7 @@ class Project:
         """A file's content and its compiled form, which is kept for as long as the content is the same."""
         content = content_of(path) if content is None else content
         if path not in self._sources or self._sources[path][0] != content:
-            self._sources[path] = content, compile_source(content or b"", path)
+            self._sources[path] = content, compile_file(content or b"", path)
         return self._sources[path]
 
     def owns(self, name: str, location: str) -> bool:

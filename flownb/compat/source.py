@@ -1,9 +1,16 @@
 """A user's Python file, compiled with its `airflow` imports answered by flownb."""
 
 import ast
+import marshal
+import os
+import sys
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import cache_from_source, source_hash
 from types import CodeType
 from typing import NamedTuple
 
+import flownb
 from flownb.compat import spelling
 from flownb.compat.rewriting import import_statements, rewrite
 
@@ -14,8 +21,24 @@ class Source(NamedTuple):
     clues: spelling.Clue
 
 
+def compile_file(content: bytes, path: str) -> Source:
+    """Cached in `__pycache__`, under a name of its own: real Airflow must not pick up the rewritten code."""
+    cache = cache_from_source(path, optimization="flownb")
+    key = source_hash(b"\0".join([flownb.__version__.encode(), os.fsencode(path), content]))
+    with suppress(OSError, EOFError, ValueError), open(cache, "rb", buffering=0) as file:
+        stored = file.read()
+        if stored.startswith(key):
+            code, imports, clues = marshal.loads(stored[len(key) :])
+            return Source(code, imports, spelling.Clue(clues))
+    source = compile_source(content, path)
+    if not sys.dont_write_bytecode:
+        # The standard loader's writer is atomic, and gives up quietly in a read-only folder.
+        stored = key + marshal.dumps((source.code, source.imports, source.clues.value))
+        SourceFileLoader("", path).set_data(cache, stored)
+    return source
+
+
 def compile_source(content: str | bytes, filename: str) -> Source:
-    """No bytecode is cached: real Airflow, importing the same file, must not pick up the rewritten code."""
     tree = ast.parse(content, filename)
     statements = import_statements(tree)
     imports = spelling.imported(statements)

@@ -1,9 +1,11 @@
+import importlib.util
 import sys
 
 import pytest
 
 import flownb
 from flownb import FlownbError
+from flownb.compat import source
 from flownb.compat.loader import BrokenDagFile, load_source
 
 
@@ -158,6 +160,21 @@ def test_an_unchanged_file_is_not_run_again(write, capsys):
     dag = flownb.load(write("d.py", one_task(imports="print('loading')")))["d"]
     dag.run(), dag.run()
     assert capsys.readouterr().out.count("loading") == 1
+
+
+def test_compiled_code_is_reused_only_for_the_same_content(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    monkeypatch.setattr(sys, "pycache_prefix", None)
+    path = str(tmp_path / "d.py")
+    first = source.compile_file(b"from airflow.sdk import DAG", path)
+    (cache,) = (tmp_path / "__pycache__").iterdir()
+    assert str(cache) != importlib.util.cache_from_source(path)
+    with monkeypatch.context() as patch:
+        patch.delattr(source, "compile_source")
+        assert source.compile_file(b"from airflow.sdk import DAG", path) == first
+    cache.write_bytes(cache.read_bytes()[:30])
+    assert source.compile_file(b"from airflow.sdk import DAG", path) == first
+    assert source.compile_file(b"from airflow.sdk import dag", path).imports == ["airflow.sdk.dag"]
 
 
 def test_a_bad_edit_stops_the_run_until_it_is_mended(write):
