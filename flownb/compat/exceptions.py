@@ -5,7 +5,7 @@ from flownb.model import errors
 _OTHERS = {
     errors.AirflowException: """
         AirflowBadRequest AirflowClusterPolicySkipDag AirflowClusterPolicyViolation AirflowDagDuplicatedIdException
-        AirflowOptionalProviderFeatureException AirflowRuntimeError DagRunAlreadyExists SerializationError
+        AirflowOptionalProviderFeatureException DagRunAlreadyExists SerializationError
     """,
     errors.AirflowNotFoundException: "DagNotFound DagRunNotFound PoolNotFound TaskInstanceNotFound",
     DeprecationWarning: "AirflowProviderDeprecationWarning RemovedInAirflow3Warning RemovedInAirflow4Warning",

@@ -62,6 +62,8 @@ class DagRunView:
         return self.dag
 
     def get_task_instances(self, state: str | Collection[str | None] | None = None) -> list[Sibling]:
+        if self.dag.dialect.version > 2:
+            raise AttributeError("In Airflow 3, dag_run can't list task instances. Use ti.get_task_states().")
         wanted = [state] if isinstance(state, str) else state
         found = map(Sibling._make, self._host.states(self._record.key))
         return [other for other in found if wanted is None or other.state in wanted]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +10,7 @@ from flownb.engine.accessors import DagRunView, instant
 from flownb.engine.context import Context
 from flownb.engine.protocols import Job, Outcome, RunInfo
 from flownb.engine.templates import Renderer
+from flownb.model.dates import utc
 from flownb.model.errors import XComNotFound, suggest
 from flownb.model.operator import BaseOperator, LoggingMixin
 from flownb.model.params import NOTSET
@@ -109,6 +110,34 @@ class RuntimeTaskInstance(LoggingMixin):
         date = self.run.record.logical_date
         earlier = self.host.runs(self.dag_id, before=date, state=state, limit=1) if date else []
         return DagRunView(earlier[0], self.host, self.run.dag) if earlier else None
+
+    def get_task_states(
+        self,
+        dag_id: str,
+        map_index: int | None = None,
+        task_ids: Collection[str] | None = None,
+        *,
+        logical_dates: Iterable[datetime] | None = None,
+        run_ids: Iterable[str] | None = None,
+    ) -> dict[str, dict[str, str | None]]:
+        """States by run id, then by task id, which for a mapped instance ends in `_INDEX`."""
+        runs = (
+            self.host.runs(dag_id)
+            if run_ids is None
+            else [r for i in run_ids for r in self.host.runs(dag_id, run_id=i, tests=True)]
+        )
+        wanted = None if logical_dates is None else set(map(utc, logical_dates))
+        found: dict[str, dict[str, str | None]] = {}
+        for run in runs:
+            for task_id, index, state, _ in (
+                self.host.states(run.key) if wanted is None or run.logical_date in wanted else ()
+            ):
+                if (task_ids is None or task_id in task_ids) and map_index in (None, index):
+                    found.setdefault(run.run_id, {})[task_id if index < 0 else f"{task_id}_{index}"] = state and str(
+                        state
+                    )
+        self.use("elsewhere:states", found)
+        return found
 
     def get_first_reschedule_date(self, context: Any = None) -> datetime | None:
         return instant(self.job.first_poke)

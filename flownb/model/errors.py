@@ -71,8 +71,16 @@ class XComNotFound(AirflowException):
     """An argument names an XCom that its task did not push."""
 
 
-class VariableNotFound(FlownbError, KeyError):
+class AirflowRuntimeError(Exception):
+    """Airflow 3's error for what a task asks of it in vain."""
+
+
+class VariableNotFound(FlownbError, AirflowRuntimeError):
     """A Variable has no value."""
+
+
+class VariableKeyError(VariableNotFound, KeyError):
+    """The same, where it may be Airflow 2, which raises a KeyError."""
 
     def __str__(self) -> str:
         return str(self.args[0])

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from flownb.model import runtime
-from flownb.model.errors import VariableNotFound
+from flownb.model.errors import VariableKeyError, VariableNotFound
 from flownb.model.params import NOTSET
 from flownb.store import secrets, variables
 
@@ -25,7 +25,8 @@ class Variable:
             secrets.remember_variable(key, text)
             return json.loads(text) if deserialize_json else text
         if default is NOTSET and default_var is NOTSET:
-            raise VariableNotFound(
+            is_airflow_3 = running and running.context["dag"].dialect.version > 2
+            raise (VariableNotFound if is_airflow_3 else VariableKeyError)(
                 f"The Variable {key!r} has no value. Set it with `flownb variables set {key} VALUE`, "
                 f"Variable.set({key!r}, …) or the environment's AIRFLOW_VAR_{key.upper()}."
             )

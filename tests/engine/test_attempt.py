@@ -269,3 +269,25 @@ def test_a_frame_among_multiple_outputs_is_written_once(home):
     ti = alone(lambda: {"rows": pd.DataFrame({"a": [1]})}, multiple_outputs=True)
     assert ti.output["rows"].equals(ti.xcom("rows"))
     assert len(list(home.glob("files/*"))) == 1
+
+
+@pytest.mark.parametrize(("airflow", "output"), [(2, "fallback"), (3, None)])
+def test_only_airflow_2_raises_a_key_error_for_a_missing_variable(airflow, output):
+    def read():
+        try:
+            return Variable.get("absent")
+        except KeyError:
+            return "fallback"
+
+    with DAG("d", airflow=airflow, schedule=None) as dag:
+        task(read)()
+    assert dag.run().get_task_instance("read").output == output
+
+
+def test_airflow_3_gives_other_tasks_states_through_ti_alone():
+    with DAG("d") as dag:
+        look = task(lambda ti: ti.get_task_states("d", task_ids=["echo"], run_ids=[ti.run_id]), task_id="look")
+        echo.expand(value=[1]) >> [look(), task(lambda dag_run: dag_run.get_task_instances(), task_id="old")()]
+    run = dag.run()
+    assert run.output("look") == {run.run_id: {"echo_0": "success"}}
+    assert "get_task_states" in run.get_task_instance("old").error

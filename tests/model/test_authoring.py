@@ -8,6 +8,7 @@ from flownb import (
     DAG,
     BaseOperator,
     BashOperator,
+    CronTriggerTimetable,
     EmptyOperator,
     FlownbError,
     Label,
@@ -91,6 +92,10 @@ def test_a_cycle_is_refused_with_its_path_and_leaves_no_edge():
         (lambda: EmptyOperator(task_id="a", execution_timeout=5), "must be a timedelta"),
         (lambda: EmptyOperator("a"), "keyword arguments only"),
         (lambda: DAG("e", schedule="61 * * * *"), r"61 \* \* \* \*"),
+        (
+            lambda: DAG("e", schedule=type("T", (CronTriggerTimetable,), {"_get_next": min})("@daily", timezone="UTC")),
+            "_get_next",
+        ),
         (lambda: DAG("e", schedul="@daily"), "Did you mean 'schedule'"),
         (lambda: DAG("e", airflow=3, schedule_interval="@daily"), "Airflow 3 calls it 'schedule'"),
         (lambda: DAG("e", schedule="@daily", catchup=True), "needs a start_date"),
