@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,8 +27,13 @@ def write(frame: DataFrame, folder: Path) -> str:
     if not schema.equals(table.schema):
         table = table.cast(schema)
     path = new_file(folder, "arrow")
-    with writing(path), pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table)
+    with writing(path), open(path, "wb") as file:
+        if table.nbytes >= _WORTH_MAPPING:
+            with suppress(AttributeError, OSError):  # Reserving the room halves the time, where the system can.
+                os.posix_fallocate(file.fileno(), 0, table.nbytes)
+        with pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+        file.truncate()
     return path.name
 
 
