@@ -4,6 +4,7 @@ python -m benchmarks.executors [tasks] [cores] [frame]
 """
 
 import os
+import queue
 import resource
 import subprocess
 import sys
@@ -94,7 +95,10 @@ def frame():
     made, home = big_frame(), Path(os.environ["FLOWNB_HOME"])
 
     def ours():
-        taken = seconds(lambda: succeed(handing_on(lambda: made)))
+        # Through a queue: a task that held the frame itself would have it fingerprinted, which is other work.
+        source = queue.SimpleQueue()
+        source.put(made)
+        taken = seconds(lambda: succeed(handing_on(lambda: source.get())))
         for path in (home / "files").iterdir():
             path.unlink()
         return taken
