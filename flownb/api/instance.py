@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from flownb.api.showing import ShowingTask
-from flownb.engine.accessors import instant
+from flownb.api.timed import Timed
 from flownb.model.records import TaskRecord
 from flownb.model.states import State, TaskInstanceState
 from flownb.model.xcom_arg import RETURN_KEY
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from flownb.api.run import DagRun
 
 
-class TaskInstance(ShowingTask):
+class TaskInstance(ShowingTask, Timed):
     """What `dag.test_task("total")` and `run.get_task_instance("total")` return."""
+
+    record: TaskRecord
 
     def __init__(self, run: DagRun, record: TaskRecord) -> None:
         self.run = run
@@ -79,18 +81,6 @@ class TaskInstance(ShowingTask):
     @property
     def logical_date(self) -> datetime | None:
         return self.run.logical_date
-
-    @property
-    def start_date(self) -> datetime | None:
-        return instant(self.record.start)
-
-    @property
-    def end_date(self) -> datetime | None:
-        return instant(self.record.end)
-
-    @property
-    def duration(self) -> timedelta | None:
-        return None if self.record.duration is None else timedelta(seconds=self.record.duration)
 
     def as_json(self) -> dict[str, Any]:
         more = {"logical_date": self.logical_date, "output": mask_value(self.output), "rendered": self.rendered}

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from flownb.api import clearing, launch, options, registry, reuse
 from flownb.api.instance import TaskInstance
 from flownb.api.showing import ShowingRun
+from flownb.api.timed import Timed
 from flownb.engine import events
-from flownb.engine.accessors import instant
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError, TaskNotFound
 from flownb.model.records import RunRecord, TaskRecord
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from flownb.engine.runner import Runner
 
 
-class DagRun(ShowingRun):
+class DagRun(ShowingRun, Timed):
     """What `dag.run()` returns, and `dag.get_run()` finds after a restart."""
 
     def __init__(self, dag: DAG, record: RunRecord, store: Store, runner: Runner | None = None) -> None:
@@ -85,19 +84,6 @@ class DagRun(ShowingRun):
     @property
     def failed(self) -> bool:
         return self.state in (DagRunState.FAILED, DagRunState.INTERRUPTED)
-
-    @property
-    def start_date(self) -> datetime | None:
-        return instant(self.record.start)
-
-    @property
-    def end_date(self) -> datetime | None:
-        return instant(self.record.end)
-
-    @property
-    def duration(self) -> timedelta | None:
-        start, end = self.start_date, self.end_date
-        return end - start if start and end else None
 
     @property
     def notes(self) -> list[str]:

@@ -117,5 +117,5 @@ def _line(sql: str, token: re.Match[str]) -> int:
 
 
 def _literal(text: str) -> str:
-    escaped = text.replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    escaped = text.replace("\\", "\\\\").replace('"""', '\\"\\"\\"').replace("\0", "\\x00")
     return f'"""\n{escaped}\n"""'

@@ -23,7 +23,7 @@ def as_text(result: Any) -> str:
 
 
 def as_json(result: Any) -> str:
-    return json.dumps(_plain(result), indent=2, ensure_ascii=False)
+    return json.dumps(_plain(result), indent=2)
 
 
 def _is_table(value: Any) -> bool:
