@@ -132,7 +132,8 @@ def _glued(notebook: Any) -> Iterator[tuple[str, Any]]:
 
             yield scrap["name"], pandas.read_parquet(io.BytesIO(base64.b64decode(scrap["data"])))
         else:
-            yield scrap["name"], json.loads(json.dumps(scrap["data"]))  # Plain dicts in place of nbformat's.
+            # Plain dicts, with their keys sorted as in the saved notebook, which is where an export reads them.
+            yield scrap["name"], json.loads(json.dumps(scrap["data"], sort_keys=True))
 
 
 def _hide_secrets(path: Path) -> None:

@@ -22,11 +22,11 @@ def test_parameters_go_in_and_glued_values_come_back_with_no_secret_saved(monkey
     monkeypatch.setenv("AIRFLOW_VAR_API_TOKEN", "opensesame")
     done = run(
         "import pandas, scrapbook as sb",
-        "sb.glue('seen', {'day': day, 'length': len(key)}); print(key)",
+        "sb.glue('seen', {'length': len(key), 'day': day}); print(key)",
         "sb.glue('table', pandas.DataFrame({'a': [1, 2]}), 'pandas')",
         parameters={"day": "{{ ds }}", "key": "{{ var.value.api_token }}"},
     )
-    assert done.output("report", "seen") == {"day": "2025-03-10", "length": 10}
+    assert list(done.output("report", "seen").items()) == [("day", "2025-03-10"), ("length", 10)]
     assert list(done.output("report", "table").a) == [1, 2]
     assert "opensesame" not in Path(done.output("report")).read_text()
     nbformat.validate(nbformat.read("2025-03-10.ipynb", 4))
