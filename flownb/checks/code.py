@@ -37,6 +37,7 @@ def check_code(source: Source, program: Program) -> Iterator[Finding]:
         for call in statement.effects.calls:
             yield from _at_top_level(statement, call)
     yield from _shell_files(source, program)
+    yield from _folders(source, program)
     yield from passwords(program.tree, program.where)
 
 
@@ -108,6 +109,25 @@ def _shell_files(source: Source, program: Program) -> Iterator[Finding]:
                     "Make it a task with %%task NAME --bash, or ship the file with the DAG.",
                     blocks=True,
                 )
+
+
+def _folders(source: Source, program: Program) -> Iterator[Finding]:
+    """A statement that is left out of the file makes a folder which the DAG's code names."""
+    making = [each for each in source.statements if "mkdir(" in each.text or "makedirs(" in each.text]
+    for statement in (each for each in making if each not in program.statements):
+        match statement.node:
+            case ast.Expr(
+                ast.Call(ast.Attribute(attr="mkdir" | "makedirs"), [folder, *_])
+                | ast.Call(ast.Attribute(ast.Call(args=[folder]) | folder, "mkdir"))
+            ):
+                name = ast.unparse(folder)
+                if any(ast.unparse(each) == name for each in ast.walk(program.tree) if type(each) is type(folder)):
+                    yield Finding(
+                        "missing-folder",
+                        statement.where,
+                        f"the DAG uses the folder {name}, which this line makes, and Airflow will not run it.",
+                        "Make the folder in the task that needs it.",
+                    )
 
 
 def passwords(tree: ast.Module, where: Callable[[int], str]) -> Iterator[Finding]:

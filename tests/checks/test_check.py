@@ -57,6 +57,9 @@ def rules(*cells):
             "local-file",
         ),
         (["!echo 1 > rows.csv", two_tasks("pass", "return open('rows.csv').read()")], "shell-line"),
+        (["x = Path('out')\nx.mkdir(exist_ok=True)", USES_X], "missing-folder"),
+        (["x = 'out'\nos.makedirs(x)", USES_X], "missing-folder"),
+        (["x = 'out'\nPath('out').mkdir()", USES_X], "missing-folder"),
     ],
 )
 def test_it_finds(cells, rule):
@@ -66,6 +69,7 @@ def test_it_finds(cells, rule):
 @pytest.mark.parametrize(
     "cells",
     [
+        ["x = Path('out')\n(x / 'plots').mkdir()\nos.makedirs('scratch')", USES_X],
         ["import pandas as pd\npeek = pd.read_csv('gone.csv')", "x = 1", USES_X],
         ["import pandas as pd\nx = pd.read_csv(io.StringIO('a\\n1'))", USES_X],
         [two_tasks("return open('gone.csv').read(), datetime.now()", "return Variable.get('x')")],
