@@ -36,6 +36,8 @@ def main(file: str, answer: str, moment: str = "") -> None:
         },
     }
     if moment and not found["error"]:
+        if is_2:
+            bag.sync_to_db()  # Its `test` registers no DAG, and only a registered one can be triggered.
         found["outcomes"] = {name: _run(dag, datetime.fromisoformat(moment), is_2) for name, dag in bag.dags.items()}
     Path(answer).write_text(json.dumps(found))
 
