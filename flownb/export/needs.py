@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.cells.modules import find_module
 from flownb.export.errors import Refused
-from flownb.providers.packages import package_of
+from flownb.providers.packages import installed_for, package_of
 
 if TYPE_CHECKING:
     from flownb.model.operator import BaseOperator
@@ -75,7 +75,17 @@ def needs_of(
     named = {*environment, *_given_to(nodes, constants, r"getenv|environ\.get")}
     needs.connections, needs.variables = sorted(connections), sorted(variables)
     needs.environment = sorted(name for name in named if not name.startswith("AIRFLOW_"))
+    needs.packages = sorted({*needs.packages, *_hook_packages(needs.connections)})
     return needs
+
+
+def _hook_packages(conn_ids: Iterable[str]) -> Iterator[str]:
+    """No import names the provider that a connection's type calls for."""
+    from flownb.store import connections
+
+    for found in filter(None, map(connections.describe, conn_ids)):
+        if found["conn_type"] and (package := installed_for(found["conn_type"])):
+            yield package
 
 
 def _added_folders() -> list[Path]:

@@ -36,6 +36,11 @@ def package_for(conn_type: str) -> str:
     return package_of(_BY_CONNECTION_TYPE.get(conn_type, conn_type))
 
 
+def installed_for(conn_type: str) -> str | None:
+    """That distribution, if it is installed."""
+    return package_for(conn_type) if is_installed(PROVIDERS + _BY_CONNECTION_TYPE.get(conn_type, conn_type)) else None
+
+
 def is_installed(module: str) -> bool:
     """Whether the provider that holds `module` is there. It imports nothing."""
     if not module.startswith(PROVIDERS):

@@ -39,6 +39,16 @@ assert sum("orders.check" in mail["Subject"] for mail in mailbox.Maildir(os.envi
     assert PASSWORD not in str(outputs)
 
 
+@pytest.mark.usefixtures("postgres", "s3", "smtp")
+def test_the_api_loads_export_gives_the_same_states_and_xcoms_on_airflow():
+    source = PROJECT / "notebooks" / "06-api-to-postgres.ipynb"
+    report = flownb.export(source, "orders.py")
+    (there,) = referee.on_airflow([report.path.absolute()], python=sys.executable).values()
+    assert there["dags"]["orders"]["state"] == "success"
+    assert referee.differences(there, referee.on_flownb(source)) == []
+    assert "apache-airflow-providers-postgres" in report.needs.packages
+
+
 def test_an_exported_notebook_task_pushes_the_same_xcoms_on_airflow():
     dag = load(
         f"""
