@@ -10,30 +10,23 @@ from contextlib import contextmanager
 
 from flownb.cells.edits import Located
 from flownb.checks.tasks import callable_of, supplied_arguments
+from flownb.export.behaviour import WHICH_TASK
 from flownb.export.context_values import CannotCarry, ContextValues
-from flownb.export.errors import Refused
-from flownb.export.rewrite import Rewrite, keywords_of
-from flownb.model.xcom_arg import RETURN_KEY, references
-from flownb.operators.branching import BranchMixIn
+from flownb.export.rewrite import Rewrite
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CONTEXT_NAMES = {"context", "ctx"}
 _TASK_INSTANCE = re.compile(r"""\b(ti|task_instance)\b["']?[\])]?$""")
 _DAG_RUN = re.compile(r"""\bdag_run\b["']?[\])]?$|get_dagrun\(\)$""")
 _PULL_IN_TEMPLATE = re.compile(r"xcom_pull\(\s*key\s*=(?![^)]*task_ids)")
-_WHICH_TASK = (
-    "xcom_pull without task_ids looks at every task in Airflow 2, and only at its own in 3. Give it task_ids=."
-)
 
 
 def rewrite_context(rewrite: Rewrite, values: ContextValues) -> None:
     _templates(rewrite, values)
     supplied = _supplied(rewrite)
     _lookups(rewrite, values, supplied, _parameters(rewrite, values, supplied))
-    _pulls(rewrite)
     if rewrite.target == 3:
         _attributes(rewrite)
-        _branch_results(rewrite)
     if values.neighbours_used:
         rewrite.notes.append(
             "next_* and prev_* dates now follow the data interval. In a run triggered by hand, Airflow 2 gave the "
@@ -60,7 +53,7 @@ def _templates(rewrite: Rewrite, values: ContextValues) -> None:
         if isinstance(node, ast.JoinedStr) and "{{{{" not in source and "{{%" not in source:
             continue
         if _PULL_IN_TEMPLATE.search(source):
-            rewrite.refuse(node, _WHICH_TASK)
+            rewrite.refuse(node, WHICH_TASK)
         with _at(rewrite, node):
             if (carried := values.template(source)) != source:
                 rewrite.edits.replace(node, carried)
@@ -194,41 +187,3 @@ def _attributes(rewrite: Rewrite) -> None:
         elif _TASK_INSTANCE.search(owner) or _DAG_RUN.search(owner):
             instead = "the context's logical_date" if node.attr == "execution_date" else "dag_run.run_type"
             rewrite.refuse(node, f"Airflow 3 has no {owner}.{node.attr}. Use {instead}, which Airflow 2 has too.")
-
-
-def _pulls(rewrite: Rewrite) -> None:
-    mapped = {task.task_id for dag in rewrite.converted for task in dag.tasks if task.is_mapped}
-    for call in rewrite.nodes(ast.Call):
-        if not (isinstance(call.func, ast.Attribute) and call.func.attr == "xcom_pull"):
-            continue
-        given = keywords_of(call)
-        positional = call.args[1:] if getattr(call.func.value, "id", "") == "self" else call.args
-        task_ids = given["task_ids"].value if "task_ids" in given else next(iter(positional), None)
-        if len(given) < len(call.keywords) or "map_indexes" in given:
-            continue
-        if task_ids is None or (isinstance(task_ids, ast.Constant) and task_ids.value is None):
-            rewrite.refuse(call, _WHICH_TASK)
-        if "default" in given and rewrite.target == 3:
-            rewrite.refuse(call, "Airflow 3 ignores the default= of xcom_pull here. Test the result for None instead.")
-        if isinstance(task_ids, ast.Constant) and task_ids.value in mapped and rewrite.target == 3:
-            # Airflow 3 would give a lone instance's value bare. Asked for a list of tasks, it always gives a list.
-            rewrite.edits.wrap(task_ids, "[", "]")
-        elif isinstance(task_ids, ast.List) and rewrite.target == 2:
-            rewrite.edits.wrap(call, "list(", ")")  # Airflow 2 gives a lazy sequence, which a task can't return.
-
-
-def _branch_results(rewrite: Rewrite) -> None:
-    """In Airflow 3, a task that skips others pushes no return value."""
-    for dag in rewrite.converted:
-        used = {task.task_id for each in dag.tasks for task, key in references(vars(each)) if key == RETURN_KEY}
-        for branch in (task.task_id for task in dag.tasks if isinstance(task, BranchMixIn)):
-            pull = re.search(
-                rf"""xcom_pull\((task_ids ?= ?)?\\?["']{re.escape(branch)}\\?["']\s*\)""", rewrite.program.text
-            )
-            if pull or branch in used:
-                named = pull or re.search(rf"\b{re.escape(branch.rpartition('.')[2])}\b", rewrite.program.text)
-                line = rewrite.program.text.count("\n", 0, named.start() if named else 0) + 1
-                raise Refused(
-                    f"{rewrite.program.where(line)}: a task reads what the branch {branch} returns, which Airflow 3 "
-                    "does not keep. Have the branch push its choice with ti.xcom_push, and pull that key."
-                )

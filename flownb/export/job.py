@@ -15,6 +15,7 @@ from flownb.checks.check import check_dag
 from flownb.checks.findings import Finding, Findings
 from flownb.export import files, origin, outcomes, real_airflow, verify
 from flownb.export.arguments import rewrite_arguments
+from flownb.export.behaviour import carry_behaviour
 from flownb.export.context import rewrite_context
 from flownb.export.context_values import ContextValues
 from flownb.export.documentation import add_documentation
@@ -91,6 +92,7 @@ class Job:
         rewrite_arguments(rewrite)
         if self._values:
             rewrite_context(rewrite, self._values)
+            carry_behaviour(rewrite)
         add_documentation(rewrite, self._source.cells)
         text, notes = tidy(rewrite.result(), Path(os.path.abspath(self._path)), self._target, self._program)
         self._text, self._tree, self._notes = files.stamped(text, self._target), ast.parse(text), rewrite.notes + notes

@@ -98,6 +98,16 @@ NEW = (
     "%%task total --out result\nresult = sum(table['n'])",
     "%%task say --bash --after total\necho {{ ds }}",
 )
+PULLING = """
+from airflow.sdk import DAG, task
+
+with DAG("pulling"):
+    @task
+    def gather(ti=None, task_id="kept"):
+        return [ti.xcom_pull(task_ids=["b", "silent", "a"]), ti.xcom_pull([name for name in "ab"]), task_id]
+
+    [task(lambda n: n or None, task_id=name)(n) for n, name in enumerate(["silent", "a", "b"])] >> gather()
+"""
 ALERTING = """
 from flownb import DAG
 def page(context):
@@ -112,7 +122,7 @@ def schedules(dags):
 
 @pytest.mark.parametrize("target", [3, 2])
 def test_real_airflow_runs_the_export_of_either_dialect_as_flownb_runs_the_source(target):
-    sources = [file("old.py", OLD), notebook(*NEW)]
+    sources = [file("old.py", OLD), notebook(*NEW), file("pulling.py", PULLING)]
     exports = [flownb.export(each, f"dags/{each.stem}_out.py", airflow=target).path.absolute() for each in sources]
     there = referee.on_airflow(exports, target, remember=True)
     for source, exported in zip(sources, exports, strict=True):
@@ -162,6 +172,56 @@ def test_what_cannot_be_carried_is_named_by_its_line(body, schedule, message):
     file("load.sh", "echo\necho {{ execution_date }}")
     with pytest.raises(Refused, match=message):
         flownb.export(old_dag(body, schedule), "new.py", airflow=3)
+
+
+HOOKED = "class Hooked(BaseOperator):\n        def post_execute({}): {}"
+
+
+def dag_with(body):
+    header = "from flownb import DAG, BaseOperator, TriggerRule, task, task_group\n"
+    return file("source.py", f"{header}with DAG('d', schedule=None):\n    {body}\n")
+
+
+@pytest.mark.parametrize("target", [3, 2])
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("task(lambda given, ti: ti.xcom_pull(**given), task_id='a')({})", "line 3: .*Write them out"),
+        ("task(lambda ti: ti.xcom_pull('b', default=0), task_id='a')()", "line 3: .*default="),
+        ("task(lambda b: b, task_id='a')(task.branch(lambda: None, task_id='b')())", "line 3: .*the branch b returns"),
+        ("[BaseOperator(task_id=rule.value) for rule in TriggerRule]", "line 3: TriggerRule has other members"),
+        (HOOKED.format("self, context, result=None", "print(result)"), "line 4: .*Airflow 3 gives it None"),
+        (HOOKED.format("self, context, result", "pass"), "line 4: .*result=None"),
+        (HOOKED.format("self, context", "pass"), "line 4: .*result=None"),
+    ],
+)
+def test_code_that_the_two_run_differently_is_refused_either_way(body, message, target):
+    with pytest.raises(Refused, match=message):
+        flownb.export(dag_with(body), "new.py", airflow=target, written_for=5 - target)
+    assert flownb.export("source.py", "new.py", written_for=3).written
+
+
+def test_a_post_execute_that_only_hands_the_result_on_is_carried():
+    body = HOOKED.format("self, context, result=None", "super().post_execute(context, result)")
+    assert flownb.export(dag_with(body), "new.py", airflow=3, written_for=2).written
+
+
+def test_a_rule_that_airflow_2_applies_across_a_mapped_group_is_refused():
+    body = """@task_group
+    def each(n):
+        task(lambda n: n, task_id='a')(n) >> BaseOperator(task_id='b', trigger_rule='one_failed')
+    each.expand(n=[1, 2])"""
+    with pytest.raises(Refused, match="line 5: in a mapped group, Airflow 2 applies one_failed"):
+        flownb.export(dag_with(body), "new.py", airflow=2, written_for=3)
+
+
+def test_a_task_that_may_read_an_empty_map_is_noted():
+    body = """mapped = task(lambda n: n, task_id='a').expand(n=[])
+    task(lambda values: 0, task_id='strict')(mapped)
+    task(lambda values: 0, task_id='lenient', trigger_rule='none_failed')(mapped)"""
+    notes = flownb.export(dag_with(body), "new.py", airflow=2, written_for=3).notes
+    (note,) = (each for each in notes if "no results" in each)
+    assert "line 5: when a has no results, lenient gets None on Airflow 2" in note
 
 
 def test_retired_names_get_their_successors():
