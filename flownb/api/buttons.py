@@ -32,7 +32,7 @@ class Buttons:
         task_ids = dag.reach([task_id], upstream=True) | {task_id}
         record, chosen = launch.new_run(dag, **_when(like)), options.interactive(dag, **_how(dag, like, task_ids))
         chosen.only = task_ids
-        record.notes.append(f"This run went only up to {task_id}.")
+        record.notes.append(f"This run went only up to {task_id}. Resume it to run the rest.")
         reuse.prepare(dag, record, open_store(), chosen)
         launch.start(dag, record, chosen, background=True)
 

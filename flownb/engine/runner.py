@@ -370,6 +370,9 @@ class Runner:
         run = self.run
         try:
             run.state, run.end = self._ending or self.plan.outcome(), time.time()
+            is_partial = self.options.only is not None and len(self.options.only) < len(self.dag.task_dict)
+            if is_partial and run.state is DagRunState.SUCCESS and run.run_type is not DagRunType.TEST:
+                run.state = DagRunState.INTERRUPTED  # A backfill or a sensor must not take its date for done.
             for record in self.plan.records():
                 if record.state not in State.finished:
                     record.state, self.plan.changed[record] = None, None

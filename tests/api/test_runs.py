@@ -9,6 +9,7 @@ import pytest
 
 import flownb
 from flownb import DAG, FlownbError, Param, task, task_group
+from flownb.api.buttons import Buttons
 from flownb.store.database import open_store
 from tests.outcomes import echo, fail, named, states
 
@@ -187,3 +188,11 @@ def test_a_run_shows_what_was_done_to_it_through_another_object():
     run = dag.run()
     dag.get_run().resume()
     assert (run.state, run.output("t")) == ("success", 1)
+
+
+def test_a_run_up_to_a_task_does_not_pass_for_a_whole_one():
+    with DAG("d") as dag:
+        named(echo, "second")(named(echo, "first")(1))
+    Buttons().run_until(dag, "first", None)
+    run = dag.get_run().wait()
+    assert (run.state, run.resume().state, run.output("second")) == ("interrupted", "success", 1)
