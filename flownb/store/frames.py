@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +23,7 @@ _MOST_BLOCKS = 64
 
 def write(frame: DataFrame, folder: Path) -> str:
     """The name of a new file that holds `frame`. Raises what Arrow or Parquet would for a frame they refuse."""
-    table = pa.Table.from_pandas(frame)
+    table = pa.Table.from_pandas(frame) if frame.size * 8 < _WORTH_MAPPING else _unscanned(frame)
     schema = _after_parquet(table.schema.serialize().to_pybytes(), tuple(_samples(table)))
     if not schema.equals(table.schema):
         table = table.cast(schema)
@@ -35,6 +36,25 @@ def write(frame: DataFrame, folder: Path) -> str:
             writer.write_table(table)
         file.truncate()
     return path.name
+
+
+def _unscanned(frame: DataFrame) -> Any:
+    """The frame as a table. Floats go in disguised as integers, so Arrow does not search them for NaN to mark."""
+    import pandas as pd
+
+    floats = [i for i, dtype in enumerate(frame.dtypes) if str(dtype) == "float64"]
+    if not 0 < len(floats) <= _MOST_BLOCKS:
+        return pa.Table.from_pandas(frame)
+    disguised: Any = frame.copy(deep=False)
+    for i in floats:
+        disguised.isetitem(i, pd.Series(frame.iloc[:, i].to_numpy().view("int64"), frame.index, copy=False))
+    table = pa.Table.from_pandas(disguised)
+    described = table.schema.pandas_metadata
+    for i in floats:
+        chunks = [chunk.view(pa.float64()) for chunk in table.column(i).chunks]
+        table = table.set_column(i, table.field(i).with_type(pa.float64()), pa.chunked_array(chunks, pa.float64()))
+        described["columns"][i].update(pandas_type="float64", numpy_type="float64")
+    return table.replace_schema_metadata({**table.schema.metadata, b"pandas": json.dumps(described)})
 
 
 def read(path: Path) -> DataFrame:

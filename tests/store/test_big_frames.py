@@ -57,6 +57,7 @@ def test_it_equals_the_parquet_round_trip(name, tmp_path):
         frames.read(tmp_path / frames.write(SHAPES[name], tmp_path)),
     )
     pd.testing.assert_frame_equal(found, expected, check_index_type=True, check_exact=True)
+    assert str(MIXED["float"].dtype) == str(NUMBERS[0].dtype) == "float64"  # Writing left them as they were.
     assert found.attrs == expected.attrs
 
 
