@@ -2,8 +2,8 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
-for path in sorted(Path(__file__).parent.glob("[a-z]*.py")):
-    if "def main(" in path.read_text():
-        subprocess.run([sys.executable, "-m", f"benchmarks.{path.stem}"], check=True)
+PARTS = ["tasks", "startup", "edit_loop", "executors", "views", "scale", "loading", "export", "providers", "schedules"]
+
+for name in PARTS:
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -109,7 +109,7 @@ def frame():
 
     size = made.memory_usage(deep=True).sum()
     contenders = {"flownb, from task to task": ours, "Parquet, written and read": lambda: seconds(parquet)}
-    report(f"A {size / 1e9:.2f} GB DataFrame", interleaved(contenders, 3), "Parquet takes 4× as long or more")
+    report(f"A {size / 1e9:.2f} GB DataFrame", interleaved(contenders, 7), "Parquet takes 4× as long or more")
     for executor in ("kernel", "subprocess"):
         command = [sys.executable, "-m", "benchmarks.executors", "--peak", executor]
         kernel, worker = map(int, subprocess.check_output(command).split())

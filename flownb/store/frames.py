@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import json
+import mmap
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,14 +28,28 @@ def write(frame: DataFrame, folder: Path) -> str:
     if not schema.equals(table.schema):
         table = table.cast(schema)
     path = new_file(folder, "arrow")
-    with writing(path), open(path, "wb") as file:
-        if table.nbytes >= _WORTH_MAPPING:
-            with suppress(AttributeError, OSError):  # Reserving the room halves the time, where the system can.
-                os.posix_fallocate(file.fileno(), 0, table.nbytes)
-        with pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
-        file.truncate()
+    with writing(path), open(path, "w+b") as file:
+        if table.nbytes >= _WORTH_MAPPING and hasattr(os, "posix_fallocate"):
+            _copy_into(file.fileno(), table)
+        else:
+            _serialise(table, file)
     return path.name
+
+
+def _serialise(table: Any, sink: Any) -> None:
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _copy_into(descriptor: int, table: Any) -> None:
+    """Fill the file's pages from several threads, which `write` calls can't: they take turns on one file."""
+    counter = pa.MockOutputStream()
+    _serialise(table, counter)
+    # With the room reserved, a full disk is an error here rather than a SIGBUS while copying.
+    os.posix_fallocate(descriptor, 0, counter.size())
+    sink = pa.FixedSizeBufferWriter(pa.py_buffer(mmap.mmap(descriptor, counter.size())))
+    sink.set_memcopy_threads(min(pa.cpu_count(), 8))
+    _serialise(table, sink)
 
 
 def _unscanned(frame: DataFrame) -> Any:
@@ -65,8 +79,6 @@ def read(path: Path) -> DataFrame:
 
 def _mapped(path: Path) -> Any:
     """Plain columns stay in the file's pages, and the system copies a page only when it is written to."""
-    import mmap
-
     import numpy as np
     import pandas as pd
 
