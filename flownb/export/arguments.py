@@ -116,7 +116,7 @@ def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
     given = keywords_of(call)
     if retired.is_provider_module(module) and (rewrite.target == 3 or not module.startswith(retired.PROVIDERS)):
         successor = retired.successor(module, name)
-        if successor.reshape:
+        if successor.reshape or len({successor.renamed.get(each, each) for each in given}) < len(given):
             return _reshaped(rewrite, call, successor)
         names = dict(successor.renamed)
     if name == "Asset" and rewrite.target == 2 and (len(call.args) > 1 or given.keys() - {"uri", "extra"}):
@@ -127,19 +127,20 @@ def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
 
 
 def _reshaped(rewrite: Rewrite, call: ast.Call, successor: retired.Successor) -> None:
-    """A retired provider class whose successor takes its arguments in another shape."""
+    """A retired provider class whose successor takes its arguments in another shape, or one for several."""
     given = keywords_of(call)
     defaults = {name for dag in rewrite.dags.values() for name in dag.default_args}
     if len(given) < len(call.keywords) or defaults & successor.renamed.keys():
         rewrite.refuse(call, f"{successor.name} replaces this class, with other arguments. Write them out in the call.")
-    values = {name: each.value for name, each in given.items()}
+    alike: dict[str, ast.expr] = {}  # Expressions that are spelt the same count as equal.
+    values = {
+        name: each.value.value
+        if isinstance(each.value, ast.Constant)
+        else alike.setdefault(ast.dump(each.value), each.value)
+        for name, each in given.items()
+    }
     try:
-        wanted = successor.arguments(
-            {
-                name: getattr(each, "value", each) if isinstance(each, ast.Constant) else each
-                for name, each in values.items()
-            }
-        )
+        wanted = successor.arguments(values)
     except (Unsupported, TypeError, AttributeError) as error:
         rewrite.refuse(call, f"{successor.name} replaces this class, and its arguments can't be converted: {error}")
 
@@ -151,8 +152,8 @@ def _reshaped(rewrite: Rewrite, call: ast.Call, successor: retired.Successor) ->
         return rewrite.edits.source(value) if isinstance(value, ast.expr) else rewrite.writer.value(value)
 
     for name, keyword in given.items():
-        new, value = successor.renamed.get(name, name), keyword.value
-        if new in wanted and wanted[new] == (value.value if isinstance(value, ast.Constant) else value):
+        new = successor.renamed.get(name, name)
+        if new in wanted and wanted[new] == values[name]:
             rewrite.edits.rename(keyword, new)
             del wanted[new]
         else:

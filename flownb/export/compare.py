@@ -1,6 +1,7 @@
 """The differences between the facts of a DAG and of its export, but for those that export makes on purpose."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +18,10 @@ _OF_A_CELL = (SETTINGS - {"multiple_outputs"}) | {
     "defaults",
     "bash_command",
 }
+#: These are often a docstring, whose spaces the formatter changes.
+_PROSE = ("doc", "doc_md", "description", "tooltip")
+#: A date or a time, or one that is written into a text.
+_MOMENT = re.compile(r"^@.*|(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(\.\d+)?")
 
 
 class Difference(NamedTuple):
@@ -51,9 +56,10 @@ class Comparison:
         if here == there:
             return
         if not (isinstance(here, dict) and isinstance(there, dict)):
-            moving = self.reads_clock and str(here)[0] == str(there)[0] == "@"
-            documented = path[-1] == "doc_md" and (here in (None, "None") or str(here).split() == str(there).split())
-            if not (moving or documented):
+            moving = self.reads_clock and _MOMENT.sub("", str(here)) == _MOMENT.sub("", str(there))
+            documented = path[-1] == "doc_md" and here in (None, "None")
+            reflowed = path[-1] in _PROSE and str(here)[1:].split() == str(there)[1:].split()
+            if not (moving or documented or reflowed):
                 yield Difference(path, here, there)
             return
         for key in self._keys(here, there, path):

@@ -59,15 +59,19 @@ class Recipe:
         provider = maker._provider if isinstance(maker, Reference) else twins.stand_in_of(maker).provider
         name = provider[1] if isinstance(maker, Reference) else maker.__name__
         vars(self).update(__name__=name, _provider=provider, _maker=maker, _args=args, _kwargs=kwargs, _assigned={})
+        #: The calls of its methods that were put off too, such as a builder's `add_args`.
+        vars(self)["_calls"] = []
 
-    def _make(self) -> Any:
-        """A new real object."""
+    def _make(self, calls: int | None = None) -> Any:
+        """A new real object, as it is after that many of the calls that were put off, or after all."""
         kwargs = realised(self._kwargs)
         if "provider" in vars(self._maker):
             kwargs = successor(*self._provider).arguments(kwargs)
         made = realised(self._maker)(*realised(self._args), **kwargs)
         for name, value in self._assigned.items():
             setattr(made, name, value)
+        for path, args, kwargs in self._calls[:calls]:
+            functools.reduce(getattr, path, made)(*realised(args), **realised(kwargs))
         return made
 
     def _made(self) -> Any:
@@ -85,6 +89,11 @@ class Recipe:
             return getattr(self._made(), name)
         # Such as `ClusterGenerator(…).make()`, which only builds an operator's argument.
         return Reference(self._provider, (name,), self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return Reference(self._provider, ("__getitem__",), self)(key)
+
+    __iter__ = None  # Else a loop would ask for items for ever.
 
     def __setattr__(self, name: str, value: Any) -> None:
         self._assigned[name] = value
@@ -116,14 +125,19 @@ class Reference:
 
     def __init__(self, provider: tuple[str, str], path: tuple[str, ...] = (), origin: Recipe | None = None) -> None:
         self._provider, self._path, self._origin = provider, path, origin
+        self._calls_before = len(origin._calls) if origin else 0
 
     def _find(self) -> Any:
-        found = self._origin._make() if self._origin else packages.real(*self._provider)
+        found = self._origin._make(self._calls_before) if self._origin else packages.real(*self._provider)
         return functools.reduce(getattr, self._path, found)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         recipe = Recipe(self, args, kwargs)
-        return recipe._make() if _can_run(self._provider) else recipe
+        if _can_run(self._provider):
+            return recipe._make()
+        if self._origin:
+            self._origin._calls.append((self._path, args, kwargs))
+        return recipe
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from flownb.model.errors import Unsupported
 from flownb.providers import retired_bigquery
 
 PROVIDERS = "airflow.providers."
@@ -44,6 +45,10 @@ class Successor(NamedTuple):
         """The successor's arguments for those of the retired class, and for the `default_args` that only it knew."""
         given = {**{name: defaults[name] for name in (*self.renamed, *self.moved) if name in defaults}, **given}
         renamed = {self.renamed.get(name, name): value for name, value in given.items()}
+        for new in set(self.renamed.values()):
+            merged = [old for old in self.renamed if old in given and self.renamed[old] == new]
+            if any(given[old] != given[merged[0]] for old in merged):
+                raise Unsupported(f"{self.name} has one {new} for {' and '.join(merged)}. Give them the same value.")
         return self.reshape(renamed) if self.reshape else renamed
 
 
@@ -84,7 +89,6 @@ _RENAMED = {name: {f"{database}_conn_id": "conn_id"} for name, (database, *_) in
     "SlackWebhookOperator": {"http_conn_id": "slack_webhook_conn_id"},
     "BigQueryOperator": {"bql": "sql"},
 }
-_RENAMED_BY_GOOGLE = {"google_cloud_storage_conn_id": "gcp_conn_id", "bigquery_conn_id": "gcp_conn_id"}
 _RESHAPED = {name: _connecting(*facts) for name, facts in _DATABASES.items()} | {
     "BigQueryCreateEmptyTableOperator": (retired_bigquery.create_table, retired_bigquery.TABLE_ARGUMENTS),
     "BigQueryExecuteQueryOperator": (retired_bigquery.execute_query, retired_bigquery.QUERY_ARGUMENTS),
@@ -108,9 +112,17 @@ def successor(module: str, name: str) -> Successor:
         return Successor(_moved(module), name)
     renamed = _RENAMED.get(name, {})
     if found[0].startswith(f"{PROVIDERS}google."):
-        keeps_both = name == "BigQueryCreateEmptyTableOperator"
-        renamed = {**({"bigquery_conn_id": "gcp_conn_id"} if keeps_both else _RENAMED_BY_GOOGLE), **renamed}
+        renamed = {**dict.fromkeys(_google_connections(found[1]), "gcp_conn_id"), **renamed}
     return Successor(*found, renamed, *_RESHAPED.get(name, (None, ())))
+
+
+def _google_connections(name: str) -> list[str]:
+    """The older arguments that a class's `gcp_conn_id` stands for."""
+    takes = {
+        "bigquery_conn_id": "BigQuery" in name,
+        "google_cloud_storage_conn_id": "BigQuery" not in name or name == "GCSToBigQueryOperator",
+    }
+    return [argument for argument, is_taken in takes.items() if is_taken]
 
 
 def is_retired(name: str) -> bool:

@@ -53,7 +53,9 @@ def execute_query(given: dict[str, Any]) -> dict[str, Any]:
     if destination := given.pop("destination_dataset_table", None):
         parts = _NAME_PART.findall(destination) if isinstance(destination, str) else []
         if len(parts) != 3:
-            raise Unsupported("BigQueryInsertJobOperator needs destination_dataset_table as project.dataset.table.")
+            raise Unsupported(
+                "BigQueryInsertJobOperator needs destination_dataset_table written out as project.dataset.table."
+            )
         query["destinationTable"] = dict(zip(("projectId", "datasetId", "tableId"), parts, strict=True))
     else:
         query.pop("writeDisposition", None)

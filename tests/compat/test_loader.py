@@ -123,6 +123,19 @@ def test_a_folder_that_the_file_puts_on_the_path_is_part_of_the_project(write, t
     assert output(flownb.load(write("project/dags/d.py", one_task("d", "VALUE", imports)))["d"]) == "success"
 
 
+def test_dags_inside_a_package_import_it_from_the_repository(write):
+    write("pyproject.toml", "")
+    write("shop/plugins/values.py", "VALUE = 5")
+    file = write("shop/dags/d.py", one_task("d", "VALUE", "from shop.plugins.values import VALUE"))
+    assert output(flownb.load(file)["d"]) == 5
+
+
+def test_a_broken_plugin_is_named(write):
+    write("plugins/mine.py", "import os\nfrom airflow.plugins_manager import AirflowPlugin\nos.Greet")
+    with pytest.raises(FlownbError, match=r"mine\.py is broken: .* no attribute 'Greet'"):
+        flownb.load(write("dags/d.py", one_task("d", "1", "from airflow.operators.mine import Greet")))
+
+
 def test_root_names_a_project_that_is_not_found_from_the_file(write, tmp_path):
     write("code/include/values.py", "VALUE = 5")
     file = write("a/b/d.py", one_task("d", "VALUE", "from include.values import VALUE"))

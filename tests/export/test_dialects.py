@@ -4,6 +4,7 @@ import pytest
 
 import flownb
 from flownb.export.errors import Refused
+from flownb.model.errors import FlownbError
 from tests import environments, referee
 from tests.notebook_files import file, notebook
 
@@ -242,6 +243,38 @@ def test_retired_names_get_their_successors():
     assert (a.task_type, a.conn_id, b.conn_id) == ("SQLExecuteQueryOperator", "shop", "postgres_default")
     assert 'pendulum.today("UTC").subtract(days=2)' in report.text
     assert [each.rule for each in report.findings] == ["moving-start-date"]
+
+
+def test_two_connections_that_became_one_are_written_once():
+    text = """
+        from airflow import DAG
+        from airflow.contrib.operators.gcs_to_bq import GoogleCloudStorageToBigQueryOperator as Load
+
+        with DAG("d"):
+            Load(task_id="a", bigquery_conn_id="gcp", google_cloud_storage_conn_id="{}")
+        """
+    assert flownb.export(file("old.py", text.format("gcp")), "new.py", airflow=3).text.count('conn_id="gcp"') == 1
+    with pytest.raises(FlownbError, match="Give them the same value"):
+        flownb.export(file("old.py", text.format("other")), "new.py", airflow=3)
+
+
+def test_a_reformatted_docstring_and_a_clock_in_a_text_are_no_difference():
+    source = file(
+        "old.py",
+        '''
+        from datetime import datetime
+        from airflow.sdk import DAG, task, task_group
+
+        with DAG("d", params={"since": f"from {datetime.now()}"}):
+            @task_group
+            def steps():
+                """ All of them. """
+                task(print)()
+
+            steps()
+        ''',
+    )
+    assert [each.rule for each in flownb.export(source, "new.py").findings] == ["top-level-clock"]
 
 
 def test_verify_with_parses_and_runs_on_that_airflow():

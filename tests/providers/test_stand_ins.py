@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from flownb.model.errors import Unsupported
+from flownb.providers import twins
+from flownb.providers.objects import realised
 from flownb.providers.retired import is_provider_module, successor
 from flownb.providers.stand_ins import stand_in
 from tests.providers.dags import AWS_SUBCLASS, errors, load, run, states, succeed
@@ -133,3 +135,37 @@ def test_a_retired_bigquery_query_becomes_a_job():
     }
     with pytest.raises(Unsupported, match="one query"):
         today.arguments({"sql": ["a", "b"]})
+
+
+def test_two_connections_that_became_one_must_agree():
+    today = successor("airflow.contrib.operators.gcs_to_bq", "GoogleCloudStorageToBigQueryOperator")
+    assert today.arguments({"bigquery_conn_id": "a", "google_cloud_storage_conn_id": "a"}) == {"gcp_conn_id": "a"}
+    with pytest.raises(Unsupported, match="bigquery_conn_id and google_cloud_storage_conn_id"):
+        today.arguments({"bigquery_conn_id": "a", "google_cloud_storage_conn_id": "b"})
+
+
+def test_a_retired_google_operator_takes_its_own_connection_from_default_args():
+    defaults = {"bigquery_conn_id": "tables", "google_cloud_storage_conn_id": "files"}
+    query = successor("airflow.contrib.operators.bigquery_operator", "BigQueryOperator")
+    listing = successor("airflow.contrib.operators.gcs_list_operator", "GoogleCloudStorageListOperator")
+    assert [each.arguments({}, defaults)["gcp_conn_id"] for each in (query, listing)] == ["tables", "files"]
+
+
+def test_a_builder_used_before_its_provider_is_installed_loses_no_call(monkeypatch):
+    class Builder:
+        def __init__(self):
+            self.jars = []
+
+        def add(self, jar):
+            self.jars.append(jar)
+
+        def build(self):
+            return {"job": list(self.jars)}
+
+    builder = stand_in(f"{GOOGLE}.hooks.dataproc", "DataProcJobBuilder")()
+    builder.add("a.jar")
+    first = builder.build()["job"]
+    builder.add("b.jar")
+    second = builder.build()["job"]
+    monkeypatch.setattr(twins, "real_class", lambda stand_in: Builder)
+    assert realised([first, second]) == [["a.jar"], ["a.jar", "b.jar"]]
