@@ -85,9 +85,10 @@ def _render(ti: RuntimeTaskInstance) -> str | None:
         task = ti.task
         if isinstance(task, MappedOperator):
             task = task.unmap(task.expansion.arguments(ti.map_index, ti.context)[0])
-        # Only the provider knows which arguments are templates, so all are taken for one.
+        # Only the provider knows which arguments are templates, so all but functions are taken for one.
         ti.task = BaseOperator.prepare_for_execution(task)
-        vars(ti.task)["template_ext"] = (".sql", ".hql")
+        fields = [name for name in task.template_fields if not callable(vars(task).get(name))]
+        vars(ti.task).update(template_fields=fields, template_ext=(".sql", ".hql"))
         ti.render_fields(ti.task, ti.context)
         return f"Unchecked. {str(missing).splitlines()[0]}"
     return None

@@ -96,7 +96,7 @@ def checked_conf(dag: Workflow, conf: Mapping[str, Any] | None) -> dict[str, Any
     except (TypeError, ValueError) as error:
         raise FlownbError(f"Airflow keeps conf as JSON, and this is not: {error}. Use text and numbers.") from None
     if dag.params:
-        dag.params.merged(stored).validate()
+        dag.params.merged(stored).validate(dag.dialect.param_formats)
     return stored
 
 

@@ -64,7 +64,7 @@ def _last_success(field: str) -> Getter:
 
 
 def _params(ti: RuntimeTaskInstance) -> dict[str, Any]:
-    values = ti.task.params.merged(ti.run.record.conf).validate()
+    values = ti.task.params.merged(ti.run.record.conf).validate(ti.task.dag.dialect.param_formats)
     ti.use("params", values)
     return values
 

@@ -110,7 +110,7 @@ def preview(value: Any, depth: int = 6) -> Any:
         if isinstance(value, dict):
             return {mask(str(key)): preview(item, depth - 1) for key, item in value.items()}
         return [preview(item, depth - 1) for item in value]
-    if hasattr(value, "shape"):
+    if hasattr(type(value), "shape"):
         return f"<{type(value).__name__} {value.shape}>"
     if isinstance(value, Collection):
         return f"<{type(value).__name__} of {len(value)}>"

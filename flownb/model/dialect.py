@@ -31,6 +31,8 @@ class Dialect(NamedTuple):
     post_execute_sees_push: bool
     #: A teardown waits for every task between it and its setup, not only for its direct upstream.
     teardown_waits_for_scope: bool
+    #: The JSON Schema formats that only this version checks in a param.
+    param_formats: tuple[str, ...]
 
 
 class DialectChoice(NamedTuple):
@@ -81,6 +83,7 @@ DIALECTS = {
         python_json=True,
         post_execute_sees_push=True,
         teardown_waits_for_scope=False,
+        param_formats=("date-time",),
     ),
     3: Dialect(
         version=3,
@@ -96,6 +99,7 @@ DIALECTS = {
         python_json=False,
         post_execute_sees_push=False,
         teardown_waits_for_scope=True,
+        param_formats=("duration",),
     ),
 }
 

@@ -16,6 +16,8 @@ class _Unset(Enum):
 
 
 NOTSET: Any = _Unset.NOTSET
+#: What both Airflows check. jsonschema knows more formats here, since Jupyter installs its extras.
+_FORMATS = ("date", "email", "idn-email", "idn-hostname", "ipv4", "ipv6", "regex", "time", "uuid")
 
 
 class Resolvable:
@@ -55,7 +57,7 @@ class Param:
             raise ParamValidationError(problem)
         return None if problem else value
 
-    def _problem(self, value: Any) -> str | None:
+    def _problem(self, value: Any, formats: tuple[str, ...] = ()) -> str | None:
         if value is NOTSET:
             return "it has no default, so the run's conf must give it"
         if not self.schema:
@@ -63,7 +65,8 @@ class Param:
         import jsonschema
 
         validator = jsonschema.validators.validator_for(self.schema)
-        errors = validator(self.schema, format_checker=jsonschema.FormatChecker()).iter_errors(value)
+        checker = jsonschema.FormatChecker(jsonschema.FormatChecker.checkers.keys() & {*_FORMATS, *formats})
+        errors = validator(self.schema, format_checker=checker).iter_errors(value)
         error = jsonschema.exceptions.best_match(errors)
         return error.message if error else None
 
@@ -83,10 +86,13 @@ class ParamsDict(MutableMapping[str, Any]):
             self[name] = value
 
     def __getitem__(self, name: str) -> Any:
-        try:
-            return self._params[name].resolve()
-        except ParamValidationError as error:
-            raise ParamValidationError(f"The param {name!r} is not valid: {error}.") from None
+        return self._checked(name)
+
+    def _checked(self, name: str, formats: tuple[str, ...] = ()) -> Any:
+        param = self._params[name]
+        if problem := param._problem(param.value, formats):
+            raise ParamValidationError(f"The param {name!r} is not valid: {problem}.")
+        return param.value
 
     def __setitem__(self, name: str, value: Any) -> None:
         if not isinstance(value, Param):
@@ -133,9 +139,9 @@ class ParamsDict(MutableMapping[str, Any]):
         """The values, with None for any that is missing or not valid."""
         return {name: param.resolve(suppress_exception=True) for name, param in self._params.items()}
 
-    def validate(self) -> dict[str, Any]:
-        """A deep copy of the values, or an error naming the first that is not valid."""
-        return copy.deepcopy({name: self[name] for name in self._params})
+    def validate(self, formats: tuple[str, ...] = ()) -> dict[str, Any]:
+        """A deep copy of the values, or an error naming the first that is not valid. `formats` are the dialect's."""
+        return copy.deepcopy({name: self._checked(name, formats) for name in self._params})
 
     def require_json(self) -> None:
         """Refuse what Airflow 3 refuses: it keeps params as JSON."""

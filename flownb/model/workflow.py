@@ -135,7 +135,7 @@ class Workflow(Graph, DagSettings):
         for name, param in self.params.items():
             if param.value is NOTSET:
                 raise ParamValidationError(f"{self.dag_id} has a schedule, so its param {name!r} needs a default.")
-        self.params.validate()
+        self.params.validate(self.dialect.param_formats)
 
     def validate(self) -> None:
         """Refuse what Airflow refuses once a file has been read to its end."""

@@ -44,3 +44,12 @@ def test_it_follows_redirects_and_mocks():
     shown = rehearsal(connections={"warehouse": "dev"}, mock={"regions": ["date", "uptime"]})
     assert shown.set_index("task_id").hosts["delete"] == "warehouse → dev at localhost/shop (development)"
     assert [row["bash_command"] for row in shown.query("task_id == 'each'").rendered] == ["date", "uptime"]
+
+
+def test_it_calls_no_function_that_a_missing_provider_is_given():
+    dag = load("""
+        from airflow.providers.cncf.kubernetes.secret import Secret
+        SQL(task_id="q", sql="select '{{ ds }}'", handler=lambda cursor: 1, secrets=["{{ ds }}", Secret("env")])
+    """)
+    (row,) = dag.run(logical_date=DAY, dry_run=True).as_json()
+    assert row["sql"] == f"select '{DAY}'" and row["problem"].startswith("Unchecked.")

@@ -196,3 +196,17 @@ def test_a_run_up_to_a_task_does_not_pass_for_a_whole_one():
     Buttons().run_until(dag, "first", None)
     run = dag.get_run().wait()
     assert (run.state, run.resume().state, run.output("second")) == ("interrupted", "success", 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "refused_by"), [("date", {2, 3}), ("date-time", {2}), ("duration", {3}), ("uri", set())]
+)
+@pytest.mark.parametrize("airflow", [2, 3])
+def test_a_param_has_only_the_formats_checked_that_its_airflow_checks(kind, refused_by, airflow):
+    with DAG("d", schedule=None, airflow=airflow, params={"p": Param(type="string", format=kind)}) as dag:
+        task(lambda params: params["p"], task_id="t")()
+    if airflow in refused_by:
+        with pytest.raises(FlownbError, match=f"is not a '{kind}'"):
+            dag.run(conf={"p": "some day"})
+    else:
+        assert dag.run(conf={"p": "some day"}).output("t") == "some day"
