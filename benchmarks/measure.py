@@ -11,13 +11,13 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def interleaved(contenders, rounds=7):
-    """Samples by name. Each contender returns its own time in seconds; the first round only warms up."""
+def interleaved(contenders, rounds=7, warm_ups=1):
+    """Samples by name. Each contender returns its own time in seconds."""
     samples = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
+    for _ in range(warm_ups + rounds):
         for name, measure in contenders.items():
             samples[name].append(measure())
-    return {name: values[1:] for name, values in samples.items()}
+    return {name: values[warm_ups:] for name, values in samples.items()}
 
 
 def report(title, samples, goal=""):

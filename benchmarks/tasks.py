@@ -48,22 +48,22 @@ def chain(python, name, length):
             yield measure
 
 
-def compare(length, peers, rounds):
+def compare(length, peers, rounds=5, warm_ups=1):
     with ExitStack() as stack:
         contenders = {"flownb, storing everything": stack.enter_context(chain(sys.executable, "flownb", length))}
         for label in peers:
             name, package = PEERS[label]
             contenders[label] = stack.enter_context(chain(python_for(package), name, length))
-        samples = interleaved(contenders, rounds)
+        samples = interleaved(contenders, rounds, warm_ups)
     report(f"Cost per task, chain of {length:,}", samples, "6× faster than the best that stores")
 
 
 def main():
-    slow = [label for label in PEERS if label.startswith("Airflow")]
-    compare(50, PEERS, rounds=5)
-    compare(1000, [label for label in PEERS if label.startswith(("Hamilton", "Luigi", "Dask"))], rounds=5)
-    if "--quick" not in sys.argv:
-        compare(1000, slow, rounds=1)  # Minutes for each run.
+    if "--long" in sys.argv:  # Airflow needs some ten minutes for one run of this chain.
+        compare(1000, [label for label in PEERS if label.startswith("Airflow")], rounds=1, warm_ups=0)
+    else:
+        compare(50, PEERS)
+        compare(1000, [label for label in PEERS if label.startswith(("Hamilton", "Luigi", "Dask"))])
 
 
 if __name__ == "__main__":
