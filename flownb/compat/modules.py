@@ -36,7 +36,7 @@ class Project:
         self.root = root
         self.dags_folder = dags_folder
         inner = (os.path.join(root, name) for name in ("dags", "config", "plugins", "", "include"))
-        self.folders = list(dict.fromkeys(map(os.path.normpath, [dags_folder, *inner, settings.root(root)])))
+        self.folders = list(dict.fromkeys(map(os.path.normpath, [dags_folder, *inner, str(settings.root(root))])))
         #: The content of each module's file when it was imported; None for a package without `__init__.py`.
         self.imported: dict[str, tuple[str, bytes | None] | None] = {}
         #: Goes up whenever the modules are forgotten because one was edited.

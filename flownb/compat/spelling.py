@@ -49,7 +49,7 @@ def verdict(found: Clue) -> Spelled:
 def clues(tree: ast.Module, paths: Iterable[str], text: str | None = None) -> Clue:
     """`paths` are those `imported`. With the `text`, a walk of the whole tree is nearly always saved."""
     found = Clue.NONE
-    for clue in set(map(_clue, paths)):
+    for clue in set(map(clue_of, paths)):
         found |= clue
     if (text is None or any(name in text for name in _RETIRED_ARGUMENTS)) and any(
         isinstance(node, ast.keyword) and node.arg in _RETIRED_ARGUMENTS for node in ast.walk(tree)
@@ -59,7 +59,8 @@ def clues(tree: ast.Module, paths: Iterable[str], text: str | None = None) -> Cl
 
 
 @functools.lru_cache(maxsize=1024)
-def _clue(path: str) -> Clue:
+def clue_of(path: str) -> Clue:
+    """What importing this dotted path tells."""
     fallback = Clue.AIRFLOW if is_airflow(path) else Clue.NONE
     return next((clue for clue, pattern in _PATHS.items() if pattern.match(path)), fallback)
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 WHICH_TASK = "xcom_pull without task_ids looks at every task in Airflow 2, and only at its own in 3. Give it task_ids=."
 _EARLY_RULES = ("one_success", "one_failed", "one_done")
+_DATABASE = re.compile(r"airflow\.(.*\.)?(provide_session|create_session|settings\.Session|DagRun\.find)")
 
 
 def carry_behaviour(rewrite: Rewrite) -> None:
@@ -27,6 +28,7 @@ def carry_behaviour(rewrite: Rewrite) -> None:
     _every_rule(rewrite)
     _rules_in_mapped_groups(rewrite)
     _empty_maps(rewrite)
+    _database(rewrite)
 
 
 def _tasks(rewrite: Rewrite) -> Iterator[BaseOperator]:
@@ -168,3 +170,9 @@ def _empty_maps(rewrite: Rewrite) -> None:
         "empty sequence on 3. `values or []` suits both."
         for source, reader in sorted(pairs)
     ]
+
+
+def _database(rewrite: Rewrite) -> None:
+    for path, site, _ in rewrite.sites() if rewrite.target == 3 else ():
+        if _DATABASE.fullmatch(path):
+            rewrite.refuse(site, "Airflow 3 lets no DAG's code reach its database. Use the context, or its REST API.")

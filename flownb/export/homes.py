@@ -1,6 +1,8 @@
 """Where Airflow 3 and Airflow 2.11 want each name imported from."""
 
-from flownb.compat import table
+import re
+
+from flownb.compat import spelling, table
 from flownb.providers import retired
 
 _STANDARD = "airflow.providers.standard."
@@ -16,7 +18,19 @@ _RENAMED = {
     2: {"DummyOperator": "EmptyOperator", **{new: old for old, new in _ASSET_NAMES.items()}},
 }
 _REMOVED_IN_3 = {"SubDagOperator", "is_venv_installed"}
-_NEW_IN_3 = {"MultipleCronTriggerTimetable", "CronPartitionTimetable", "WaitSensor", "BaseEventTrigger"}
+_NEW_IN_3 = {
+    *("MultipleCronTriggerTimetable", "CronPartitionTimetable", "WaitSensor", "BaseEventTrigger", "BaseAsyncOperator")
+}
+#: Paths that fail on that version, beyond those that tell a file's dialect.
+_ONLY_IN_1 = r"(operators|sensors|hooks|operators\.sensors)\.[A-Z]\w+$|conf$|utils\.apply_defaults"
+_GONE = {
+    3: re.compile(
+        rf"airflow\.({_ONLY_IN_1}|Dataset|datasets|sensors\.(?!time_sensor)\w+_sensor\b"
+        r"|utils\.helpers\.(chain|cross_downstream)"
+        r"|utils\.(weekday|dag_parsing_context|template|module_loading|log\.secrets_masker))"
+    ),
+    2: re.compile(rf"airflow\.({_ONLY_IN_1}|Asset|task\.\w+_rule|providers\.standard)"),
+}
 # Where the first module that the table of import paths lists is not the one to use.
 _PREFERRED = {
     3: {
@@ -28,6 +42,8 @@ _PREFERRED = {
         "import_string": "sdk.module_loading",
         "mask_secret": "sdk.log",
         "poke_mode_only": "sdk.bases.sensor",
+        "Model": "sdk.definitions.asset",
+        "context_to_airflow_vars": "sdk.execution_time.context",
     },
     2: {
         "Dataset": "datasets",
@@ -36,6 +52,7 @@ _PREFERRED = {
         "conf": "configuration",
         "get_current_context": "operators.python",
         "BaseSensorOperator": "sensors.base",
+        "get_parsing_context": "utils.dag_parsing_context",
     },
 }
 _SDK_EXCEPTIONS = {
@@ -65,10 +82,27 @@ def is_known(module: str, name: str) -> bool:
     )
 
 
+def is_strange(module: str, name: str) -> bool:
+    """Whether it is one of Airflow's internals, of which flownb knows nothing."""
+    is_module = f"{module}.{name}" in table.MODULES or module in table.MIRRORS
+    return not (is_known(module, name) or is_module or retired.is_provider_module(f"{module}.{name}"))
+
+
+def is_gone(module: str, name: str, version: int) -> bool:
+    """Whether `from module import name`, left as it is, is known to fail on that Airflow."""
+    path = f"{module}.{name}"
+    if spelling.clue_of(path) is (spelling.Clue.ONLY_2 if version == 3 else spelling.Clue.ONLY_3):
+        return True
+    is_retired = module.startswith(retired.PROVIDERS) and retired.successor(module, name)[:2] != (module, name)
+    return bool(_GONE[version].match(path)) or (version == 3 and is_retired)
+
+
 def home(module: str, name: str, version: int) -> tuple[str, str] | None:
     """What to import in place of `from module import name`. None if that Airflow has no such thing."""
     if module == "flownb" and name in ("DagRun", "TaskInstance"):  # In annotations.
         return "airflow.models", name
+    if name == "TemporaryDirectory":
+        return "tempfile", name
     if name == "PapermillOperator":
         return "airflow.providers.papermill.operators.papermill", name
     if retired.is_provider_module(module) and name not in table.PATHS.get(module, ()):

@@ -51,6 +51,10 @@ def _from_import(rewrite: Rewrite, node: ast.ImportFrom, used: set[str], renamed
         else:
             lines.append(f"from {found[0]} import {found[1]}" + (f" as {local}" if local != found[1] else ""))
         changed |= found != (module, alias.name)
+        if rewrite.converted and homes.is_strange(module, alias.name):
+            rewrite.notes.append(
+                f"flownb doesn't know whether Airflow {rewrite.target} has {module}.{alias.name}. Use --verify-with."
+            )
     if changed:
         _replace(rewrite, node, lines)
 

@@ -100,6 +100,7 @@ class Job:
         if self._target == 2 and (pins := [each for each in self._needs.packages if re.match(r"pandas==[3-9]", each)]):
             self._needs.packages[self._needs.packages.index(pins[0])] = "pandas<3"
             self._notes.append("Airflow 2.11 can't store a DataFrame of pandas 3 as an XCom, so it needs pandas<3.")
+        verify.require_importable(self._needs, self._target)
         if self._values:
             verify.require_carried(self._needs, self._values)
         self._folder = files.bundle_files(self._path.name, self._text, self._needs)

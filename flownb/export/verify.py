@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from flownb.cells.program import Program, Source
 from flownb.cells.values import name_of
 from flownb.checks import code, tasks
+from flownb.export import homes
 from flownb.export.compare import Comparison, Difference, rewritten_functions
 from flownb.export.context_values import CannotCarry, ContextValues
 from flownb.export.errors import Refused
 from flownb.export.facts import Describer
+from flownb.export.imports import INLINED
 from flownb.export.needs import Needs
 
 if TYPE_CHECKING:
@@ -77,6 +79,26 @@ def _place(difference: Difference, program: Program) -> str:
     naming = re.compile(rf"""(["']|def ){re.escape(name.rpartition(".")[2])}["'(]""")
     lines = (number for number, line in enumerate(program.text.split("\n"), 1) if naming.search(line))
     return f" ({program.where(line)})" if (line := next(lines, 0)) else ""
+
+
+def require_importable(needs: Needs, target: int) -> None:
+    """Modules are not rewritten, so the target must have what they import from it."""
+    for file, path in needs.modules.items():
+        for node in _unguarded_imports(ast.parse(path.read_bytes())):
+            module = node.module or ""
+            for name in (alias.name for alias in node.names if homes.is_gone(module, alias.name, target)):
+                found = None if name in INLINED else homes.home(module, name, target)
+                fix = "Write: from {} import {}".format(*found) if found and found != (module, name) else "Remove it."
+                raise Refused(f"{file}, line {node.lineno}: Airflow {target} has no {module}.{name}. {fix}")
+
+
+def _unguarded_imports(tree: ast.AST) -> Iterator[ast.ImportFrom]:
+    """A module that serves both versions chooses its imports with `try` or `if`."""
+    for node in ast.iter_child_nodes(tree):
+        if isinstance(node, ast.ImportFrom) and not node.level:
+            yield node
+        elif not isinstance(node, ast.Try | ast.If | ast.expr):
+            yield from _unguarded_imports(node)
 
 
 def require_carried(needs: Needs, values: ContextValues) -> None:

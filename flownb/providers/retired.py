@@ -23,6 +23,7 @@ _MOVED = {
     r"(amazon\.aws\.\w+\.emr)_(add_steps|base|containers|\w*job_flow|modify_cluster|step)": r"\1",
     r"(amazon\.aws\.\w+\.sagemaker)_(base|endpoint\w*|model|processing|training|transform|tuning)": r"\1",
     r"(amazon\.aws\.\w+\.(?:dms|ec2|step_function))_\w+": r"\1",
+    r"(slack\.notifications\.slack)_notifier": r"\1",
     r"(cncf\.kubernetes\.\w+)\.kubernetes_pod": r"\1.pod",
     r"(microsoft\.azure\.\w+)\.azure_(batch|container_\w+|cosmos|data_factory|data_lake|fileshare)": r"\1.\2",
 }

@@ -1,9 +1,15 @@
+import json
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import flownb
+from flownb.compat import table
+from flownb.export import homes
 from flownb.export.errors import Refused
+from flownb.export.imports import INLINED
 from flownb.model.errors import FlownbError
 from tests import environments, referee
 from tests.notebook_files import file, notebook
@@ -164,6 +170,7 @@ def old_dag(body, schedule='"@daily"'):
             "None",
             "line 5: .*the branch b returns",
         ),
+        ("from airflow.utils.db import provide_session; task(provide_session(print))()", "None", "line 5: .*database"),
         ("from old_helper import day; task(day)()", "None", "old_helper.py, line 2: .*use data_interval_end"),
         ("BashOperator(task_id='a', bash_command='load.sh')", "'@daily'", r"load.sh, line 2: .*{{ logical_date }}"),
     ],
@@ -243,6 +250,48 @@ def test_retired_names_get_their_successors():
     assert (a.task_type, a.conn_id, b.conn_id) == ("SQLExecuteQueryOperator", "shop", "postgres_default")
     assert 'pendulum.today("UTC").subtract(days=2)' in report.text
     assert [each.rule for each in report.findings] == ["moving-start-date"]
+
+
+@pytest.mark.parametrize("target", [2, 3])
+def test_real_airflow_has_every_import_that_export_writes_and_none_that_it_refuses(target):
+    known = [(module, name) for module, names in table.PATHS.items() for name in names if name not in INLINED]
+    written = {homes.home(*each, target) for each in known if each[1] != "PapermillOperator"} - {None}
+    refused = {each for each in known if homes.is_gone(*each, target)}
+    script = (
+        "import json, sys\n"
+        "for module, name in json.load(sys.stdin):\n"
+        "    try: exec(f'from {module} import {name}', {})\n"
+        "    except ImportError: continue\n"
+        "    print('has', module, name)"
+    )
+    command, env = [environments.python(f"airflow{target}"), "-c", script], os.environ | {"AIRFLOW_HOME": os.getcwd()}
+    printed = subprocess.check_output(command, input=json.dumps([*written, *refused]), env=env, text=True)
+    assert {tuple(line.split()[1:]) for line in printed.splitlines() if line.startswith("has ")} == written
+
+
+@pytest.mark.parametrize(
+    ("line", "target", "fix"),
+    [
+        ("from airflow.hooks.base_hook import BaseHook", 3, "from airflow.sdk import BaseHook"),
+        ("from airflow.utils.decorators import apply_defaults", 3, "Remove it"),
+        ("from airflow.providers.postgres.operators.postgres import PostgresOperator", 3, "SQLExecuteQueryOperator"),
+        ("from airflow.sdk import Variable", 2, "from airflow.models import Variable"),
+    ],
+)
+def test_a_module_with_an_import_that_the_target_lacks_is_refused(line, target, fix):
+    source = file("old.py", "import airflow, shared\ndag = airflow.DAG(shared.NAME, schedule=None)")
+    file("shared.py", f"NAME = 'd'\n{line}")
+    with pytest.raises(Refused, match=f"shared.py, line 2: Airflow {target} has no .*{fix}"):
+        flownb.export(source, "new.py", airflow=target)
+    file("shared.py", f"NAME = 'd'\ntry:\n    {line}\nexcept ImportError:\n    pass")
+    assert flownb.export(source, "new.py", airflow=target).written
+
+
+def test_an_internal_of_airflow_is_noted_as_unchecked():
+    source = old_dag("from airflow.jobs.base_job import BaseJob; task(lambda: BaseJob(), task_id='a')()", "None")
+    assert "has airflow.jobs.base_job.BaseJob. Use --verify-with" in str(
+        flownb.export(source, "new.py", airflow=3).notes
+    )
 
 
 def test_two_connections_that_became_one_are_written_once():
