@@ -98,5 +98,6 @@ def render(env: jinja2.Environment, source: str, context: Mapping[str, Any], mac
 def _hint(message: str, names: Mapping[str, Any]) -> str:
     name = message.split("'")[1] if message.endswith("' is undefined") else ""
     if name in DIALECTS[2].context_keys - DIALECTS[3].context_keys:
-        return " Airflow 3 dropped it: use logical_date or the data interval, or write the DAG for airflow=2."
+        instead = "triggering_asset_events" if "dataset" in name else "logical_date or the data interval"
+        return f" Airflow 3 dropped it: use {instead}, or write the DAG for airflow=2."
     return suggest(name, names) if name else ""

@@ -121,7 +121,7 @@ def _google_connections(name: str) -> list[str]:
     """The older arguments that a class's `gcp_conn_id` stands for."""
     takes = {
         "bigquery_conn_id": "BigQuery" in name,
-        "google_cloud_storage_conn_id": "BigQuery" not in name or name == "GCSToBigQueryOperator",
+        "google_cloud_storage_conn_id": "GCS" in name and not name.startswith("BigQuery"),
     }
     return [argument for argument, is_taken in takes.items() if is_taken]
 
