@@ -7,5 +7,5 @@ import sys
 from tests.services import programs, servers
 
 python = programs.providers_python()
-with servers.running("postgres", "s3", "google", "smtp", "web") as variables:
+with servers.running(*servers.FOR_TUTORIALS) as variables:
     sys.exit(subprocess.call([python, "-m", "jupyterlab", *sys.argv[1:]], env=os.environ | variables))

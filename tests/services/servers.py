@@ -18,6 +18,7 @@ from tests.services import programs
 HERE = Path(__file__).parent
 HOST = "127.0.0.1"
 PASSWORD = "d3v/pass@word"
+FOR_TUTORIALS = ("postgres", "s3", "google", "smtp", "web")
 
 
 @contextmanager
