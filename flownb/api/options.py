@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from flownb.engine.protocols import RunOptions
+from flownb.engine.protocols import OtherDags, RunOptions
 from flownb.model.errors import BadArgument, suggest
 from flownb.model.runtime import Access
 
@@ -38,7 +38,7 @@ def interactive(dag: Workflow, **how: Unpack[How]) -> RunOptions:
     """Options for a run that someone is watching: it retries at once, and by default pages nobody."""
     for name in how.keys() - How.__annotations__.keys():
         raise BadArgument(f"There is no argument {name!r}.{suggest(name, How.__annotations__)}")
-    options = RunOptions(callbacks=how.get("callbacks", False), retries="at_once", echo=True)
+    options = RunOptions(callbacks=how.get("callbacks", False), retries="at_once", echo=True, other_dags=_other_dags)
     options.mock = {dag.get_task(task_id).task_id: value for task_id, value in (how.get("mock") or {}).items()}
     options.access = Access(frozenset(names(how.get("allow"))), dict(how.get("connections") or {}))
     if options.access.redirect:
@@ -52,3 +52,9 @@ def interactive(dag: Workflow, **how: Unpack[How]) -> RunOptions:
         options.executor = executor_for(*place)
     last[dag.dag_id] = how
     return options
+
+
+def _other_dags() -> OtherDags:
+    from flownb.api import triggering
+
+    return triggering

@@ -1,4 +1,4 @@
-"""What the operators between DAGs ask of the run's process, through `Host.call`.
+"""What the operators between DAGs ask of the run's process: the engine's `OtherDags`.
 
 A run of the scheduler's hands new runs to the scheduler. Any other runs them itself, from the DAGs in this process.
 """
@@ -54,7 +54,9 @@ def trigger(runner: Runner, request: Mapping[str, Any]) -> tuple[str, bool]:
     if dag:
         chain = _chain(runner)
         how = chain[0].options
-        options = _Triggered(how.executor, how.callbacks, how.retries, access=how.access, chain=chain)
+        options = _Triggered(
+            how.executor, how.callbacks, how.retries, access=how.access, other_dags=how.other_dags, chain=chain
+        )
         started = launch.start(dag, run, options, background=True, store=store)
         for cause in chain:
             cause.triggered.append(started)

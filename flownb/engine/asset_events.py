@@ -127,7 +127,7 @@ def outlet_events(ti: RuntimeTaskInstance) -> ByAsset:
 
 def inlet_events(ti: RuntimeTaskInstance) -> ByAsset:
     def find(key: BaseAsset) -> Events:
-        stored = ti.host.call("engine.asset_events:stored_events", key.keys[0])
+        stored = ti.host.asset_events(key.keys[0])
         ti.use("elsewhere:assets", stored)
         return Events(AssetEvent(event, ti) for event in stored)
 
@@ -167,7 +167,7 @@ def resolved(ti: RuntimeTaskInstance, asset: BaseAsset) -> Asset:
     if isinstance(asset, Asset):
         return asset
     assert isinstance(asset, AssetRef)
-    known = ti.host.call("engine.asset_events:stored_events", asset.keys[0], 1)
+    known = ti.host.asset_events(asset.keys[0], 1)
     return Asset(**known[-1]["asset"]) if known else Asset(asset.name or asset.uri)
 
 
@@ -199,10 +199,6 @@ def _update(asset: Asset, extra: dict[str, Any], aliases: list[str]) -> dict[str
 
 
 # In the run's process
-
-
-def stored_events(runner: Runner, key: str, latest: int = -1) -> list[dict[str, Any]]:
-    return scheduling.events(runner.store, key, latest=latest)
 
 
 def publish(runner: Runner, record: TaskRecord) -> None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import timedelta
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from flownb.model.errors import FlownbError
@@ -13,6 +12,7 @@ from flownb.model.xcom_arg import RETURN_KEY
 from flownb.store import variables
 
 if TYPE_CHECKING:
+    from flownb.engine.protocols import OtherDags
     from flownb.engine.runner import Runner
 
 
@@ -110,9 +110,30 @@ class RunHost:
             return self.runner.store.states(run_key)
         return [(task.task_id, task.map_index, task.state, task.try_number) for task in self.runner.plan.records()]
 
-    def call(self, service: str, *args: Any) -> Any:
-        module, _, name = service.partition(":")
-        return getattr(import_module(f"flownb.{module}"), name)(self.runner, *args)
+    def template(self, folders: list[str], name: str) -> tuple[str, str]:
+        from flownb.engine.jinja import find_template
+
+        return find_template(folders, name)
+
+    def asset_events(self, key: str, latest: int = -1) -> list[dict[str, Any]]:
+        from flownb.store import scheduling
+
+        return scheduling.events(self.runner.store, key, latest=latest)
+
+    def trigger(self, request: Mapping[str, Any]) -> tuple[str, bool]:
+        return self._other_dags().trigger(self.runner, request)
+
+    def run_state(self, dag_id: str, run_id: str) -> str | None:
+        return self._other_dags().state_of(self.runner, dag_id, run_id)
+
+    def existing_tasks(
+        self, dag_id: str, task_ids: Collection[str] | None, group_id: str | None
+    ) -> Collection[str] | None:
+        return self._other_dags().existing_tasks(self.runner, dag_id, task_ids, group_id)
+
+    def _other_dags(self) -> OtherDags:
+        assert self.runner.options.other_dags
+        return self.runner.options.other_dags()
 
 
 def _pushed(records: Iterable[TaskRecord], key: str, task_id: str | None) -> list[tuple[int, str]]:

@@ -34,12 +34,12 @@ class _Loader(jinja2.FileSystemLoader):
     def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, Callable[[], bool]]:
         running = runtime.running()
         # The host reads it, since a worker may have no copy.
-        source, path = running.host.call("engine.jinja:find_template", self.searchpath, template)
+        source, path = running.host.template(self.searchpath, template)
         running.use(f"file:{os.path.abspath(path)}", source)
         return source, path, lambda: False
 
 
-def find_template(runner: object, folders: list[str], template: str) -> tuple[str, str]:
+def find_template(folders: list[str], template: str) -> tuple[str, str]:
     """A template file's text and path."""
     try:
         return jinja2.FileSystemLoader(folders).get_source(_Sandbox(), template)[:2]

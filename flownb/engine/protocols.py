@@ -16,6 +16,7 @@ from flownb.store.codec import Codec
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from flownb.engine.runner import Runner
     from flownb.model.workflow import Workflow
 
 #: Takes a task's output, in whole lines as a rule, with the stream to echo it on. Text on "log" is only kept.
@@ -33,6 +34,8 @@ class RunOptions:
     #: Whether tasks' output also goes to this process's stdout and stderr.
     echo: bool = False
     access: Access = field(default_factory=Access)
+    #: Called when a task first turns to another DAG.
+    other_dags: Callable[[], OtherDags] | None = None
     #: See `Plan`.
     kept: Sequence[TaskRecord] = ()
     only: Collection[str] | None = None
@@ -135,3 +138,15 @@ class Executor(Protocol):
 
     def release(self, run: RunInfo) -> None:
         """The run is over: drop what was kept for it."""
+
+
+class OtherDags(Protocol):
+    """Whoever starts a run knows the DAGs around it. See `Host` for what each answer means."""
+
+    def trigger(self, runner: Runner, request: Mapping[str, Any]) -> tuple[str, bool]: ...
+
+    def state_of(self, runner: Runner, dag_id: str, run_id: str) -> str | None: ...
+
+    def existing_tasks(
+        self, runner: Runner, dag_id: str, task_ids: Collection[str] | None, group_id: str | None
+    ) -> Collection[str] | None: ...

@@ -19,6 +19,7 @@ from flownb.engine import capture, events
 from flownb.engine.aftermath import acting_as, after_lost_try, after_run
 from flownb.engine.attempt import run_task
 from flownb.engine.host import RunHost
+from flownb.engine.in_date import tasks_in_date
 from flownb.engine.limits import Ready, ReadyQueue
 from flownb.engine.nodes import Node
 from flownb.engine.plan import Plan
@@ -50,7 +51,8 @@ class Runner:
         self.options = options
         self.info = RunInfo(dag, run, store.files, options.callbacks)
         self.host = RunHost(self)
-        self.plan = Plan(dag, self.host, self._in_date(options), options.forced, options.map_index, options.part)
+        only = tasks_in_date(dag, run, options.only, self.note)
+        self.plan = Plan(dag, self.host, only, options.forced, options.map_index, options.part)
         self.plan.begin(options.kept)
         self.done = threading.Event()
         #: The runs that its tasks started, each on a thread of its own.
@@ -70,24 +72,6 @@ class Runner:
         self._failures = 0
         self.timed_out = False
         self._log_lock = threading.Lock()
-
-    def _in_date(self, options: RunOptions) -> Any:
-        """The tasks to run: Airflow leaves out one whose own dates, or its DAG's, exclude the logical date."""
-        date, dag = self.run.logical_date, self.dag
-        if date is None or self.run.run_type in (DagRunType.BACKFILL_JOB, DagRunType.TEST):
-            return options.only
-
-        def admits(item: Any) -> bool:
-            return not ((item.start_date and date < item.start_date) or (item.end_date and date > item.end_date))
-
-        left_out = {name for name, task in dag.task_dict.items() if not admits(task)} if admits(dag) else dag.task_dict
-        if not left_out:
-            return options.only
-        names = ", ".join(sorted(left_out)[:5]) if admits(dag) else "every task"
-        self.note(f"As on Airflow, the run leaves out {names}: {date:%Y-%m-%d} is outside start_date to end_date.")
-        return {
-            name for name in dag.task_dict if name not in left_out and (options.only is None or name in options.only)
-        }
 
     # From any thread
 
@@ -286,7 +270,9 @@ class Runner:
         if state in State.finished:
             self.plan.end(node, record, state)
             if outcome.asset_events and state is State.SUCCESS:
-                self.host.call("engine.asset_events:publish", record)
+                from flownb.engine.asset_events import publish
+
+                publish(self, record)
             if state is State.FAILED and self.dag.fail_fast:
                 self._cut_short(State.FAILED, spare_teardowns=True)
             return

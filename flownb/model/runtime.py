@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
@@ -56,8 +56,22 @@ class Host(Protocol):
     def states(self, run_key: int) -> list[tuple[str, int, str | None, int]]:
         """(task id, map index, state, try number) of each task instance of a stored run."""
 
-    def call(self, service: str, *args: Any) -> Any:
-        """The result of a function of ours, such as `"engine.asset_events:publish"`, given the `Runner` and `args`."""
+    def template(self, folders: list[str], name: str) -> tuple[str, str]:
+        """A template file's text and path."""
+
+    def asset_events(self, key: str, latest: int = -1) -> list[dict[str, Any]]:
+        """The stored updates of an asset: all of them, or so many of the latest."""
+
+    def trigger(self, request: Mapping[str, Any]) -> tuple[str, bool]:
+        """Ask for a run of a DAG. Gives its id, and whether it was started."""
+
+    def run_state(self, dag_id: str, run_id: str) -> str | None:
+        """The state of a run that was triggered."""
+
+    def existing_tasks(
+        self, dag_id: str, task_ids: Collection[str] | None, group_id: str | None
+    ) -> Collection[str] | None:
+        """The tasks of another DAG that a sensor waits for, or None for its whole run. One that is missing raises."""
 
 
 class Running(Protocol):

@@ -83,7 +83,7 @@ class TriggerDagRunOperator(BaseOperator):
             "is_retry": ti.try_number > 1,
         }
         ti.use("elsewhere:trigger", None)
-        run_id, is_started = ti.host.call("api.triggering:trigger", request)
+        run_id, is_started = ti.host.trigger(request)
         if not is_started:
             error_type = errors.AirflowSkipException if self.skip_when_already_exists else errors.AirflowException
             raise error_type(f"{self.trigger_dag_id} already has the run {run_id}. reset_dag_run=True runs it again.")
@@ -97,7 +97,7 @@ class TriggerDagRunOperator(BaseOperator):
     def _wait(self, ti: Any, run_id: str) -> None:
         seconds = 0.005  # Looking is cheap here, so it starts well below poke_interval.
         while True:
-            state = ti.host.call("api.triggering:state_of", self.trigger_dag_id, run_id)
+            state = ti.host.run_state(self.trigger_dag_id, run_id)
             if state in self.failed_states or state in (None, DagRunState.INTERRUPTED):
                 raise errors.AirflowException(f"The run {run_id} of {self.trigger_dag_id} is {state or 'gone'}.")
             if state in self.allowed_states:
@@ -168,8 +168,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         ti.use("elsewhere:sensor", None)
         task_ids = self.external_task_ids
         if self.check_existence or self.external_task_group_id:
-            about = (self.external_dag_id, task_ids, self.external_task_group_id)
-            task_ids = ti.host.call("api.triggering:existing_tasks", *about)
+            task_ids = ti.host.existing_tasks(self.external_dag_id, task_ids, self.external_task_group_id)
         found = {date: ti.host.runs(self.external_dag_id, logical_date=date, limit=1) for date in wanted}
         states = [state for runs in found.values() for state in self._states(ti, runs, task_ids)]
         what = self.external_task_group_id or ", ".join(task_ids or ()) or "the run"

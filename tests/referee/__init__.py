@@ -51,7 +51,7 @@ def on_flownb(file, *, run=True, logical_date=DATE, conf=None, airflow=None, **o
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}", "dags": {}}
     found = {dag_id: facts.of_structure(dag) for dag_id, dag in dags.items()}
-    for dag_id, dag in dags.items() if run else ():
+    for dag_id, dag in sorted(dags.items()) if run else ():
         try:
             found[dag_id] = of_run(dag, dag.run(logical_date=logical_date, manual=True, conf=conf, **options))
         except Exception as error:

@@ -47,7 +47,8 @@ def outcome(side, file, request):
     sys.path.append(str(file.parent))
     bag = side.bag(file)
     found = {dag_id: facts.of_structure(dag) for dag_id, dag in bag.dags.items()}
-    for dag_id, dag in bag.dags.items() if request["run"] and not bag.import_errors else ():
+    # By id, since a bag's order changes from one process to the next.
+    for dag_id, dag in sorted(bag.dags.items()) if request["run"] and not bag.import_errors else ():
         try:
             run_id = side.test(dag, file, datetime.fromisoformat(request["logical_date"]), request["conf"])
         except Exception as error:

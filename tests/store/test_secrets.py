@@ -9,13 +9,6 @@ from flownb.store import secrets, variables
 PASSWORD = 'p@ss "wörd"/1'
 
 
-@pytest.fixture(autouse=True)
-def nothing_known(monkeypatch):
-    monkeypatch.setattr(secrets, "_sources", {})
-    monkeypatch.setattr(secrets, "_longest_first", ())
-    monkeypatch.setattr(secrets, "_has_surveyed", False)
-
-
 @pytest.mark.parametrize(
     "spelled",
     [PASSWORD, quote(PASSWORD, safe=""), json.dumps(PASSWORD)[1:-1], b64encode(f"ada:{PASSWORD}".encode()).decode()],
