@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from flownb.model import dates
 from flownb.model.errors import AirflowNotFoundException
 from flownb.model.params import NOTSET
-from flownb.model.records import RunRecord
+from flownb.model.records import Glance, RunRecord
 from flownb.model.runtime import Host
 from flownb.model.states import DagRunType
 from flownb.operators.variable import Variable
@@ -23,20 +23,30 @@ def instant(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-class Sibling(NamedTuple):
+class Sibling:
     """Another task instance, as a running task can see it."""
 
-    task_id: str
-    map_index: int
-    state: str | None
-    try_number: int
+    log_url = ""
+
+    def __init__(self, run: RunRecord, glance: Glance) -> None:
+        self.dag_id, self.run_id, self.logical_date = run.dag_id, run.run_id, run.logical_date
+        self.execution_date = run.logical_date
+        self.task_id, self.map_index, self.state, self.try_number, start, end = glance
+        self.start_date, self.end_date = instant(start), instant(end)
+        self.duration = end - start if start and end else None
 
     def current_state(self) -> str | None:
         return self.state
 
+    def __repr__(self) -> str:
+        return f"<TaskInstance: {self.dag_id}.{self.task_id} {self.run_id} [{self.state}]>"
+
 
 class DagRunView:
-    """`dag_run`."""
+    """`dag_run`. As on Airflow, its dates are plain datetimes, where the context's are pendulum's."""
+
+    clear_number = 0
+    note = triggering_user_name = None
 
     def __init__(self, record: RunRecord, host: Host, dag: Workflow) -> None:
         self._record = record
@@ -49,27 +59,32 @@ class DagRunView:
         self.state = record.state
         self.conf = copy.deepcopy(record.conf)
         self.external_trigger = record.run_type is DagRunType.MANUAL
+        self.is_backfill = record.run_type is DagRunType.BACKFILL_JOB
 
     def __getattr__(self, name: str) -> Any:
         field = "logical_date" if name == "execution_date" and self.dag.dialect.version == 2 else name
         if field in ("logical_date", "data_interval_start", "data_interval_end", "run_after"):
-            return dates.as_pendulum(getattr(self._record, field))
+            return dates.utc(getattr(self._record, field))
         if field in ("start_date", "end_date"):
-            return dates.as_pendulum(instant(getattr(self._record, field.removesuffix("_date"))))
+            return instant(getattr(self._record, field.removesuffix("_date")))
         raise AttributeError(f"dag_run has no {name!r}.")
 
     def get_dag(self) -> Workflow:
         return self.dag
 
+    def get_state(self) -> str:
+        return self.state
+
     def get_task_instances(self, state: str | Collection[str | None] | None = None) -> list[Sibling]:
         if self.dag.dialect.version > 2:
             raise AttributeError("In Airflow 3, dag_run can't list task instances. Use ti.get_task_states().")
         wanted = [state] if isinstance(state, str) else state
-        found = map(Sibling._make, self._host.states(self._record.key))
-        return [other for other in found if wanted is None or other.state in wanted]
+        found = self._host.states(self._record.key)
+        return [Sibling(self._record, other) for other in found if wanted is None or other.state in wanted]
 
     def get_task_instance(self, task_id: str, map_index: int = -1) -> Sibling | None:
-        return next((other for other in self.get_task_instances() if other[:2] == (task_id, map_index)), None)
+        found = (other for other in self.get_task_instances() if other.task_id == task_id)
+        return next((other for other in found if other.map_index == map_index), None)
 
     def __repr__(self) -> str:
         return f"<DagRun {self.dag_id}: {self.run_id}>"

@@ -58,7 +58,7 @@ def _last_success(field: str) -> Getter:
         cache = ti.run.cache
         if "last success" not in cache:
             cache["last success"] = ti.get_previous_dagrun("success")
-        return getattr(cache["last success"], field, None)
+        return dates.as_pendulum(getattr(cache["last success"], field, None))
 
     return find
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from flownb.model.errors import FlownbError
-from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.records import Glance, RunRecord, TaskRecord
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.store import variables
 
@@ -105,10 +105,10 @@ class RunHost:
     def runs(self, dag_id: str, **filters: Any) -> list[RunRecord]:
         return self.runner.store.runs(dag_id, **filters)
 
-    def states(self, run_key: int) -> list[tuple[str, int, str | None, int]]:
+    def states(self, run_key: int) -> list[Glance]:
         if run_key != self.runner.run.key:
             return self.runner.store.states(run_key)
-        return [(task.task_id, task.map_index, task.state, task.try_number) for task in self.runner.plan.records()]
+        return [Glance(*(getattr(task, name) for name in Glance._fields)) for task in self.runner.plan.records()]
 
     def template(self, folders: list[str], name: str) -> tuple[str, str]:
         from flownb.engine.jinja import find_template

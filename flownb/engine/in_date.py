@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunType
 
 if TYPE_CHECKING:
-    from flownb.model.operator import BaseOperator
     from flownb.model.workflow import Workflow
 
 
@@ -21,12 +21,14 @@ def tasks_in_date(
     if date is None or run.run_type in (DagRunType.BACKFILL_JOB, DagRunType.TEST):
         return only
 
-    def admits(item: Workflow | BaseOperator) -> bool:
-        return not ((item.start_date and date < item.start_date) or (item.end_date and date > item.end_date))
+    def admits(start: datetime | None, end: datetime | None) -> bool:
+        return not ((start and date < start) or (end and date > end))
 
-    left_out = {name for name, task in dag.task_dict.items() if not admits(task)} if admits(dag) else dag.task_dict
+    is_open = admits(dag.start_date, dag.end_date)
+    given = ((name, vars(task)) for name, task in dag.task_dict.items())
+    left_out = {name for name, own in given if not (is_open and admits(own.get("start_date"), own.get("end_date")))}
     if not left_out:
         return only
-    names = ", ".join(sorted(left_out)[:5]) if admits(dag) else "every task"
+    names = ", ".join(sorted(left_out)[:5]) if is_open else "every task"
     note(f"As on Airflow, the run leaves out {names}: {date:%Y-%m-%d} is outside start_date to end_date.")
     return {name for name in dag.task_dict if name not in left_out and (only is None or name in only)}

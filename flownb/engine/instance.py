@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
 from flownb.engine.accessors import DagRunView, instant
 from flownb.engine.context import Context
+from flownb.engine.lookups import Lookups
 from flownb.engine.protocols import Job, Outcome, RunInfo
 from flownb.engine.templates import Renderer
-from flownb.model.dates import utc
 from flownb.model.errors import XComNotFound, suggest
 from flownb.model.operator import BaseOperator, LoggingMixin
 from flownb.model.params import NOTSET
@@ -20,7 +20,7 @@ from flownb.model.xcom_arg import RETURN_KEY, LazySequence
 from flownb.store.encoding import Written
 
 #: Settings of its task that Airflow's task instance repeats.
-_FROM_THE_TASK = frozenset({"pool", "queue", "priority_weight", "pool_slots"})
+_FROM_THE_TASK = frozenset({"pool", "queue", "priority_weight", "pool_slots", "operator_name", "task_display_name"})
 
 
 def digest(value: object) -> str:
@@ -30,12 +30,12 @@ def digest(value: object) -> str:
     return hashlib.blake2b(repr(value).encode(errors="replace"), digest_size=12).hexdigest()
 
 
-class RuntimeTaskInstance(LoggingMixin):
+class RuntimeTaskInstance(Lookups, LoggingMixin):
     """It gathers the try's `outcome` as the task goes."""
 
     state: TaskInstanceState = State.RUNNING
     end_date: datetime | None = None
-    log_url = ""
+    log_url = mark_success_url = ""
     job: Job
     host: Host
     run: RunInfo
@@ -90,8 +90,10 @@ class RuntimeTaskInstance(LoggingMixin):
             return getattr(self.task, name)
         if name == "operator":
             return self.task.task_type
+        if name == "is_mapped":
+            return self.job.task.is_mapped
         if name in ("execution_date", "logical_date", "dag_run") and self.run.dag.dialect.version == 2:
-            return self.context[name]
+            return self.get_dagrun() if name == "dag_run" else self.get_dagrun().logical_date
         raise AttributeError(f"The task instance has no {name!r}.")
 
     def __repr__(self) -> str:
@@ -111,33 +113,8 @@ class RuntimeTaskInstance(LoggingMixin):
         earlier = self.host.runs(self.dag_id, before=date, state=state, limit=1) if date else []
         return DagRunView(earlier[0], self.host, self.run.dag) if earlier else None
 
-    def get_task_states(
-        self,
-        dag_id: str,
-        map_index: int | None = None,
-        task_ids: Collection[str] | None = None,
-        *,
-        logical_dates: Iterable[datetime] | None = None,
-        run_ids: Iterable[str] | None = None,
-    ) -> dict[str, dict[str, str | None]]:
-        """States by run id, then by task id, which for a mapped instance ends in `_INDEX`."""
-        runs = (
-            self.host.runs(dag_id)
-            if run_ids is None
-            else [r for i in run_ids for r in self.host.runs(dag_id, run_id=i, tests=True)]
-        )
-        wanted = None if logical_dates is None else set(map(utc, logical_dates))
-        found: dict[str, dict[str, str | None]] = {}
-        for run in runs:
-            for task_id, index, state, _ in (
-                self.host.states(run.key) if wanted is None or run.logical_date in wanted else ()
-            ):
-                if (task_ids is None or task_id in task_ids) and map_index in (None, index):
-                    found.setdefault(run.run_id, {})[task_id if index < 0 else f"{task_id}_{index}"] = state and str(
-                        state
-                    )
-        self.use("elsewhere:states", found)
-        return found
+    def current_state(self) -> str:
+        return self.state
 
     def get_first_reschedule_date(self, context: Any = None) -> datetime | None:
         return instant(self.job.first_poke)

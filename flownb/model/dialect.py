@@ -31,6 +31,8 @@ class Dialect(NamedTuple):
     post_execute_sees_push: bool
     #: A teardown waits for every task between it and its setup, not only for its direct upstream.
     teardown_waits_for_scope: bool
+    #: A task that is new to its DAG has no past to depend on, unless it says otherwise.
+    ignores_first_past: bool
     #: The JSON Schema formats that only this version checks in a param.
     param_formats: tuple[str, ...]
 
@@ -83,6 +85,7 @@ DIALECTS = {
         python_json=True,
         post_execute_sees_push=True,
         teardown_waits_for_scope=False,
+        ignores_first_past=True,
         param_formats=("date-time",),
     ),
     3: Dialect(
@@ -99,6 +102,7 @@ DIALECTS = {
         python_json=False,
         post_execute_sees_push=False,
         teardown_waits_for_scope=True,
+        ignores_first_past=False,
         param_formats=("duration",),
     ),
 }

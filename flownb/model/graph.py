@@ -58,6 +58,9 @@ class Graph:
     def has_task(self, task_id: str) -> bool:
         return task_id in self.task_dict
 
+    def has_task_group(self, group_id: str) -> bool:
+        return group_id in self.task_group_dict
+
     def get_task(self, task_id: str) -> BaseOperator:
         """The task with this id, or an error that offers the nearest."""
         if task_id not in self.task_dict:

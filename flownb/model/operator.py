@@ -23,6 +23,16 @@ if TYPE_CHECKING:
 Callback = Callable[[Any], Any]
 
 
+def _unless_given(find: Callable[[Any], Any]) -> Any:
+    """A default that depends on the task. The class itself still says None."""
+
+    class Default:
+        def __get__(self, task: Any, owner: type) -> Any:
+            return None if task is None else find(task)
+
+    return Default()
+
+
 class Settings:
     """The arguments that every operator takes, with Airflow's defaults. A task stores only those it was given."""
 
@@ -35,10 +45,12 @@ class Settings:
     retry_exponential_backoff: float = 0
     max_retry_delay: timedelta | None = None
     retry_policy: Any = None
-    start_date: datetime | None = None
-    end_date: datetime | None = None
+    start_date: datetime | None = _unless_given(lambda task: task._dag and task._dag.start_date)
+    end_date: datetime | None = _unless_given(lambda task: task._dag and task._dag.end_date)
     depends_on_past: bool = False
-    ignore_first_depends_on_past: bool = False
+    ignore_first_depends_on_past: bool = _unless_given(
+        lambda task: bool(task._dag and task._dag.dialect.ignores_first_past)
+    )
     wait_for_past_depends_before_skipping: bool = False
     wait_for_downstream: bool = False
     priority_weight: int = 1
@@ -70,7 +82,7 @@ class Settings:
     doc_json: str | None = None
     doc_yaml: str | None = None
     doc_rst: str | None = None
-    task_display_name: str | None = None
+    task_display_name: str | None = _unless_given(lambda task: task.task_id)
     logger_name: str | None = None
     allow_nested_operators: bool = True
     render_template_as_native_obj: bool | None = None
@@ -247,7 +259,7 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
     @property
     def label(self) -> str:
         """Its name inside its group."""
-        return str(self.task_display_name or self.__dict__["_label"])
+        return str(self.__dict__.get("task_display_name") or self.__dict__["_label"])
 
     @property
     def task_type(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from flownb.model.states import DagRunState, DagRunType, TaskInstanceState
 
@@ -72,3 +72,14 @@ class TaskRecord:
     @property
     def duration(self) -> float | None:
         return None if self.start is None or self.end is None else self.end - self.start
+
+
+class Glance(NamedTuple):
+    """A task instance without its values and its log."""
+
+    task_id: str
+    map_index: int
+    state: str | None
+    try_number: int
+    start: float | None
+    end: float | None

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from flownb.model.errors import AirflowException
-from flownb.model.records import RunRecord
+from flownb.model.records import Glance, RunRecord
 
 
 class Access(NamedTuple):
@@ -53,8 +53,8 @@ class Host(Protocol):
     def runs(self, dag_id: str, **filters: Any) -> list[RunRecord]:
         """Stored runs, with the filters of `Store.runs`."""
 
-    def states(self, run_key: int) -> list[tuple[str, int, str | None, int]]:
-        """(task id, map index, state, try number) of each task instance of a stored run."""
+    def states(self, run_key: int) -> list[Glance]:
+        """The task instances of a stored run."""
 
     def template(self, folders: list[str], name: str) -> tuple[str, str]:
         """A template file's text and path."""

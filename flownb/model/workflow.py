@@ -92,6 +92,7 @@ class Workflow(Graph, DagSettings):
             self.__dict__.pop(name, None)
         self.settings = settings
         self.__dict__.update({name: value for name, value in given.items() if name not in _KNOWN - _PLAIN})
+        self.dag_display_name = self.dag_display_name or self.dag_id
         self.default_args = dict(given.get("default_args", {}))
         self.params = ParamsDict(given.get("params")).merged(self.default_args.pop("params", None))
         self.schedule = given.get("schedule", self.dialect.default_schedule)
@@ -153,7 +154,7 @@ class Workflow(Graph, DagSettings):
     @property
     def start_date(self) -> datetime | None:
         """In UTC. The zone it was given in is the DAG's `timezone`."""
-        return self._start_date
+        return _for_a_task(self._start_date)
 
     @start_date.setter
     def start_date(self, value: dates.When | None) -> None:
@@ -176,7 +177,7 @@ class Workflow(Graph, DagSettings):
 
     @property
     def end_date(self) -> datetime | None:
-        return self._end_date
+        return _for_a_task(self._end_date)
 
     @end_date.setter
     def end_date(self, value: dates.When | None) -> None:
@@ -252,3 +253,8 @@ class Workflow(Graph, DagSettings):
 
     def __repr__(self) -> str:
         return f"<DAG: {self.dag_id}>"
+
+
+def _for_a_task(moment: datetime | None) -> datetime | None:
+    """A running task gets pendulum's, as on Airflow. Nothing else should pay for importing it."""
+    return dates.as_pendulum(moment) if runtime.current.get() else moment

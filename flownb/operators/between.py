@@ -198,7 +198,7 @@ class ExternalTaskSensor(BaseSensorOperator):
     def _states(self, ti: Any, runs: list[Any], task_ids: Collection[str] | None) -> list[str | None]:
         if not runs or task_ids is None:
             return [runs[0].state if runs else "missing"]
-        found = {(name, state) for name, _, state, _ in ti.host.states(runs[0].key) if name in task_ids}
+        found = {(name, state) for name, _, state, *_ in ti.host.states(runs[0].key) if name in task_ids}
         return [state for _, state in found] + [None] * len(set(task_ids) - {name for name, _ in found})
 
     def _found(self, ti: Any, states: list[str | None]) -> str:

@@ -44,7 +44,7 @@ class SlaWatch:
 
     def _announce(self, misses: list[SlaMiss]) -> None:
         dag, run = self._runner.dag, self._runner.run
-        everything = map(Sibling._make, self._runner.host.states(run.key))
+        everything = [Sibling(run, each) for each in self._runner.host.states(run.key)]
         blocking = [other for other in everything if other.state is not State.SUCCESS]
         date = (run.logical_date or run.run_after).isoformat()
         late = "\n".join(f"{miss.task_id} on {date}" for miss in misses)

@@ -16,7 +16,7 @@ from typing import Any
 
 from flownb import project
 from flownb.model.errors import FlownbError
-from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.records import Glance, RunRecord, TaskRecord
 from flownb.model.states import DagRunState, DagRunType
 from flownb.store import rows, schema
 from flownb.store.owner import Owner
@@ -241,9 +241,8 @@ class Store:
             found = self.sql(query, (run, json.dumps(list(task_ids))))
         return [rows.task_from(row) for row in found]
 
-    def states(self, run: int) -> list[tuple[str, int, str | None, int]]:
-        """(task id, map index, state, try number) of a run's task instances, without their values and logs."""
-        return self.sql("SELECT task_id, map_index, state, try_number FROM tasks WHERE run = ?", (run,))
+    def states(self, run: int) -> list[Glance]:
+        return list(map(Glance._make, self.sql(f"SELECT {', '.join(Glance._fields)} FROM tasks WHERE run = ?", (run,))))
 
     def log(self, task: TaskRecord, tail: int | None = None) -> str:
         """The log of all a task instance's tries so far, or about its last `tail` characters."""

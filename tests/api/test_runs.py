@@ -50,7 +50,7 @@ def test_the_tables_have_real_dtypes():
 
 def test_a_task_is_stored_before_the_next_starts():
     with DAG("d") as dag:
-        echo(1) >> task(lambda dag_run: open_store().states(dag_run.id), task_id="look")()
+        echo(1) >> task(lambda dag_run: [each[:4] for each in open_store().states(dag_run.id)], task_id="look")()
     assert dag.run().output("look") == [("echo", -1, "success", 1), ("look", -1, "running", 1)]
 
 

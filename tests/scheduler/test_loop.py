@@ -157,7 +157,7 @@ def test_max_active_runs_cancel_and_a_stop_that_is_resumed(sim, executor):
         return [
             run.logical_date.day
             for run in sim.runs("blocked")
-            if ("wait", -1, "running", 1) in sim.store.states(run.key)
+            if ("wait", -1, "running", 1) in [each[:4] for each in sim.store.states(run.key)]
         ]
 
     sim.until(lambda: waiting() == [1, 2])

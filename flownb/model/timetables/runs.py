@@ -23,8 +23,8 @@ _LOOKING_BACK = [timedelta(minutes=8**power) for power in range(10)]  # a minute
 
 def restriction_of(dag: Workflow) -> TimeRestriction:
     """The dates that the DAG and its tasks allow. A task with no end date keeps the DAG going until its own."""
-    starts = [start for start in (dag.start_date, *(task.start_date for task in dag.tasks)) if start]
-    ends = [task.end_date for task in dag.tasks]
+    starts = [start for start in (dag.start_date, *(vars(task).get("start_date") for task in dag.tasks)) if start]
+    ends = [vars(task).get("end_date") for task in dag.tasks]
     if not all(ends):
         ends = []
     latest = max((end for end in (*ends, dag.end_date) if end), default=None)
