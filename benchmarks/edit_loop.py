@@ -30,8 +30,15 @@ def plain_cell(index, step):
     return function(index, step) + f"plain_cells.test_task('t{index}').output" * (step > 1)
 
 
-def editing(shell, dag_id, cell):
-    """Runs a cell for each task and then the DAG. Gives a function that times edits, IPython's own work included."""
+def whole_dag_cell(index, step):
+    functions = f"@task\ndef before(n):\n    return n + 1\n@task\ndef last(n):\n    return n + {step}\n"
+    loop = f"    n = 0\n    for _ in range({index}):\n        n = before(n)\n"
+    wiring = f"with DAG('one_cell') as one_cell:\n{loop}    last(n)\n"
+    return functions + wiring + "one_cell.test_task('last').output" * (step > 1)
+
+
+def editing(shell, dag_id, cell, first=0):
+    """Runs the cells from `first` and then the DAG. Gives a function that times edits, IPython's own work included."""
     steps = itertools.count(2)
 
     def run(source, cell_id):
@@ -45,7 +52,7 @@ def editing(shell, dag_id, cell):
         assert run(cell(LENGTH - 1, step), LENGTH - 1) == LENGTH - 1 + step
 
     run(f"%load_ext flownb\nfrom flownb import DAG, task\n{dag_id} = DAG('{dag_id}')", "dag")
-    for index in range(LENGTH):
+    for index in range(first, LENGTH):
         run(cell(index, 1), index)
     run(f"{dag_id}.run();", "run")
     return lambda: statistics.median(seconds(edit) for _ in range(EDITS))
@@ -62,6 +69,7 @@ def main():
         contenders = {
             "flownb, %%task --run": editing(shell, "task_cells", task_cell),
             "flownb, @task cell and test_task": editing(shell, "plain_cells", plain_cell),
+            "flownb, one cell that makes all 200": editing(shell, "one_cell", whole_dag_cell, LENGTH - 1),
             "Airflow 2.11, one-task dag.test()": stack.enter_context(chain(python_for("airflow2"), "airflow", 1)),
             "Airflow 3.4, one-task dag.test()": stack.enter_context(chain(python_for("airflow3"), "airflow", 1)),
         }

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from flownb.model import dates
+from flownb.model.dialect import ONLY_IN_2, lacking_in_3
 from flownb.model.errors import AirflowNotFoundException
 from flownb.model.params import NOTSET
 from flownb.model.records import Glance, RunRecord
@@ -58,22 +59,22 @@ class DagRunView:
         self.run_type = record.run_type
         self.state = record.state
         self.conf = copy.deepcopy(record.conf)
-        self.external_trigger = record.run_type is DagRunType.MANUAL
-        self.is_backfill = record.run_type is DagRunType.BACKFILL_JOB
+        if dag.dialect.version == 2:
+            self.external_trigger = record.run_type is DagRunType.MANUAL
+            self.is_backfill = record.run_type is DagRunType.BACKFILL_JOB
+            self.execution_date = dates.utc(record.logical_date)
+            self.get_state = lambda: self.state
 
     def __getattr__(self, name: str) -> Any:
-        field = "logical_date" if name == "execution_date" and self.dag.dialect.version == 2 else name
-        if field in ("logical_date", "data_interval_start", "data_interval_end", "run_after"):
-            return dates.utc(getattr(self._record, field))
-        if field in ("start_date", "end_date"):
-            return instant(getattr(self._record, field.removesuffix("_date")))
-        raise AttributeError(f"dag_run has no {name!r}.")
+        if name in ("logical_date", "data_interval_start", "data_interval_end", "run_after"):
+            return dates.utc(getattr(self._record, name))
+        if name in ("start_date", "end_date"):
+            return instant(getattr(self._record, name.removesuffix("_date")))
+        is_older = name in ONLY_IN_2["dag_run"]
+        raise AttributeError(lacking_in_3("dag_run", name) if is_older else f"dag_run has no {name!r}.")
 
     def get_dag(self) -> Workflow:
         return self.dag
-
-    def get_state(self) -> str:
-        return self.state
 
     def get_task_instances(self, state: str | Collection[str | None] | None = None) -> list[Sibling]:
         if self.dag.dialect.version > 2:

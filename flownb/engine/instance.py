@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -11,6 +11,7 @@ from flownb.engine.context import Context
 from flownb.engine.lookups import Lookups
 from flownb.engine.protocols import Job, Outcome, RunInfo
 from flownb.engine.templates import Renderer
+from flownb.model.dialect import ONLY_IN_2, lacking_in_3
 from flownb.model.errors import XComNotFound, suggest
 from flownb.model.operator import BaseOperator, LoggingMixin
 from flownb.model.params import NOTSET
@@ -19,8 +20,16 @@ from flownb.model.states import State, TaskInstanceState
 from flownb.model.xcom_arg import RETURN_KEY, LazySequence
 from flownb.store.encoding import Written
 
-#: Settings of its task that Airflow's task instance repeats.
-_FROM_THE_TASK = frozenset({"pool", "queue", "priority_weight", "pool_slots", "operator_name", "task_display_name"})
+#: How to work out each of `ONLY_IN_2` that is not simply its task's.
+_IN_2: dict[str, Callable[[RuntimeTaskInstance], Any]] = {
+    "execution_date": lambda ti: ti.context["dag_run"].logical_date,
+    "logical_date": lambda ti: ti.context["dag_run"].logical_date,
+    "dag_run": lambda ti: ti.context["dag_run"],
+    "get_dagrun": lambda ti: lambda: ti.context["dag_run"],
+    "operator": lambda ti: ti.task.task_type,
+    "duration": lambda ti: ti.end_date and ti.end_date.timestamp() - ti.job.start,
+    "current_state": lambda ti: lambda: ti.state,
+}
 
 
 def digest(value: object) -> str:
@@ -72,8 +81,12 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
         return instant(self.job.start)
 
     @property
-    def duration(self) -> float | None:
-        return self.end_date.timestamp() - self.job.start if self.end_date else None
+    def queue(self) -> str:
+        return self.task.queue
+
+    @property
+    def is_mapped(self) -> bool:
+        return self.job.task.is_mapped
 
     @property
     def hostname(self) -> str:
@@ -86,15 +99,11 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
         return self.outcome.map_label
 
     def __getattr__(self, name: str) -> Any:
-        if name in _FROM_THE_TASK:
-            return getattr(self.task, name)
-        if name == "operator":
-            return self.task.task_type
-        if name == "is_mapped":
-            return self.job.task.is_mapped
-        if name in ("execution_date", "logical_date", "dag_run") and self.run.dag.dialect.version == 2:
-            return self.get_dagrun() if name == "dag_run" else self.get_dagrun().logical_date
-        raise AttributeError(f"The task instance has no {name!r}.")
+        if name not in ONLY_IN_2["ti"]:
+            raise AttributeError(f"The task instance has no {name!r}.")
+        if self.run.dag.dialect.version > 2:
+            raise AttributeError(lacking_in_3("ti", name))
+        return _IN_2[name](self) if name in _IN_2 else getattr(self.task, name)
 
     def __repr__(self) -> str:
         index = f" map_index={self.map_index}" if self.map_index >= 0 else ""
@@ -103,18 +112,11 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
     def get_template_context(self) -> Context:
         return self.context
 
-    def get_dagrun(self) -> DagRunView:
-        view: DagRunView = self.context["dag_run"]
-        return view
-
     def get_previous_dagrun(self, state: str | None = None) -> DagRunView | None:
         """The run with the latest logical date before this one's."""
         date = self.run.record.logical_date
         earlier = self.host.runs(self.dag_id, before=date, state=state, limit=1) if date else []
         return DagRunView(earlier[0], self.host, self.run.dag) if earlier else None
-
-    def current_state(self) -> str:
-        return self.state
 
     def get_first_reschedule_date(self, context: Any = None) -> datetime | None:
         return instant(self.job.first_poke)

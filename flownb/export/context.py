@@ -13,11 +13,12 @@ from flownb.checks.tasks import callable_of, supplied_arguments
 from flownb.export.behaviour import WHICH_TASK
 from flownb.export.context_values import CannotCarry, ContextValues
 from flownb.export.rewrite import Rewrite
+from flownb.model.dialect import ONLY_IN_2, lacking_in_3
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CONTEXT_NAMES = {"context", "ctx"}
 _TASK_INSTANCE = re.compile(r"""\b(ti|task_instance)\b["']?[\])]?$""")
-_DAG_RUN = re.compile(r"""\bdag_run\b["']?[\])]?$|get_dagrun\(\)$""")
+_DAG_RUN = re.compile(r"""\bdag_run\b["']?[\])]?$""")
 _PULL_IN_TEMPLATE = re.compile(r"xcom_pull\(\s*key\s*=(?![^)]*task_ids)")
 
 
@@ -179,11 +180,8 @@ def _is_current_context(rewrite: Rewrite, node: ast.expr) -> bool:
 
 def _attributes(rewrite: Rewrite) -> None:
     for node in rewrite.nodes(ast.Attribute):
-        if node.attr not in ("execution_date", "external_trigger"):
-            continue
-        owner = rewrite.edits.source(node.value)
-        if node.attr == "execution_date" and _DAG_RUN.search(owner):
-            rewrite.edits.rename_attribute(node, "logical_date")
-        elif _TASK_INSTANCE.search(owner) or _DAG_RUN.search(owner):
-            instead = "the context's logical_date" if node.attr == "execution_date" else "dag_run.run_type"
-            rewrite.refuse(node, f"Airflow 3 has no {owner}.{node.attr}. Use {instead}, which Airflow 2 has too.")
+        for owner, pattern in {"ti": _TASK_INSTANCE, "dag_run": _DAG_RUN}.items():
+            if node.attr in ONLY_IN_2[owner] and pattern.search(rewrite.edits.source(node.value)):
+                if (owner, node.attr) != ("dag_run", "execution_date"):
+                    rewrite.refuse(node, lacking_in_3(owner, node.attr))
+                rewrite.edits.rename_attribute(node, "logical_date")

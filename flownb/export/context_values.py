@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from flownb.cells.literals import duration
-from flownb.model.dialect import DIALECTS
+from flownb.model.dialect import DIALECTS, ONLY_IN_2, lacking_in_3
 from flownb.model.timetables.ticks import PRESETS
 
 if TYPE_CHECKING:
@@ -109,6 +109,9 @@ class ContextValues:
         name, owner = word["name"], word["owner"]
         if owner in ("dag_run.", "ti.", "task_instance.") and name == "execution_date" and self._target == 3:
             return "dag_run.logical_date" if owner == "dag_run." else "logical_date"
+        holder = {"ti.": "ti", "task_instance.": "ti", "dag_run.": "dag_run"}.get(owner)
+        if holder and name in ONLY_IN_2[holder] and self._target == 3:
+            raise CannotCarry(lacking_in_3(holder, name))
         if owner and owner[:-1] in self.lost and owner[:-1] not in own:
             return f"{self._in_jinja(owner[:-1])}.{name}"
         return self._in_jinja(name) if name in self.lost and not owner and name not in own else word[0]

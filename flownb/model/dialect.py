@@ -108,6 +108,29 @@ DIALECTS = {
 }
 
 
+#: What `ti` and `dag_run` have only in Airflow 2, each with what serves in both.
+ONLY_IN_2 = {
+    "ti": {
+        **dict.fromkeys(["execution_date", "logical_date"], "the context's logical_date"),
+        **dict.fromkeys(["dag_run", "get_dagrun"], "the context's dag_run"),
+        **dict.fromkeys(_names("pool pool_slots priority_weight operator_name task_display_name"), "that of ti.task"),
+        "operator": "ti.task.task_type",
+        "duration": "ti.start_date and ti.end_date",
+        "current_state": "ti.state",
+    },
+    "dag_run": {
+        **dict.fromkeys(["external_trigger", "is_backfill"], "dag_run.run_type"),
+        "execution_date": "dag_run.logical_date",
+        "get_state": "dag_run.state",
+    },
+}
+
+
+def lacking_in_3(owner: str, name: str) -> str:
+    """What to say to code that reads one of `ONLY_IN_2`."""
+    return f"Airflow 3 has no {owner}.{name}. Use {ONLY_IN_2[owner][name]}, which Airflow 2 has too."
+
+
 def dialect_for(version: object) -> Dialect:
     """The dialect of a version as users write it: 3, "2.11", 1.10."""
     major = {"1": 2, "2": 2, "3": 3}.get(str(version).strip().split(".")[0])

@@ -139,7 +139,7 @@ class Ledger:
     def dags(self) -> dict[str, Workflow]:
         """The DAGs that cells declare or variables hold, by id, the one last declared last."""
         known = {id(vars(book.dag)) for book in self.books if book.declarer or book.variable or book.retired}
-        held = [value for name, value in self.namespace.items() if isinstance(value, Workflow) and name[0] != "_"]
+        held = [value for name, value in self.namespace.items() if name[0] != "_" and isinstance(value, Workflow)]
         found: dict[str, Workflow] = {}
         for dag in [*(dag for dag in held if id(vars(dag)) not in known), *(book.dag for book in self.declared())]:
             found.pop(dag.dag_id, None)

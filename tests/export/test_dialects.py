@@ -163,6 +163,8 @@ def old_dag(body, schedule='"@daily"'):
         ("BashOperator(task_id='a', bash_command='{{ conf }}')", "None", "line 5: Airflow 3 has no conf"),
         ("task(lambda ti: ti.xcom_pull(key='k'), task_id='a')()", "None", "line 5: xcom_pull without task_ids"),
         ("task(lambda ti: ti.execution_date, task_id='a')()", "None", "line 5: Airflow 3 has no ti.execution_date"),
+        ("task(lambda ti: ti.duration, task_id='a')()", "None", "line 5: Airflow 3 has no ti.duration"),
+        ("BashOperator(task_id='a', bash_command='{{ dag_run.external_trigger }}')", "None", "line 5: .*run_type"),
         ("BashOperator(task_id='a', bash_command='ls', sla=None)", "None", "line 5: Airflow 3 has no SLAs"),
         ("BashOperator(task_id='a', bash_command='{' * 2 + ' next_ds }}')", "'@daily'", r"bash_command is .*line 5"),
         (

@@ -15,6 +15,8 @@ with quick_dag("lookups", end_date=datetime(2030, 1, 1)):
         "c['task'].ignore_first_depends_on_past",
         "c['dag'].has_task_group('g')",
         "ti.get_previous_ti()",
+        "[hasattr(ti, name) for name in ('duration', 'pool', 'operator', 'get_dagrun', 'current_state', 'queue')]",
+        "[hasattr(run, name) for name in ('external_trigger', 'is_backfill', 'execution_date', 'get_state')]",
         *(
             [
                 "ti.is_mapped",
