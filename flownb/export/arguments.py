@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from datetime import timedelta, tzinfo
+from datetime import UTC, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from flownb.cells.literals import text_literal
 from flownb.cells.vocabulary import OPERATOR, is_ours
 from flownb.export.rewrite import Rewrite, is_dag, keywords_of
+from flownb.model import dates
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import Unsupported
 from flownb.providers import retired
@@ -75,6 +76,7 @@ def _dag(rewrite: Rewrite, site: ast.expr, dags: list[Workflow]) -> None:
             rewrite.refuse(keyword, _NO_SLAS.format(name))
     if not dags:
         return
+    _dates(rewrite, given, dags[0].timezone)
     if len(wrappers := {_timetable(rewrite, dag) for dag in dags}) > 1:
         rewrite.refuse(
             site,
@@ -84,12 +86,26 @@ def _dag(rewrite: Rewrite, site: ast.expr, dags: list[Workflow]) -> None:
     before, after = wrappers.pop()
     if schedule := next((given[name] for name in ("schedule", "schedule_interval") if name in given), None):
         rewrite.edits.wrap(schedule.value, before, after)
-    elif not any({"schedule", "schedule_interval", "timetable"} & dag.settings.keys() for dag in dags):
+    elif not any({"schedule", "schedule_interval", "timetable"} & dag.settings.keys() for dag in dags) and (
+        # Airflow 2 takes its default schedule without a start date, but not the same one written out.
+        rewrite.target == 3 or dags[0].start_date or dags[0] in rewrite.converted
+    ):
         added.append(f"schedule={before}{rewrite.writer.value(dags[0].dialect.default_schedule)}{after}")
     if dags[0] in rewrite.converted and not any("catchup" in dag.settings for dag in dags):
         # Airflow 3 refuses to catch up without a start date, and there would be nothing to catch up on.
         added.append(f"catchup={all(dag.catchup and bool(dag.start_date) for dag in dags)}")
     rewrite.add_arguments(site, added)
+    if rewrite.target == 2 and not (added or isinstance(site, ast.Call)):
+        rewrite.edits.wrap(site, after="()")  # Its @dag needs them.
+
+
+def _dates(rewrite: Rewrite, given: dict[str, ast.keyword], zone: tzinfo) -> None:
+    """Airflow takes only a datetime, so one is written for a text or a `date(...)`."""
+    for value in (given[name].value for name in ("start_date", "end_date") if name in given):
+        if isinstance(value, ast.Constant) and isinstance(value.value, str):
+            rewrite.edits.replace(value, rewrite.writer.value(dates.parse(value.value, zone)))
+        elif isinstance(value, ast.Call) and rewrite.path(value.func) == "datetime.date":
+            rewrite.edits.replace(value.func, rewrite.writer.name("datetime.datetime"))
 
 
 def _timetable(rewrite: Rewrite, dag: Workflow) -> tuple[str, str]:
@@ -114,6 +130,8 @@ def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
     names = names if rewrite.target == 3 else {new: old for old, new in names.items() if new != "logical_date"}
     module, _, name = path.rpartition(".")
     given = keywords_of(call)
+    if rewrite.target == 3 and module.endswith(".Variable") and name in ("update", "setdefault"):
+        rewrite.refuse(call, f"Airflow 3 has no Variable.{name}. Use get and set.")
     if retired.is_provider_module(module) and (rewrite.target == 3 or not module.startswith(retired.PROVIDERS)):
         successor = retired.successor(module, name)
         if successor.reshape or len({successor.renamed.get(each, each) for each in given}) < len(given):
@@ -169,6 +187,10 @@ def _task(rewrite: Rewrite, call: ast.Call) -> None:
         rewrite.refuse(given["sla"], _NO_SLAS.format("sla"))
     path = rewrite.path(call.func).removesuffix(".partial")
     if is_ours(path) and (OPERATOR.search(path) or ".task" in path):
+        if not retired.is_provider_module(path.rpartition(".")[0]):
+            _dates(rewrite, given, UTC)
+        if "skip_exit_code" in given:
+            rewrite.edits.rename(given["skip_exit_code"], "skip_on_exit_code")
         for old in ("task_concurrency", "xcom_push"):
             if old in given and old not in retired.successor(*path.rpartition(".")[::2]).renamed:
                 rewrite.edits.rename(given[old], _OLDER[old])

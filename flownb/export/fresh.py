@@ -79,6 +79,7 @@ def serve() -> None:
     from flownb.compat.loader import load_source
     from flownb.export.facts import Describer
     from flownb.export.outcomes import outcome_here
+    from flownb.model import scope, strictness
     from flownb.model.errors import FlownbError
     from flownb.store.secrets import mask
 
@@ -90,9 +91,10 @@ def serve() -> None:
     os.environ.update(request["environment"])
     sys.path[:], lines, airflow = request["import_path"], request["text"].split("\n"), request["airflow"]
     try:
-        dags = load_source(
-            request["text"], request["path"], airflow=airflow, where=lambda at: f"`{lines[at - 1].strip()}`"
-        )
+        with scope.holding(strictness.enforced, True):
+            dags = load_source(
+                request["text"], request["path"], airflow=airflow, where=lambda at: f"`{lines[at - 1].strip()}`"
+            )
     except FlownbError as error:
         print(json.dumps([mask(f"The file would not load on Airflow {airflow}, at {error}"), None]), file=replies)
         return

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flownb.model import dates, scope
+from flownb.model import dates, scope, strictness
 from flownb.model.dialect import DIALECTS, Dialect
 from flownb.model.errors import BadArgument, suggest
 from flownb.model.states import TriggerRule
@@ -125,6 +125,7 @@ def refuse_unknown(owner: str, name: str, known: Collection[str], dialect: Diale
     message = f"{owner} has no argument {name!r}.{hint}"
     if not lenient:
         raise BadArgument(message)
+    strictness.tolerate(f"{message} Remove it.")
     warnings.warn(f"{message} It is ignored, as in Airflow 1.10; later versions refuse it.", stacklevel=2)
 
 
@@ -176,6 +177,7 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "start_date": _instant,
     "end_date": _instant,
     "pool_slots": _slots,
+    "email": _only(Iterable, "an address, or a list of them"),
     "inlets": as_list,
     "outlets": as_list,
     **dict.fromkeys(("depends_on_past", "wait_for_downstream", "do_xcom_push", "multiple_outputs"), _flag),

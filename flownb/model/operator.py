@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
-from flownb.model import arguments, runtime, scope
+from flownb.model import arguments, runtime, scope, strictness
 from flownb.model.dialect import DIALECTS, Dialect
 from flownb.model.errors import BadArgument, FlownbError, TaskDeferred
 from flownb.model.links import TaskLike
@@ -189,6 +189,8 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
                 owner = f"{self.task_type} {self.task_id!r}"
                 arguments.refuse_unknown(owner, name, known, dialect, dialect.warns_on_unknown_argument)
                 return
+        if strictness.enforced.get():
+            strictness.check_task(name, value, dialect.version)
         if name == "trigger_rule":
             value = dialect.renamed.get(value, value)
         if value is not None:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from flownb.model import arguments, dates, runtime, scope
+from flownb.model import arguments, dates, runtime, scope, strictness
 from flownb.model.dialect import Dialect
 from flownb.model.errors import BadArgument, FlownbError, ParamValidationError
 from flownb.model.graph import Graph
@@ -88,6 +88,8 @@ class Workflow(Graph, DagSettings):
     def configure(self, settings: dict[str, Any]) -> None:
         """Replace every setting, keeping the tasks."""
         given = self._current_names(settings)
+        if strictness.enforced.get():
+            strictness.check_dag(settings, self.dialect.version)
         for name in _PLAIN:
             self.__dict__.pop(name, None)
         self.settings = settings
@@ -122,6 +124,8 @@ class Workflow(Graph, DagSettings):
     def _check_settings(self) -> None:
         if not isinstance(self.dagrun_timeout, timedelta | None):
             raise BadArgument(f"dagrun_timeout must be a timedelta, not {self.dagrun_timeout!r}.")
+        if any(len(tag) > 100 for tag in self.tags):
+            raise BadArgument(f"{self.dag_id} has a tag of over 100 characters, which Airflow refuses.")
         for name in ("max_active_tasks", "max_active_runs"):
             if not isinstance(getattr(self, name), int):
                 raise BadArgument(f"{name} must be a whole number, not {getattr(self, name)!r}.")
@@ -193,6 +197,10 @@ class Workflow(Graph, DagSettings):
 
     @property
     def schedule_interval(self) -> Any:
+        if self.dialect.version > 2:
+            if runtime.current.get():
+                raise AttributeError("Airflow 3 has no dag.schedule_interval. Use dag.schedule.")
+            strictness.tolerate("a DAG has no schedule_interval there. Use its schedule.")
         return self.schedule
 
     @schedule_interval.setter
@@ -235,6 +243,7 @@ class Workflow(Graph, DagSettings):
 
     def __rshift__(self, task: BaseOperator) -> BaseOperator:
         """Airflow 1.10's `dag >> task`."""
+        strictness.tolerate("a DAG can't come before >> there. Give the task dag= instead.")
         self.add_tasks(task.roots)
         return task
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
+from flownb.model import strictness
 from flownb.model.errors import AirflowException, AirflowSkipException
 from flownb.model.operator import BaseOperator
 
@@ -114,8 +115,11 @@ class BashOperator(RunsProgram):
         output_processor: Callable[[str], Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        skip_on_exit_code = kwargs.pop("skip_exit_code", skip_on_exit_code)
+        older = kwargs.pop("skip_exit_code", None)
         super().__init__(**kwargs)
+        if older is not None:
+            strictness.tolerate("skip_exit_code is called skip_on_exit_code.")
+            skip_on_exit_code = older
         self.bash_command = bash_command
         self.env = env
         self.append_env = append_env

@@ -6,9 +6,10 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from typing import Any, Generic, ParamSpec
 
-from flownb.model import arguments
+from flownb.model import arguments, strictness
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import BadArgument, suggest
 from flownb.model.expansion import Expansion, Product, Rows
@@ -120,7 +121,8 @@ class TaskFunction(Generic[P]):
 
     def _check_call(self, args: tuple[Any, ...], kwargs: dict[str, Any], place: arguments.Place, whole: bool) -> None:
         wanted, task_id = wants(self.function), self.kwargs["task_id"]
-        context_keys = (place.dag.dialect if place.dag else DIALECTS[3]).context_keys
+        dialect = place.dag.dialect if place.dag else DIALECTS[3]
+        context_keys = dialect.context_keys
         if (
             len(args) == len(wanted.positional) == len(wanted.names)
             and not kwargs
@@ -142,6 +144,8 @@ class TaskFunction(Generic[P]):
             if whole and default is inspect.Parameter.empty and name not in given and name not in context_keys:
                 hint = suggest(name, context_keys).replace("Did you mean", "Or did you mean the context's")
                 raise BadArgument(f"{task_id} needs the argument {name!r}.{hint}")
+        if dialect.version == 2 and strictness.enforced.get():
+            _check_order(wanted.signature, context_keys, task_id)
 
     def _refuse_context_names(self, method: str, names: Iterable[str]) -> None:
         dag = arguments.place_for(self.kwargs).dag
@@ -150,6 +154,15 @@ class TaskFunction(Generic[P]):
                 f"{method}() can't set {reserved[0]!r}: Airflow reserves that name for the context. "
                 f"Rename the parameter of {self.kwargs['task_id']}."
             )
+
+
+def _check_order(signature: inspect.Signature, context_keys: frozenset[str], task_id: str) -> None:
+    """Airflow 2 gives each context parameter a default, and then no ordinary one without a default may follow it."""
+    parameters = signature.parameters.values()
+    required = [p.name for p in parameters if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
+    for name, after in pairwise(required):
+        if name in context_keys and after not in context_keys:
+            strictness.tolerate(f"{task_id} must take {after} before {name}, which comes from the context.")
 
 
 def _returns_mapping(function: Callable[..., Any]) -> bool:

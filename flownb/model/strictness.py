@@ -1,0 +1,57 @@
+"""What flownb puts up with and Airflow refuses. An export is verified with these rules `enforced`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any
+
+from flownb.model.errors import BadArgument
+
+enforced: ContextVar[bool] = ContextVar("enforced", default=False)
+
+_DATES = ("start_date", "end_date")
+_DAG_ARGUMENTS_OF_3 = ("deadline", "allowed_run_types", "disable_bundle_versioning", "rerun_with_latest_version")
+_TASK_ARGUMENTS_OF_3 = ("retry_policy", "render_template_as_native_obj")
+_DAG_TYPES_IN_2 = {"tags": list, "catchup": bool, "description": str, "doc_md": str}
+
+
+def tolerate(problem: str) -> None:
+    """Go on, unless the rules are enforced."""
+    if enforced.get():
+        raise BadArgument(problem)
+
+
+def check_dag(settings: Mapping[str, Any], version: int) -> None:
+    """`settings` are the DAG's arguments as they were given."""
+    defaults = settings.get("default_args") or {}
+    for name in _DATES:
+        _check_date(name, settings.get(name))
+        if not isinstance(defaults.get(name), str):
+            _check_date(name, defaults.get(name))
+    if version > 2:
+        return
+    for name in settings.keys() & _DAG_ARGUMENTS_OF_3:
+        tolerate(f"a DAG has no {name} there. Remove it.")
+    for name, kind in _DAG_TYPES_IN_2.items():
+        if not isinstance(settings.get(name), kind | None):
+            tolerate(f"{name} must be a {kind.__name__} there.")
+    is_scheduled = any(settings.get(name) for name in ("schedule", "schedule_interval", "timetable"))
+    if is_scheduled and not (settings.get("start_date") or "start_date" in defaults):
+        tolerate("a DAG with a schedule needs a start_date there. Give it one where it is declared (--start).")
+
+
+def check_task(name: str, value: Any, version: int) -> None:
+    """One of the arguments that every operator takes."""
+    if name in _DATES:
+        _check_date(name, value)
+    elif version == 2 and name in _TASK_ARGUMENTS_OF_3:
+        tolerate(f"a task has no {name} there. Remove it.")
+    elif version == 2 and name == "retry_exponential_backoff" and not isinstance(value, bool | None):
+        tolerate(f"{name} is True or False there, and the factor is always 2.")
+
+
+def _check_date(name: str, value: Any) -> None:
+    if not isinstance(value, datetime | None):
+        tolerate(f"{name} must be a datetime there, not {value!r}.")
