@@ -132,7 +132,7 @@ def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
     given = keywords_of(call)
     if rewrite.target == 3 and module.endswith(".Variable") and name in ("update", "setdefault"):
         rewrite.refuse(call, f"Airflow 3 has no Variable.{name}. Use get and set.")
-    if retired.is_provider_module(module) and (rewrite.target == 3 or not module.startswith(retired.PROVIDERS)):
+    if retired.is_provider_module(module):
         successor = retired.successor(module, name)
         if successor.reshape or len({successor.renamed.get(each, each) for each in given}) < len(given):
             return _reshaped(rewrite, call, successor)

@@ -202,11 +202,14 @@ class Describer:
             slots = {
                 name: getattr(value, name, None) for base in kind.__mro__ for name in vars(base).get("__slots__", ())
             }
-            state = {
+            state: dict[str, Any] = {
                 name: item
                 for name, item in (slots | getattr(value, "__dict__", {})).items()
                 if not name.startswith("__")
             }
+            if "_provider" in state:  # A hook, a notifier or a function, under the names that the export uses.
+                today = successor(*state["_provider"])
+                state |= {"_provider": today[:2], "_kwargs": today.arguments(state.get("_kwargs", {}))}
             if isinstance(value, BaseAsset):
                 state.pop("group", None)  # A Dataset and an Asset differ in this label alone.
             return {"type": self.value(kind), **self._each(state)}

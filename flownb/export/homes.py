@@ -94,7 +94,7 @@ def is_gone(module: str, name: str, version: int) -> bool:
     if spelling.clue_of(path) is (spelling.Clue.ONLY_2 if version == 3 else spelling.Clue.ONLY_3):
         return True
     is_retired = module.startswith(retired.PROVIDERS) and retired.successor(module, name)[:2] != (module, name)
-    return bool(_GONE[version].match(path)) or (version == 3 and is_retired)
+    return bool(_GONE[version].match(path)) or is_retired
 
 
 def home(module: str, name: str, version: int) -> tuple[str, str] | None:
@@ -106,12 +106,7 @@ def home(module: str, name: str, version: int) -> tuple[str, str] | None:
     if name == "PapermillOperator":
         return "airflow.providers.papermill.operators.papermill", name
     if retired.is_provider_module(module) and name not in table.PATHS.get(module, ()):
-        # On Airflow 2, a provider's class that has been retired since may well be the one that is installed.
-        return (
-            (module, name)
-            if version == 2 and module.startswith(retired.PROVIDERS)
-            else retired.successor(module, name)[:2]
-        )
+        return retired.successor(module, name)[:2]
     if module in ("airflow.operators", "airflow.hooks", "airflow.sensors") and retired.is_retired(name):
         return retired.successor(module, name)[:2]
     if name in _SDK_EXCEPTIONS or module.endswith(".exceptions"):

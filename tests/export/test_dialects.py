@@ -296,6 +296,24 @@ def test_an_internal_of_airflow_is_noted_as_unchecked():
     )
 
 
+@pytest.mark.parametrize("target", [2, 3])
+def test_a_retired_hook_and_operator_get_their_successors_for_either_airflow(target):
+    source = file(
+        "old.py",
+        """
+        from airflow import DAG
+        from airflow.contrib.hooks.gcs_hook import GoogleCloudStorageHook
+        from airflow.providers.http.operators.http import SimpleHttpOperator
+
+        hook = GoogleCloudStorageHook(google_cloud_storage_conn_id="lake")
+        with DAG("d", schedule_interval=None):
+            SimpleHttpOperator(task_id="a", response_filter=lambda response: hook.list(response.text))
+        """,
+    )
+    text = flownb.export(source, "new.py", airflow=target).text
+    assert 'GCSHook(gcp_conn_id="lake")' in text and "import HttpOperator" in text
+
+
 def test_two_connections_that_became_one_are_written_once():
     text = """
         from airflow import DAG
