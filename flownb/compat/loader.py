@@ -35,14 +35,8 @@ class DagNotFound(FlownbError, KeyError):
 class Dags(dict[str, "DAG"]):
     """DAGs by id. `errors` says, by path, why each broken file of a folder gave none."""
 
-    def __init__(self, project: modules.Project) -> None:
+    def __init__(self) -> None:
         self.errors: dict[str, str] = {}
-        self._project = project
-
-    @property
-    def module_files(self) -> list[str]:
-        """The files of the project's own modules that have been imported."""
-        return self._project.files()
 
     def __missing__(self, dag_id: str) -> NoReturn:
         hint = suggest(str(dag_id), self) or f" Loaded: {', '.join(list(self)[:20]) or 'none'}."
@@ -64,7 +58,7 @@ def load(path: AnyPath, *, airflow: int | str | None = None, root: AnyPath | Non
     version = _version(airflow)
     with modules.lock:
         project = _entered(path, root)
-        dags = Dags(project)
+        dags = Dags()
         if os.path.isdir(path):
             _load_folder(path, project, version, dags)
         else:
@@ -79,7 +73,7 @@ def load_source(
     path = os.path.abspath(path)
     with modules.lock:
         project = _entered(path, None)
-        dags = Dags(project)
+        dags = Dags()
         dags.update(DagFile(path, project, _version(airflow), Script(path, text, where)).dags)
     return dags
 

@@ -28,8 +28,3 @@ def subscribe(listener: Listener) -> None:
     global listeners
     if listener not in listeners:
         listeners = (*listeners, listener)
-
-
-def unsubscribe(listener: Listener) -> None:
-    global listeners
-    listeners = tuple(other for other in listeners if other is not listener)

@@ -102,6 +102,13 @@ class RunHost:
 
         return get_connection(conn_id, self.runner.options.access)
 
+    def redirects(self) -> dict[str, str]:
+        if not (access := self.runner.options.access).redirect:
+            return {}
+        from flownb.store.connections import redirects_as_environment
+
+        return redirects_as_environment(access)
+
     def runs(self, dag_id: str, **filters: Any) -> list[RunRecord]:
         return self.runner.store.runs(dag_id, **filters)
 

@@ -50,6 +50,9 @@ class Host(Protocol):
     def connection(self, conn_id: str) -> dict[str, Any]:
         """Its fields, after the run's `Access` has been applied."""
 
+    def redirects(self) -> dict[str, str]:
+        """The run's redirects of connections, as `AIRFLOW_CONN_*` variables."""
+
     def runs(self, dag_id: str, **filters: Any) -> list[RunRecord]:
         """Stored runs, with the filters of `Store.runs`."""
 

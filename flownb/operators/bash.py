@@ -36,6 +36,11 @@ def context_variables(ti: Any) -> dict[str, str]:
     return own | shared  # type: ignore[no-any-return]
 
 
+def inherited_environment(ti: Any) -> dict[str, str]:
+    """What a program that a task starts inherits. Without the redirects, it could reach production past them."""
+    return {**os.environ, **ti.host.redirects()}
+
+
 class RunsProgram(BaseOperator):
     """An operator that runs a program, prints its output as it comes, and ends it when the task is killed."""
 
@@ -129,7 +134,7 @@ class BashOperator(RunsProgram):
         self.output_processor = output_processor
 
     def get_env(self, context: Any) -> dict[str, str]:
-        inherited = os.environ if self.env is None or self.append_env else {}
+        inherited = inherited_environment(context["ti"]) if self.env is None or self.append_env else {}
         return {**inherited, **(self.env or {}), **context_variables(context["ti"])}
 
     def execute(self, context: Any) -> Any:

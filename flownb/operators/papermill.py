@@ -14,6 +14,7 @@ from typing import Any
 
 from flownb.model.errors import AirflowException, Unsupported
 from flownb.model.operator import BaseOperator
+from flownb.operators.bash import inherited_environment
 from flownb.store import secrets
 
 _SCRAP = "application/scrapbook.scrap."
@@ -80,7 +81,7 @@ class PapermillOperator(BaseOperator):
             raise Unsupported(f"{self.task_id}: flownb runs notebooks on this machine only. Leave out kernel_conn_id.")
         output = str(self.output_nb)
         try:
-            notebook = self._run(str(self.input_nb), output)
+            notebook = self._run(str(self.input_nb), output, inherited_environment(context["ti"]))
         finally:
             _hide_secrets(Path(output))
         for name, value in _glued(notebook):
@@ -92,7 +93,7 @@ class PapermillOperator(BaseOperator):
                 raise NotebookError(f"nbconvert could not turn {output} into HTML:\n{done.stderr}")
         return output
 
-    def _run(self, source: str, output: str) -> Any:
+    def _run(self, source: str, output: str, environment: dict[str, str]) -> Any:
         import papermill
         from jupyter_client.manager import AsyncKernelManager
 
@@ -102,6 +103,9 @@ class PapermillOperator(BaseOperator):
             def __init__(self, **kwargs: Any) -> None:
                 super().__init__(**kwargs)
                 kernels.append(self)
+
+            async def start_kernel(self, **kwargs: Any) -> None:  # type: ignore[override]
+                await super().start_kernel(**{**kwargs, "env": environment})
 
         options = {"kernel_name": self.kernel_name, "language": self.language_name, "log_output": self.log_output}
         try:

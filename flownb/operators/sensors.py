@@ -9,7 +9,7 @@ from typing import Any
 
 from flownb.model import dates
 from flownb.model.errors import AirflowFailException, AirflowNotFoundException
-from flownb.operators.bash import RunsProgram
+from flownb.operators.bash import RunsProgram, inherited_environment
 from flownb.operators.branching import run_moment, week_days
 from flownb.operators.python import CallsFunction
 from flownb.operators.sensor import BaseSensorOperator, PokeReturnValue, pause
@@ -45,7 +45,8 @@ class BashSensor(RunsProgram, BaseSensorOperator):
         self.retry_exit_code = retry_exit_code
 
     def poke(self, context: Any) -> bool:
-        code, _ = self.run_bash(self.bash_command, self.env)
+        env = inherited_environment(context["ti"]) if self.env is None else self.env
+        code, _ = self.run_bash(self.bash_command, env)
         if code and self.retry_exit_code not in (None, code):
             raise AirflowFailException(f"The command exited with code {code}, not with {self.retry_exit_code} or 0.")
         return not code

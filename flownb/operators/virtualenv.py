@@ -20,7 +20,7 @@ from typing import Any
 from flownb import project
 from flownb.model import strictness
 from flownb.model.errors import AirflowException, AirflowSkipException
-from flownb.operators.bash import RunsProgram, context_variables
+from flownb.operators.bash import RunsProgram, context_variables, inherited_environment
 from flownb.operators.calling import keywords_for
 from flownb.operators.python import BranchPythonOperator, PythonOperator
 
@@ -106,7 +106,8 @@ class _InOtherPython(PythonOperator, RunsProgram):
         python = self.interpreter()
         with tempfile.TemporaryDirectory(prefix="flownb-call-") as folder:
             self._write_call(Path(folder), self._keywords(python, context))
-            inherited = {**os.environ, **context_variables(context["ti"])} if self.inherit_env else {}
+            ti = context["ti"]
+            inherited = inherited_environment(ti) | context_variables(ti) if self.inherit_env else {}
             argv = [python, "-u", "-c", _CALLER, folder]
             code, line = self.run_program(argv, {**inherited, **(self.env_vars or {})}, os.getcwd())
             if code in self.skip_on_exit_code:

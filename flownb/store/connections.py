@@ -1,5 +1,6 @@
 """Connections: `AIRFLOW_CONN_*` first, as on Airflow, then the project's encrypted file."""
 
+import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -38,6 +39,19 @@ def redirected(conn_id: str, access: Access) -> str:
     """The id that stands for `conn_id`. The environment ignores the letter case of ids, so redirects must too."""
     alike = (other for name, other in access.redirect.items() if name.lower() == conn_id.lower())
     return access.redirect.get(conn_id) or next(alike, conn_id)
+
+
+def redirects_as_environment(access: Access) -> dict[str, str]:
+    """For a program that a task starts. Where the stand-in can't be had, reading it fails rather than fall back."""
+    variables = {}
+    for conn_id, used in access.redirect.items():
+        try:
+            found = get_connection(conn_id, access)
+            fields = {name: found[name] for name in FIELDS if found[name] is not None}
+        except FlownbError:
+            fields = {"redirected_to_a_connection_that_is_missing_or_protected": used}
+        variables[PREFIX + conn_id.upper()] = json.dumps(fields)
+    return variables
 
 
 def check_redirects(access: Access) -> None:

@@ -8,14 +8,14 @@ import pytest
 from flownb import DAG, PapermillOperator
 
 
-def run(*sources, background=False, **arguments):
+def run(*sources, background=False, connections=None, **arguments):
     cells = [nbformat.v4.new_code_cell("day = key = None", metadata={"tags": ["parameters"]})]
     cells += map(nbformat.v4.new_code_cell, sources)
     kernel = {"name": "python3", "language": "python", "display_name": "Python"}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), "in.ipynb")
     with DAG("reports") as dag:
         PapermillOperator(task_id="report", input_nb="in.ipynb", output_nb="{{ ds }}.ipynb", **arguments)
-    return dag.run("2025-03-10", background=background)
+    return dag.run("2025-03-10", background=background, connections=connections)
 
 
 def test_parameters_go_in_and_glued_values_come_back_with_no_secret_saved(monkeypatch):
@@ -30,6 +30,14 @@ def test_parameters_go_in_and_glued_values_come_back_with_no_secret_saved(monkey
     assert list(done.output("report", "table").a) == [1, 2]
     assert "opensesame" not in Path(done.output("report")).read_text()
     nbformat.validate(nbformat.read("2025-03-10.ipynb", 4))
+
+
+def test_the_notebook_follows_the_runs_redirects(monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_SHOP", "postgres://production")
+    monkeypatch.setenv("AIRFLOW_CONN_DEV", "postgres://laptop")
+    cell = "import flownb, scrapbook; scrapbook.glue('host', flownb.Connection.get('shop').host)"
+    assert run(cell, connections={"shop": "dev"}).output("report", "host") == "laptop"
+    assert "missing_or_protected" in run(cell, connections={"shop": "gone"}).get_task_instance("report").error
 
 
 def test_a_failure_names_the_cell_and_links_the_notebook():

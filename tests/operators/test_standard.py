@@ -175,3 +175,13 @@ def test_calendar_branches(branch, arguments, followed):
             named(echo, n)() for n in ("yes", "no")
         ]
     assert {name for name, state in states(dag.run("2025-03-10")).items() if state == "success"} == {"b", followed}
+
+
+@pytest.mark.parametrize("executor", ["kernel", "subprocess"])
+def test_a_shell_command_follows_the_runs_redirects(monkeypatch, executor):
+    monkeypatch.setenv("AIRFLOW_CONN_SHOP", "postgres://production")
+    monkeypatch.setenv("AIRFLOW_CONN_DEV", "postgres://me:opensesame@laptop")
+    with DAG("d") as dag:
+        BashOperator(task_id="show", bash_command='echo "$AIRFLOW_CONN_SHOP"; echo done')
+    log = dag.run(connections={"shop": "dev"}, executor=executor).log("show")
+    assert '"host": "laptop"' in log and "production" not in log and "opensesame" not in log
