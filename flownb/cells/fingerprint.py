@@ -6,7 +6,9 @@ followed by a short mark for each of the first few, so that a later comparison c
 
 from __future__ import annotations
 
+import os
 import sys
+from collections.abc import Mapping
 from hashlib import sha256
 from operator import itemgetter
 from types import FunctionType, ModuleType
@@ -15,7 +17,7 @@ from typing import Any, NamedTuple
 from flownb.cells import fingerprint_modules as modules
 from flownb.cells import leftovers
 from flownb.cells.fingerprint_code import WHOLE, Facts, digest, facts
-from flownb.cells.fingerprint_values import PLAIN, Description, Incomparable
+from flownb.cells.fingerprint_values import PLAIN, Description, Incomparable, Unrunnable
 from flownb.model.operator import PLACEMENT, SETTINGS, BaseOperator
 from flownb.model.params import NOTSET
 
@@ -50,13 +52,16 @@ class _Members(NamedTuple):
 class Fingerprinter:
     """Takes the fingerprints of one moment: make a new one once any code has run."""
 
+    #: Whether a module that was edited since its import is refused, rather than counted as a change.
+    refuses_old_code = False
+
     def __init__(self, setting: Any = None) -> None:
         #: The globals that the tasks seen so far read, by the name of their module.
         self.globals_read: set[tuple[str | None, str]] = set()
         self._setting = setting
         self._parts: dict[int, _Part] = {}
         self._totals: dict[int, tuple[bytes, str]] = {}
-        self._edits: dict[str | None, bytes | None] = {}
+        self._edits: dict[int, bytes | None] = {}
         self._files: dict[tuple[tuple[str, ...], str], dict[str, bytes]] = {}
 
     def of(self, task: BaseOperator) -> str:
@@ -82,7 +87,7 @@ class Fingerprinter:
         """Whether two values are known to be alike."""
         try:
             return self._total(one)[0] == self._total(other)[0]
-        except (Incomparable, leftovers.LeftoverUsed):
+        except (Incomparable, Unrunnable):
             return False
 
     def _total(self, root: Any) -> tuple[bytes, str]:
@@ -148,7 +153,7 @@ class Fingerprinter:
             code.digest,
             list(map(_NAME, uses)),
             any(held) and description.of(held),
-            version is None and self._edit(module),
+            version is None and self._edit(namespace),
             code.imports and self._imported(code.imports, namespace.get("__package__") or "", uses),
         )
 
@@ -173,7 +178,8 @@ class Fingerprinter:
             if name not in _CLASS_CACHES and (not name.startswith("__") or isinstance(value, FunctionType))
         }
         annotations = repr(vars(cls).get("__annotations__"))
-        return (cls.__qualname__, annotations, description.of((cls.__bases__, members)), self._edit(cls.__module__))
+        edit = self._edit(_namespace_of(cls.__module__))
+        return (cls.__qualname__, annotations, description.of((cls.__bases__, members)), edit)
 
     def _members(self, members: _Members, uses: Uses) -> Any:
         module, names = members
@@ -185,12 +191,20 @@ class Fingerprinter:
                 value = _Members(value, names - {name})
             if not name.startswith("__"):
                 uses.append((f"{module.__name__}.{name}", value))
-        return ([name for name, _ in uses], self._edit(module.__name__))
+        return ([name for name, _ in uses], self._edit(found))
 
-    def _edit(self, module: str | None) -> bytes | None:
-        if module not in self._edits:
-            self._edits[module] = modules.unloaded_edit(sys.modules.get(module or ""))
-        return self._edits[module]
+    def _edit(self, namespace: Mapping[str, Any]) -> bytes | None:
+        """Code keeps the namespace that it was imported into, even once its module has been imported anew."""
+        if (spec := namespace.get("__spec__")) is None:
+            return None
+        if id(spec) not in self._edits:
+            self._edits[id(spec)] = modules.unloaded_edit(spec)
+        if self._edits[id(spec)] and self.refuses_old_code:
+            raise Unrunnable(
+                f"{os.path.basename(spec.origin)} was edited after it was imported, so its old code would run. "
+                f"Run again the cells that import or use it (`import {spec.name}` if only tasks do), or restart."
+            )
+        return self._edits[id(spec)]
 
     def _imported(self, imports: tuple[str, ...], package: str, uses: Uses) -> Any:
         """An import inside a function may not have happened yet, so its modules count by their files."""
@@ -199,7 +213,7 @@ class Fingerprinter:
         files = self._files[imports, package]
         uses += files.items()
         # Until an edited module is reloaded, what runs is not what its file says.
-        uses += [(name, sys.modules[name]) for name in files if self._edit(name)]
+        uses += [(name, sys.modules[name]) for name in files if self._edit(_namespace_of(name))]
         return sorted(files)
 
 
@@ -215,6 +229,10 @@ def _use(uses: Uses, name: str, value: Any, attributes: set[str], code: Facts) -
     if type(value) not in PLAIN and WHOLE not in attributes and _is_project_module(value):
         value = _Members(value, code.names)
     uses.append((name, value))
+
+
+def _namespace_of(module: str) -> Mapping[str, Any]:
+    return getattr(sys.modules.get(module), "__dict__", {})
 
 
 def _is_project_module(value: Any) -> bool:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from flownb.cells import fingerprint
-from flownb.cells.fingerprint_values import Incomparable
-from flownb.cells.leftovers import LeftoverUsed
+from flownb.cells import fingerprint, fingerprint_modules
+from flownb.cells.fingerprint_values import Incomparable, Unrunnable
 from flownb.model.workflow import Workflow
 
 _RENDERING = ("user_defined_macros", "user_defined_filters", "jinja_environment_kwargs", "template_searchpath")
@@ -24,6 +23,8 @@ class Fingerprints:
     def __init__(self, dag: Workflow, taker: fingerprint.Fingerprinter | None = None) -> None:
         self.dag = dag
         self._taker = taker or fingerprint.Fingerprinter(setting_of(dag))
+        # A loaded file is loaded again before it runs, with its modules.
+        self._taker.refuses_old_code = dag.origin is None and fingerprint_modules.are_left_to_cells()
         self._taken: dict[str, str | Exception] = {}
 
     def current(self, task_id: str) -> str | Exception:
@@ -31,7 +32,7 @@ class Fingerprints:
         if task_id not in self._taken:
             try:
                 self._taken[task_id] = self._taker.of(self.dag.task_dict[task_id])
-            except (Incomparable, LeftoverUsed) as error:
+            except (Incomparable, Unrunnable) as error:
                 self._taken[task_id] = error
         return self._taken[task_id]
 
@@ -41,7 +42,7 @@ class Fingerprints:
         found: dict[str, str | None] = {}
         for task_id in task_ids:
             taken = self.current(task_id)
-            if isinstance(taken, LeftoverUsed) and task_id not in unreal:
+            if isinstance(taken, Unrunnable) and task_id not in unreal:
                 raise taken
             found[task_id] = taken if isinstance(taken, str) and task_id not in tainted else None
         return found

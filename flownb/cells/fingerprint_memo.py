@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from flownb.cells.fingerprint import NO_BEARING, Fingerprinter
 from flownb.cells.fingerprint_code import facts
 from flownb.cells.fingerprint_modules import library_version
-from flownb.cells.fingerprint_values import PLAIN, Incomparable
-from flownb.cells.leftovers import LEFT, LeftoverUsed
+from flownb.cells.fingerprint_values import PLAIN, Incomparable, Unrunnable
+from flownb.cells.leftovers import LEFT
 from flownb.model.graph import Graph
 from flownb.model.operator import BaseOperator
 from flownb.model.xcom_arg import PlainXComArg
@@ -58,7 +58,7 @@ class Remembering(Fingerprinter):
         self._dag = dag
         try:
             subject = id(vars(dag)), self._total(setting)[0]
-        except (Incomparable, LeftoverUsed):
+        except (Incomparable, Unrunnable):
             subject = None
         if subject is None or subject != Remembering._subject:
             Remembering._subject, Remembering._memos = subject, {}
@@ -81,7 +81,7 @@ class Remembering(Fingerprinter):
             try:
                 if memo and memo.task is tasks[task_id] and memo.upstream == upstream[task_id] and self._holds(memo):
                     found[task_id] = memo.fingerprint
-            except (Incomparable, LeftoverUsed, ValueError, TypeError):  # The last two: an argument is now an array.
+            except (Incomparable, Unrunnable, ValueError, TypeError):  # The last two: an argument is now an array.
                 continue
         return found
 

@@ -7,12 +7,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
 
 from flownb.cells.fingerprint_code import Facts, digest, facts
 
 _LIBRARY_FOLDERS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep)
 
+#: The notebook extension sets it.
+has_cells = False
 # A file's text when its module was imported, as far as we saw. Reloading a module gives it a new spec.
 _imported_as: dict[str, tuple[ModuleSpec | None, bytes]] = {}
 
@@ -36,14 +37,20 @@ def _is_installed(path: str) -> bool:
     return path.startswith(_LIBRARY_FOLDERS) or "site-packages" in path or "dist-packages" in path
 
 
-def unloaded_edit(module: ModuleType | None) -> bytes | None:
+def are_left_to_cells() -> bool:
+    """Whether only running a cell imports an edited module again: there are cells, and no `%autoreload`."""
+    return has_cells and "IPython.extensions.autoreload" not in sys.modules
+
+
+def unloaded_edit(spec: ModuleSpec) -> bytes | None:
     """The digest of a module's file, if its code has changed since it was imported."""
-    spec = getattr(module, "__spec__", None)
-    if spec is None or not (spec.origin or "").endswith(".py"):
+    if spec.origin is None or not spec.origin.endswith(".py"):
         return None
     text = _read(spec.origin)
     known_spec, before = _imported_as.get(spec.origin, (None, text))
-    if known_spec is not spec:
+    if type(spec.loader_state) is bytes:  # The project's own loader keeps the text there.
+        before = spec.loader_state
+    elif known_spec is not spec:
         before = text if known_spec else before
         _imported_as[spec.origin] = spec, before
     if text != before and _compiled(text).digest != _compiled(before).digest:

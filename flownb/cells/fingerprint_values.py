@@ -8,6 +8,7 @@ from hashlib import sha256
 from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
+from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.group import TaskGroup
 from flownb.model.operator import BaseOperator
@@ -16,6 +17,10 @@ from flownb.model.xcom_arg import PlainXComArg
 PLAIN = frozenset({str, int, float, bool, bytes, complex, type(None)})
 _CODE = (type, ModuleType)
 _VIEWS: tuple[type[Any], ...] = (type({}.keys()), type({}.values()), type({}.items()))
+
+
+class Unrunnable(FlownbError):
+    """What a task would use here is not what it would use on Airflow, so it is refused."""
 
 
 class Incomparable(Exception):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from flownb.model.errors import FlownbError
+from flownb.cells.fingerprint_values import Unrunnable
 from flownb.model.params import NOTSET
 
 
@@ -16,7 +16,7 @@ class Leftover(NamedTuple):
     replaced: Any
 
 
-class LeftoverUsed(FlownbError):
+class LeftoverUsed(Unrunnable):
     """A task would read a variable that exists only because another was tested."""
 
     def __init__(self, task_id: str, name: str, reader: str) -> None:

@@ -10,7 +10,7 @@ import importlib
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -147,6 +147,12 @@ def adopt(root: str | os.PathLike[str]) -> None:
     project.activate()
 
 
+def before_importing(paths: Iterable[str]) -> None:
+    """If a cell imports any of the project's modules, have it get them as their files are now."""
+    if _active and any(path.partition(".")[0] in _active.imported for path in paths):
+        _active.activate()
+
+
 def project_attribute(path: str) -> Any:
     """A module of the active project, or something in one, by its dotted path. None if there is none."""
     module, _, name = path.rpartition(".")
@@ -207,5 +213,7 @@ class _Loader(SourceFileLoader):
         return source.code
 
     def exec_module(self, module: ModuleType) -> None:
+        if module.__spec__:
+            module.__spec__.loader_state = content_of(self.path)
         with self.project.running_file(self.path):
             super().exec_module(module)

@@ -6,7 +6,7 @@ from typing import Any
 
 from flownb import project
 from flownb.api.debugging import stop_at_breakpoints
-from flownb.cells import kernel
+from flownb.cells import fingerprint_modules, kernel
 from flownb.compat.modules import adopt
 from flownb.engine import events, tracebacks
 from flownb.model.errors import FlownbError
@@ -29,6 +29,7 @@ def load(shell: Any) -> None:
     watcher.join_running_cell()
 
     adopt(project.root())
+    fingerprint_modules.has_cells = True
     kernel.provide(lambda: history.executed_cells(watcher.ledger))
     completion.register(shell, watcher.ledger)
     events.subscribe(magics.door.failures)

@@ -10,7 +10,7 @@ from typing import Any
 
 from flownb.api.trial import UpstreamNeeded
 from flownb.cells.scopes import Names, analyse
-from flownb.compat import spelling
+from flownb.compat import modules, spelling
 from flownb.compat.rewriting import import_statements, rewrite
 from flownb.model import scope
 from flownb.model.dialect import DialectChoice
@@ -74,6 +74,7 @@ class Watcher:
             if own:
                 self._clues[edit.cell] = own
             self._choose_dialect(own)
+            modules.before_importing(spelling.imported(import_statements(tree)))
         return rewrite(tree)
 
     def _choose_dialect(self, own: spelling.Clue) -> None:

@@ -315,3 +315,30 @@ def test_the_fix_in_a_refusal_runs_as_it_is(sales):
     sales.run("pipeline = sales\ndel sales")
     fix = sales.fail("pipeline.test_task('total', '2025-03-11', {'scale': 2})").partition("Run it too: ")[2]
     assert sales.value(f"{fix.splitlines()[0]}.output") == 26
+
+
+@pytest.mark.parametrize(
+    ("imports", "call", "again"),
+    [
+        ("import prices", "prices.vat()", "import prices"),
+        ("from prices import vat", "vat()", "from prices import vat"),
+        ("from shop import total", "total()", "from shop import total"),
+        ("import prices", "prices.vat()", "import importlib; importlib.reload(prices)"),
+        ("import prices; del prices", "import prices; return prices.vat()", "import prices"),
+    ],
+)
+def test_an_edited_module_never_runs_its_old_code(tmp_path, imports, call, again):
+    (tmp_path / "prices.py").write_text("def vat(): return 1")
+    (tmp_path / "shop.py").write_text("from prices import vat\ndef total(): return vat()")
+    with Kernel(tmp_path) as kernel:
+        kernel.run("%load_ext flownb\nfrom flownb import task")
+        kernel.run(imports, cell="imports")
+        kernel.run(f"%%dag d\n@task\ndef t():\n    {call if 'return' in call else f'return {call}'}\nt()", cell="dag")
+        (tmp_path / "prices.py").write_text("# The rate.\ndef vat(): return 1")
+        assert kernel.value("d.run().output('t')") == 1
+        (tmp_path / "prices.py").write_text("def vat(): return 2")
+        for attempt in ("d.run()", "d.test_task('t')"):
+            assert "prices.py was edited after it was imported" in kernel.fail(attempt)
+        kernel.run(again, cell="imports")
+        assert kernel.value("list(d.stale_tasks())") == ["t"]
+        assert kernel.value("[d.run(executor=e).output('t') for e in ('kernel', 'subprocess')]") == [2, 2]
