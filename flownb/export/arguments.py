@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Iterator
 from datetime import UTC, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from flownb.cells.literals import text_literal
 from flownb.cells.vocabulary import OPERATOR, is_ours
+from flownb.checks.tasks import callable_of
 from flownb.export.rewrite import Rewrite, is_dag, keywords_of
 from flownb.model import dates
 from flownb.model.dialect import DIALECTS
@@ -22,12 +24,20 @@ _OLDER = DIALECTS[2].renamed
 _DAG_NAMES = ("schedule_interval", "timetable", "concurrency")
 _LOOKS_ONLY = ("default_view", "orientation", "full_filepath")  # Airflow 3's pages don't have these.
 _NO_SLAS = "Airflow 3 has no SLAs, so {} would never fire. Remove it, and give the DAG a DeadlineAlert there."
+# Of the standard operators, with the names that both Airflows take.
+_RETIRED = {
+    "skip_exit_code": "skip_on_exit_code",
+    "use_task_execution_date": "use_task_logical_date",
+    "use_task_execution_day": "use_task_logical_date",
+}
 # By the end of a callable's path: its arguments as Airflow 2 and Airflow 3 call them.
 _RENAMED = {
     ".Variable.get": {"default_var": "default"},
     "TriggerDagRunOperator": {"execution_date": "logical_date"},
     "ExternalTaskMarker": {"execution_date": "logical_date"},
     "OrTimeSchedule": {"datasets": "assets"},
+    "CronTriggerTimetable": {"cron": "expression"},
+    "CronDataIntervalTimetable": {"cron": "expression"},
     ".DAG": {"fail_stop": "fail_fast"},
     ".dag": {"fail_stop": "fail_fast"},
 }
@@ -44,7 +54,17 @@ def rewrite_arguments(rewrite: Rewrite) -> None:
             _task(rewrite, call)
     if any(dag.dialect.version == 2 for dag in rewrite.dags.values()):
         _older_words(rewrite)
-    for node in (*rewrite.nodes(ast.Constant), *rewrite.nodes(ast.Attribute)) if rewrite.target == 2 else ():
+    if rewrite.target == 2:
+        _refuse_what_came_with_3(rewrite)
+
+
+def _refuse_what_came_with_3(rewrite: Rewrite) -> None:
+    called = (callable_of(task) for dag in rewrite.dags.values() for task in dag.tasks)
+    awaited = {function.__name__ for function in called if inspect.iscoroutinefunction(function)}
+    for function in rewrite.nodes(ast.AsyncFunctionDef):
+        if function.name in awaited:
+            rewrite.refuse(function, "Airflow 2 has no async tasks. Call asyncio.run in a plain function.")
+    for node in (*rewrite.nodes(ast.Constant), *rewrite.nodes(ast.Attribute)):
         if str(getattr(node, "attr", None) or getattr(node, "value", None)).lower() == "all_done_min_one_success":
             rewrite.refuse(node, "Airflow 2 has no trigger rule all_done_min_one_success. Choose another.")
 
@@ -137,6 +157,8 @@ def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
         if successor.reshape or len({successor.renamed.get(each, each) for each in given}) < len(given):
             return _reshaped(rewrite, call, successor)
         names = dict(successor.renamed)
+    if name == "CronTriggerTimetable" and rewrite.target == 2 and "run_immediately" in given:
+        rewrite.refuse(call, "Airflow 2's CronTriggerTimetable has no run_immediately. Remove it.")
     if name == "Asset" and rewrite.target == 2 and (len(call.args) > 1 or given.keys() - {"uri", "extra"}):
         rewrite.refuse(call, "a Dataset of Airflow 2 has only a uri and extra. Give the Asset just those.")
     for old in names.keys() & given.keys():
@@ -189,8 +211,8 @@ def _task(rewrite: Rewrite, call: ast.Call) -> None:
     if is_ours(path) and (OPERATOR.search(path) or ".task" in path):
         if not retired.is_provider_module(path.rpartition(".")[0]):
             _dates(rewrite, given, UTC)
-        if "skip_exit_code" in given:
-            rewrite.edits.rename(given["skip_exit_code"], "skip_on_exit_code")
+            for old in _RETIRED.keys() & given.keys():
+                rewrite.edits.rename(given[old], _RETIRED[old])
         for old in ("task_concurrency", "xcom_push"):
             if old in given and old not in retired.successor(*path.rpartition(".")[::2]).renamed:
                 rewrite.edits.rename(given[old], _OLDER[old])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
@@ -15,6 +15,25 @@ _DATES = ("start_date", "end_date")
 _DAG_ARGUMENTS_OF_3 = ("deadline", "allowed_run_types", "disable_bundle_versioning", "rerun_with_latest_version")
 _TASK_ARGUMENTS_OF_3 = ("retry_policy", "render_template_as_native_obj")
 _DAG_TYPES_IN_2 = {"tags": list, "catchup": bool, "description": str, "doc_md": str}
+_ASYNC = "deferrable start_from_trigger end_from_trigger trigger_kwargs"
+#: By operator, the arguments that ours takes and that of Airflow 2, and of 3, does not.
+_LACKING = {
+    "DateTimeSensor": (_ASYNC, _ASYNC),
+    "DateTimeSensorAsync": ("deferrable", "deferrable"),
+    "FileSensor": ("end_from_trigger", "end_from_trigger"),
+    "TimeDeltaSensor": (_ASYNC, "start_from_trigger trigger_kwargs"),
+    "TimeDeltaSensorAsync": ("deferrable start_from_trigger trigger_kwargs", "start_from_trigger trigger_kwargs"),
+    "TimeSensor": (_ASYNC, ""),
+    "TimeSensorAsync": ("deferrable", ""),
+    "WaitSensor": ("", "start_from_trigger end_from_trigger trigger_kwargs"),
+    "TriggerDagRunOperator": ("fail_when_dag_is_paused note", "execution_date"),
+    "ExternalTaskMarker": ("logical_date", "execution_date"),
+    "BashOperator": ("", "skip_exit_code"),
+    "BranchDateTimeOperator": ("", "use_task_execution_date"),
+    **dict.fromkeys(["BranchDayOfWeekOperator", "DayOfWeekSensor"], ("", "use_task_execution_day")),
+    **dict.fromkeys(["PythonVirtualenvOperator", "ExternalPythonOperator"], ("", "use_dill")),
+    **dict.fromkeys(["BranchPythonVirtualenvOperator", "BranchExternalPythonOperator"], ("", "use_dill")),
+}
 
 
 def tolerate(problem: str) -> None:
@@ -40,6 +59,13 @@ def check_dag(settings: Mapping[str, Any], version: int) -> None:
     is_scheduled = any(settings.get(name) for name in ("schedule", "schedule_interval", "timetable"))
     if is_scheduled and not (settings.get("start_date") or "start_date" in defaults):
         tolerate("a DAG with a schedule needs a start_date there. Give it one where it is declared (--start).")
+
+
+def check_operator(kind: type, names: Collection[str], version: int) -> None:
+    """`names` are the arguments that the `__init__` of `kind` was called with."""
+    if kind.__module__.startswith("flownb.") and kind.__name__ in _LACKING:
+        for name in set(_LACKING[kind.__name__][version - 2].split()).intersection(names):
+            tolerate(f"{kind.__name__} has no {name} there.")
 
 
 def check_task(name: str, value: Any, version: int) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
-from flownb.model import strictness
 from flownb.model.errors import AirflowException, AirflowSkipException
 from flownb.model.operator import BaseOperator
 
@@ -120,11 +119,8 @@ class BashOperator(RunsProgram):
         output_processor: Callable[[str], Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        older = kwargs.pop("skip_exit_code", None)
+        skip_on_exit_code = kwargs.pop("skip_exit_code", skip_on_exit_code)
         super().__init__(**kwargs)
-        if older is not None:
-            strictness.tolerate("skip_exit_code is called skip_on_exit_code.")
-            skip_on_exit_code = older
         self.bash_command = bash_command
         self.env = env
         self.append_env = append_env

@@ -126,8 +126,6 @@ def run_moment(context: Any) -> dt.datetime:
 class BranchDateTimeOperator(_TwoWays):
     """Branches on whether now (or the logical date) is between two datetimes or times of day."""
 
-    template_fields = ("target_lower", "target_upper")
-
     def __init__(self, *, target_lower: Any, target_upper: Any, use_task_logical_date: bool = False, **kwargs: Any):
         if target_lower is None and target_upper is None:
             raise AirflowException("Give target_lower, target_upper or both.")
@@ -141,8 +139,8 @@ class BranchDateTimeOperator(_TwoWays):
         now = run_moment(context) if self.use_task_logical_date else dates.now().astimezone(zone)
 
         def on_that_day(target: Any) -> dt.datetime:
-            if isinstance(target, str) and ":" in target[:3]:
-                target = dt.time.fromisoformat(target)
+            if not isinstance(target, dt.datetime | dt.time):
+                raise TypeError(f"{self.task_id} takes datetimes or times, with no templates, not {target!r}.")
             return dates.parse(dt.datetime.combine(now.date(), target) if isinstance(target, dt.time) else target, zone)
 
         lower, upper = (now if end is None else on_that_day(end) for end in (self.target_lower, self.target_upper))

@@ -18,7 +18,6 @@ from types import FunctionType
 from typing import Any
 
 from flownb import project
-from flownb.model import strictness
 from flownb.model.errors import AirflowException, AirflowSkipException
 from flownb.operators.bash import RunsProgram, context_variables, inherited_environment
 from flownb.operators.calling import keywords_for
@@ -86,8 +85,6 @@ class _InOtherPython(PythonOperator, RunsProgram):
         if self.serializer not in ("pickle", "cloudpickle", "dill"):
             raise AirflowException(f"serializer is pickle, cloudpickle or dill, not {serializer!r}.")
         super().__init__(python_callable=python_callable, **kwargs)
-        if use_dill and self._dag and self._dag.dialect.version > 2:
-            strictness.tolerate('use_dill=True is written serializer="dill" there.')
         self.string_args = list(string_args or ())
         self.expect_airflow = expect_airflow
         self.skip_on_exit_code = [skip_on_exit_code] if isinstance(skip_on_exit_code, int) else skip_on_exit_code or []

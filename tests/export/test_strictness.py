@@ -16,6 +16,9 @@ from airflow import DAG
 from airflow.decorators import dag, task
 from airflow.models import Variable
 from airflow.operators.bash import BashOperator
+from airflow.operators.weekday import BranchDayOfWeekOperator
+from airflow.sensors.time_delta import TimeDeltaSensor
+from airflow.timetables.trigger import CronTriggerTimetable as Cron
 DAY = "2025-01-01"
 """
 
@@ -29,6 +32,10 @@ CARRIED = [
     'with DAG("d", schedule=None): BASH(start_date="2025-01-01", skip_exit_code=3)',
     'with DAG("d", schedule="@daily", default_args={"start_date": DAY}): BASH()',
     'with DAG("d"): BASH()',
+    'with DAG("d", schedule=Cron(cron="0 0 * * *", timezone="UTC"), start_date=datetime(2025, 1, 1)): BASH()',
+    'with DAG("d", schedule=Cron(expression="0 0 * * *", timezone="UTC"), start_date=datetime(2025, 1, 1)): BASH()',
+    'with DAG("d"): BranchDayOfWeekOperator(task_id="a", week_day="Monday", use_task_execution_day=True,'
+    ' follow_task_ids_if_true="a", follow_task_ids_if_false="a")',
     "@dag\ndef d(): BASH()\nd()",
 ]
 
@@ -56,6 +63,8 @@ def test_real_airflow_loads_what_is_carried(target):
         ('with DAG("d", schedule=None): task(lambda ds, x: x, task_id="a")(x=1)', 2, "x before ds"),
         ('with DAG("d", schedule=None) as d: BASH(doc=d.schedule_interval)', 3, "no schedule_interval"),
         ('with DAG("d", schedule=None): task(lambda: Variable.update("k", 1), task_id="a")()', 3, "Variable.update"),
+        ('with DAG("d", schedule=None): TimeDeltaSensor(task_id="a", delta=1, deferrable=True)', 2, "no deferrable"),
+        ('async def a(): pass\nwith DAG("d", schedule=None): task(a)()', 2, "no async tasks"),
         ('d = DAG("d", schedule=None)\nd >> BASH()', 3, "Give the task dag="),
     ],
 )

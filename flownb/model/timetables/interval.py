@@ -42,8 +42,11 @@ class CronDataIntervalTimetable(DataIntervalTimetable):
 
     ticks: Cron
 
-    def __init__(self, cron: str, timezone: tzinfo | str) -> None:
-        self.ticks = Cron(cron, timezone)
+    def __init__(self, cron: str = "", timezone: tzinfo | str | None = None, *, expression: str = "") -> None:
+        """`expression` is what `airflow.sdk` calls `cron`."""
+        if timezone is None:
+            raise TypeError("CronDataIntervalTimetable needs a timezone, such as 'UTC'.")
+        self.ticks = Cron(cron or expression, timezone)
 
     @property
     def summary(self) -> str:

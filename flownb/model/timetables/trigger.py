@@ -47,13 +47,15 @@ class CronTriggerTimetable(TriggerTimetable):
 
     def __init__(
         self,
-        cron: str,
+        cron: str = "",
         *,
         timezone: tzinfo | str,
         interval: Delta = timedelta(),
         run_immediately: bool | timedelta = False,
+        expression: str = "",
     ) -> None:
-        self.ticks, self.interval, self.run_immediately = Cron(cron, timezone), interval, run_immediately
+        """`expression` is what `airflow.sdk` calls `cron`."""
+        self.ticks, self.interval, self.run_immediately = Cron(cron or expression, timezone), interval, run_immediately
 
     @property
     def summary(self) -> str:
