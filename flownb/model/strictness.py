@@ -49,6 +49,8 @@ def check_dag(settings: Mapping[str, Any], version: int) -> None:
         _check_date(name, settings.get(name))
         if not isinstance(defaults.get(name), str):
             _check_date(name, defaults.get(name))
+    if not isinstance(settings.get("owner_links"), dict | None):
+        tolerate("owner_links must be a dict there.")
     if version > 2:
         return
     for name in settings.keys() & _DAG_ARGUMENTS_OF_3:
