@@ -91,7 +91,7 @@ def serve() -> None:
     os.environ.update(request["environment"])
     sys.path[:], lines, airflow = request["import_path"], request["text"].split("\n"), request["airflow"]
     try:
-        with scope.holding(strictness.enforced, True):
+        with scope.holding(strictness.objector, strictness.refuse):
             dags = load_source(
                 request["text"], request["path"], airflow=airflow, where=lambda at: f"`{lines[at - 1].strip()}`"
             )

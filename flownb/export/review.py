@@ -1,13 +1,17 @@
 """The checks of export, on a file or a folder, without the export."""
 
+import traceback
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
+from flownb.cells.program import Source
 from flownb.checks import code, outputs
 from flownb.checks.check import check_dag
 from flownb.checks.findings import Finding, Findings
 from flownb.compat.loader import dag_files
 from flownb.export import origin
+from flownb.model import scope, strictness
 from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError
 
@@ -36,5 +40,18 @@ def _check_file(path: str, dag_id: str | None, airflow: int | None) -> Iterator[
     yield from (found := list(code.check_code(source, source.program(portable=True))))
     yield from outputs.saved_secrets(source.path)
     if not any(each.rule == "top-level-read" for each in found):
-        for dag in origin.defined_by(source, {}, dag_ids, airflow).values():
+        refused: list[Finding] = []
+        # Export mends much of this in a notebook, but a DAG file is deployed as it is.
+        objector = partial(_note_refusal, source, refused) if source.path.suffix == ".py" else None
+        with scope.holding(strictness.objector, objector):
+            dags = origin.defined_by(source, {}, dag_ids, airflow)
+        yield from refused
+        for dag in dags.values():
             yield from check_dag(dag, source)
+
+
+def _note_refusal(source: Source, refused: list[Finding], problem: str) -> None:
+    frames = (frame for frame in reversed(traceback.extract_stack()) if frame.filename.startswith(str(source.path)))
+    line = next((frame.lineno for frame in frames), None)
+    where = source.program().where(line) if line else source.path.name
+    refused.append(Finding("refused", where, "Airflow would not load this:", problem))

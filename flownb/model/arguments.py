@@ -88,7 +88,7 @@ def with_defaults(init: Callable[..., None], extra: Iterable[str] = ()) -> Calla
         outermost = "_place" not in state
         if outermost or "dag" in kwargs or "task_group" in kwargs or "default_args" in kwargs:
             state["_place"] = state.get("_fixed_place") or place_for(kwargs)
-        if outermost and strictness.enforced.get() and (dag := state["_place"].dag):
+        if outermost and strictness.objector.get() and (dag := state["_place"].dag):
             strictness.check_operator(type(self), kwargs, dag.dialect.version)
         if defaults := state["_place"].defaults:
             kwargs = {name: defaults[name] for name in fillable.intersection(defaults)} | kwargs

@@ -189,7 +189,7 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
                 owner = f"{self.task_type} {self.task_id!r}"
                 arguments.refuse_unknown(owner, name, known, dialect, dialect.warns_on_unknown_argument)
                 return
-        if strictness.enforced.get():
+        if strictness.objector.get():
             strictness.check_task(name, value, dialect.version)
         if name == "trigger_rule":
             value = dialect.renamed.get(value, value)

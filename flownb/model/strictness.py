@@ -1,15 +1,16 @@
-"""What flownb puts up with and Airflow refuses. An export is verified with these rules `enforced`."""
+"""What flownb puts up with and Airflow refuses. Only an export's verification and `check` mind it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any
+from typing import Any, NoReturn
 
 from flownb.model.errors import BadArgument
 
-enforced: ContextVar[bool] = ContextVar("enforced", default=False)
+#: Hears of each problem while a file is loaded.
+objector: ContextVar[Callable[[str], None] | None] = ContextVar("objector", default=None)
 
 _DATES = ("start_date", "end_date")
 _DAG_ARGUMENTS_OF_3 = ("deadline", "allowed_run_types", "disable_bundle_versioning", "rerun_with_latest_version")
@@ -37,9 +38,13 @@ _LACKING = {
 
 
 def tolerate(problem: str) -> None:
-    """Go on, unless the rules are enforced."""
-    if enforced.get():
-        raise BadArgument(problem)
+    if tell := objector.get():
+        tell(problem)
+
+
+def refuse(problem: str) -> NoReturn:
+    """The objector that stops at the first."""
+    raise BadArgument(problem)
 
 
 def check_dag(settings: Mapping[str, Any], version: int) -> None:

@@ -88,7 +88,7 @@ class Workflow(Graph, DagSettings):
     def configure(self, settings: dict[str, Any]) -> None:
         """Replace every setting, keeping the tasks."""
         given = self._current_names(settings)
-        if strictness.enforced.get():
+        if strictness.objector.get():
             strictness.check_dag(settings, self.dialect.version)
         for name in _PLAIN:
             self.__dict__.pop(name, None)

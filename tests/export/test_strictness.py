@@ -6,6 +6,7 @@ import pytest
 
 import flownb
 from flownb.export.errors import Refused
+from flownb.export.review import check_path
 from tests import referee
 from tests.notebook_files import file
 
@@ -77,3 +78,11 @@ def test_the_rest_is_refused(text, target, message):
 def test_what_no_airflow_accepts_does_not_load(text):
     with pytest.raises(flownb.FlownbError, match=r"100 characters|an address"):
         flownb.load(source(text))
+
+
+def test_check_names_each_line_of_a_file_that_airflow_would_not_load():
+    path = source('with DAG("d", schedule=None, start_date=DAY):\n    BASH(skip_exit_code=3)')
+    first, second = check_path(str(path), airflow=3)
+    last = len(Path(path).read_text().splitlines())
+    assert str(first).startswith(f"source.py, line {last - 1}: Airflow would not load this: start_date must be")
+    assert (second.rule, second.where) == ("refused", f"source.py, line {last}")
