@@ -67,7 +67,8 @@ class Plan:
         """Create the instances. Of the `kept` ones, the finished stand, and the others go on counting their tries."""
         by_task: dict[str, list[TaskRecord]] = {}
         for record in kept:
-            by_task.setdefault(record.task_id, []).append(record)
+            if record.task_id in self.nodes:
+                by_task.setdefault(record.task_id, []).append(record)
         finished = []
         for task_id, node in self.nodes.items():
             records = by_task.get(task_id, ())
