@@ -196,24 +196,23 @@ class _Finder:
         if spec and project:
             location = next(iter(spec.submodule_search_locations or ()), spec.origin)
             if type(spec.loader) is SourceFileLoader and location and project.owns(name, location):
-                spec.loader = _Loader(name, str(spec.origin), project)
+                spec.loader = _Loader(spec, project)
             elif spec.origin is None and location and project.owns(name, location):
                 project.imported[name] = None
         return spec
 
 
 class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, project: Project) -> None:
-        super().__init__(name, os.path.abspath(path))
-        self.project = project
+    def __init__(self, spec: ModuleSpec, project: Project) -> None:
+        super().__init__(spec.name, os.path.abspath(str(spec.origin)))
+        self.spec, self.project = spec, project
 
     def get_code(self, fullname: str) -> CodeType:
         content, source = self.project.source(self.path)
         self.project.imported[fullname] = self.path, content
+        self.spec.loader_state = content  # A module that is kept after an edit still knows what it was made from.
         return source.code
 
     def exec_module(self, module: ModuleType) -> None:
-        if module.__spec__:
-            module.__spec__.loader_state = content_of(self.path)
         with self.project.running_file(self.path):
             super().exec_module(module)

@@ -31,10 +31,9 @@ def _plugins(folder: str) -> list[Any]:
         if b"AirflowPlugin" in file.read_bytes():
             # The folder may itself be a package, as in `plugins/__init__.py`, and is then reached from the root.
             parts = file.relative_to(folder).with_suffix("").parts
+            module = ".".join(part for part in parts if part != "__init__") or "plugins"
             try:
-                values = vars(
-                    importlib.import_module(".".join(each for each in parts if each != "__init__") or "plugins")
-                )
+                values = vars(importlib.import_module(module))
             except AttributeError as error:  # The import statement that asked would take it for a missing name.
                 raise ImportError(f"The plugin {file} is broken: {error}") from error
             found += [item for item in values.values() if type(item) is type and issubclass(item, AirflowPlugin)]

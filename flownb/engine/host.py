@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from flownb.model.errors import FlownbError
-from flownb.model.records import Glance, RunRecord, TaskRecord
+from flownb.model.records import Glance, RunRecord, TaskRecord, latest_of_each_date
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.store import variables
 
@@ -54,14 +54,10 @@ class RunHost:
         store, run = self.runner.store, self.runner.run
         only_latest = self.runner.dag.dialect.query_style_pulls
         before = run.logical_date and run.logical_date + timedelta(microseconds=dag_id != run.dag_id and not found)
-        seen = set()
-        for other in store.runs(dag_id, before=before):
+        for other in latest_of_each_date(store.runs(dag_id, before=before)):
             if found and only_latest:
                 break
-            # A date that was run again has one run on Airflow: its latest here.
-            if other.logical_date not in seen:
-                seen.add(other.logical_date)
-                found = _pushed(store.tasks(other.key, [task_id] if task_id else None), key, task_id) + found
+            found = _pushed(store.tasks(other.key, [task_id] if task_id else None), key, task_id) + found
         return found
 
     def xcom(self, task_id: str, key: str, map_index: int) -> str | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from flownb.engine.accessors import Sibling
 from flownb.model.dates import utc
 from flownb.model.errors import AirflowNotFoundException
+from flownb.model.records import latest_of_each_date
 
 if TYPE_CHECKING:
     from flownb.engine.protocols import Job
@@ -72,7 +73,7 @@ class Lookups:
         """This task's instance in the latest earlier run that has one, in that state if one is given."""
         own, task_id = self.job.run.record, self.job.task.task_id
         before = utc(logical_date) or own.logical_date
-        for run in self._latest_of_each_date(self.host.runs(own.dag_id, before=before)) if before else ():
+        for run in self._consult(self.host.runs(own.dag_id, before=before)) if before else ():
             for each in self.host.states(run.key):
                 if (each.task_id, each.map_index) == (task_id, map_index) and state in (None, each.state):
                     return Sibling(run, each)
@@ -86,15 +87,11 @@ class Lookups:
         else:
             runs = self.host.runs(dag_id)
         wanted = set(map(utc, logical_dates or ()))
-        return [run for run in self._latest_of_each_date(runs) if not wanted or run.logical_date in wanted]
+        return [run for run in self._consult(runs) if not wanted or run.logical_date in wanted]
 
-    def _latest_of_each_date(self, runs: list[RunRecord]) -> list[RunRecord]:
-        """A date that was run again has one run on Airflow. The newest comes first in `runs`."""
+    def _consult(self, runs: list[RunRecord]) -> list[RunRecord]:
         self.use("elsewhere:runs", None)
-        latest: dict[object, RunRecord] = {}
-        for run in runs:
-            latest.setdefault(run.logical_date or run.key, run)
-        return list(latest.values())
+        return latest_of_each_date(runs)
 
     def _instances(
         self,

@@ -65,10 +65,7 @@ def _stored(needs: Needs, with_connections: bool) -> dict[str, str]:
 
     values = {f"AIRFLOW_VAR_{key.upper()}": variables.get_variable(key) for key in needs.variables}
     for conn_id in set(needs.connections).intersection(connections.connection_ids()) if with_connections else ():
-        fields = connections.get_connection(conn_id, Access())
-        values[f"AIRFLOW_CONN_{conn_id.upper()}"] = json.dumps(
-            {key: value for key, value in fields.items() if key != "conn_id"}
-        )
+        values |= connections.as_environment(conn_id, connections.get_connection(conn_id, Access()))
     return {key: value for key, value in values.items() if value is not None}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -32,6 +33,14 @@ class RunRecord:
     asset_events: list[dict[str, Any]] = field(default_factory=list)
     #: Its number in the store. Later runs have higher ones.
     key: int = 0
+
+
+def latest_of_each_date(runs: Iterable[RunRecord]) -> list[RunRecord]:
+    """A date that was run again has one run on Airflow: its latest here, which must come first in `runs`."""
+    latest: dict[object, RunRecord] = {}
+    for run in runs:
+        latest.setdefault(run.logical_date or run.key, run)
+    return list(latest.values())
 
 
 @dataclass(slots=True, eq=False)

@@ -42,7 +42,8 @@ class Watcher:
             self.ledger.cells.append(cell := self.ledger.new_cell(None))
             cell.source, cell.number = source, number
             with suppress(SyntaxError):
-                self._clues[cell] = _clues(ast.parse(self.shell.transform_cell(source)), source)
+                tree = ast.parse(self.shell.transform_cell(source))
+                self._clues[cell] = _clues(tree, _imported(tree), source)
         if statements := _running_statements():
             self._begin(running, len(earlier))
             self._open.append(None)
@@ -70,11 +71,12 @@ class Watcher:
         """Each piece of the cell's Python passes through here before it runs."""
         if (edit := self.ledger.edit) and isinstance(tree, ast.Module):
             self._statements += tree.body
-            own = _clues(tree, edit.source) | self._clues.get(edit.cell, spelling.Clue.NONE)
+            paths = _imported(tree)
+            own = _clues(tree, paths, edit.source) | self._clues.get(edit.cell, spelling.Clue.NONE)
             if own:
                 self._clues[edit.cell] = own
             self._choose_dialect(own)
-            modules.before_importing(spelling.imported(import_statements(tree)))
+            modules.before_importing(paths)
         return rewrite(tree)
 
     def _choose_dialect(self, own: spelling.Clue) -> None:
@@ -131,6 +133,9 @@ def _only_a_run_failed(result: Any) -> bool:
     return isinstance(result.error_in_exec, RunFailed | UpstreamNeeded)
 
 
-def _clues(tree: ast.Module, text: str) -> spelling.Clue:
-    paths = spelling.imported(import_statements(tree))
+def _imported(tree: ast.Module) -> list[str]:
+    return spelling.imported(import_statements(tree))
+
+
+def _clues(tree: ast.Module, paths: list[str], text: str) -> spelling.Clue:
     return spelling.clues(tree, [path for path in paths if path not in _NO_CLUE], text)

@@ -41,16 +41,21 @@ def redirected(conn_id: str, access: Access) -> str:
     return access.redirect.get(conn_id) or next(alike, conn_id)
 
 
+def as_environment(conn_id: str, fields: Mapping[str, Any]) -> dict[str, str]:
+    """The variable through which Airflow, or another flownb, finds a connection."""
+    given = {name: value for name, value in fields.items() if name != "conn_id" and value is not None}
+    return {PREFIX + conn_id.upper(): json.dumps(given)}
+
+
 def redirects_as_environment(access: Access) -> dict[str, str]:
     """For a program that a task starts. Where the stand-in can't be had, reading it fails rather than fall back."""
-    variables = {}
+    variables: dict[str, str] = {}
     for conn_id, used in access.redirect.items():
         try:
-            found = get_connection(conn_id, access)
-            fields = {name: found[name] for name in FIELDS if found[name] is not None}
+            fields = get_connection(conn_id, access)
         except FlownbError:
             fields = {"redirected_to_a_connection_that_is_missing_or_protected": used}
-        variables[PREFIX + conn_id.upper()] = json.dumps(fields)
+        variables |= as_environment(conn_id, fields)
     return variables
 
 

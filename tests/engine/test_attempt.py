@@ -291,3 +291,15 @@ def test_airflow_3_gives_other_tasks_states_through_ti_alone():
     run = dag.run()
     assert run.output("look") == {run.run_id: {"echo_0": "success"}}
     assert "get_task_states" in run.get_task_instance("old").error
+
+
+def test_the_previous_instance_is_that_of_the_latest_run_of_an_earlier_date():
+    def look(ti, dag_run):
+        assert not dag_run.conf.get("fail")
+        return [found and found.logical_date.day for found in (ti.get_previous_ti(), ti.get_previous_ti("success"))]
+
+    with DAG("d", schedule="@daily") as dag:
+        task(look)()
+    for day, conf in [("08", {}), ("09", {}), ("09", {"fail": True})]:
+        dag.run(f"2025-03-{day}", conf=conf)
+    assert dag.run("2025-03-10").output("look") == [9, 8]
