@@ -18,7 +18,7 @@ ARGUMENTS = {"conn_id": "bench", "sql": "select '{{ ds }}'"}
 def main():
     from flownb import DAG
     from flownb.providers import packages
-    from flownb.providers.stand_ins import stand_in
+    from flownb.providers.proxies.factory import stand_in
 
     with DAG("provider_tasks") as dag:
         for number in range(TASKS):

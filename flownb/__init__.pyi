@@ -1,12 +1,12 @@
 from flownb.api.assets import asset as asset
 from flownb.api.dag import DAG as DAG
 from flownb.api.dag import dag as dag
-from flownb.api.instance import TaskInstance as TaskInstance
+from flownb.api.dagrun import DagRun as DagRun
 from flownb.api.overview import dashboard as dashboard
 from flownb.api.overview import dependencies as dependencies
-from flownb.api.run import DagRun as DagRun
-from flownb.compat.loader import load as load
-from flownb.export.write import export as export
+from flownb.api.taskinstance import TaskInstance as TaskInstance
+from flownb.compat.loader.load import load as load
+from flownb.exporter.pipeline import export as export
 from flownb.model.assets import Asset as Asset
 from flownb.model.assets import AssetAlias as AssetAlias
 from flownb.model.assets import Dataset as Dataset
@@ -39,10 +39,9 @@ from flownb.model.timetables.trigger import CronTriggerTimetable as CronTriggerT
 from flownb.model.timetables.trigger import DeltaTriggerTimetable as DeltaTriggerTimetable
 from flownb.model.timetables.trigger import MultipleCronTriggerTimetable as MultipleCronTriggerTimetable
 from flownb.model.xcom_arg import XComArg as XComArg
+from flownb.operators.base_sensor import BaseSensorOperator as BaseSensorOperator
+from flownb.operators.base_sensor import PokeReturnValue as PokeReturnValue
 from flownb.operators.bash import BashOperator as BashOperator
-from flownb.operators.between import ExternalTaskMarker as ExternalTaskMarker
-from flownb.operators.between import ExternalTaskSensor as ExternalTaskSensor
-from flownb.operators.between import TriggerDagRunOperator as TriggerDagRunOperator
 from flownb.operators.branching import BaseBranchOperator as BaseBranchOperator
 from flownb.operators.branching import BranchDateTimeOperator as BranchDateTimeOperator
 from flownb.operators.branching import BranchDayOfWeekOperator as BranchDayOfWeekOperator
@@ -50,6 +49,9 @@ from flownb.operators.branching import BranchMixIn as BranchMixIn
 from flownb.operators.branching import LatestOnlyOperator as LatestOnlyOperator
 from flownb.operators.branching import SkipMixin as SkipMixin
 from flownb.operators.branching import WeekDay as WeekDay
+from flownb.operators.cross_dag import ExternalTaskMarker as ExternalTaskMarker
+from flownb.operators.cross_dag import ExternalTaskSensor as ExternalTaskSensor
+from flownb.operators.cross_dag import TriggerDagRunOperator as TriggerDagRunOperator
 from flownb.operators.decorators import setup as setup
 from flownb.operators.decorators import task as task
 from flownb.operators.decorators import teardown as teardown
@@ -58,8 +60,6 @@ from flownb.operators.python import BranchPythonOperator as BranchPythonOperator
 from flownb.operators.python import EmptyOperator as EmptyOperator
 from flownb.operators.python import PythonOperator as PythonOperator
 from flownb.operators.python import ShortCircuitOperator as ShortCircuitOperator
-from flownb.operators.sensor import BaseSensorOperator as BaseSensorOperator
-from flownb.operators.sensor import PokeReturnValue as PokeReturnValue
 from flownb.operators.sensors import BashSensor as BashSensor
 from flownb.operators.sensors import DateTimeSensor as DateTimeSensor
 from flownb.operators.sensors import DateTimeSensorAsync as DateTimeSensorAsync
@@ -86,8 +86,8 @@ from flownb.providers.connection import BaseHook as BaseHook
 from flownb.providers.connection import Connection as Connection
 from flownb.providers.connection import using as using
 from flownb.providers.notifier import BaseNotifier as BaseNotifier
-from flownb.scheduler.background import start_scheduler as start_scheduler
-from flownb.store.secrets import mask_secret as mask_secret
+from flownb.scheduler.service import start_scheduler as start_scheduler
+from flownb.secrets.masking import mask_secret as mask_secret
 
 __version__: str
 

@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 import flownb
 from flownb.commands import output, table
 from flownb.model.errors import FlownbError
-from flownb.store.secrets import mask
+from flownb.secrets.masking import mask
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -1,14 +1,14 @@
 import pytest
 
-from flownb.store import secrets
+from flownb.secrets import masking
 
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Every test has a store, a working directory and a config folder of its own, and knows no other's secrets."""
-    monkeypatch.setattr(secrets, "_sources", {})
-    monkeypatch.setattr(secrets, "_longest_first", ())
-    monkeypatch.setattr(secrets, "_has_surveyed", False)
+    monkeypatch.setattr(masking, "_sources", {})
+    monkeypatch.setattr(masking, "_longest_first", ())
+    monkeypatch.setattr(masking, "_has_surveyed", False)
     monkeypatch.setenv("FLOWNB_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.chdir(tmp_path)

@@ -7,10 +7,11 @@ from datetime import UTC
 import pytest
 
 from flownb import FlownbError
-from flownb.cells import magics, sql_cell
 from flownb.commands import table
 from flownb.model.timetables.choose import timetable_for
-from flownb.store import connections_format
+from flownb.secrets import connection_uri
+from flownb.source import magic_lines
+from flownb.source.task_cells import sql
 
 ODD = [
     "",
@@ -55,8 +56,8 @@ def options_of(parser):
 
 
 PARSERS = {
-    "%%dag": (magics.parse_dag, LINE + options_of(magics.dag_parser()), " "),
-    "%%task": (magics.parse_task, LINE + options_of(magics.task_parser()), " "),
+    "%%dag": (magic_lines.parse_dag, LINE + options_of(magic_lines.dag_parser()), " "),
+    "%%task": (magic_lines.parse_task, LINE + options_of(magic_lines.task_parser()), " "),
     "command": (
         lambda line: table.parse(["run", *line.split(" ")]),
         LINE + options_of(table.parser_for(table.commands()["run"], False)),
@@ -68,12 +69,12 @@ PARSERS = {
         " ",
     ),
     "connection": (
-        lambda text: connections_format.parse("c", text),
+        lambda text: connection_uri.parse("c", text),
         [*ODD, "postgres", "://", ":", "@", "/", "?", "&", "%", "[", '{"port":', '{"extra":', "}", "__extra__="],
         "",
     ),
     "SQL cell": (
-        lambda text: compile(sql_cell.python_for("rows", "db", text), "cell", "exec"),
+        lambda text: compile(sql.python_for("rows", "db", text), "cell", "exec"),
         [*ODD, "select ", "{{", "}}", "{%", "%}", "ds", ":name", "::", ";", "/*", "*/", "\n", "$$", "%s", '"""'],
         "",
     ),

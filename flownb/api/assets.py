@@ -20,7 +20,7 @@ class AssetOperator(PythonOperator):
     custom_operator_name = "@asset"
 
     def determine_kwargs(self, context: Any) -> dict[str, Any]:
-        from flownb.engine.asset_events import resolved
+        from flownb.engine.task.asset_events import resolved
 
         given = {"self": self.outlets[0], "context": context, "outlet_events": context["outlet_events"]}
         given |= {inlet.name: resolved(context["ti"], inlet) for inlet in self.inlets}

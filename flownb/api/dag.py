@@ -10,16 +10,18 @@ import sys
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, overload
 
-from flownb.api import dialects, launch, options, registry, reuse
+from flownb.api import dialects, registry
 from flownb.api.checking import Checking
+from flownb.api.dagrun import DagRun
+from flownb.api.display import Showing
 from flownb.api.editing import Editing
-from flownb.api.run import DagRun
-from flownb.api.showing import Showing
+from flownb.api.runs import launch, options
 from flownb.api.timing import Timing
 from flownb.model import dates
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.workflow import Workflow
 from flownb.operators.decorators import TaskDecorator
+from flownb.staleness import reuse
 from flownb.store.database import open_store
 
 if TYPE_CHECKING:
@@ -84,7 +86,7 @@ class DAG(Showing, Timing, Editing, Checking, Workflow):
         how.update(options.How(allow=allow, connections=connections))
         chosen = options.interactive(self, **how)
         if dry_run:
-            from flownb.api.dry_run import rehearse
+            from flownb.api.runs.dry_run import rehearse
 
             return rehearse(self, record, chosen)  # type: ignore[return-value]
         reuse.prepare(self, record, open_store(), chosen, changed, options.names(refresh))
@@ -104,10 +106,10 @@ class DAG(Showing, Timing, Editing, Checking, Workflow):
         mark_success_pattern: str | re.Pattern[str] | None = None,
     ) -> DagRun:
         """Airflow's `dag.test()`: a manual run, now unless dated, that waits before retries and calls callbacks."""
-        if self.dialect.version == 2:
+        if not self.dialect.test_takes_run_after:
             execution_date, run_after = execution_date or run_after, None  # It is the first parameter there.
         record = launch.new_run(self, logical_date or execution_date or dates.now(), run_conf, manual=True)
-        if self.dialect.version > 2:
+        if self.dialect.test_takes_run_after:
             record.run_after = dates.utc(dates.parse(run_after or dates.now()))
         marked = [name for name in self.task_dict if mark_success_pattern and re.fullmatch(mark_success_pattern, name)]
         executor = "subprocess" if use_executor else "kernel"

@@ -9,14 +9,14 @@ from collections.abc import Collection
 from types import TracebackType
 from typing import Any
 
-from flownb.cells import kernel
-from flownb.cells.fingerprint_modules import library_version
 from flownb.engine import events
-from flownb.engine.tracebacks import is_ours
+from flownb.engine.task.tracebacks import is_ours
+from flownb.fingerprint.modules import library_version
 from flownb.model import runtime
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import DagRunState, State
+from flownb.source import kernel
 
 
 class Failures(events.Listener):

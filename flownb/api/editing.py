@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
-    from flownb.api.instance import TaskInstance
-    from flownb.api.options import How
+    from flownb.api.runs.options import How
+    from flownb.api.taskinstance import TaskInstance
     from flownb.model.dates import When
 
 
@@ -44,9 +44,9 @@ class Editing:
 
         The other arguments, `mock` among them, are those of `run`.
         """
-        from flownb.api.trial import Trial
+        from flownb.api.runs.single_task import SingleTaskRun
 
-        trial = Trial(cast("DAG", self), task_id, logical_date, conf, manual, map_index, how)
+        trial = SingleTaskRun(cast("DAG", self), task_id, logical_date, conf, manual, map_index, how)
         return trial.gather(upstream, refresh, inputs, xcoms).run(background)
 
     def task_inputs(
@@ -61,9 +61,9 @@ class Editing:
         **how: Unpack[How],
     ) -> dict[str, Any]:
         """The arguments that `test_task` would give a task, without running it: `sales.task_inputs("total")`."""
-        from flownb.api.trial import Trial
+        from flownb.api.runs.single_task import SingleTaskRun
 
-        trial = Trial(cast("DAG", self), task_id, logical_date, conf, manual, map_index, how)
+        trial = SingleTaskRun(cast("DAG", self), task_id, logical_date, conf, manual, map_index, how)
         return trial.gather(upstream).arguments()
 
     def stale_tasks(
@@ -73,6 +73,6 @@ class Editing:
 
         By default it is for the date and conf of the DAG's latest run or test. `missing` adds the tasks with no result.
         """
-        from flownb.api import survey
+        from flownb.staleness import report
 
-        return survey.stale_tasks(cast("DAG", self), logical_date, conf, missing)
+        return report.stale_tasks(cast("DAG", self), logical_date, conf, missing)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.api import registry
 from flownb.store.database import open_store
-from flownb.views import dashboard_data, frontend
-from flownb.views.dependencies import Dependencies
-from flownb.views.summary import summary_of
+from flownb.views import frontend
+from flownb.views.dashboard import data
+from flownb.views.graph.dependencies import Dependencies
+from flownb.views.state.summary import summary_of
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
@@ -30,9 +31,9 @@ def dashboard(read_only: bool = False) -> Any:
     >>> flownb.dashboard()
     """
     if frontend.mode() != "widget":
-        return dashboard_data.table(open_store())
-    from flownb.views.dashboard import Dashboard
-    from flownb.views.dashboard_widget import DashboardWidget
+        return data.table(open_store())
+    from flownb.views.dashboard.pages import Dashboard
+    from flownb.views.dashboard.widget import DashboardWidget
 
     def live(dag_id: str) -> dict[str, Any] | None:
         dag = registry.dags.get(dag_id)

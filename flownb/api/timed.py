@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-from flownb.engine.accessors import instant
+from flownb.engine.task.accessors import instant
 from flownb.model.records import RunRecord, TaskRecord
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from flownb.api import launch, options
+from flownb.api.runs import launch, options
 from flownb.model import dates
 from flownb.model.errors import FlownbError, LimitExceeded
 from flownb.model.timetables import runs
@@ -68,11 +68,11 @@ class Timing:
 
         >>> sales.backfill("2025-01-01", "2025-03-31", max_active_runs=4)
         """
-        from flownb.api import backfilling
+        from flownb.api.runs import backfill
 
         dag = cast("DAG", self)
-        steps = backfilling.plan(dag, start, end, conf, rerun)
+        steps = backfill.plan(dag, start, end, conf, rerun)
         chosen = options.interactive(dag, **how)
         if not dry_run:
-            backfilling.carry_out(dag, steps, chosen, max_active_runs, progress)
-        return backfilling.frame(steps, dry_run)
+            backfill.carry_out(dag, steps, chosen, max_active_runs, progress)
+        return backfill.frame(steps, dry_run)

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from flownb.cells.values import Call
+from flownb.source.tracer.values import Call
 
 CLOCK = re.compile(
     r"(datetime|date|pendulum|timezone|Timestamp)\.(now|utcnow|today|yesterday)$|\.days_ago$|^time\.time$"

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from flownb.cells.live import source_of
-from flownb.cells.program import Source
 from flownb.checks import code, outputs, runs, tasks
 from flownb.checks.findings import Finding, Findings
 from flownb.model.errors import FlownbError
+from flownb.source.live import source_of
+from flownb.source.program.program import Source
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow

@@ -6,13 +6,13 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
-from flownb.cells.ipython_syntax import magic_of
-from flownb.cells.program import Program, Source
-from flownb.cells.statements import Statement
-from flownb.cells.values import Call
-from flownb.cells.vocabulary import SECRET_NAME
 from flownb.checks import calls
 from flownb.checks.findings import Finding
+from flownb.source.ipython_syntax import magic_of
+from flownb.source.program.program import Program, Source
+from flownb.source.statements import Statement
+from flownb.source.tracer.known_names import SECRET_NAME
+from flownb.source.tracer.values import Call
 
 _PASSWORD_IN_TEXT = re.compile(
     r"\b[a-z][\w+]*://[^\s/:@]*:(?P<a>[^\s/@]+)@|(?i:(?:\b|PG)(?:password|passwd|pwd)=)['\"]?(?P<b>[^\s;&'\"]+)"

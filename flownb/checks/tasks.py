@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flownb.cells import vocabulary as words
-from flownb.cells.program import Source
-from flownb.cells.values import DATA, Effects, Kind, Value, name_of
 from flownb.checks import calls
 from flownb.checks.findings import Finding
+from flownb.source.program.program import Source
+from flownb.source.tracer import known_names as words
+from flownb.source.tracer.values import DATA, Effects, Kind, Value, name_of
 
 if TYPE_CHECKING:
     from flownb.model.operator import BaseOperator

@@ -10,7 +10,7 @@ from typing import Any
 from flownb.commands import options
 from flownb.commands.table import Command, Request, UsageError
 from flownb.model.errors import FlownbError, suggest
-from flownb.store import connections, connections_format, secrets, secrets_file, variables
+from flownb.secrets import connection_uri, connections, masking, variables, vault
 
 _FIELD_OPTIONS = ("conn_type", "host", "port", "schema", "login", "extra")
 #: The actions that each option belongs to.
@@ -80,7 +80,7 @@ def _new(found: Mapping[str, Any], section: str, args: Namespace) -> tuple[dict[
     """What an import may store, and a report of it."""
     if not found:
         raise FlownbError(f"{args.name} holds no {section}.")
-    kept = [] if args.overwrite else sorted(found.keys() & secrets_file.read()[section].keys())
+    kept = [] if args.overwrite else sorted(found.keys() & vault.read()[section].keys())
     new = {name: value for name, value in found.items() if name not in kept}
     report = f"Imported {', '.join(new) or 'nothing'}."
     return new, report + (f" Kept the stored {', '.join(kept)}; --overwrite replaces them." if kept else "")
@@ -93,7 +93,7 @@ def _list_connections(request: Request) -> Any:
 
 def _add_connection(request: Request) -> str:
     args = request.args
-    if args.name in secrets_file.read()["connections"] and not args.overwrite:
+    if args.name in vault.read()["connections"] and not args.overwrite:
         raise FlownbError(f"The connection {args.name} is stored already. Add --overwrite to replace it.")
     fields = {name: getattr(args, name) for name in _FIELD_OPTIONS}
     if not args.conn_type and any(fields.values()):
@@ -101,12 +101,12 @@ def _add_connection(request: Request) -> str:
     if args.conn_type and (args.login or args.password):
         fields["password"] = _ask(request, f"Password for {args.name}") or None
     spelled = fields if args.conn_type else _ask(request, f"URI or JSON for {args.name}")
-    connections.set_connections({args.name: connections_format.parse(args.name, spelled)}, args.protected)
+    connections.set_connections({args.name: connection_uri.parse(args.name, spelled)}, args.protected)
     return f"Stored the connection {args.name}.{_shadowed(connections.PREFIX, [args.name])}"
 
 
 def _import_connections(request: Request) -> str:
-    from flownb.store.secrets_import import connections_in
+    from flownb.secrets.importing import connections_in
 
     args = request.args
     new, report = _new(connections_in(Path(args.name).expanduser()), "connections", args)
@@ -132,7 +132,7 @@ def _get_variable(request: Request) -> str:
     from flownb.operators.variable import Variable
 
     value = Variable.get(request.args.name)
-    return secrets.MASK if secrets.is_sensitive(request.args.name) else secrets.mask(value)
+    return masking.MASK if masking.is_sensitive(request.args.name) else masking.mask(value)
 
 
 def _set_variable(request: Request) -> str:
@@ -142,7 +142,7 @@ def _set_variable(request: Request) -> str:
 
 
 def _import_variables(request: Request) -> str:
-    from flownb.store.secrets_import import variables_in
+    from flownb.secrets.importing import variables_in
 
     new, report = _new(variables_in(Path(request.args.name).expanduser()), "variables", request.args)
     variables.set_variables(new)
@@ -152,7 +152,7 @@ def _import_variables(request: Request) -> str:
 def _delete_variable(request: Request) -> str:
     key = request.args.name
     if not variables.delete_variable(key):
-        hint = _shadowed(variables.PREFIX, [key]) or suggest(key, secrets_file.read()["variables"])
+        hint = _shadowed(variables.PREFIX, [key]) or suggest(key, vault.read()["variables"])
         raise FlownbError(f"No Variable {key} is stored.{hint}")
     return f"Deleted the Variable {key}.{_shadowed(variables.PREFIX, [key])}"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from flownb.api.options import How
+    from flownb.api.runs.options import How
 
 
 def json_object(text: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from flownb.model.errors import FlownbError, suggest
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
-    from flownb.api.run import DagRun
+    from flownb.api.dagrun import DagRun
 
 
 class Command(NamedTuple):
@@ -61,7 +61,7 @@ class Request:
         """Those of the file, else of the kernel."""
         if self.notebook and not self.args.file:
             return self.notebook.dags()
-        from flownb.compat.loader import load
+        from flownb.compat.loader.load import load
 
         return load(self.args.file, airflow=self.args.airflow)
 

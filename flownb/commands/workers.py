@@ -23,7 +23,7 @@ def _work(request: Request) -> None:
         raise FlownbError("A worker runs until it is stopped, so start it in a terminal: flownb worker")
     choose.check_workers(request.args.workers)
     choose.require_extra("celery")
-    from flownb.executors.on_celery import Broker
+    from flownb.executors.celery import Broker
 
     broker, queues = Broker.at(None), request.args.queues or ["default"]
     workers = request.args.workers or os.cpu_count() or 1

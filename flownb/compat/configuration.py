@@ -31,5 +31,4 @@ def __getattr__(name: str) -> Any:
 def _version() -> str:
     if running := runtime.current.get():
         return _VERSIONS[running.context["dag"].dialect.version]
-    choice = scope.dialect_choice.get()
-    return _VERSIONS[2 if (choice.asked or choice.spelled) == 2 else 3]
+    return _VERSIONS[scope.dialect_choice.get().dialect.version]

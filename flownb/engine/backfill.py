@@ -7,9 +7,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from flownb.engine import capture, timeouts
-from flownb.engine.instance import RuntimeTaskInstance
 from flownb.engine.runner import Runner
+from flownb.engine.task import capture, timeouts
+from flownb.engine.task.instance import RuntimeTaskInstance
 from flownb.model import runtime
 
 #: Runs quicker than this gain nothing from threads, which would only fight over the interpreter and the store.

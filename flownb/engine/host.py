@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from flownb.model.errors import FlownbError
 from flownb.model.records import Glance, RunRecord, TaskRecord, latest_of_each_date
 from flownb.model.xcom_arg import RETURN_KEY
-from flownb.store import variables
+from flownb.secrets import variables
 
 if TYPE_CHECKING:
     from flownb.engine.protocols import OtherDags
@@ -94,14 +94,14 @@ class RunHost:
         variables.delete_variable(key) if value is None else variables.set_variable(key, value)
 
     def connection(self, conn_id: str) -> dict[str, Any]:
-        from flownb.store.connections import get_connection
+        from flownb.secrets.connections import get_connection
 
         return get_connection(conn_id, self.runner.options.access)
 
     def redirects(self) -> dict[str, str]:
         if not (access := self.runner.options.access).redirect:
             return {}
-        from flownb.store.connections import redirects_as_environment
+        from flownb.secrets.connections import redirects_as_environment
 
         return redirects_as_environment(access)
 
@@ -114,7 +114,7 @@ class RunHost:
         return [Glance(*(getattr(task, name) for name in Glance._fields)) for task in self.runner.plan.records()]
 
     def template(self, folders: list[str], name: str) -> tuple[str, str]:
-        from flownb.engine.jinja import find_template
+        from flownb.engine.templating.jinja import find_template
 
         return find_template(folders, name)
 

@@ -11,7 +11,7 @@ from flownb.model.operator import BaseOperator
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.runtime import Access, Host
 from flownb.model.states import State, TaskInstanceState
-from flownb.store.codec import Codec
+from flownb.store.xcom.codec import Codec
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -15,21 +15,22 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
-from flownb.engine import capture, events
-from flownb.engine.aftermath import acting_as, after_lost_try, after_run
-from flownb.engine.attempt import run_task
+from flownb.engine import events
 from flownb.engine.host import RunHost
-from flownb.engine.in_date import tasks_in_date
-from flownb.engine.limits import Ready, ReadyQueue
-from flownb.engine.nodes import Node
-from flownb.engine.plan import Plan
 from flownb.engine.protocols import Executor, Job, Outcome, RunInfo, RunOptions
+from flownb.engine.scheduling.nodes import Node
+from flownb.engine.scheduling.plan import Plan
+from flownb.engine.scheduling.queue import Ready, ReadyQueue
+from flownb.engine.scheduling.task_dates import tasks_in_date
+from flownb.engine.task import capture
+from flownb.engine.task.after_try import acting_as, after_lost_try, after_run
+from flownb.engine.task.run import run_task
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import DagRunState, DagRunType, State, TaskInstanceState
 from flownb.model.workflow import Workflow
+from flownb.secrets.masking import mask
 from flownb.store import logs
 from flownb.store.database import Store
-from flownb.store.secrets import mask
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -171,7 +172,7 @@ class Runner:
     def _past_allows(self, node: Node) -> bool:
         if node.is_forced:
             return True
-        from flownb.engine import past
+        from flownb.engine.scheduling import past
 
         answer = past.allows(self.store, self.dag, self.run, node.task)
         if isinstance(answer, str):
@@ -270,7 +271,7 @@ class Runner:
         if state in State.finished:
             self.plan.end(node, record, state)
             if outcome.asset_events and state is State.SUCCESS:
-                from flownb.engine.asset_events import publish
+                from flownb.engine.task.asset_events import publish
 
                 publish(self, record)
             if state is State.FAILED and self.dag.fail_fast:
@@ -287,7 +288,7 @@ class Runner:
             self._later(now + self._retry_delay(job), node, record)
 
     def _retry_delay(self, job: Job) -> float:
-        from flownb.engine import retries
+        from flownb.engine.scheduling import retries
 
         seconds = retries.delay(job.task, job.try_number)
         if self.options.retries == "wait" or not seconds:

@@ -7,9 +7,9 @@ import time
 from concurrent.futures import Future
 from contextlib import suppress
 
-from flownb.engine import timeouts
-from flownb.engine.attempt import run_task
 from flownb.engine.protocols import Job, Outcome, RunInfo, Write
+from flownb.engine.task import timeouts
+from flownb.engine.task.run import run_task
 from flownb.model.errors import AirflowTaskTerminated
 from flownb.model.runtime import Host
 

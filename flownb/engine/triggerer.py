@@ -8,8 +8,8 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
-from flownb.engine import tracebacks
 from flownb.engine.protocols import Deferral
+from flownb.engine.task import tracebacks
 from flownb.model.errors import TaskDeferralError, TaskDeferralTimeout
 
 

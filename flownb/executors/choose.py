@@ -42,18 +42,18 @@ def _build(name: str, place: Any, workers: int | None, fresh: bool) -> Executor:
 
         return ThreadExecutor(workers or _PARALLELISM)
     if name == "subprocess":
-        from flownb.executors.local import SubprocessExecutor
+        from flownb.executors.subprocess import SubprocessExecutor
 
         return SubprocessExecutor(processes, fresh)
-    from flownb.executors.remote import RemoteExecutor
+    from flownb.executors.remote.executor import RemoteExecutor
 
     require_extra(name)
     if name == "dask":
-        from flownb.executors.on_dask import connect
+        from flownb.executors.dask import connect
 
         cluster = connect(place, processes)
         return RemoteExecutor(cluster, processes if cluster.shares_machine else workers or _PARALLELISM, fresh)
-    from flownb.executors.on_celery import Broker
+    from flownb.executors.celery import Broker
 
     return RemoteExecutor(Broker.at(place), workers or _PARALLELISM, fresh)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 from concurrent.futures import Future
 
-from flownb.engine.attempt import run_task
 from flownb.engine.protocols import Executor, Job, Outcome, RunInfo, Write
+from flownb.engine.task.run import run_task
 from flownb.model.runtime import Host
 
 

@@ -118,7 +118,7 @@ def accepted_names(cls: type) -> frozenset[str]:
 def refuse_unknown(owner: str, name: str, known: Collection[str], dialect: Dialect, lenient: bool = False) -> None:
     """Name an argument that `owner` does not take: an error, or a warning if `lenient`."""
     successor = DIALECTS[2].renamed.get(name)
-    if dialect.version > 2 and successor in known:
+    if name not in dialect.renamed and successor in known:
         hint = f" Airflow 3 calls it {successor!r}."
     elif name == "provide_context":
         hint = " Remove it: the context is always provided."

@@ -35,6 +35,54 @@ class Dialect(NamedTuple):
     ignores_first_past: bool
     #: The JSON Schema formats that only this version checks in a param.
     param_formats: tuple[str, ...]
+    #: The logical date is also called `execution_date`: in arguments, `dag_run`, run ids and the environment.
+    execution_date: bool
+    #: `ti` and `dag_run` are database models, with the attributes of `ONLY_IN_2` and `get_task_instances`.
+    database_models: bool
+    #: A DAG has `schedule_interval`, and takes the other arguments that Airflow 3 removed.
+    schedule_interval: bool
+    #: Every run has a logical date, even one that assets or another DAG triggered.
+    always_dated: bool
+    #: Assets are datasets: their events are listed by URI, and all that are waiting start one run.
+    datasets: bool
+    #: A param's default must be JSON.
+    json_params: bool
+    #: `catchup=True` is refused without a `start_date`.
+    catchup_needs_start_date: bool
+    #: `max_active_tasks` counts the tasks of all a DAG's runs, not of each run.
+    task_limit_spans_runs: bool
+    #: `sys.exit(0)` in a task is a success.
+    exit_0_succeeds: bool
+    #: A Variable with no value raises `KeyError`.
+    missing_variable_is_key_error: bool
+    #: The connection `fs_default` exists without being defined.
+    has_fs_default: bool
+    #: `ExternalTaskSensor` pushes the ids of the runs that it found.
+    pushes_external_run_ids: bool
+    #: `LatestOnlyOperator` looks for the present in the next run's interval, not in this one's and the next.
+    latest_only_by_next_run: bool
+    #: A function in another Python can import from the DAG's folder.
+    other_python_sees_dag_folder: bool
+    #: Another Python is searched for Airflow even with `expect_airflow=False`.
+    other_python_always_probed: bool
+    #: `python_version` may be a number.
+    numeric_python_version: bool
+    #: A context parameter without a default may not come before an ordinary one.
+    strict_parameter_order: bool
+    #: Names that the context reserves but gives no value.
+    valueless_context_keys: frozenset[str]
+    #: Arguments of a DAG that flownb takes and this Airflow does not.
+    missing_dag_arguments: frozenset[str]
+    #: The same for a task.
+    missing_task_arguments: frozenset[str]
+    #: The arguments of a DAG whose type is checked.
+    dag_argument_types: Mapping[str, type]
+    #: A DAG with a schedule is refused without a `start_date`.
+    schedule_needs_start_date: bool
+    #: `retry_exponential_backoff` may be the factor, and not only True or False.
+    backoff_factor: bool
+    #: The first parameter of `dag.test()` is `run_after`, not the logical date.
+    test_takes_run_after: bool
 
 
 class DialectChoice(NamedTuple):
@@ -44,6 +92,11 @@ class DialectChoice(NamedTuple):
     spelled: int | Literal["open"] | None = None
     #: The project whose settings apply, if it is not the working directory's.
     root: Path | None = None
+
+    @property
+    def dialect(self) -> Dialect:
+        """The dialect that was asked for, else the one spelled, else the default."""
+        return DIALECTS.get(self.asked or self.spelled, DIALECTS[3])  # type: ignore[arg-type]
 
 
 def _names(text: str) -> frozenset[str]:
@@ -87,6 +140,30 @@ DIALECTS = {
         teardown_waits_for_scope=False,
         ignores_first_past=True,
         param_formats=("date-time",),
+        execution_date=True,
+        database_models=True,
+        schedule_interval=True,
+        always_dated=True,
+        datasets=True,
+        json_params=False,
+        catchup_needs_start_date=False,
+        task_limit_spans_runs=True,
+        exit_0_succeeds=True,
+        missing_variable_is_key_error=True,
+        has_fs_default=True,
+        pushes_external_run_ids=False,
+        latest_only_by_next_run=True,
+        other_python_sees_dag_folder=False,
+        other_python_always_probed=True,
+        numeric_python_version=True,
+        strict_parameter_order=True,
+        valueless_context_keys=frozenset(),
+        missing_dag_arguments=_names("deadline allowed_run_types disable_bundle_versioning rerun_with_latest_version"),
+        missing_task_arguments=_names("retry_policy render_template_as_native_obj"),
+        dag_argument_types={"tags": list, "catchup": bool, "description": str, "doc_md": str},
+        schedule_needs_start_date=True,
+        backoff_factor=False,
+        test_takes_run_after=False,
     ),
     3: Dialect(
         version=3,
@@ -104,6 +181,30 @@ DIALECTS = {
         teardown_waits_for_scope=True,
         ignores_first_past=False,
         param_formats=("duration",),
+        execution_date=False,
+        database_models=False,
+        schedule_interval=False,
+        always_dated=False,
+        datasets=False,
+        json_params=True,
+        catchup_needs_start_date=True,
+        task_limit_spans_runs=False,
+        exit_0_succeeds=False,
+        missing_variable_is_key_error=False,
+        has_fs_default=False,
+        pushes_external_run_ids=True,
+        latest_only_by_next_run=False,
+        other_python_sees_dag_folder=True,
+        other_python_always_probed=False,
+        numeric_python_version=False,
+        strict_parameter_order=False,
+        valueless_context_keys=_names("test_mode expanded_ti_count"),
+        missing_dag_arguments=frozenset(),
+        missing_task_arguments=frozenset(),
+        dag_argument_types={},
+        schedule_needs_start_date=False,
+        backoff_factor=True,
+        test_takes_run_after=True,
     ),
 }
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from flownb.model import arguments, runtime, scope, strictness
-from flownb.model.dialect import DIALECTS, Dialect
+from flownb.model.dialect import Dialect
 from flownb.model.errors import BadArgument, FlownbError, TaskDeferred
 from flownb.model.links import TaskLike
 from flownb.model.params import ParamsDict
@@ -164,7 +164,7 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
             self.depends_on_past = True
         if params or "params" in place.defaults:
             own = ParamsDict(params).merged(place.defaults.get("params") if default_args or not params else None)
-            if dialect.version > 2:
+            if dialect.json_params:
                 own.require_json()
             state["_params"] = own
         if pre_execute:
@@ -398,5 +398,4 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
 
 def _loose_dialect() -> Dialect:
     """The dialect for a task that is made before it has a DAG."""
-    choice = scope.dialect_choice.get()
-    return DIALECTS[2 if (choice.asked or choice.spelled) == 2 else 3]
+    return scope.dialect_choice.get().dialect

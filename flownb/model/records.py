@@ -54,7 +54,7 @@ class TaskRecord:
     try_number: int = 0
     start: float | None = None
     end: float | None = None
-    #: Encoded values by key: see `store.codec`.
+    #: Encoded values by key: see `store.xcom.codec`.
     xcoms: dict[str, str] | None = None
     #: The exception, in a line. Its traceback ends the log.
     error: str | None = None

@@ -7,15 +7,13 @@ from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NoReturn
 
+from flownb.model.dialect import DIALECTS
 from flownb.model.errors import BadArgument
 
 #: Hears of each problem while a file is loaded.
 objector: ContextVar[Callable[[str], None] | None] = ContextVar("objector", default=None)
 
 _DATES = ("start_date", "end_date")
-_DAG_ARGUMENTS_OF_3 = ("deadline", "allowed_run_types", "disable_bundle_versioning", "rerun_with_latest_version")
-_TASK_ARGUMENTS_OF_3 = ("retry_policy", "render_template_as_native_obj")
-_DAG_TYPES_IN_2 = {"tags": list, "catchup": bool, "description": str, "doc_md": str}
 _ASYNC = "deferrable start_from_trigger end_from_trigger trigger_kwargs"
 #: By operator, the arguments that ours takes and that of Airflow 2, and of 3, does not.
 _LACKING = {
@@ -56,15 +54,15 @@ def check_dag(settings: Mapping[str, Any], version: int) -> None:
             _check_date(name, defaults.get(name))
     if not isinstance(settings.get("owner_links"), dict | None):
         tolerate("owner_links must be a dict there.")
-    if version > 2:
-        return
-    for name in settings.keys() & _DAG_ARGUMENTS_OF_3:
+    dialect = DIALECTS[version]
+    for name in settings.keys() & dialect.missing_dag_arguments:
         tolerate(f"a DAG has no {name} there. Remove it.")
-    for name, kind in _DAG_TYPES_IN_2.items():
+    for name, kind in dialect.dag_argument_types.items():
         if not isinstance(settings.get(name), kind | None):
             tolerate(f"{name} must be a {kind.__name__} there.")
     is_scheduled = any(settings.get(name) for name in ("schedule", "schedule_interval", "timetable"))
-    if is_scheduled and not (settings.get("start_date") or "start_date" in defaults):
+    has_start = settings.get("start_date") or "start_date" in defaults
+    if dialect.schedule_needs_start_date and is_scheduled and not has_start:
         tolerate("a DAG with a schedule needs a start_date there. Give it one where it is declared (--start).")
 
 
@@ -79,9 +77,11 @@ def check_task(name: str, value: Any, version: int) -> None:
     """One of the arguments that every operator takes."""
     if name in _DATES:
         _check_date(name, value)
-    elif version == 2 and name in _TASK_ARGUMENTS_OF_3:
+    elif name in DIALECTS[version].missing_task_arguments:
         tolerate(f"a task has no {name} there. Remove it.")
-    elif version == 2 and name == "retry_exponential_backoff" and not isinstance(value, bool | None):
+    elif name == "retry_exponential_backoff" and not (
+        DIALECTS[version].backoff_factor or isinstance(value, bool | None)
+    ):
         tolerate(f"{name} is True or False there, and the factor is always 2.")
 
 

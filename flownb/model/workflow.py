@@ -115,7 +115,7 @@ class Workflow(Graph, DagSettings):
             current = self.dialect.renamed.get(name, name)
             if current in given:
                 raise BadArgument(f"The DAG {self.dag_id} is given its {current} twice, once as {name}. Keep one.")
-            if current not in _KNOWN and not (name in _ONLY_IN_2 and self.dialect.version == 2):
+            if current not in _KNOWN and not (name in _ONLY_IN_2 and self.dialect.schedule_interval):
                 arguments.refuse_unknown(f"The DAG {self.dag_id}", name, _KNOWN, self.dialect)
             if value is not None or name in ("schedule", "schedule_interval"):
                 given[current] = value
@@ -129,13 +129,13 @@ class Workflow(Graph, DagSettings):
         for name in ("max_active_tasks", "max_active_runs"):
             if not isinstance(getattr(self, name), int):
                 raise BadArgument(f"{name} must be a whole number, not {getattr(self, name)!r}.")
-        if self.dialect.version > 2:
+        if self.dialect.json_params:
             self.params.require_json()
         if self.schedule is None or not self.timetable.can_be_scheduled:
             return
         if (most := self.timetable.active_runs_limit) is not None and self.max_active_runs > most:
             raise BadArgument(f"The schedule of {self.dag_id}, {self.timetable.summary}, needs max_active_runs={most}.")
-        if self.catchup and not self.start_date and self.dialect.version > 2:
+        if self.catchup and not self.start_date and self.dialect.catchup_needs_start_date:
             raise BadArgument(f"{self.dag_id} has catchup=True, so it needs a start_date to catch up from.")
         for name, param in self.params.items():
             if param.value is NOTSET:
@@ -197,7 +197,7 @@ class Workflow(Graph, DagSettings):
 
     @property
     def schedule_interval(self) -> Any:
-        if self.dialect.version > 2:
+        if not self.dialect.schedule_interval:
             if runtime.current.get():
                 raise AttributeError("Airflow 3 has no dag.schedule_interval. Use dag.schedule.")
             strictness.tolerate("a DAG has no schedule_interval there. Use its schedule.")
@@ -237,7 +237,7 @@ class Workflow(Graph, DagSettings):
         """Declare a param, and stand for its value as a task's argument."""
         if default is not NOTSET:
             self.params[name] = default
-            if self.dialect.version > 2:
+            if self.dialect.json_params:
                 self.params.require_json()
         return DagParam(name, default)
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
-from flownb.cells import magics
 from flownb.commands import table
-from flownb.notebook.ledger import Ledger
+from flownb.notebook.session import Ledger
+from flownb.source import magic_lines
 
 _LINE = re.compile(r"\s*(%flow|%%task|%%?dag)\s(.*)")
 _TAKE_TASKS = frozenset({"--after", "--refresh", "--mock"})
@@ -34,7 +34,7 @@ def register(shell: Any, ledger: Ledger) -> None:
 def candidates(ledger: Ledger, magic: str, line: str, before: list[str], typed: str) -> Iterable[str]:
     """The words that may follow `before` on a magic's line."""
     commands = table.commands()
-    parser: ArgumentParser = magics.task_parser() if magic == "%%task" else magics.dag_parser()
+    parser: ArgumentParser = magic_lines.task_parser() if magic == "%%task" else magic_lines.dag_parser()
     if magic == "%flow":
         if not before or before[0] not in commands:
             return commands

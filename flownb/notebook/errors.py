@@ -10,7 +10,7 @@ from typing import Any
 
 from flownb.api.debugging import own_frames
 from flownb.model.errors import FlownbError
-from flownb.store.secrets import mask
+from flownb.secrets.masking import mask
 
 
 class RunFailed(Exception):

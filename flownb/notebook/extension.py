@@ -6,14 +6,16 @@ from typing import Any
 
 from flownb import project
 from flownb.api.debugging import stop_at_breakpoints
-from flownb.cells import fingerprint_modules, kernel
-from flownb.compat.modules import adopt
-from flownb.engine import events, tracebacks
+from flownb.compat.loader.project_modules import adopt
+from flownb.engine import events
+from flownb.engine.task import tracebacks
+from flownb.fingerprint import modules
 from flownb.model.errors import FlownbError
 from flownb.notebook import completion, errors, history
+from flownb.notebook.hooks import Watcher
 from flownb.notebook.magics import Flow
 from flownb.notebook.progress import Progress
-from flownb.notebook.watcher import Watcher
+from flownb.source import kernel
 
 
 def load(shell: Any) -> None:
@@ -29,7 +31,7 @@ def load(shell: Any) -> None:
     watcher.join_running_cell()
 
     adopt(project.root())
-    fingerprint_modules.has_cells = True
+    modules.has_cells = True
     kernel.provide(lambda: history.executed_cells(watcher.ledger))
     completion.register(shell, watcher.ledger)
     events.subscribe(magics.door.failures)

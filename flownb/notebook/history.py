@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from flownb.cells import reading
 from flownb.notebook.cell import Cell
-from flownb.notebook.ledger import Ledger
+from flownb.notebook.session import Ledger
+from flownb.source import cells
 
 
-def executed_cells(ledger: Ledger) -> list[reading.Cell]:
+def executed_cells(ledger: Ledger) -> list[cells.Cell]:
     """The latest version of each cell that ran, in an order in which they would run again."""
     places: dict[Cell, tuple[int, int]] = {}
     sources: dict[Cell, str] = {}
@@ -31,7 +31,7 @@ def executed_cells(ledger: Ledger) -> list[reading.Cell]:
 
     for cell in sorted(places, key=places.__getitem__):
         enter(cell)
-    return [reading.Cell(sources[cell], cell.number, id=cell.id) for cell in ordered]
+    return [cells.Cell(sources[cell], cell.number, id=cell.id) for cell in ordered]
 
 
 def _standing(ledger: Ledger) -> list[Cell]:

@@ -12,19 +12,19 @@ from IPython.display import display
 from traitlets import Bool
 
 from flownb.api.debugging import own_frames
-from flownb.cells import magics as lines
-from flownb.cells import task_cell_operator
-from flownb.cells.task_cell import TaskCell, read_cell
 from flownb.commands import output, table
 from flownb.model import scope
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.links import Linkable
-from flownb.notebook import declaring, errors, remarks, task_cells
-from flownb.notebook.door import Door
-from flownb.notebook.watcher import Watcher
-from flownb.store.secrets import mask, mask_value
-from flownb.views import words
+from flownb.notebook import declarations, errors, remarks, task_cells
+from flownb.notebook.command_context import Door
+from flownb.notebook.hooks import Watcher
+from flownb.secrets.masking import mask, mask_value
+from flownb.source import magic_lines as lines
+from flownb.source.task_cells import operator
+from flownb.source.task_cells.wiring import TaskCell, read_cell
+from flownb.views.results import text as words
 
 
 @magics_class
@@ -65,7 +65,7 @@ class Flow(Magics):
                     f"The variable {given.variable} holds a {kind}, not a DAG. Choose another with --as NAME."
                 )
             statements, last = self._compiled(line, cell or "")
-            dag = declaring.declare(self.ledger, self.watcher.editing(), given)
+            dag = declarations.declare(self.ledger, self.watcher.editing(), given)
             self.ledger.namespace[given.variable] = dag
             self.watcher.binds(given.variable)
             with dag:
@@ -108,7 +108,7 @@ class Flow(Magics):
             if given.conn:
                 parsed = replace(parsed, filename=self._remember(f"# %%task {line}\n{parsed.body}"))
             edit = self.watcher.editing()
-            book = edit.book_of(declaring.dag_for(self.ledger, edit.cell, given))
+            book = edit.book_of(declarations.dag_for(self.ledger, edit.cell, given))
             notes = task_cells.add(book, parsed, self.ledger.namespace)
             self.watcher.keep()
             self.ledger.notes += notes
@@ -119,7 +119,7 @@ class Flow(Magics):
     def _try(self, dag: Any, cell: TaskCell) -> Any:
         """Test a task cell, and behave as if it had run as a plain one."""
         tested: dict[str, dict[str, Any]] = {}
-        with scope.holding(task_cell_operator.trial, tested):
+        with scope.holding(operator.trial, tested):
             ti = dag.test_task(cell.task_id)
         print(_trial_text(ti))
         if ti.failed:
@@ -127,7 +127,7 @@ class Flow(Magics):
             failure.traceback = ti.exception and errors.render(self.shell, ti.exception, ti.exception.__traceback__)
             raise failure
         variables = tested.get(cell.task_id, {})
-        shown = variables.pop(task_cell_operator.SHOWN, None)
+        shown = variables.pop(operator.SHOWN, None)
         if cell.returned:
             shown, variables = variables.get(cell.returned), {cell.returned: variables.get(cell.returned)}
         data = {

@@ -11,8 +11,9 @@ from html import escape
 from types import FrameType
 from typing import Any
 
-from flownb.api import launch
-from flownb.engine import capture, events
+from flownb.api.runs import launch
+from flownb.engine import events
+from flownb.engine.task import capture
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import DagRunState, State
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from flownb.cells.leftovers import own_value
-from flownb.cells.task_cell import Wiring, produced
-from flownb.cells.task_cell_operator import CellTask
+from flownb.fingerprint.scratch_variables import own_value
 from flownb.model.params import NOTSET
 from flownb.model.xcom_arg import XComArg
-from flownb.notebook.book import Book
+from flownb.notebook.dag_state import Book
+from flownb.source.task_cells.operator import CellTask
+from flownb.source.task_cells.wiring import Wiring, produced
 
 _PULL = re.compile(r"""xcom_pull\((?:task_ids=)?['"]([\w.-]+)['"],\s*key=['"](\w+)""")
 

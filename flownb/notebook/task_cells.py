@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from flownb.cells import leftovers
-from flownb.cells.task_cell import TaskCell, Wiring, produced, wire
-from flownb.cells.task_cell_operator import Borrowed, CellTask, Handover, compile_cell, lost_change
-from flownb.compat.rewriting import rewrite
+from flownb.compat.loader.import_rewriter import rewrite
+from flownb.fingerprint import scratch_variables
 from flownb.model import scope
 from flownb.model.operator import BaseOperator
 from flownb.model.xcom_arg import RETURN_KEY, PlainXComArg
-from flownb.notebook.book import Book
 from flownb.notebook.cell import Cell
+from flownb.notebook.dag_state import Book
+from flownb.source.task_cells.operator import Borrowed, CellTask, Handover, compile_cell, lost_change
+from flownb.source.task_cells.wiring import TaskCell, Wiring, produced, wire
 
 
 def add(book: Book, task_cell: TaskCell, namespace: dict[str, Any]) -> list[str]:
@@ -60,7 +60,7 @@ def _wirings(book: Book, namespace: dict[str, Any], fresh: str | None) -> dict[s
             return {**book.wirings, fresh: replace(old, cell=cell)}
     book.wired_places = dict(book.places)
     in_order = sorted(book.task_cells.values(), key=lambda cell: book.places[cell.task_id])
-    return wire(in_order, {name for name in namespace if not leftovers.find(namespace, name)})
+    return wire(in_order, {name for name in namespace if not scratch_variables.find(namespace, name)})
 
 
 def _interface(cell: TaskCell) -> tuple[Any, ...]:

@@ -25,7 +25,7 @@ def context_variables(ti: Any) -> dict[str, str]:
         run = ti.run.record
         shared = ti.run.cache["environment"] = {"AIRFLOW_CTX_DAG_ID": run.dag_id, "AIRFLOW_CTX_DAG_RUN_ID": run.run_id}
         if run.logical_date:
-            name = "EXECUTION_DATE" if run.dialect == 2 else "LOGICAL_DATE"
+            name = "EXECUTION_DATE" if ti.run.dag.dialect.execution_date else "LOGICAL_DATE"
             shared[f"AIRFLOW_CTX_{name}"] = run.logical_date.isoformat()
     task = ti.task
     own = {"AIRFLOW_CTX_TASK_ID": ti.task_id, "AIRFLOW_CTX_TRY_NUMBER": str(ti.try_number)}

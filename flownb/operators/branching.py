@@ -93,14 +93,13 @@ class LatestOnlyOperator(BaseBranchOperator):
         from flownb.model.timetables.base import DataInterval, TimeRestriction
 
         run, children, now = context["dag_run"], sorted(self.downstream_task_ids), dates.now()
-        is_airflow_2 = self.dag.dialect.version == 2
         if run.run_type is DagRunType.MANUAL or not run.data_interval_end:
             return children
         covered = DataInterval(run.data_interval_start, run.data_interval_end).converted(dates.utc)
         following = self.dag.timetable.following(covered, TimeRestriction(covered.end, None, catchup=True), now)
         if following is None:
             return children
-        since = following.data_interval.start if is_airflow_2 else covered.start
+        since = following.data_interval.start if self.dag.dialect.latest_only_by_next_run else covered.start
         return children if since < now <= following.data_interval.end else []
 
 

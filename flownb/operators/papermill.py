@@ -15,7 +15,7 @@ from typing import Any
 from flownb.model.errors import AirflowException, Unsupported
 from flownb.model.operator import BaseOperator
 from flownb.operators.bash import inherited_environment
-from flownb.store import secrets
+from flownb.secrets import masking
 
 _SCRAP = "application/scrapbook.scrap."
 
@@ -144,5 +144,5 @@ def _hide_secrets(path: Path) -> None:
     """Parameters are written into the executed notebook, and it may be committed."""
     if path.is_file():
         saved = json.loads(path.read_bytes())
-        if (masked := secrets.mask_value(saved)) != saved:
+        if (masked := masking.mask_value(saved)) != saved:
             path.write_text(json.dumps(masked, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")

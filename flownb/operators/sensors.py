@@ -9,10 +9,10 @@ from typing import Any
 
 from flownb.model import dates
 from flownb.model.errors import AirflowFailException, AirflowNotFoundException
+from flownb.operators.base_sensor import BaseSensorOperator, PokeReturnValue, pause
 from flownb.operators.bash import RunsProgram, inherited_environment
 from flownb.operators.branching import run_moment, week_days
 from flownb.operators.python import CallsFunction
-from flownb.operators.sensor import BaseSensorOperator, PokeReturnValue, pause
 from flownb.operators.triggers import DateTimeTrigger, FileTrigger, has_file
 
 
@@ -94,8 +94,7 @@ class FileSensor(_Deferrable):
         try:
             base = getattr(context["conn"], self.fs_conn_id).extra_dejson.get("path", "")
         except AirflowNotFoundException:
-            # Airflow 2 makes this connection by itself. Airflow 3 does not.
-            if self.fs_conn_id != "fs_default" or self.dag.dialect.version > 2:
+            if self.fs_conn_id != "fs_default" or not self.dag.dialect.has_fs_default:
                 raise
             base = "/"
         return os.path.join(base, self.filepath)

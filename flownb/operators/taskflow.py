@@ -144,7 +144,7 @@ class TaskFunction(Generic[P]):
             if whole and default is inspect.Parameter.empty and name not in given and name not in context_keys:
                 hint = suggest(name, context_keys).replace("Did you mean", "Or did you mean the context's")
                 raise BadArgument(f"{task_id} needs the argument {name!r}.{hint}")
-        if dialect.version == 2 and strictness.objector.get():
+        if dialect.strict_parameter_order and strictness.objector.get():
             _check_order(wanted.signature, context_keys, task_id)
 
     def _refuse_context_names(self, method: str, names: Iterable[str]) -> None:

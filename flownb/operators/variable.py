@@ -8,7 +8,7 @@ from typing import Any
 from flownb.model import runtime
 from flownb.model.errors import VariableKeyError, VariableNotFound
 from flownb.model.params import NOTSET
-from flownb.store import secrets, variables
+from flownb.secrets import masking, variables
 
 
 class Variable:
@@ -22,11 +22,11 @@ class Variable:
         if running:
             running.use(f"variable:{key}", text)
         if text is not None:
-            secrets.remember_variable(key, text)
+            masking.remember_variable(key, text)
             return json.loads(text) if deserialize_json else text
         if default is NOTSET and default_var is NOTSET:
-            is_airflow_3 = running and running.context["dag"].dialect.version > 2
-            raise (VariableNotFound if is_airflow_3 else VariableKeyError)(
+            is_key_error = not running or running.context["dag"].dialect.missing_variable_is_key_error
+            raise (VariableKeyError if is_key_error else VariableNotFound)(
                 f"The Variable {key!r} has no value. Set it with `flownb variables set {key} VALUE`, "
                 f"Variable.set({key!r}, …) or the environment's AIRFLOW_VAR_{key.upper()}."
             )

@@ -137,7 +137,7 @@ class _InOtherPython(PythonOperator, RunsProgram):
             "file": self.python_callable.__code__.co_filename,
             "serializer": self.serializer,
             "strings": [line.strip() for text in self.string_args for line in str(text).splitlines()],
-            "path": [self.dag.folder] if self.dag.dialect.version > 2 else [],
+            "path": [self.dag.folder] if self.dag.dialect.other_python_sees_dag_folder else [],
         }
         (folder / "call.json").write_text(json.dumps(call))
         arguments = importlib.import_module(self.serializer).dumps((list(self.op_args), keywords), 4)
@@ -172,7 +172,7 @@ class ExternalPythonOperator(_InOtherPython):
         question = "import importlib.util as u; print(*filter(u.find_spec, ['pendulum', 'airflow', 'flownb']))"
         found = subprocess.run([python, "-c", question], capture_output=True, text=True).stdout.split()
         # A Python that has flownb is the stand-in for one that has Airflow.
-        looks = self.expect_airflow or self.dag.dialect.version == 2
+        looks = self.expect_airflow or self.dag.dialect.other_python_always_probed
         stands_for_airflow = looks and {"airflow", "flownb"}.intersection(found)
         return {"pendulum", "airflow"} if stands_for_airflow else {"pendulum"}.intersection(found)
 
@@ -203,7 +203,9 @@ class PythonVirtualenvOperator(_InOtherPython):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if not isinstance(python_version, str | None) and not (self.has_dag() and self.dag.dialect.version == 2):
+        if not isinstance(python_version, str | None) and not (
+            self.has_dag() and self.dag.dialect.numeric_python_version
+        ):
             raise AirflowException(f"python_version must be text, as in '{python_version}'.")
         self.requirements = [requirements] if isinstance(requirements, str) else list(requirements or ())
         self.python_version = python_version and str(python_version)

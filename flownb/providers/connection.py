@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from flownb.model import runtime
 from flownb.model.operator import LoggingMixin
-from flownb.store import connections, connections_format, secrets
-from flownb.store.connections import check_redirects
+from flownb.secrets import connection_uri, connections, masking
+from flownb.secrets.connections import check_redirects
 
 _access_outside_tasks: ContextVar[runtime.Access] = ContextVar("access", default=runtime.Access())  # noqa: B039
 
@@ -31,7 +31,7 @@ def fields_of(conn_id: str) -> dict[str, Any]:
     finally:
         if running := runtime.current.get():
             running.use(f"connection:{conn_id}", fields and connections.target(fields))
-    secrets.remember_connection(conn_id, fields)  # This may be a worker, which has not seen them yet.
+    masking.remember_connection(conn_id, fields)  # This may be a worker, which has not seen them yet.
     return fields
 
 
@@ -70,8 +70,8 @@ class Connection:
         if uri and fields.keys() - {"description"}:
             raise TypeError("A Connection takes either uri= or fields such as host=, not both.")
         self.conn_id = conn_id
-        vars(self).update(connections_format.parse(conn_id, {"uri": uri, **fields}))
-        secrets.remember_connection(conn_id, vars(self))
+        vars(self).update(connection_uri.parse(conn_id, {"uri": uri, **fields}))
+        masking.remember_connection(conn_id, vars(self))
 
     @classmethod
     def get(cls, conn_id: str) -> Self:
@@ -86,11 +86,11 @@ class Connection:
 
     @classmethod
     def from_json(cls, value: str, conn_id: str = "") -> Self:
-        return cls(conn_id, **connections_format.parse(conn_id, value))
+        return cls(conn_id, **connection_uri.parse(conn_id, value))
 
     @property
     def extra_dejson(self) -> dict[str, Any]:
-        return connections_format.extra_of(vars(self))
+        return connection_uri.extra_of(vars(self))
 
     def get_password(self) -> str | None:
         return self.password
@@ -99,17 +99,17 @@ class Connection:
         return self.extra
 
     def get_uri(self) -> str:
-        return connections_format.to_uri(vars(self))
+        return connection_uri.to_uri(vars(self))
 
     def as_json(self) -> str:
-        fields = {name: vars(self)[name] for name in connections_format.FIELDS} | {"extra": self.extra_dejson or None}
+        fields = {name: vars(self)[name] for name in connection_uri.FIELDS} | {"extra": self.extra_dejson or None}
         return json.dumps({name: value for name, value in fields.items() if value is not None})
 
     def get_hook(self, *, hook_params: Mapping[str, Any] | None = None) -> Any:
         """The provider's hook for this type of connection."""
-        from flownb.providers import airflow_link
+        from flownb.providers.runtime import patch_airflow
 
-        return airflow_link.real_connection(vars(self)).get_hook(hook_params=hook_params)
+        return patch_airflow.real_connection(vars(self)).get_hook(hook_params=hook_params)
 
     def __repr__(self) -> str:
         return f"<Connection {self.conn_id}>"

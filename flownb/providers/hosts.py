@@ -7,9 +7,9 @@ from typing import Any
 
 from flownb.model.operator import BaseOperator
 from flownb.model.runtime import Access
-from flownb.providers.operator import ProviderOperator
+from flownb.providers.proxies.operator import ProviderOperator
 from flownb.providers.retired import successor
-from flownb.store import connections
+from flownb.secrets import connections
 
 
 def connections_of(task: BaseOperator, access: Access) -> list[dict[str, Any]]:

@@ -64,9 +64,9 @@ def real(module: str, name: str) -> Any:
         )
     if not is_installed(today.module):
         raise missing(name, _for_database(today.renamed) or package_of(today.module))
-    from flownb.providers import airflow_link
+    from flownb.providers.runtime import patch_airflow
 
-    airflow_link.link()
+    patch_airflow.link()
     package = package_of(today.module)
     try:
         found = importlib.import_module(today.module)

@@ -12,8 +12,20 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 PRELOADED = [
-    *("flownb.scheduler.running", "flownb.api.dag", "flownb.cli", "flownb.compat.source", "flownb.engine.jinja"),
-    *("flownb.executors.local", "flownb.executors.sharing", "flownb.model.timetables.choose", "croniter", "pendulum"),
+    *(
+        "flownb.scheduler.run_child",
+        "flownb.api.dag",
+        "flownb.cli",
+        "flownb.compat.loader.compile",
+        "flownb.engine.templating.jinja",
+    ),
+    *(
+        "flownb.executors.subprocess",
+        "flownb.executors.sharing",
+        "flownb.model.timetables.choose",
+        "croniter",
+        "pendulum",
+    ),
 ]
 #: What `Child.receive` gives once the process has closed its end.
 GONE = object()

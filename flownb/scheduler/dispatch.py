@@ -10,8 +10,8 @@ from datetime import datetime
 
 from flownb.model.states import DagRunState
 from flownb.scheduler.children import Child
-from flownb.scheduler.parsing import Entry
-from flownb.scheduler.running import serve
+from flownb.scheduler.parse_child import Entry
+from flownb.scheduler.run_child import serve
 from flownb.scheduler.settings import Settings
 from flownb.store import scheduling
 from flownb.store.database import Store

@@ -17,11 +17,11 @@ from typing import TextIO
 
 from flownb.model import dates
 from flownb.model.errors import FlownbError, suggest
+from flownb.scheduler.create_runs import Planner
+from flownb.scheduler.dag_processor import Folder
 from flownb.scheduler.dispatch import Dispatcher
-from flownb.scheduler.folder import Folder
 from flownb.scheduler.metrics import Metrics
-from flownb.scheduler.parsing import Entry
-from flownb.scheduler.planning import Planner
+from flownb.scheduler.parse_child import Entry
 from flownb.scheduler.settings import Settings
 from flownb.store import scheduling
 from flownb.store.database import open_store

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple, Unpack
 
 from flownb import project
-from flownb.api.options import How, names
+from flownb.api.runs.options import How, names
 from flownb.executors.choose import executor_for
 from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError, suggest

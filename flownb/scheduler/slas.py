@@ -6,9 +6,9 @@ import html
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from flownb.engine import tracebacks
-from flownb.engine.accessors import Sibling
 from flownb.engine.runner import Runner
+from flownb.engine.task import tracebacks
+from flownb.engine.task.accessors import Sibling
 from flownb.model.arguments import as_list
 from flownb.model.states import DagRunType, State
 from flownb.providers import mail

@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from flownb import project
+from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError
 from flownb.model.records import Glance, RunRecord, TaskRecord
 from flownb.model.states import DagRunState, DagRunType
 from flownb.store import rows, schema
-from flownb.store.owner import Owner
+from flownb.store.run_lock import Owner
 
 FILE = "flownb.db"
 _BUSY_SECONDS = 60
@@ -143,7 +144,7 @@ class Store:
             run.key = self.sql("SELECT last_insert_rowid()")[0][0]
 
     def _free_run_id(self, run: RunRecord) -> str:
-        moment = run.logical_date if run.dialect == 2 and run.logical_date else run.run_after
+        moment = run.logical_date if DIALECTS[run.dialect].execution_date and run.logical_date else run.run_after
         name = f"{run.run_type}__{moment.isoformat()}"
         if not self.sql("SELECT 1 FROM runs WHERE dag_id = ? AND run_id = ?", (run.dag_id, name)):
             return name

@@ -2,19 +2,19 @@
 
 from flownb.views import frontend
 from flownb.views.request import Request
-from flownb.views.subject import Subject
+from flownb.views.widget.view_model import Subject
 
 
 def display(request: Request) -> None:
     mode = frontend.mode()
     if mode == "widget":
-        from flownb.views.widget import GraphView
+        from flownb.views.widget.widget import GraphView
 
         frontend.publish(GraphView.of(request)._repr_mimebundle_())
     elif mode == "text":
         print(as_text(request))
     else:
-        from flownb.views.still import Still
+        from flownb.views.widget.static import Still
 
         Still.show(request)
 

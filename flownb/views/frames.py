@@ -10,8 +10,8 @@ import pandas as pd
 
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.workflow import Workflow
-from flownb.store.codec import Codec
-from flownb.store.secrets import mask_value
+from flownb.secrets.masking import mask_value
+from flownb.store.xcom.codec import Codec
 
 
 def instants(values: Iterable[datetime | None]) -> pd.Series[Any]:

@@ -6,7 +6,7 @@ import uuid
 from collections import Counter
 
 from flownb.views import frontend
-from flownb.views.markup import tag
+from flownb.views.html import tag
 
 _SECONDS_APART = 0.2
 _WIDTH = 30

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 from flownb.model.records import RunRecord
 from flownb.model.workflow import Workflow
-from flownb.views.scene import Direction
+from flownb.views.graph.scene import Direction
 
 
 class Actions(Protocol):

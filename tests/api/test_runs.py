@@ -9,7 +9,7 @@ import pytest
 
 import flownb
 from flownb import DAG, FlownbError, Param, task, task_group
-from flownb.api.buttons import Buttons
+from flownb.api.actions import Buttons
 from flownb.store.database import open_store
 from tests.outcomes import echo, fail, named, states
 

@@ -2,7 +2,7 @@ import pytest
 
 import flownb
 from flownb import cli
-from flownb.export.review import check_path
+from flownb.exporter.check import check_path
 from tests.notebook_files import file, notebook
 
 IMPORTS = """

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from flownb import Connection, Variable, cli
-from flownb.store.connections import ProtectedConnection
+from flownb.secrets.connections import ProtectedConnection
 
 
 @pytest.fixture

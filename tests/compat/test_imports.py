@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import flownb
-from flownb.compat import answers, table
-from flownb.compat.rewriting import rewrite
+from flownb.compat import resolve
+from flownb.compat.loader.import_rewriter import rewrite
+from flownb.compat.names import import_paths
 from flownb.model.errors import Unsupported
 
 
@@ -17,9 +18,9 @@ def run(source):
 
 
 def test_every_name_in_the_table_has_an_object():
-    for module, names in table.PATHS.items():
+    for module, names in import_paths.PATHS.items():
         for name in names:
-            assert not hasattr(answers.answer(module, name), "_refusal")
+            assert not hasattr(resolve.answer(module, name), "_refusal")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ import pytest
 
 import flownb
 from flownb import DAG, BashOperator, task
-from flownb.executors import remote
+from flownb.executors.remote import executor
 from flownb.model.errors import FlownbError
 from tests.executors import clusters
 from tests.executors.clusters import is_gone, until
@@ -156,7 +156,7 @@ def test_a_killed_dask_worker_costs_one_try(dask_client, tmp_path):
 
 
 def test_a_killed_celery_worker_costs_one_try_and_queues_are_honoured(broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(remote, "SILENT_TICKS", 10)
+    monkeypatch.setattr(executor, "SILENT_TICKS", 10)
     run = waiting_once(tmp_path, queue="gpu").run(executor="CeleryExecutor", background=True)
     until(lambda: "flownb worker --queues gpu" in run.log("wait"))
     with clusters.celery_worker(tmp_path, broker, "--queues", "gpu", "--workers", "1"):

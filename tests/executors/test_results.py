@@ -12,7 +12,7 @@ import pytest
 import flownb
 from flownb import DAG, BashOperator, Variable, task
 from flownb.model.errors import FlownbError
-from flownb.store.secrets import mask_secret
+from flownb.secrets.masking import mask_secret
 from tests import referee
 from tests.executors.clusters import until
 from tests.kernel import Kernel

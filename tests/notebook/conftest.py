@@ -5,7 +5,7 @@ from tests.kernel import Kernel
 FORGET_EVERYTHING = """
 def _reset(folder):
     import os
-    from flownb.cells.leftovers import LEFT
+    from flownb.fingerprint.scratch_variables import LEFT
     shell = get_ipython()
     shell.magics_manager.registry["Flow"].autorun = False
     watcher = shell.magics_manager.registry["Flow"].watcher

@@ -1,25 +1,26 @@
-"""The package that rewritten `airflow` imports reach. Its modules have no files: each asks `answers` for its names."""
+"""The package that rewritten `airflow` imports reach. Its modules have no files: each asks `resolve` for its names."""
 
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from flownb.compat import answers, table
-from flownb.compat.rewriting import PREFIX
+from flownb.compat import resolve
+from flownb.compat.loader.import_rewriter import PREFIX
+from flownb.compat.names import import_paths
 
 
 class _Module(ModuleType):
     def __getattr__(self, name: str) -> Any:
         path = self.__name__.removeprefix(PREFIX)
         if name == "__all__":
-            return answers.public_names(path)
+            return resolve.public_names(path)
         if name == "__version__":
-            return answers.answer("airflow.version", "version")
+            return resolve.answer("airflow.version", "version")
         if name.startswith("_"):
             raise AttributeError(f"module {path!r} has no attribute {name!r}")
-        found = answers.answer(path, name)
-        if name in table.PATHS.get(path, ()):  # Other answers depend on the project or the dialect.
+        found = resolve.answer(path, name)
+        if name in import_paths.PATHS.get(path, ()):  # Other answers depend on the project or the dialect.
             vars(self)[name] = found
         return found
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from flownb.providers.connection import using
-from flownb.providers.stand_ins import stand_in
-from flownb.store import connections, variables
-from flownb.store.connections_format import parse
+from flownb.providers.proxies.factory import stand_in
+from flownb.secrets import connections, variables
+from flownb.secrets.connection_uri import parse
 from tests.providers.dags import DAY, errors, load, run, states, succeed
 from tests.services.servers import PASSWORD, refusing_port
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from flownb.store import connections
-from flownb.store.connections_format import parse
+from flownb.secrets import connections
+from flownb.secrets.connection_uri import parse
 from tests.executors import clusters
 from tests.providers.dags import DAY, succeed
 from tests.services.servers import PASSWORD

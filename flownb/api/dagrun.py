@@ -1,0 +1,208 @@
+"""`DagRun`: one run of a DAG, finished or going."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from flownb.api import clearing, registry
+from flownb.api.display import ShowingRun
+from flownb.api.runs import launch, options
+from flownb.api.taskinstance import TaskInstance
+from flownb.api.timed import Timed
+from flownb.engine import events
+from flownb.model.dialect import DIALECTS
+from flownb.model.errors import FlownbError, TaskNotFound
+from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.states import DagRunState, State
+from flownb.model.xcom_arg import RETURN_KEY
+from flownb.staleness import reuse
+from flownb.store.database import Store
+from flownb.store.xcom.codec import Codec
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from flownb.api.dag import DAG
+    from flownb.engine.runner import Runner
+
+
+class DagRun(ShowingRun, Timed):
+    """What `dag.run()` returns, and `dag.get_run()` finds after a restart."""
+
+    def __init__(self, dag: DAG, record: RunRecord, store: Store, runner: Runner | None = None) -> None:
+        self.dag = dag
+        self.store = store
+        self.codec = Codec(DIALECTS[record.dialect], store.files)
+        self.dag_id = record.dag_id
+        self.run_id = record.run_id
+        self.run_type = record.run_type
+        self.conf = record.conf
+        self.logical_date = record.logical_date
+        self.data_interval_start = record.data_interval_start
+        self.data_interval_end = record.data_interval_end
+        #: How it was run, which `resume` repeats unless told otherwise.
+        self.how: options.How = {}
+        self._record = record
+        self._runner = runner
+
+    @property
+    def runner(self) -> Runner | None:
+        """What is running it, or what ran it, if that is still the latest word."""
+        runner = launch.active.get((self.store.home, self._record.key), self._runner)
+        if runner and runner.done.is_set():
+            stored = self.store.sql("SELECT end FROM runs WHERE key = ?", (runner.run.key,))
+            if stored and stored[0][0] != runner.run.end:
+                runner = None  # It has been cleared or resumed since.
+        self._runner = runner
+        return runner
+
+    @property
+    def record(self) -> RunRecord:
+        runner = self.runner
+        self._record = runner.run if runner else self.store.run(self.dag_id, self.run_id) or self._record
+        return self._record
+
+    def records(self, task_id: str | None = None) -> list[TaskRecord]:
+        """Its task instances, or one task's, in the DAG's order."""
+        if runner := self.runner:
+            nodes = runner.plan.nodes
+            chosen = nodes.values() if task_id is None else [nodes[task_id]] if task_id in nodes else []
+            return [record for node in chosen for record in list(node.instances.values())]
+        position = {name: index for index, name in enumerate(self.dag.task_dict)}
+        stored = self.store.tasks(self._record.key, None if task_id is None else [task_id])
+        if self.state not in ("success", "failed"):
+            # A task is stored when it starts or is decided, so a run that is not over has some still to come.
+            wanted = position.keys() if task_id is None else position.keys() & {task_id}
+            to_come = wanted - {record.task_id for record in stored}
+            stored += [TaskRecord(name, -1, self.dag.task_dict[name].operator_name) for name in to_come]
+        return sorted(stored, key=lambda record: position.get(record.task_id, len(position)))
+
+    @property
+    def state(self) -> DagRunState:
+        """Equal to Airflow's text: `run.state == "success"`. Ours has `interrupted` too."""
+        return self.record.state
+
+    @property
+    def failed(self) -> bool:
+        return self.state in (DagRunState.FAILED, DagRunState.INTERRUPTED)
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know beside the result, such as the callbacks that were not called."""
+        of_tasks = (f"{record.task_id}: {note}" for record in self.records() for note in record.notes or ())
+        return list(dict.fromkeys([*self.record.notes, *of_tasks]))
+
+    @property
+    def task_instances(self) -> DataFrame:
+        """A row for each task instance: its state, tries, times and error."""
+        from flownb.views import frames
+
+        return frames.task_instances(self.records())
+
+    @property
+    def xcoms(self) -> DataFrame:
+        """A row for each XCom, with secrets masked."""
+        from flownb.views import frames
+
+        return frames.xcoms(self.records(), self.codec)
+
+    def get_task_instances(self, state: str | Iterable[str] | None = None) -> list[TaskInstance]:
+        wanted = options.names(state)
+        return [TaskInstance(self, record) for record in self.records() if not wanted or record.state in wanted]
+
+    def get_task_instance(self, task_id: str, map_index: int = -1) -> TaskInstance:
+        """One task's result: `run.get_task_instance("total").error`."""
+        return self._instances(task_id, map_index)[0]
+
+    def output(self, task_id: str, key: str = RETURN_KEY, map_index: int | None = None) -> Any:
+        """What a task returned, or pushed under `key`. For a mapped task, a list: `run.output("total")`."""
+        found = self._instances(task_id, map_index)
+        if found[0].map_index >= 0 and map_index is None:
+            return [ti.xcom(key) for ti in found if key in (ti.record.xcoms or ())]
+        ti = found[0]
+        if ti.failed and key not in (ti.record.xcoms or ()):
+            reason = f"it failed with {ti.error}" if ti.error else f"its state is {ti.state or 'none'}"
+            raise FlownbError(f"{task_id} has no output in this run: {reason}")
+        return ti.xcom(key)
+
+    def log(self, task_id: str, map_index: int | None = None) -> str:
+        """What a task printed and logged, with any traceback: `print(run.log("total"))`."""
+        found = self._instances(task_id, map_index)
+        if len(found) == 1:
+            return found[0].log
+        return "".join(f"--- {task_id}[{ti.map_index}] ---\n{log}" for ti in found if (log := ti.log))
+
+    def _instances(self, task_id: str, map_index: int | None) -> list[TaskInstance]:
+        records = self.records(task_id)
+        if not records:
+            self.dag.get_task(task_id)
+            raise TaskNotFound(f"{task_id} was no part of the run {self.run_id}.")
+        chosen = [TaskInstance(self, record) for record in records if map_index in (None, record.map_index)]
+        if not chosen:
+            first, last = records[0].map_index, records[-1].map_index
+            has = "is not mapped, so give no map_index" if last < 0 else f"takes a map_index from {first} to {last}"
+            raise TaskNotFound(f"In this run {task_id} {has}.")
+        return chosen
+
+    def wait(self, timeout: float | None = None) -> Self:
+        """Block until a background run ends, or for `timeout` seconds: `dag.run(background=True).wait().state`."""
+        if runner := self.runner:
+            runner.done.wait(timeout)
+        return self
+
+    def stop(self) -> Self:
+        """Stop a background run. It can be resumed."""
+        if runner := self.runner:
+            runner.stop()
+        elif self.state is DagRunState.RUNNING:
+            raise FlownbError(f"Another process is running {self.run_id}. Stop it there.")
+        return self.wait()
+
+    def clear(self, *task_ids: str | Iterable[str], downstream: bool = True, map_index: int | None = None) -> Self:
+        """Forget the results of these tasks (of all, if none is named) and of those that follow them.
+
+        `resume` then runs them again, and keeps the rest: `run.clear("total").resume()`.
+        """
+        self._take_over()
+        records = self.records()
+        named = {
+            ti.task_id for group in task_ids for name in options.names(group) for ti in self._instances(name, map_index)
+        }
+        chosen = [r for r in records if (r.task_id in named or not task_ids) and map_index in (None, r.map_index)]
+        clearing.clear(self.dag, records, chosen, downstream)
+        record = self.record
+        record.state, record.end = DagRunState.QUEUED, None
+        with self.store.transaction():
+            self.store.replace_tasks(record.key, records)
+            self.store.save_run(record)
+        for listener in events.listeners:
+            listener.run_changed(record, records)
+        return self
+
+    def resume(self, *, background: bool = False, **how: Unpack[options.How]) -> Self:
+        """Run what failed, was cleared or never ran, with the DAG as it is now. It takes the options of `DAG.run`."""
+        self._take_over()
+        self.how = {**self.how, **how}
+        chosen = options.interactive(self.dag, **self.how)
+        record, records = self.record, self.records()
+        failed = [task for task in records if task.state in State.failed_states]
+        clearing.clear(self.dag, records, [*failed, *reuse.incomplete(self.dag, records)])
+        record.notes, chosen.kept = [], records
+        mocked = [*chosen.mock, *(task.task_id for task in records if task.origin == "mocked")]
+        chosen.fingerprints = reuse.fingerprints(self.dag, record, mocked)
+        self._runner = launch.start(self.dag, record, chosen, background, self.store)
+        return self
+
+    def _take_over(self) -> None:
+        """Go by the store from here on, since another object or process may have changed the run."""
+        self._runner = None
+        if self.state is DagRunState.RUNNING:
+            raise FlownbError(f"{self.run_id} is still running. Wait for it, or stop it with run.stop().")
+        self.dag = registry.latest(self.dag)
+        launch.make_ready(self.dag)
+
+    def as_json(self) -> dict[str, Any]:
+        fields = "dag_id run_id state logical_date data_interval_start data_interval_end start_date end_date notes"
+        tasks = [ti.as_row() for ti in self.get_task_instances()]
+        return {name: getattr(self, name) for name in fields.split()} | {"task_instances": tasks}

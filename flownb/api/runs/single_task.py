@@ -1,0 +1,318 @@
+"""Testing one task: find what it needs, reuse or run that, then run the task alone."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Self
+
+from flownb.api.dagrun import DagRun
+from flownb.api.runs import launch, options
+from flownb.api.taskinstance import TaskInstance
+from flownb.engine.protocols import Job, RunOptions
+from flownb.engine.runner import Runner
+from flownb.engine.task import run as attempt
+from flownb.engine.task.instance import RuntimeTaskInstance
+from flownb.fingerprint.bytecode import facts
+from flownb.model import runtime, scope
+from flownb.model.dates import When
+from flownb.model.errors import FlownbError
+from flownb.model.operator import BaseOperator
+from flownb.model.records import TaskRecord
+from flownb.model.states import DagRunType, State
+from flownb.model.xcom_arg import RETURN_KEY, references
+from flownb.operators.calling import wants
+from flownb.operators.python import CallsFunction
+from flownb.secrets.masking import mask_value
+from flownb.source.task_cells import operator
+from flownb.staleness import reuse
+from flownb.staleness.report import NOT_RUN, StalenessReport, without_spares
+from flownb.staleness.results import PARTIAL
+from flownb.store.database import open_store
+from flownb.store.xcom.codec import Codec
+
+if TYPE_CHECKING:
+    from flownb.api.dag import DAG
+
+#: Trigger rules under which a task is meant to run after a failure.
+_AFTER_FAILURE = frozenset(
+    {"all_done", "all_failed", "one_failed", "one_done", "one_success", "always", "none_skipped"}
+)
+
+
+class UpstreamNeeded(FlownbError):
+    """A task reads an output that is missing or stale."""
+
+    def __init__(self, cause: str, fix: str = "", hint: str = "") -> None:
+        super().__init__(f"{cause} Run it too: {fix}{hint}" if fix else cause)
+        self.cause, self.hint = cause, hint
+
+
+class MappedResult(TaskInstance):
+    """All the instances of a mapped task. Its state and error are those of the first that failed, if one did."""
+
+    def xcom(self, key: str = RETURN_KEY) -> Any:
+        return self.run.output(self.task_id, key)
+
+    @property
+    def log(self) -> str:
+        return self.run.log(self.task_id)
+
+
+class SingleTaskRun:
+    """One call of `test_task`: `gather`, then `run` or `arguments`."""
+
+    def __init__(
+        self,
+        dag: DAG,
+        task_id: str,
+        logical_date: When | None,
+        conf: Mapping[str, Any] | None,
+        manual: bool,
+        map_index: int | None,
+        how: options.How,
+    ) -> None:
+        self.dag, self.task_id, self.map_index = dag, task_id, map_index
+        self._asked = {"logical_date": logical_date and str(logical_date), "conf": conf, "manual": manual or None}
+        self.record = launch.new_run(dag, logical_date, conf, manual)
+        self.record.run_type = DagRunType.TEST
+        self.task = dag.get_task(task_id)
+        self.store = open_store()
+        self.options = options.interactive(dag, **how)
+        self.options.retries = "never"
+        if map_index is not None and not self.task.get_needs_expansion():
+            if map_index != -1:
+                raise FlownbError(f"{task_id} is not mapped, so it has no map_index.")
+            self.map_index = None
+        #: The results that the task can read.
+        self.kept: list[TaskRecord] = []
+        #: The tasks before it that have no result fit to read.
+        self.lacking: set[str] = set()
+        #: The task and its neighbours: all of the DAG that its run has to plan.
+        self._near: list[str] = []
+        self._unreal = set(self.options.mock)
+        self._failed: TaskRecord | None = None
+
+    def gather(
+        self,
+        upstream: bool,
+        refresh: str | Collection[str] = (),
+        inputs: Mapping[str, Any] | None = None,
+        xcoms: Any = None,
+    ) -> Self:
+        """Find the results before the task, and run what is lacking if that is allowed."""
+        dag, above = self.dag, self.dag.reach([self.task_id], upstream=True)
+        again = reuse.task_ids_in(dag, refresh) - {self.task_id}
+        for name in sorted(again - above):
+            raise FlownbError(f"{name} is not upstream of {self.task_id}, so refreshing it would change nothing here.")
+        given = self._take_handmade(inputs, xcoms)
+        self.survey = survey = StalenessReport(
+            dag, self.record, self.store, self.options.access, above, again, self._unreal
+        )
+        self._unreal |= given | ({self.task_id} if inputs or given else set())
+        reads = self._reads(given)
+        by_hand = bool(inputs or given)
+        self._near = [*reads, *self._unreal, *dag.upstream[self.task_id], self.task_id, *dag.downstream[self.task_id]]
+        if not by_hand and (upstream or _mentions_a_pull(self.task)):
+            reads |= dag.upstream[self.task_id]
+        due = self._needed(reads | (dag.reach(again) | again) & above, given)
+        if not (upstream or again or due <= self.options.mock.keys()):
+            raise self._refusal(min(reads & due - self.options.mock.keys() or reads & due), due)
+        fresh = above - survey.stale - given
+        self.kept += survey.records(fresh)
+        self.lacking = survey.stale - due - given
+        self.record.notes += survey.reuse_note(fresh)
+        if due:
+            self._run_first(due)
+        if stood_in := sorted((given | self.options.mock.keys()) & above):
+            self.record.notes.append(f"Mocked: {_some(stood_in)}. The result is not reused as a real one.")
+        if not by_hand:
+            self._note_lacking(reads)
+        return self
+
+    def _take_handmade(self, inputs: Mapping[str, Any] | None, xcoms: Any) -> set[str]:
+        if not (inputs or xcoms):
+            return set()
+        from flownb.api.runs import inputs as handmade
+
+        if inputs:
+            if self.task.is_mapped and self.map_index is not None:
+                raise FlownbError(f"inputs gives {self.task_id} its item, so leave map_index out.")
+            self.task = handmade.with_inputs(self.task, inputs)
+        if xcoms:
+            codec = Codec(self.dag.dialect, self.store.files)
+            records = handmade.xcom_records(self.dag, xcoms, codec, self.record.notes)
+            self.kept += [record for record in records if record.task_id != self.task_id]
+        return {record.task_id for record in self.kept}
+
+    def _reads(self, given: set[str]) -> set[str]:
+        """The tasks whose outputs are its arguments."""
+        task = self.task
+        group = task.get_closest_mapped_task_group()
+        expansions: list[Any] = [getattr(task, "expansion", None), group and group.expansion]
+        mapped = [expansion.value for expansion in expansions if expansion]
+        found = {(source.task_id, key) for source, key in references([*vars(task).values(), *mapped])}
+        for source, key in sorted(found):
+            self.dag.get_task(source)
+            if source in given and not any(key in (each.xcoms or ()) for each in self.kept if each.task_id == source):
+                raise FlownbError(
+                    f'{self.task_id} reads the XCom {key!r} of {source}. Add ("{source}", "{key}") to xcoms.'
+                )
+        return {source for source, _ in found}
+
+    def _needed(self, wanted: set[str], given: set[str]) -> set[str]:
+        """The stale ones of these, and of what they need in turn. A mock needs nothing, unless it is mapped."""
+        due: set[str] = set()
+        todo = list(wanted)
+        while todo:
+            name = todo.pop()
+            if name in self.survey.stale and name not in due and name not in given:
+                due.add(name)
+                todo += () if self._stands_alone(name) else self.dag.upstream[name]
+        return due
+
+    def _stands_alone(self, task_id: str) -> bool:
+        return task_id in self.options.mock and not self.dag.task_dict[task_id].get_needs_expansion()
+
+    def _refusal(self, source: str, among: Collection[str]) -> UpstreamNeeded:
+        survey = self.survey
+        culprit = source if survey.causes.get(source) == NOT_RUN else survey.cause_above(source, among)
+        why = survey.causes.get(culprit, "follows a task that is not fresh")
+        if why == NOT_RUN:
+            day = (self.record.logical_date or self.record.run_after).astimezone(self.dag.timezone)
+            why += f" for {day:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+            why += " with this conf" if self.record.conf else ""
+        chain = source if culprit == source else f"{source}. That follows {culprit}"
+        return UpstreamNeeded(
+            f"{self.task_id} needs the output of {chain}, which {why}.", self._fix(), self._other_date()
+        )
+
+    def _other_date(self) -> str:
+        latest = [] if self.survey.results else self.store.runs(self.dag.dag_id, tests=True, limit=1)
+        if not (latest and latest[0].logical_date):
+            return ""
+        conf = f", conf={mask_value(latest[0].conf)}" if latest[0].conf else ""
+        return f'\nThe latest stored results are for logical_date="{latest[0].logical_date.isoformat()}"{conf}.'
+
+    def _fix(self) -> str:
+        """The call that was made, with `upstream=True`."""
+        asked = {**self._asked, "map_index": self.map_index}
+        given = "".join(f"{name}={mask_value(value)!r}, " for name, value in asked.items() if value is not None)
+        variables = (name for name, value in vars(sys.modules["__main__"]).items() if value is self.dag)
+        name = next((name for name in variables if not name.startswith("_")), "dag")
+        return f'{name}.test_task("{self.task_id}", {given}upstream=True)'
+
+    def _run_first(self, due: set[str]) -> None:
+        chosen = replace(self.options, kept=self.kept, only=due, forced=list(filter(self._stands_alone, due)))
+        chosen.fingerprints = self.survey.fingerprints_for(due, self._unreal - {self.task_id})
+        with _keeping_variables():
+            first = launch.start(self.dag, replace(self.record, notes=[]), chosen)
+        made = [record for record in first.plan.records() if record.task_id in due]
+        self.kept += [without_spares(record, self.dag.task_dict[record.task_id]) for record in made]
+        self._near += due
+        self._failed = next((record for record in made if record.state is State.FAILED), None)
+        ran = [name for name in first.plan.nodes if name in due and name not in self.options.mock]
+        notes = [f"{record.task_id}: {note}" for record in made for note in record.notes or ()]
+        self.record.notes += [*([f"Ran first: {_some(ran)}."] if ran else []), *first.run.notes, *notes]
+
+    def _note_lacking(self, reads: set[str]) -> None:
+        if lacking := sorted(self.lacking & self.dag.upstream[self.task_id]):
+            self.record.notes.append(
+                f"It follows {_some(lacking)} without reading any output, so it ran although that has no fresh result. "
+                f"To run that first: {self._fix()}"
+            )
+        if skipped := [each.task_id for each in self.kept if each.state is State.SKIPPED and each.task_id in reads]:
+            self.record.notes.append(f"It reads {_some(sorted(set(skipped)))}, which was skipped, and so gets None.")
+
+    def run(self, background: bool = False) -> TaskInstance:
+        dag, task_id = self.dag, self.task_id
+        chosen = self._options_for_the_task()
+        chosen.fingerprints = self.survey.fingerprints_for([task_id], self._unreal)
+        if self.map_index is not None:
+            chosen.fingerprints = {task_id: PARTIAL}
+        if self._failed and not (self.task.trigger_rule in _AFTER_FAILURE or self.task.is_teardown):
+            return self._held_up(self._failed)
+        with _keeping_variables():
+            runner = launch.start(self._dag_with_the_task(), self.record, chosen, background, self.store)
+        run = DagRun(dag, self.record, runner.store, runner)
+        records = run.records(task_id)
+        for error in {record.error for record in records if record.error}:
+            for source, why in chosen.unavailable.items():
+                if why in error:
+                    raise self._refusal(source, self.survey.stale)
+        first = next((record for record in records if record.state not in State.success_states), records[0])
+        whole = self.map_index is None and first.map_index >= 0
+        return (MappedResult if whole else TaskInstance)(run, first)
+
+    def _options_for_the_task(self) -> RunOptions:
+        alone = {self.task_id}
+        chosen = replace(self.options, kept=self.kept, only=alone, forced=alone, map_index=self.map_index)
+        chosen.part = dict.fromkeys(self._near)
+        chosen.unavailable = {name: f"It pulls from {name}, which has no fresh result." for name in self.lacking}
+        return chosen
+
+    def _dag_with_the_task(self) -> DAG:
+        if self.task is self.dag.task_dict[self.task_id]:
+            return self.dag
+        other = copy(self.dag)
+        other.task_dict = {**self.dag.task_dict, self.task_id: self.task}
+        return other
+
+    def _held_up(self, failed: TaskRecord) -> TaskInstance:
+        record = TaskRecord(self.task_id, -1, self.task.operator_name, State.UPSTREAM_FAILED)
+        record.error, record.exception = f"{failed.task_id} failed first: {failed.error}", failed.exception
+        record.log = self.store.log(failed)
+        runner = launch.start(self.dag, self.record, replace(self.options, kept=[*self.kept, record], only=()))
+        return TaskInstance(DagRun(self.dag, self.record, runner.store, runner), record)
+
+    def arguments(self) -> dict[str, Any]:
+        """What the task would be given. Nothing is run or stored for it."""
+        if self._failed:
+            raise FlownbError(f"{self._failed.task_id} failed first: {self._failed.error}")
+        if self.task.get_needs_expansion() and self.map_index is None:
+            raise FlownbError(f"{self.task_id} is mapped. Choose one of its instances with map_index (--map-index).")
+        runner = Runner(self.dag, self.record, self.store, self._options_for_the_task())
+        runner.plan.decide()
+        job = Job(runner.info, self.task, -1 if self.map_index is None else self.map_index, 1, 1, 0)
+        ti = RuntimeTaskInstance(job, runner.host)
+        with scope.holding(runtime.current, ti):
+            return _arguments_of(attempt.prepare(ti), ti.context)
+
+
+@contextmanager
+def _keeping_variables() -> Iterator[None]:
+    asked = operator.trial.get()
+    with scope.holding(operator.trial, {} if asked is None else asked):
+        yield
+
+
+def _mentions_a_pull(task: BaseOperator) -> bool:
+    """A quick look, to refuse before the task starts. A pull that is out of sight is refused when it happens."""
+    kind = getattr(task, "operator_class", type(task))
+    values = [*getattr(task, "partial_kwargs", vars(task)).values(), kind.execute]
+    for value in values:
+        if isinstance(value, list | tuple | dict):
+            values += value.values() if isinstance(value, dict) else value
+        elif "xcom_pull" in (
+            value if isinstance(value, str) else facts(value.__code__).names if isinstance(value, FunctionType) else ()
+        ):
+            return True
+    return False
+
+
+def _arguments_of(task: BaseOperator, context: Any) -> dict[str, Any]:
+    if isinstance(task, operator.CellTask):
+        return task.arguments(context)
+    if not isinstance(task, CallsFunction):
+        return {name: getattr(task, name) for name in task.template_fields}
+    call = wants(task.python_callable).signature.bind(*task.op_args, **task.determine_kwargs(context))
+    call.apply_defaults()
+    return dict(call.arguments)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -1,0 +1,92 @@
+"""`TaskInstance`: the result of one task in one run."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from flownb.api.display import ShowingTask
+from flownb.api.timed import Timed
+from flownb.model.records import TaskRecord
+from flownb.model.states import State, TaskInstanceState
+from flownb.model.xcom_arg import RETURN_KEY
+from flownb.secrets.masking import mask_value
+
+if TYPE_CHECKING:
+    from flownb.api.dagrun import DagRun
+
+
+class TaskInstance(ShowingTask, Timed):
+    """What `dag.test_task("total")` and `run.get_task_instance("total")` return."""
+
+    record: TaskRecord
+
+    def __init__(self, run: DagRun, record: TaskRecord) -> None:
+        self.run = run
+        self.record = record
+        self.task_id = record.task_id
+        self.map_index = record.map_index
+
+    @property
+    def state(self) -> TaskInstanceState | None:
+        """Equal to Airflow's text: `ti.state == "success"`."""
+        return self.record.state
+
+    @property
+    def failed(self) -> bool:
+        return self.state not in State.success_states
+
+    @property
+    def try_number(self) -> int:
+        return self.record.try_number
+
+    @property
+    def output(self) -> Any:
+        """What the task returned, as the next task would receive it. Each read gives a new copy."""
+        return self.xcom(RETURN_KEY)
+
+    def xcom(self, key: str = RETURN_KEY) -> Any:
+        """What it pushed under `key`, or None."""
+        text = (self.record.xcoms or {}).get(key)
+        return None if text is None else self.run.codec.view(text)
+
+    @property
+    def xcoms(self) -> dict[str, Any]:
+        return {key: self.xcom(key) for key in self.record.xcoms or ()}
+
+    @property
+    def log(self) -> str:
+        """What it printed and logged in all its tries, with any traceback."""
+        return self.run.store.log(self.record)
+
+    @property
+    def error(self) -> str | None:
+        """Why it failed, in a line: `"KeyError: 'amount'"`."""
+        return self.record.error
+
+    @property
+    def exception(self) -> BaseException | None:
+        """The exception itself, if the task failed in this process."""
+        return self.record.exception
+
+    @property
+    def rendered(self) -> dict[str, Any]:
+        """Its templated arguments after rendering, with secrets masked: `ti.rendered["bash_command"]`."""
+        return dict(self.record.rendered or {})
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.record.notes or ())
+
+    @property
+    def logical_date(self) -> datetime | None:
+        return self.run.logical_date
+
+    def as_json(self) -> dict[str, Any]:
+        more = {"logical_date": self.logical_date, "output": mask_value(self.output), "rendered": self.rendered}
+        return self.as_row() | more
+
+    def as_row(self) -> dict[str, Any]:
+        """Without its values, which may be big."""
+        fields = ("task_id", "map_index", "state", "try_number", "start_date", "end_date", "duration", "error", "notes")
+        return {name: getattr(self, name) for name in fields} | {"origin": self.record.origin}

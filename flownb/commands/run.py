@@ -1,0 +1,102 @@
+"""Commands that run a DAG and look at its runs."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser
+from typing import Any
+
+from flownb.commands import options
+from flownb.commands.table import Command, Request
+from flownb.model.errors import FlownbError
+
+
+def _run_arguments(parser: ArgumentParser) -> None:
+    options.date_arguments(parser)
+    options.how_arguments(parser)
+    add = parser.add_argument
+    add("--changed", action="store_true", help="run only what is stale")
+    add("--refresh", type=options.comma_list, action="extend", default=[], metavar="TASK", help="count it as stale")
+    add("--dry-run", action="store_true", help="show the tasks, rendered arguments and hosts; run nothing")
+    add("--background", action="store_true", help="leave the kernel free")
+
+
+def _run(request: Request) -> Any:
+    args = request.args
+    if args.background and not request.notebook:
+        raise FlownbError("--background is for a notebook. In a shell, end the command with &.")
+    more = {name: getattr(args, name) for name in ("manual", "changed", "refresh", "dry_run", "background")}
+    return request.dag.run(args.date, args.conf, **more, **options.how(args))
+
+
+def _task_arguments(parser: ArgumentParser, nargs: str | None = None) -> None:
+    parser.add_argument("task", nargs=nargs, help="a task's id")
+    parser.add_argument("--map-index", type=int, metavar="N", help="one instance of a mapped task")
+    options.stored_run_arguments(parser)
+
+
+def _xcom_arguments(parser: ArgumentParser) -> None:
+    _task_arguments(parser, "?")
+    parser.add_argument("--key", help="which XCom (default: the return value)")
+
+
+def _xcom(request: Request) -> Any:
+    from flownb.secrets.masking import mask_value
+
+    args = request.args
+    if args.task:
+        return mask_value(request.run.output(args.task, args.key or "return_value", args.map_index))
+    table = request.run.xcoms
+    for column, wanted in (("key", args.key), ("map_index", args.map_index)):
+        table = table if wanted is None else table[table[column] == wanted]
+    return table
+
+
+def _clear_arguments(parser: ArgumentParser) -> None:
+    _task_arguments(parser, "+")
+    parser.add_argument("--only", action="store_true", help="keep the results of the tasks that follow")
+
+
+def _clear(request: Request) -> Any:
+    return request.run.clear(request.args.task, downstream=not request.args.only, map_index=request.args.map_index)
+
+
+def _resume_arguments(parser: ArgumentParser) -> None:
+    options.stored_run_arguments(parser)
+    options.how_arguments(parser)
+
+
+def _list(request: Request) -> Any:
+    from flownb.views.frames import dags
+
+    return dags(request.dags.values(), getattr(request.dags, "errors", {}))
+
+
+def _open(request: Request) -> Any:
+    if not request.args.file:
+        raise FlownbError("Say what to open: %flow open dags/sales.py")
+    dags = {request.dag.dag_id: request.dag} if request.args.dag else request.dags
+    if request.notebook:
+        request.notebook.adopt(dags)
+    return next(iter(dags.values())) if len(dags) == 1 and not getattr(dags, "errors", None) else _list(request)
+
+
+def _nothing(parser: ArgumentParser) -> None:
+    pass
+
+
+COMMANDS = [
+    Command("run", "Run a DAG", _run_arguments, _run),
+    Command("runs", "List a DAG's runs", _nothing, lambda request: request.dag.runs),
+    Command("tasks", "List a run's task instances", options.stored_run_arguments, lambda r: r.run.task_instances),
+    Command("xcom", "Show a task's output, or all of a run's XComs", _xcom_arguments, _xcom),
+    Command("log", "Show a task's log", _task_arguments, lambda r: r.run.log(r.args.task, r.args.map_index)),
+    Command("clear", "Forget the results of tasks and of those after them", _clear_arguments, _clear),
+    Command(
+        "resume",
+        "Run what failed, was cleared or never ran",
+        _resume_arguments,
+        lambda r: r.run.resume(**options.how(r.args)),
+    ),
+    Command("open", "Load DAGs from a file, a notebook or a folder", _nothing, _open),
+    Command("list", "List the DAGs", _nothing, _list),
+]

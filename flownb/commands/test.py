@@ -1,0 +1,158 @@
+"""The edit loop's commands: test one task, see what is stale, debug, and forget."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from flownb.commands import options
+from flownb.commands.table import Command, Request
+from flownb.model.errors import FlownbError
+from flownb.model.states import State
+
+if TYPE_CHECKING:
+    from flownb.api.debugging import Failures
+    from flownb.model.records import RunRecord, TaskRecord
+    from flownb.model.workflow import Workflow
+
+
+class Editable(Protocol):
+    """What these commands ask of the magic's door, beyond `table.Notebook`."""
+
+    failures: Failures
+
+    def leave(self, dag: Workflow, task_id: str, variables: dict[str, Any]) -> list[str]:
+        """Put a task's variables in the notebook, and return the names of those that it took."""
+
+    def forget(self, dag: Workflow, node_id: str | None) -> None: ...
+
+
+def _inputs_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("task", help="a task's id")
+    options.date_arguments(parser)
+    options.how_arguments(parser)
+    parser.add_argument("--upstream", action="store_true", help="first run what it needs that is missing or stale")
+    parser.add_argument("--map-index", type=int, metavar="N", help="one instance of a mapped task")
+
+
+def _test_arguments(parser: ArgumentParser) -> None:
+    _inputs_arguments(parser)
+    add = parser.add_argument
+    add("--refresh", type=options.comma_list, action="extend", default=[], metavar="TASK", help="run this again first")
+    add("--input", type=options.pair, action="append", metavar="NAME=JSON", help="an argument, given by hand")
+    add("--xcoms", metavar="JSON", help="other tasks' XComs, by task id or as Airflow's API gives them; or a file")
+
+
+def _shared(request: Request) -> dict[str, Any]:
+    args = request.args
+    given = {"logical_date": args.date, "conf": args.conf, "manual": args.manual, "map_index": args.map_index}
+    return {**given, "upstream": args.upstream, **options.how(args)}
+
+
+def _with_the_fix_as_a_command(request: Request, method: Any, **more: Any) -> Any:
+    from flownb.api.runs.single_task import UpstreamNeeded
+
+    try:
+        return method(request.args.task, **_shared(request), **more)
+    except UpstreamNeeded as error:
+        raise UpstreamNeeded(error.cause, "add --upstream.", error.hint) from None
+
+
+def _test(request: Request) -> Any:
+    args = request.args
+    inputs = {name: options.json_or_text(value) for name, value in args.input or ()}
+    return _with_the_fix_as_a_command(
+        request, request.dag.test_task, refresh=args.refresh, inputs=inputs, xcoms=args.xcoms
+    )
+
+
+def _inputs(request: Request) -> Any:
+    from flownb.secrets.masking import mask_value
+
+    found = _with_the_fix_as_a_command(request, request.dag.task_inputs)
+    if not request.notebook:
+        return mask_value(found)
+    left = cast("Editable", request.notebook).leave(request.dag, request.args.task, found)
+    return f"The inputs of {request.args.task} are in the notebook: {', '.join(left) or 'it has none'}."
+
+
+def _stale_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--date", help="the logical date (default: that of the latest run or test)")
+    parser.add_argument("--conf", type=options.json_object, metavar="JSON", help="the conf that the results were for")
+
+
+def _stale(request: Request) -> Any:
+    reasons = request.dag.stale_tasks(request.args.date, request.args.conf, missing=True)
+    if request.args.json:
+        return reasons
+    return "\n".join(f"{task_id} {reason}." for task_id, reason in reasons.items()) or "Every task is fresh."
+
+
+def _debug_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("task", nargs="?", help="which failed task (default: the first of the latest failed run)")
+    parser.add_argument("--map-index", type=int, metavar="N", help="one instance of a mapped task")
+
+
+def _debug(request: Request) -> None:
+    from flownb.api.debugging import post_mortem
+
+    run, task = _failure(request)
+    if task.exception is None:
+        dag = request.dags.get(run.dag_id) or request.dag
+        print(f"{task.task_id} failed in another process, so it runs again here.")
+        index = task.map_index if task.map_index >= 0 else None
+        by_hand = run.run_type != "scheduled" and run.logical_date == run.run_after
+        again = dag.test_task(task.task_id, run.logical_date, run.conf, manual=by_hand, map_index=index)
+        if not again.exception:
+            raise FlownbError(f"This time {task.task_id} did not fail, so there is nothing to debug.")
+        task = again.record
+    post_mortem(task)
+
+
+def _failure(request: Request) -> tuple[RunRecord, TaskRecord]:
+    """One that this kernel has seen, else one of the DAG's latest run."""
+    from flownb.store.database import open_store
+
+    args = request.args
+
+    def meant(tasks: list[TaskRecord]) -> TaskRecord | None:
+        failed = (task for task in tasks if task.state is State.FAILED and args.map_index in (None, task.map_index))
+        return next((task for task in failed if args.task in (None, task.task_id)), None)
+
+    seen = cast("Editable", request.notebook).failures if request.notebook and not args.file else None
+    if seen and seen.run and (not args.dag or request.dag.dag_id == seen.run.dag_id) and (task := meant(seen.tasks)):
+        return seen.run, task
+    if args.task:
+        request.dag.get_task(args.task)
+    store = open_store()
+    for run in store.runs(request.dag.dag_id, tests=True, limit=1):
+        if task := meant(store.tasks(run.key)):
+            return run, task
+    what = f"{args.task} did not fail" if args.task else "no task failed"
+    raise FlownbError(f"There is nothing to debug: {what} in the latest run of {request.dag.dag_id}.")
+
+
+def _forget_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("task", nargs="?", help="a task or a group; without one, the DAG that is named")
+
+
+def _forget(request: Request) -> str:
+    name = request.args.task
+    if not request.notebook or request.args.file:
+        raise FlownbError("forget removes a task from a running notebook's DAG. For a file, edit the file.")
+    if not (name or request.args.dag):
+        raise FlownbError("Say what to forget: %flow forget TASK, or %flow forget DAG_ID.")
+    dag = request.dag
+    if name and name not in dag.task_group_dict:
+        dag.get_task(name)
+    cast("Editable", request.notebook).forget(dag, name)
+    return f"Removed {name} from {dag.dag_id}." if name else f"Removed the DAG {dag.dag_id}."
+
+
+COMMANDS = [
+    Command("test", "Run one task on the stored outputs of those before it", _test_arguments, _test),
+    Command("inputs", "Put a task's arguments in the notebook", _inputs_arguments, _inputs),
+    Command("stale", "Say which tasks have no fresh result, and why", _stale_arguments, _stale),
+    Command("debug", "Open the debugger where a task failed", _debug_arguments, _debug),
+    Command("forget", "Remove a task whose cell is gone", _forget_arguments, _forget),
+]

@@ -1,0 +1,1 @@
+"""Loading DAG files, notebooks and folders. Start at `load`."""

@@ -1,0 +1,46 @@
+"""A user's Python file, compiled with its `airflow` imports answered by flownb."""
+
+import ast
+import marshal
+import os
+import sys
+from contextlib import suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import cache_from_source, source_hash
+from types import CodeType
+from typing import NamedTuple
+
+import flownb
+from flownb.compat.loader.import_rewriter import import_statements, rewrite
+from flownb.compat.names import detect
+
+
+class Source(NamedTuple):
+    code: CodeType
+    imports: list[str]
+    clues: detect.Clue
+
+
+def compile_file(content: bytes, path: str) -> Source:
+    """Cached in `__pycache__`, under a name of its own: real Airflow must not pick up the rewritten code."""
+    cache = cache_from_source(path, optimization="flownb")
+    key = source_hash(b"\0".join([flownb.__version__.encode(), os.fsencode(path), content]))
+    with suppress(OSError, EOFError, ValueError), open(cache, "rb", buffering=0) as file:
+        stored = file.read()
+        if stored.startswith(key):
+            code, imports, clues = marshal.loads(stored[len(key) :])
+            return Source(code, imports, detect.Clue(clues))
+    source = compile_source(content, path)
+    if not sys.dont_write_bytecode:
+        # The standard loader's writer is atomic, and gives up quietly in a read-only folder.
+        stored = key + marshal.dumps((source.code, source.imports, source.clues.value))
+        SourceFileLoader("", path).set_data(cache, stored)
+    return source
+
+
+def compile_source(content: str | bytes, filename: str) -> Source:
+    tree = ast.parse(content, filename)
+    statements = import_statements(tree)
+    imports = detect.imported(statements)
+    clues = detect.clues(tree, imports, content if isinstance(content, str) else content.decode("latin-1"))
+    return Source(compile(rewrite(tree, statements), filename, "exec", dont_inherit=True), imports, clues)

@@ -1,0 +1,94 @@
+"""The file that a loaded DAG came from, so that the DAG can follow edits to it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from flownb.compat.loader import project_modules
+from flownb.compat.loader.execute import LoadError, Script, run_script
+
+if TYPE_CHECKING:
+    from flownb.api.dag import DAG
+
+
+class DagFile:
+    """One load of one file. It is the `origin` of each DAG that it gave."""
+
+    def __init__(
+        self, path: str, project: project_modules.Project, airflow: int | None, script: Script | None = None
+    ) -> None:
+        """With a `script`, that is run in place of what the file holds, and edits are not followed."""
+        self.path, self.project, self.airflow, self.script = path, project, airflow, script
+        self.dags: dict[str, DAG] = {}
+        self._load()
+
+    def _load(self) -> None:
+        content = b"" if self.script else project_modules.content_of(self.path)
+        if content is None:
+            raise LoadError(f"{self.path} is no longer there. If it was moved, load it from its new place.")
+        defined = run_script(self.script or script_of(self.path, content), self.project, self.airflow)
+        self._content, self._generation = content, self.project.generation
+        self._module, self.made_in = defined.module, defined.made_in
+        self._defined = {dag.dag_id for dag in defined.dags}
+        for dag in defined.dags:
+            dag.origin = _Origin(self, dag.dag_id)
+            if (held := self.dags.setdefault(dag.dag_id, dag)) is not dag:
+                _become(held, dag)
+
+    def refresh(self, dag_id: str) -> None:
+        with project_modules.lock:
+            self.project.activate()
+            if self.script:
+                return
+            if self._generation != self.project.generation or self._content != project_modules.content_of(self.path):
+                self._load()
+            if dag_id not in self._defined:
+                now = ", ".join(sorted(self._defined)) or "none"
+                raise LoadError(f"{self.path} no longer defines {dag_id}. Load it again: its DAGs are now {now}.")
+
+    def modules(self) -> list[ModuleType]:
+        return [self._module, *self.project.modules()]
+
+
+def _become(held: DAG, new: DAG) -> None:
+    """The DAG that the user holds takes on the new one's state, which the two then share."""
+    held.__dict__ = new.__dict__
+    for task in held.tasks:
+        vars(task)["_dag"] = held
+    for group in (held.task_group, *held.task_group_dict.values()):
+        group.dag = held
+
+
+class _Origin:
+    def __init__(self, file: DagFile, dag_id: str) -> None:
+        self._file, self._dag_id = file, dag_id
+        self.worker_setup = file.project.activate
+        self.modules = file.modules
+
+    def refresh(self) -> None:
+        """Load the file again if it or a project module was edited."""
+        self._file.refresh(self._dag_id)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process follows no edits."""
+        return type(None), ()
+
+
+def script_of(path: str, content: bytes) -> Script:
+    # Only a file with cell markers or a jupytext header can be a notebook: others are spared the imports.
+    if not path.endswith(".py") or b"# %" in content or b"jupyte" in content:
+        from flownb.source.cells import is_notebook
+
+        if is_notebook(Path(path)):
+            from flownb.source.program.program import notebook_program
+
+            program = notebook_program(Path(path))
+            return Script(path, program.text, program.where)
+    if not path.lower().endswith(".py"):
+        advice = (
+            "Unzip it and load the folder." if path.endswith(".zip") else "Give a .py file, a notebook or a folder."
+        )
+        raise LoadError(f"{path} is neither a Python file nor a notebook. {advice}")
+    return Script(path, content)

@@ -1,0 +1,1 @@
+"""Airflow's import paths, by release. Start at `import_paths`."""

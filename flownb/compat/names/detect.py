@@ -1,0 +1,74 @@
+"""Which Airflow a piece of source was written for, as far as its spelling tells."""
+
+import ast
+import functools
+import re
+from collections.abc import Iterable
+from enum import Flag, auto
+from typing import Literal
+
+from flownb.compat.loader.import_rewriter import PREFIX, Import, is_airflow
+
+Spelled = Literal[2, 3, "open"] | None
+
+
+class Clue(Flag):
+    """What was seen. The clues of a file and of the project modules that it imports add up with `|`."""
+
+    NONE = 0
+    ONLY_3 = auto()
+    ONLY_2 = auto()
+    USUAL_IN_3 = auto()
+    USUAL_IN_2 = auto()
+    AIRFLOW = auto()
+
+
+_PATHS = {
+    Clue.ONLY_3: re.compile(r"(flownb|airflow\.(sdk|timetables\.assets|partition_mappers))\b"),
+    Clue.ONLY_2: re.compile(
+        r"airflow\.(contrib|utils\.dates\.days_ago|utils\.decorators\.apply_defaults|timetables\.datasets"
+        r"|operators\.(dummy|subdag|sql)|(operators|sensors|hooks)\.\w+_(operator|hook))\b"
+    ),
+    Clue.USUAL_IN_3: re.compile(r"airflow\.providers\.standard\b"),
+    Clue.USUAL_IN_2: re.compile(
+        r"airflow\.(decorators|operators|sensors|hooks|models|datasets|Dataset|utils\.(task_group|edgemodifier))\b"
+    ),
+}
+_RETIRED_ARGUMENTS = ("schedule_interval", "provide_context")
+
+
+def verdict(found: Clue) -> Spelled:
+    """2 or 3; "open" if Airflow is used in a way that fits both; None if it is not mentioned."""
+    if Clue.ONLY_3 in found:
+        return 3
+    if Clue.ONLY_2 in found or (Clue.USUAL_IN_2 in found and Clue.USUAL_IN_3 not in found):
+        return 2
+    return "open" if found else None
+
+
+def clues(tree: ast.Module, paths: Iterable[str], text: str | None = None) -> Clue:
+    """`paths` are those `imported`. With the `text`, a walk of the whole tree is nearly always saved."""
+    found = Clue.NONE
+    for clue in set(map(clue_of, paths)):
+        found |= clue
+    if (text is None or any(name in text for name in _RETIRED_ARGUMENTS)) and any(
+        isinstance(node, ast.keyword) and node.arg in _RETIRED_ARGUMENTS for node in ast.walk(tree)
+    ):
+        found |= Clue.ONLY_2
+    return found
+
+
+@functools.lru_cache(maxsize=1024)
+def clue_of(path: str) -> Clue:
+    """What importing this dotted path tells."""
+    fallback = Clue.AIRFLOW if is_airflow(path) else Clue.NONE
+    return next((clue for clue, pattern in _PATHS.items() if pattern.match(path)), fallback)
+
+
+def imported(statements: list[Import]) -> list[str]:
+    """Dotted paths, each ending in the imported name. A relative one keeps its leading dots."""
+    paths = []
+    for node in statements:
+        start = "" if isinstance(node, ast.Import) else "." * node.level + (f"{node.module}." if node.module else "")
+        paths += [(start + alias.name).removeprefix(PREFIX) for alias in node.names]
+    return paths

@@ -1,0 +1,92 @@
+"""What `from airflow.… import NAME` gives: our object, a provider's stand-in, or a name that refuses to be used."""
+
+import importlib
+import sys
+from typing import Any
+
+from flownb.compat.loader import project_modules
+from flownb.compat.loader.import_rewriter import PREFIX
+from flownb.compat.names import import_paths
+from flownb.model.errors import suggest
+
+_EXAMPLES = "airflow.example_dags"
+#: Packages from which Airflow 1.10 let any operator, sensor or hook be imported.
+_FLAT = ("airflow.operators", "airflow.operators.sensors", "airflow.sensors", "airflow.hooks")
+_SDK = ("airflow.sdk", "airflow.providers.common.compat.sdk")
+
+
+def answer(module: str, name: str) -> Any:
+    """The attribute `name` of Airflow's `module`."""
+    path = f"{module}.{name}"
+    if name in import_paths.PATHS.get(module, ()):
+        return _ours(name)
+    if path in import_paths.MODULES:
+        return importlib.import_module(PREFIX + path)
+    if module in import_paths.MIRRORS and hasattr(
+        mirror := importlib.import_module(import_paths.MIRRORS[module]), name
+    ):
+        return getattr(mirror, name)
+    if module in _SDK:
+        return _rest_of_sdk(module, name)
+    if path.startswith(f"{_EXAMPLES}.") and (
+        found := project_modules.project_attribute(path.removeprefix(f"{_EXAMPLES}."))
+    ):
+        return found  # Airflow's examples import their neighbours through its own package.
+    return _from_elsewhere(module, name)
+
+
+def public_names(module: str) -> list[str]:
+    """What `import *` gives."""
+    if module in import_paths.MIRRORS:
+        return [name for name in dir(importlib.import_module(import_paths.MIRRORS[module])) if not name.startswith("_")]
+    return sorted(
+        {*import_paths.PATHS.get(module, ()), *(import_paths.SDK_UNSUPPORTED if module == "airflow.sdk" else ())}
+    )
+
+
+def _ours(name: str) -> Any:
+    home, attribute = import_paths.location(name)
+    return getattr(sys.modules.get(home) or importlib.import_module(home), attribute)
+
+
+def _rest_of_sdk(module: str, name: str) -> Any:
+    from flownb.compat import exceptions
+    from flownb.compat.unsupported import placeholder
+
+    if module != "airflow.sdk":
+        return getattr(exceptions, name, None) or placeholder(module, name)
+    if name in import_paths.SDK_UNSUPPORTED:
+        return placeholder(module, name)
+    raise ImportError(f"airflow.sdk has no {name!r}.{_hint(module, name)}")
+
+
+def _from_elsewhere(module: str, name: str) -> Any:
+    from flownb.compat.loader import plugins
+    from flownb.compat.unsupported import placeholder
+    from flownb.providers.proxies.factory import stand_in
+    from flownb.providers.retired import is_provider_module
+
+    if module in import_paths.PATHS and name in import_paths.NAMES:
+        return _ours(name)  # Airflow's modules pass on what they import, and files lean on that.
+    if found := plugins.find(module, name):
+        return found
+    if module in _FLAT and name.endswith(("Operator", "Sensor", "Hook", "Transfer")):
+        return stand_in(module, name)
+    if module.startswith("airflow.kubernetes."):
+        return stand_in(module.replace("airflow.", "airflow.providers.cncf.", 1), name)
+    standard = module.startswith("airflow.providers.standard.")
+    if is_provider_module(module) or (
+        standard and (module not in import_paths.PATHS or name.endswith(("Trigger", "EventSensor")))
+    ):
+        return stand_in(module, name)
+    if is_provider_module(f"{module}.{name}"):
+        return importlib.import_module(f"{PREFIX}{module}.{name}")
+    return placeholder(module, name, _hint(module, name))
+
+
+def _hint(module: str, name: str) -> str:
+    homes = [path for path, names in import_paths.PATHS.items() if name in names]
+    if not homes:
+        return suggest(name, import_paths.PATHS.get(module, ()))
+    best = next((path for path in homes if path.startswith(("airflow.sdk", "airflow.providers.standard"))), homes[0])
+    return f" Import it from {best}."

@@ -1,0 +1,1 @@
+"""Deciding what runs next. Start at `plan`."""

@@ -1,0 +1,1 @@
+"""Running one try of one task. Start at `run`."""

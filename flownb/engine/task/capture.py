@@ -1,0 +1,178 @@
+"""Sends what a task prints or logs to that task's log, while other threads print as usual."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal, TextIO
+
+from flownb.engine.protocols import Write
+from flownb.secrets.masking import mask
+
+Stream = Literal["out", "err"]
+_LONGEST_LINE = 1_000_000
+
+
+class Output:
+    """One try's output. Text is passed on in whole lines, so that a secret printed in pieces is still masked."""
+
+    __slots__ = ("_pending", "_stream", "write")
+
+    def __init__(self, write: Write) -> None:
+        self.write = write
+        self._pending = ""
+        self._stream: Stream = "out"
+
+    def add(self, text: str, stream: Stream) -> None:
+        if stream != self._stream:
+            self.flush()
+            self._stream = stream
+        end = max(text.rfind("\n"), text.rfind("\r")) + 1
+        if end:
+            lines, self._pending = self._pending + text[:end], text[end:]
+            self.write(mask(lines), stream)
+        else:
+            self._pending += text
+            if len(self._pending) > _LONGEST_LINE:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._pending:
+            text, self._pending = self._pending, ""
+            self.write(mask(text), self._stream)
+
+    def remark(self, text: str) -> None:
+        """Add a line of our own to the log, without echoing it."""
+        self.flush()
+        self.write(mask(text) + "\n", "log")
+
+
+current: ContextVar[Output | None] = ContextVar("output", default=None)
+#: The output of the task on the main thread. Threads that it starts inherit no context, so they fall back on this.
+foreground: Output | None = None
+
+
+def _target() -> Output | None:
+    return current.get() or foreground
+
+
+class _Router:
+    """Stands in for sys.stdout or sys.stderr."""
+
+    def __init__(self, original: TextIO, stream: Stream) -> None:
+        self.original = original
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        output = _target()
+        if output is None or not isinstance(text, str):
+            return self.original.write(text)
+        output.add(text, self._stream)
+        return len(text)
+
+    def writelines(self, lines: list[str]) -> None:
+        for line in lines:
+            self.write(line)
+
+    def flush(self) -> None:
+        if output := _target():
+            output.flush()
+        self.original.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.original, name)
+
+
+def echo(text: str, stream: Stream) -> None:
+    """Write to the real stdout or stderr, past any capture."""
+    target = sys.stdout if stream == "out" else sys.stderr
+    while isinstance(target, _Router):
+        target = target.original
+    target.write(text)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if output := _target():
+            output.add(self.format(record) + "\n", "err" if record.levelno >= logging.WARNING else "out")
+        elif logging.lastResort and record.levelno >= logging.WARNING and logging.root.handlers == [self]:
+            logging.lastResort.handle(record)
+
+
+def _outside_tasks(record: logging.LogRecord) -> bool:
+    """Keeps the user's console handlers from repeating a task's records, unmasked."""
+    return _target() is None
+
+
+_handler = _Handler()
+_handler.setFormatter(logging.Formatter("%(levelname)s - %(message)s"))
+_lock = threading.Lock()
+_sessions = 0
+_saved_level = logging.WARNING
+_saved_environment: dict[str, str | None] = {}
+_exported: dict[str, str] = {}
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Route output for as long as tasks may run. Sessions nest and overlap; the last to end puts all back."""
+    global _sessions
+    with _lock:
+        _sessions += 1
+        _install()
+    try:
+        yield
+    finally:
+        with _lock:
+            _sessions -= 1
+            if not _sessions:
+                _restore()
+
+
+def export(variables: dict[str, str]) -> None:
+    """Set a try's `AIRFLOW_CTX_*` variables. Few differ from the last try's, and only those cost anything."""
+    for name, value in variables.items():
+        if _exported.get(name) != value:
+            if name not in _saved_environment:
+                _saved_environment[name] = os.environ.get(name)
+            os.environ[name] = _exported[name] = value
+
+
+def _consoles() -> list[logging.Handler]:
+    return [handler for handler in logging.root.handlers if type(handler) is logging.StreamHandler]
+
+
+def _install() -> None:
+    global _saved_level
+    if not isinstance(sys.stdout, _Router):
+        sys.stdout = _Router(sys.stdout, "out")
+    if not isinstance(sys.stderr, _Router):
+        sys.stderr = _Router(sys.stderr, "err")
+    if _handler not in logging.root.handlers:
+        _saved_level = logging.root.level
+        for console in _consoles():
+            console.addFilter(_outside_tasks)
+        logging.root.addHandler(_handler)
+        if _saved_level > logging.INFO:
+            logging.root.setLevel(logging.INFO)
+
+
+def _restore() -> None:
+    if isinstance(sys.stdout, _Router):
+        sys.stdout = sys.stdout.original
+    if isinstance(sys.stderr, _Router):
+        sys.stderr = sys.stderr.original
+    logging.root.removeHandler(_handler)
+    if _saved_level > logging.root.level == logging.INFO:
+        logging.root.setLevel(_saved_level)
+    for console in _consoles():
+        console.removeFilter(_outside_tasks)
+    for name, value in _saved_environment.items():
+        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+    _saved_environment.clear()
+    _exported.clear()

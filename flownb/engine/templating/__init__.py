@@ -1,0 +1,1 @@
+"""Rendering a task's templates. Start at `render`."""

@@ -1,0 +1,1 @@
+"""Reaching workers on other machines. Start at `executor`."""

@@ -1,0 +1,57 @@
+"""The checks of export, on a file or a folder, without the export."""
+
+import traceback
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from flownb.checks import code, outputs
+from flownb.checks.check import check_dag
+from flownb.checks.findings import Finding, Findings
+from flownb.compat.loader.load import dag_files
+from flownb.exporter import sources
+from flownb.model import scope, strictness
+from flownb.model.dialect import dialect_for
+from flownb.model.errors import FlownbError
+from flownb.source.program.program import Source
+
+
+def check_path(path: str, dag_id: str | None = None, airflow: int | str | None = None) -> Findings:
+    """A file that reads data at its top level is not executed, so its DAGs get the checks of their code alone."""
+    version = dialect_for(airflow).version if airflow else None
+    if not Path(path).is_dir():
+        return Findings(dict.fromkeys(_check_file(path, dag_id, version)))
+    if dag_id:
+        raise FlownbError("--dag picks a DAG of one file. Name the file, or check the whole folder.")
+    found = Findings()
+    for file in dag_files(path, airflow=version):
+        try:
+            found.extend(_check_file(file, None, version))
+        except sources.NoDag:
+            continue
+        except FlownbError as error:
+            found.append(Finding("source", Path(file).name, str(error), "The rest of it is unchecked.", blocks=True))
+    return Findings(dict.fromkeys(found))
+
+
+def _check_file(path: str, dag_id: str | None, airflow: int | None) -> Iterator[Finding]:
+    dag_ids = [dag_id] if dag_id else None
+    source, _ = sources.find(path, dag_ids)
+    yield from (found := list(code.check_code(source, source.program(portable=True))))
+    yield from outputs.saved_secrets(source.path)
+    if not any(each.rule == "top-level-read" for each in found):
+        refused: list[Finding] = []
+        # Export mends much of this in a notebook, but a DAG file is deployed as it is.
+        objector = partial(_note_refusal, source, refused) if source.path.suffix == ".py" else None
+        with scope.holding(strictness.objector, objector):
+            dags = sources.defined_by(source, {}, dag_ids, airflow)
+        yield from refused
+        for dag in dags.values():
+            yield from check_dag(dag, source)
+
+
+def _note_refusal(source: Source, refused: list[Finding], problem: str) -> None:
+    frames = (frame for frame in reversed(traceback.extract_stack()) if frame.filename.startswith(str(source.path)))
+    line = next((frame.lineno for frame in frames), None)
+    where = source.program().where(line) if line else source.path.name
+    refused.append(Finding("refused", where, "Airflow would not load this:", problem))

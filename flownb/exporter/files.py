@@ -1,0 +1,101 @@
+"""Writes exports whole or not at all, and never over what someone else wrote."""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from flownb.exporter.errors import Refused
+from flownb.exporter.requirements import Needs
+from flownb.model.errors import FlownbError
+
+_STAMP = re.compile(rb"\A# Exported for Airflow [\d.]+, checksum (\w+)\..*\n")
+# Lists the other files of a bundle with their checksums, since not all of them can carry a comment.
+MANIFEST = ".exported.json"
+
+
+def stamped(text: str, target: int) -> str:
+    version = "2.11" if target == 2 else "3"
+    stamp = f"# Exported for Airflow {version}, checksum {_checksum(text.encode())}."
+    return f"{stamp} Edit the source and export again.\n{text}"
+
+
+def unstamped(text: str) -> str:
+    """An export can be the source of another."""
+    return (
+        re.sub(rb"\A# ruff: noqa: .*RUF100.*\n", b"", rest).decode()
+        if (rest := _STAMP.sub(b"", text.encode())) != text.encode()
+        else text
+    )
+
+
+def bundle_files(name: str, text: str, needs: Needs) -> dict[str, bytes]:
+    """A DAG folder, by path. Connections and Variables are in it by name alone."""
+    files = {path: file.read_bytes() for path, file in (needs.modules | needs.templates).items()}
+    if name in files:
+        raise Refused(f"The DAG file would be called {name}, like a module that it imports. Give it another name.")
+    settings = [f"AIRFLOW_CONN_{each.upper()}" for each in needs.connections]
+    settings += [*(f"AIRFLOW_VAR_{each.upper()}" for each in needs.variables), *needs.environment]
+    files |= {name: text.encode(), "requirements.txt": "".join(f"{each}\n" for each in needs.packages).encode()}
+    return files | ({".env.example": "".join(f"{each}=\n" for each in settings).encode()} if settings else {})
+
+
+def with_manifest(folder: Path, files: Mapping[str, bytes]) -> dict[Path, bytes]:
+    checksums = _manifest(folder) | {name: _checksum(content) for name, content in files.items()}
+    manifest = json.dumps(checksums, indent=2, sort_keys=True) + "\n"
+    return {folder / name: content for name, content in {**files, MANIFEST: manifest.encode()}.items()}
+
+
+def outdated(files: Mapping[Path, bytes]) -> list[Path]:
+    """Git may have changed the line ends, which is no change."""
+    return [
+        path
+        for path, content in files.items()
+        if not path.is_file() or _checksum(path.read_bytes()) != _checksum(content)
+    ]
+
+
+def require_ours(paths: list[Path], bundle: Path | None) -> None:
+    listed = {bundle / name: checksum for name, checksum in _manifest(bundle).items()} if bundle else {}
+    for path in (path for path in paths if path.exists() and path.name != MANIFEST):
+        if path.is_dir():
+            raise FlownbError(f"{path} is a folder. Name a file, such as {path / 'my_dag.py'}.")
+        content = path.read_bytes()
+        stamp = _STAMP.match(content)
+        written, now = (stamp[1].decode(), content[stamp.end() :]) if stamp else (listed.get(path), content)
+        if written != _checksum(now):
+            why = "has been edited since it was exported" if written else "was not written by an export"
+            raise Refused(
+                f"{path} {why}, and would be lost. Choose another path, or overwrite it with --force (force=True)."
+            )
+
+
+def write(path: Path, content: bytes) -> None:
+    path = path.resolve()  # A link stays a link.
+    # Airflow may be watching the folder, and looks only at names that end in .py.
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(content)
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            os.replace(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise FlownbError(f"{path} can't be written: {error.strerror}.") from None
+
+
+def _manifest(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / MANIFEST).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:12]

@@ -1,0 +1,68 @@
+"""`flownb.export`, as a list of steps."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from flownb.exporter.verify.clean_process import FreshProcess
+from flownb.model.dialect import dialect_for
+from flownb.model.errors import FlownbError
+
+if TYPE_CHECKING:
+    from flownb.exporter.report import Export
+    from flownb.exporter.sources import Exportable
+
+AnyPath = str | os.PathLike[str]
+
+
+def export(
+    source: Exportable,
+    out: AnyPath | None = None,
+    airflow: int | str | None = None,
+    *,
+    dag: str | Collection[str] | None = None,
+    written_for: int | str | None = None,
+    bundle: AnyPath | None = None,
+    allow: str | Collection[str] = (),
+    force: bool = False,
+    check: bool = False,
+    verify_with: AnyPath | None = None,
+    run: bool = False,
+    logical_date: str | None = None,
+) -> Export:
+    """Write a DAG file that Airflow runs as flownb does, or refuse and say why. No task runs unless `run`.
+
+    source: a DAG, several, or the path of a notebook or a DAG file; `dag` picks some of its DAGs by id.
+    airflow: 3, or 2 for 2.11. By default the DAG's own dialect, which `written_for` states if the source doesn't tell.
+    bundle: a folder to hold the file with its modules, templates and requirements.txt; `out` is then its name there.
+    allow: findings to export in spite of: "top-level-read", "shell-line", "shared-global", "password".
+    force: overwrite a file that export didn't write, or that was edited since.
+    check: write nothing, and report whether the file is up to date.
+    verify_with: the Python of an environment with Airflow, which must read the same tasks and edges from the file.
+    run: also run the DAG and the file, on that Airflow if given, at `logical_date`, and compare states and XComs.
+
+    >>> flownb.export(sales, "dags/sales.py")
+    >>> flownb.export("old_dag.py", "new_dag.py", airflow=3)
+    """
+    if logical_date and not run:
+        raise FlownbError("A date is for the trial run: add --run (run=True).")
+    with FreshProcess() as fresh:
+        from flownb.exporter.job import Job
+
+        job = Job(source, _names(dag) or None, _names(allow))
+        fresh.prepare(job.libraries())
+        job.load(_version(written_for), _version(airflow))
+        job.make(out, bundle)
+        job.guard(force or check)
+        job.verify(fresh, verify_with, run, logical_date)
+    return job.finish(check)
+
+
+def _version(given: int | str | None) -> int | None:
+    return None if given is None else dialect_for(given).version
+
+
+def _names(given: str | Collection[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())

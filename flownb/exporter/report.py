@@ -1,0 +1,54 @@
+"""What an export did, and what its file needs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flownb.checks.findings import Findings
+from flownb.exporter.requirements import Needs
+
+
+@dataclass(repr=False)
+class Export:
+    """`text` is the DAG file. `differences` come from `run=True`, and `outdated` from `check=True`."""
+
+    path: Path
+    text: str
+    airflow: int
+    dag_ids: list[str]
+    needs: Needs
+    findings: Findings
+    notes: list[str]
+    verified: list[str]
+    written: list[Path] = field(default_factory=list)
+    outdated: list[Path] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.outdated or self.differences)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name != "text"}
+        return {**fields, "needs": vars(self.needs), "failed": self.failed}
+
+    def __repr__(self) -> str:
+        what = f"{', '.join(self.dag_ids[:10])}{', …' * (len(self.dag_ids) > 10)} for Airflow {self.airflow}"
+        if self.differences:
+            lines = [
+                f"{self.path} was not written, since its run differs:",
+                *(f"- {each}" for each in self.differences),
+            ]
+        elif self.outdated:
+            lines = [
+                f"{path} is {'out of date' if path.exists() else 'missing'}. Export again." for path in self.outdated
+            ]
+        else:
+            lines = [f"Wrote {self.path}: {what}." if self.written else f"{self.path} is up to date: {what}."]
+            lines += [f"Verified: {'; '.join(self.verified)}.", *(f"Needs {line}" for line in self.needs.lines())]
+        return "\n".join(
+            [*lines, *(f"Warning: {each}" for each in self.findings), *(f"Note: {each}" for each in self.notes)]
+        )

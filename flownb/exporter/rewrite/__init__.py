@@ -1,0 +1,1 @@
+"""Rewriting a program for one Airflow. Start at `base`."""

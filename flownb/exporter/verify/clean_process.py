@@ -1,0 +1,104 @@
+"""Loads an export in a process that has never seen the notebook, and says what it finds."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+from flownb.exporter.errors import Refused
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from flownb.exporter.verify.clean_process import serve; serve()"
+
+
+class FreshProcess:
+    """It starts at once, so that its imports overlap the making of the file. Requests and replies are JSON lines."""
+
+    def __enter__(self) -> Self:
+        self._log = tempfile.TemporaryFile()
+        command = [sys.executable, "-c", _START, *map(str, sys.path)]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._process.kill()
+        with suppress(BrokenPipeError), self._log, self._process:
+            pass
+
+    def prepare(self, libraries: Iterable[str]) -> None:
+        """Have it import these while the source's DAGs are being made here."""
+        self._send(sorted(libraries))
+
+    def load(self, text: str, path: Path, airflow: int) -> None:
+        """Start loading `text` as if it were the file `path`, with this process's folder and environment."""
+        around = {"cwd": os.getcwd(), "environment": dict(os.environ), "import_path": list(map(str, sys.path))}
+        self._send({"text": text, "path": str(path), "airflow": airflow, **around})
+
+    def facts(self) -> Any:
+        """Those of the DAGs that were loaded, by id."""
+        return self._reply()
+
+    def run(self, moment: str) -> Any:
+        """The outcome of a run of each."""
+        self._send(moment)
+        return self._reply()
+
+    def _send(self, request: Any) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # The missing reply says why.
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+            self._process.stdin.flush()
+
+    def _reply(self) -> Any:
+        assert self._process.stdout
+        if not (line := self._process.stdout.readline()):
+            self._log.seek(0)
+            raise Refused(
+                f"The process that verifies the file ended:\n{self._log.read()[-2000:].decode(errors='replace')}"
+            )
+        error, answer = json.loads(line)
+        if error:
+            raise Refused(error)
+        return answer
+
+
+def serve() -> None:
+    """The other process's side."""
+    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", 1)
+    # The DAG's code gets neither.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    import flownb.api.dag  # noqa: F401 - now, while the request is being prepared
+    from flownb.compat.loader.load import load_source
+    from flownb.exporter.verify.outcomes import outcome_here
+    from flownb.exporter.verify.snapshot import Describer
+    from flownb.model import scope, strictness
+    from flownb.model.errors import FlownbError
+    from flownb.secrets.masking import mask
+
+    for library in json.loads(requests.readline()):
+        with suppress(Exception):  # Loading the file will say what is wrong.
+            import_module(library)
+    request = json.loads(requests.readline())
+    os.chdir(request["cwd"])
+    os.environ.update(request["environment"])
+    sys.path[:], lines, airflow = request["import_path"], request["text"].split("\n"), request["airflow"]
+    try:
+        with scope.holding(strictness.objector, strictness.refuse):
+            dags = load_source(
+                request["text"], request["path"], airflow=airflow, where=lambda at: f"`{lines[at - 1].strip()}`"
+            )
+    except FlownbError as error:
+        print(json.dumps([mask(f"The file would not load on Airflow {airflow}, at {error}"), None]), file=replies)
+        return
+    describer = Describer(request["path"])
+    print(json.dumps([None, {dag_id: describer.dag(dag) for dag_id, dag in dags.items()}]), file=replies)
+    moment = json.loads(requests.readline())
+    print(json.dumps([None, {dag_id: outcome_here(dag, moment) for dag_id, dag in dags.items()}]), file=replies)

@@ -1,0 +1,1 @@
+"""Digests of a task's code and values. Start at `task`."""

@@ -1,0 +1,141 @@
+"""Fingerprints for the edit loop, which asks for the same ones again and again.
+
+Seeing that all that a fingerprint was made from is still in place is several times quicker than making it anew.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date, timedelta
+from enum import Enum
+from operator import is_
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from flownb.fingerprint.bytecode import facts
+from flownb.fingerprint.modules import library_version
+from flownb.fingerprint.scratch_variables import LEFT
+from flownb.fingerprint.task import NO_BEARING, Fingerprinter
+from flownb.fingerprint.values import PLAIN, Incomparable, Unrunnable
+from flownb.model.graph import Graph
+from flownb.model.operator import BaseOperator
+from flownb.model.xcom_arg import PlainXComArg
+
+
+class _Function(NamedTuple):
+    function: FunctionType
+    code: CodeType
+    defaults: tuple[Any, ...] | None
+    #: Its globals, and the objects that they named.
+    names: tuple[str, ...]
+    values: list[Any]
+
+
+class _Memo(NamedTuple):
+    task: BaseOperator
+    fingerprint: str
+    #: The task's attributes, with copies of the lists and dicts among them.
+    state: dict[str, Any]
+    upstream: set[str]
+    functions: list[_Function]
+    #: Whatever else it leads to, with the digests. Tasks share most of these, and each is looked at once.
+    totals: list[tuple[Any, bytes]]
+
+
+class _Opaque(Exception):
+    """An argument could change without that showing in a comparison."""
+
+
+class Remembering(Fingerprinter):
+    """Keeps what it found for the next one, as long as that is for the same DAG and setting."""
+
+    _memos: dict[str, _Memo] = {}
+    _subject: tuple[int, bytes] | None = None
+
+    def __init__(self, setting: Any, dag: Graph) -> None:
+        super().__init__(setting)
+        self._dag = dag
+        try:
+            subject = id(vars(dag)), self._total(setting)[0]
+        except (Incomparable, Unrunnable):
+            subject = None
+        if subject is None or subject != Remembering._subject:
+            Remembering._subject, Remembering._memos = subject, {}
+        self._memos = Remembering._memos
+
+    def of(self, task: BaseOperator) -> str:
+        fingerprint = super().of(task)
+        self._memos.pop(task.task_id, None)
+        if not task.get_needs_expansion():
+            with suppress(_Opaque, RecursionError):
+                self._memos[task.task_id] = self._memo(task, fingerprint)
+        return fingerprint
+
+    def unchanged(self, task_ids: Iterable[str]) -> dict[str, str]:
+        """The remembered fingerprints that still hold."""
+        tasks, upstream, memos = self._dag.task_dict, self._dag.upstream, self._memos
+        found = {}
+        for task_id in task_ids:
+            memo = memos.get(task_id)
+            try:
+                if memo and memo.task is tasks[task_id] and memo.upstream == upstream[task_id] and self._holds(memo):
+                    found[task_id] = memo.fingerprint
+            except (Incomparable, Unrunnable, ValueError, TypeError):  # The last two: an argument is now an array.
+                continue
+        return found
+
+    def _holds(self, memo: _Memo) -> bool:
+        task, _, state, _, functions, totals = memo
+        if task.__dict__ != state:
+            return False
+        for function, code, defaults, names, values in functions:
+            if function.__code__ is not code or function.__defaults__ is not defaults or function.__dict__:
+                return False
+            now = map(function.__globals__.get, names)
+            if names and not (all(map(is_, now, values)) and LEFT.keys().isdisjoint(names)):
+                return False
+        for value, total in totals:  # noqa: SIM110 - a generator would take as long as all the rest
+            if (self._totals.get(id(value)) or self._total(value))[0] != total:
+                return False
+        return True
+
+    def _memo(self, task: BaseOperator, fingerprint: str) -> _Memo:
+        roots: list[Any] = [type(task)]
+        state = {name: value if name in NO_BEARING else _copied(value, roots) for name, value in vars(task).items()}
+        functions, others = [], []
+        for root in roots:
+            if _is_simple(root):
+                names = tuple(facts(root.__code__).globals)
+                values = [root.__globals__.get(name) for name in names]
+                functions.append(_Function(root, root.__code__, root.__defaults__, names, values))
+                others += [value for _, value in self._parts[id(root)][1] if type(value) not in PLAIN]
+            else:
+                others.append(root)
+        totals = [(value, (self._totals.get(id(value)) or self._total(value))[0]) for value in others]
+        return _Memo(task, fingerprint, state, set(task.upstream_task_ids), functions, totals)
+
+
+def _is_simple(root: Any) -> bool:
+    """A function with no file behind it, whose only ties to the outside are its globals."""
+    if type(root) is not FunctionType or root.__closure__ or root.__kwdefaults__ or root.__dict__:
+        return False
+    return (
+        root.__globals__.get("__spec__") is None
+        and library_version(root.__globals__.get("__name__")) is None
+        and PLAIN.issuperset(map(type, root.__defaults__ or ()))
+        and not facts(root.__code__).imports
+    )
+
+
+def _copied(value: Any, roots: list[Any]) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return {_copied(key, roots): _copied(item, roots) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return kind(_copied(item, roots) for item in value)
+    if kind is FunctionType:
+        roots.append(value)
+    elif not (kind in PLAIN or kind is PlainXComArg or isinstance(value, timedelta | date | Enum)):
+        raise _Opaque
+    return value

@@ -1,0 +1,54 @@
+"""The fingerprints of all a DAG's tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from flownb.fingerprint import modules, task
+from flownb.fingerprint.values import Incomparable, Unrunnable
+from flownb.model.workflow import Workflow
+
+_RENDERING = ("user_defined_macros", "user_defined_filters", "jinja_environment_kwargs", "template_searchpath")
+
+
+def setting_of(dag: Workflow) -> tuple[Any, ...]:
+    """What bears on all its tasks."""
+    return dag.dialect.version, dag.render_template_as_native_obj, [getattr(dag, name) for name in _RENDERING]
+
+
+class Fingerprints:
+    """The fingerprints of a DAG's tasks as they are now."""
+
+    def __init__(self, dag: Workflow, taker: task.Fingerprinter | None = None) -> None:
+        self.dag = dag
+        self._taker = taker or task.Fingerprinter(setting_of(dag))
+        # A loaded file is loaded again before it runs, with its modules.
+        self._taker.refuses_old_code = dag.origin is None and modules.are_left_to_cells()
+        self._taken: dict[str, str | Exception] = {}
+
+    def current(self, task_id: str) -> str | Exception:
+        """A task's fingerprint, or why it has none."""
+        if task_id not in self._taken:
+            try:
+                self._taken[task_id] = self._taker.of(self.dag.task_dict[task_id])
+            except (Incomparable, Unrunnable) as error:
+                self._taken[task_id] = error
+        return self._taken[task_id]
+
+    def fingerprints_for(self, task_ids: Iterable[str], unreal: Collection[str]) -> dict[str, str | None]:
+        """For tasks that are about to run."""
+        tainted = self.dag.reach(unreal).union(unreal)
+        found: dict[str, str | None] = {}
+        for task_id in task_ids:
+            taken = self.current(task_id)
+            if isinstance(taken, Unrunnable) and task_id not in unreal:
+                raise taken
+            found[task_id] = taken if isinstance(taken, str) and task_id not in tainted else None
+        return found
+
+    def globals_read(self) -> set[tuple[str | None, str]]:
+        """(module, name) of each global that some task reads."""
+        for task_id in self.dag.task_dict:
+            self.current(task_id)
+        return self._taker.globals_read

@@ -1,0 +1,69 @@
+"""What commands see of the notebook."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from flownb.api.debugging import Failures
+from flownb.fingerprint import scratch_variables
+from flownb.fingerprint.dag import Fingerprints
+from flownb.model.params import NOTSET
+from flownb.model.workflow import Workflow
+from flownb.notebook.dag_state import Book
+from flownb.notebook.session import Ledger
+from flownb.source.magic_lines import identifier
+
+if TYPE_CHECKING:
+    from flownb.api.dag import DAG
+
+
+class Door:
+    """See `commands.table.Notebook` and `commands.editing.Editable`."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.namespace = ledger.namespace
+        self.failures = Failures()
+
+    def dags(self) -> Mapping[str, DAG]:
+        return cast("Mapping[str, DAG]", self.ledger.dags())
+
+    def adopt(self, dags: Mapping[str, DAG]) -> None:
+        for dag_id, dag in dags.items():
+            name = identifier(dag_id)
+            while not self.is_free(name):
+                name += "_dag"
+            self.ledger.books[:] = [book for book in self.ledger.books if book.declarer or book.dag.dag_id != dag_id]
+            self.ledger.books.append(book := Book(dag))
+            book.variable, self.namespace[name] = name, dag
+            if name != dag_id:
+                self.ledger.notes.append(f"The DAG {dag_id} is in the variable {name}.")
+
+    def is_free(self, name: str) -> bool:
+        """Whether a DAG may be bound to this variable."""
+        held = scratch_variables.own_value(self.namespace, name)
+        return held is NOTSET or isinstance(held, Workflow)
+
+    def leave(self, dag: Workflow, task_id: str, variables: dict[str, Any]) -> list[str]:
+        """A variable of the notebook's is overwritten only if it is plain data that no task reads."""
+        own = {
+            name for name in variables if name in self.namespace and not scratch_variables.find(self.namespace, name)
+        }
+        own = {name for name in own if self.namespace[name] is not variables[name]}
+        kept = {name for name in own if isinstance(self.namespace[name], Workflow)}
+        for each in self.ledger.dags().values() if own else ():
+            read = Fingerprints(each).globals_read()
+            kept |= {name for name in own if (self.namespace.get("__name__"), name) in read}
+        for name in sorted(kept):
+            self.ledger.notes.append(
+                f"The notebook keeps its own {name}, which the DAG needs, rather than that of {task_id}."
+            )
+        left = [name for name in variables if name not in kept]
+        for name in left:
+            if name in own or name not in self.namespace or scratch_variables.find(self.namespace, name):
+                scratch_variables.leave(self.namespace, name, variables[name], task_id)
+        return left
+
+    def forget(self, dag: Workflow, node_id: str | None) -> None:
+        self.ledger.forget(dag, node_id)

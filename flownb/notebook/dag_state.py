@@ -1,0 +1,196 @@
+"""One DAG, and which cell put each task, group and edge in it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from copy import copy
+from itertools import repeat
+from operator import contains
+from typing import Any
+
+from flownb.model import scope
+from flownb.model.graph import Graph
+from flownb.model.group import TaskGroup
+from flownb.model.workflow import Workflow
+from flownb.notebook.cell import Cell
+from flownb.source.magic_lines import DagLine
+from flownb.source.task_cells.wiring import TaskCell, Wiring
+
+Edge = tuple[str, str]
+_STRUCTURE = frozenset(vars(Graph("any")))
+
+
+class Book:
+    """An edge belongs to the cells that drew it, and waits here while one of its ends is out of the DAG."""
+
+    def __init__(self, dag: Workflow, declarer: Cell | None = None) -> None:
+        self.dag = dag
+        #: None for a DAG that came from a file.
+        self.declarer = declarer
+        #: Its cell was deleted, or no longer declares it.
+        self.retired = False
+        #: The variable that `%dag` bound it to.
+        self.variable: str | None = None
+        self.line: DagLine | None = None
+        # The values of these are never changed in place, so that a shallow copy is a snapshot.
+        self.owners: dict[str, Cell] = {}
+        self.places: dict[str, int] = {}
+        self.edges: dict[Edge, dict[Cell, str | None]] = {}
+        self.waiting: dict[str, frozenset[Edge]] = {}
+        self.task_cells: dict[str, TaskCell] = {}
+        self.wirings: dict[str, Wiring] = {}
+        #: The places that the wirings were worked out for.
+        self.wired_places: dict[str, int] = {}
+        #: Task cells that would miss another's change in place.
+        self.refused: frozenset[str] = frozenset()
+        #: Groups that were taken out while they held what other cells had put in them.
+        self.vacated: dict[str, TaskGroup] = {}
+
+    def nodes_of(self, cell: Cell) -> list[str]:
+        return [node_id for node_id, owner in self.owners.items() if owner is cell]
+
+    def has(self, cell: Cell) -> bool:
+        return cell in self.owners.values() or any(map(contains, self.edges.values(), repeat(cell)))
+
+    def contributors(self) -> set[Cell]:
+        return set(self.owners.values()).union(*self.edges.values())
+
+    def snapshot(self) -> Callable[[], None]:
+        """A function that puts the book and its DAG back as they are now."""
+        own = {name: copy(value) if type(value) is dict else value for name, value in vars(self).items()}
+        state = vars(self.dag)
+        settings = dict(state)
+        tables = {name: _copied(state[name]) for name in _STRUCTURE if type(state[name]) is dict}
+        groups = [(group, dict(group.children)) for group in (self.dag.task_group, *self.dag.task_group_dict.values())]
+
+        def restore() -> None:
+            revision = self.dag.revision + 1
+            vars(self).update(own)
+            state.clear()
+            state.update(settings, **tables, revision=revision)
+            for group, children in groups:
+                group.children = {}
+                _adopt(group, children)
+            self._point_at(self.dag)
+
+        return restore
+
+    def redeclare(self, new: Workflow, same_object: bool) -> None:
+        """Take the settings of a new declaration. From now on the two objects are one DAG, with these tasks."""
+        state = vars(self.dag)
+        structure = {name: state[name] for name in _STRUCTURE}
+        state.clear()
+        state.update(vars(new), **structure)
+        state["revision"] += 1
+        if not same_object:
+            new.__dict__ = state
+            self._point_at(new)
+
+    def _point_at(self, dag: Workflow) -> None:
+        self.dag = dag
+        for group in (dag.task_group, *dag.task_group_dict.values()):
+            group.dag = dag
+        for task in dag.task_dict.values():
+            vars(task)["_dag"] = dag
+
+    def add_node(self, node_id: str, cell: Cell) -> None:
+        self.owners[node_id] = cell
+        self.places.setdefault(node_id, cell.order)
+        if vacated := self.vacated.pop(node_id, None):
+            if node_id not in self.dag.task_group_dict:
+                self.vacated[node_id] = vacated
+            else:
+                _adopt(self.dag.task_group_dict[node_id], vacated.children)
+        for edge in sorted(self.waiting.pop(node_id, ())):
+            self._draw(edge)
+
+    def add_edge(self, edge: Edge, cell: Cell, label: str | None = None) -> None:
+        """`label` is the one that the edge now has, which another cell may have given it."""
+        drawn = self.edges.get(edge, {})
+        self.edges[edge] = {**drawn, cell: drawn.get(cell) if label in drawn.values() else label}
+
+    def link(self, edge: Edge, cell: Cell) -> None:
+        """Draw an edge on a cell's behalf, now or when both its ends are there."""
+        self.add_edge(edge, cell)
+        self._draw(edge)
+
+    def _draw(self, edge: Edge) -> None:
+        if edge not in self.edges:
+            return
+        for end in edge:
+            if end not in self.dag.task_dict:
+                self.waiting[end] = self.waiting.get(end, frozenset()) | {edge}
+                return
+        labels = [label for label in self.edges[edge].values() if label is not None]
+        with scope.listening(scope.Listener()):
+            self.dag.add_edge(*edge, label=labels[-1] if labels else None)
+
+    def remove_edges(self, cell: Cell, edges: Iterable[Edge] | None = None) -> None:
+        """Take back a cell's edges, or some of them. One that another cell drew too stays."""
+        for edge in [each for each in (self.edges if edges is None else edges) if cell in self.edges.get(each, ())]:
+            others = {other: label for other, label in self.edges.pop(edge).items() if other is not cell}
+            if all(end in self.dag.task_dict for end in edge):
+                self.dag.remove_edge(*edge)
+            if others:
+                self.edges[edge] = others
+                self._draw(edge)
+
+    def remove_node(self, node_id: str) -> None:
+        """Take out a task or a group. Its edges, and a group's members, wait for it to come back."""
+        self.owners.pop(node_id, None)
+        self.task_cells.pop(node_id, None)
+        if node_id in self.dag.task_dict:
+            edges = {(before, node_id) for before in self.dag.upstream[node_id]}
+            edges |= {(node_id, after) for after in self.dag.downstream[node_id]}
+            self.waiting[node_id] = frozenset(edges)
+            self.dag.remove_task(node_id)
+        elif group := self.dag.task_group_dict.get(node_id):
+            members, group.children = group.children, {}
+            self.dag.remove_group(node_id)
+            group.children = members
+            self.vacated[node_id] = group
+
+    def retract(self, cell: Cell) -> None:
+        """Take out exactly what a cell put in."""
+        self.remove_edges(cell)
+        for node_id in self.nodes_of(cell):
+            self.remove_node(node_id)
+            self.places.pop(node_id, None)
+
+    def clear_vacated(self) -> dict[Cell, str]:
+        """Take out the members of groups that did not come back. Gives each cell that lost one, with the group."""
+        lost = {}
+        while self.vacated:
+            group_id, group = self.vacated.popitem()
+            for member in list(group.children):
+                if member in self.owners:
+                    lost[self.owners[member]] = group_id
+                self.remove_node(member)
+        return lost
+
+    def loose_ends(self) -> dict[Cell, str]:
+        """Each cell with an edge to a task that is gone, and that task."""
+        waiting = ((task_id, edge) for task_id, edges in self.waiting.items() for edge in edges)
+        return {cell: task_id for task_id, edge in waiting for cell in self.edges.get(edge, ())}
+
+    def restore_order(self) -> None:
+        """Put replaced tasks back in their places, so that they run and are drawn as after Run All."""
+        self.places = places = {node_id: self.places[node_id] for node_id in self.owners}
+        groups = (self.dag.task_group, *self.dag.task_group_dict.values())
+        tables: list[dict[str, Any]] = [self.dag.task_dict, self.dag.task_group_dict, self.task_cells]
+        for table in tables + [group.children for group in groups]:
+            ordered = {node_id: table[node_id] for node_id in sorted(table, key=lambda each: places.get(each, -1))}
+            table.clear()
+            table.update(ordered)
+        self.dag.revision += 1
+
+
+def _copied(table: dict[str, Any]) -> dict[str, Any]:
+    kind: Any = type(next(iter(table.values()), None))
+    return dict(zip(table, map(kind.copy, table.values()), strict=True)) if kind in (set, dict) else dict(table)
+
+
+def _adopt(group: TaskGroup, members: dict[str, Any]) -> None:
+    group.children.update(members)
+    for member in members.values():
+        vars(member)["parent_group" if isinstance(member, TaskGroup) else "task_group"] = group

@@ -1,0 +1,186 @@
+"""The notebook's cells and DAGs, kept in step as cells are run, edited and deleted."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+from flownb.fingerprint import scratch_variables
+from flownb.model.errors import FlownbError, suggest
+from flownb.model.graph import Graph
+from flownb.model.links import Linkable
+from flownb.model.workflow import Workflow
+from flownb.notebook import task_cells
+from flownb.notebook.cell import Cell
+from flownb.notebook.dag_state import Book
+from flownb.notebook.transaction import Edit
+from flownb.notebook.variables import Dependencies
+from flownb.source.scopes import Names
+
+_WIRES = re.compile(r"\bdag\s*=|>>|<<|\bchain\(|\bwith \w+ ?[:,]")
+
+
+class Ledger:
+    """Each run of a cell is `begin`, then `keep` or `undo`. What the user should be told gathers in `notes`."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.namespace = namespace
+        #: In the order of their latest declarations.
+        self.books: list[Book] = []
+        self.cells: list[Cell] = []
+        self.notes: list[str] = []
+        self.edit: Edit | None = None
+        self._by_id: dict[str, Cell] = {}
+        self._dependencies = Dependencies(namespace)
+        self._orders = count()
+        #: Cells that are written to add to a DAG, though a flag or an empty list may have kept them from it.
+        self._wiring: set[Cell] = set()
+        #: The id of each variable's value when the cell began. Holding the values would keep `del` from freeing them.
+        self._before: dict[str, int] = {}
+        #: The DAGs, tasks and groups that cells have bound, by variable.
+        self._definitions: dict[str, Any] = {}
+
+    def new_cell(self, cell_id: str | None) -> Cell:
+        return Cell(cell_id, next(self._orders))
+
+    def begin(self, cell_id: str | None, source: str) -> Edit:
+        cell = self._by_id.get(cell_id or "")
+        if cell is None:
+            self.cells.append(cell := self.new_cell(cell_id))
+            if cell_id:
+                self._by_id[cell_id] = cell
+        self._before = dict(zip(list(self.namespace), map(id, list(self.namespace.values())), strict=False))
+        self.edit = Edit(self.books, cell, source)
+        self.edit.begin()
+        return self.edit
+
+    def keep(self, names: Names, number: int) -> None:
+        """The cell has defined all that it will."""
+        edit, self.edit = self.edit, None
+        if edit is None:
+            return
+        cell = edit.cell
+        cell.source, cell.number = edit.source, number
+        edit.keep()
+        self.notes += edit.notes
+        for book in edit.opened:
+            try:
+                self.notes += task_cells.rewire(book, self.namespace, rebuild=book in edit.new_defaults)
+            except FlownbError as error:
+                self.notes.append(str(error))
+        self._unbind_retired()
+        for name in names.bound:
+            scratch_variables.LEFT.pop(name, None)
+            self._definitions.pop(name, None)
+            if _is_definition(self.namespace.get(name)):
+                self._definitions[name] = self.namespace[name]
+        self._wiring.discard(cell)
+        if cell.id and _wires(cell.source, map(self.namespace.get, names.immediate)):
+            self._wiring.add(cell)
+        changed = self._dependencies.record(cell, names, self._before)
+        if changed or edit.opened or any(isinstance(self.namespace.get(name), Graph) for name in names.immediate):
+            self.advise()
+
+    def undo(self) -> None:
+        """The cell raised. Its DAGs, and the variables that name their parts, go back to what they were."""
+        edit, self.edit = self.edit, None
+        if edit is None:
+            return
+        edit.undo()
+        self.notes += edit.notes
+        if edit.opened:
+            for name, value in list(self.namespace.items()):
+                if self._before.get(name) != id(value) and _is_definition(value):
+                    if name in self._definitions:
+                        self.namespace[name] = self._definitions[name]
+                    elif name not in self._before:
+                        del self.namespace[name]
+        self._dependencies.spoil(edit.cell, self._before)
+
+    def delete(self, cell_ids: Iterable[str]) -> None:
+        """A deleted cell is one that now defines nothing. It keeps its place, in case the deletion is undone."""
+        for cell_id in cell_ids:
+            if cell_id in self._by_id and self._by_id[cell_id].source:
+                self.begin(cell_id, "")
+                self.keep(Names(), self._by_id[cell_id].number)
+
+    def forget(self, dag: Workflow, node_id: str | None) -> None:
+        """Remove a task, a group or the whole DAG, for good: its edges don't wait for it."""
+        book = next((book for book in self.books if vars(book.dag) is vars(dag)), None)
+        if book is None:
+            self.books.append(book := Book(dag))
+        if node_id is None:
+            book.retired = True
+            for cell in book.contributors():
+                book.retract(cell)
+            self._unbind_retired()
+            return
+        owner = book.owners.get(node_id)
+        book.remove_node(node_id)
+        book.places.pop(node_id, None)
+        book.clear_vacated()
+        if owner and owner not in book.owners.values():
+            book.remove_edges(owner)
+        for task_id in list(book.waiting):
+            for edge in book.waiting.pop(task_id):
+                book.edges.pop(edge, None)
+        self.notes += task_cells.rewire(book, self.namespace)
+
+    def _unbind_retired(self) -> None:
+        for book in self.books:
+            if book.retired and book.variable and self.namespace.get(book.variable) is book.dag:
+                del self.namespace[book.variable]
+
+    def declared(self) -> list[Book]:
+        return [book for book in self.books if (book.declarer or book.variable) and not book.retired]
+
+    def dags(self) -> dict[str, Workflow]:
+        """The DAGs that cells declare or variables hold, by id, the one last declared last."""
+        known = {id(vars(book.dag)) for book in self.books if book.declarer or book.variable or book.retired}
+        held = [value for name, value in self.namespace.items() if name[0] != "_" and isinstance(value, Workflow)]
+        found: dict[str, Workflow] = {}
+        for dag in [*(dag for dag in held if id(vars(dag)) not in known), *(book.dag for book in self.declared())]:
+            found.pop(dag.dag_id, None)
+            found[dag.dag_id] = dag
+        return found
+
+    def dag_named(self, name: str) -> Workflow:
+        dags = self.dags()
+        found = dags.get(name, self.namespace.get(name))
+        if not isinstance(found, Workflow):
+            raise FlownbError(f"There is no DAG {name!r}.{suggest(name, dags) or f' Declare it first: %dag {name}'}")
+        return found
+
+    def outdated(self) -> dict[Cell, str]:
+        """The cells to run again for the DAGs to be what Restart and Run All would give, in order, with reasons."""
+        reasons: dict[Cell, str] = {}
+        defining = set(self._wiring)
+        for book in self.books:
+            cells = book.contributors()
+            if book.retired:
+                reasons |= dict.fromkeys(cells - {book.declarer}, f"the DAG {book.dag.dag_id} is gone")
+            else:
+                defining |= cells | ({book.declarer} if book.declarer and book.declarer.id else set())
+                reasons |= {cell: f"it links {task_id}, which is gone" for cell, task_id in book.loose_ends().items()}
+        overtaken = {cell: cell.overtaken for cell in self.cells if cell.overtaken and (cell.id or cell in defining)}
+        reasons = self._dependencies.with_providers(self._dependencies.outdated(defining) | overtaken | reasons)
+        return {cell: reasons[cell] for cell in sorted(reasons, key=lambda cell: cell.order)}
+
+    def advise(self) -> None:
+        self.notes = [note for note in self.notes if not note.startswith("Rerun ")]
+        self.notes += [f"Rerun {cell}: {reason}." for cell, reason in self.outdated().items()]
+
+    def take_notes(self) -> list[str]:
+        notes, self.notes = list(dict.fromkeys(self.notes)), []
+        return notes
+
+
+def _wires(source: str, values_read: Iterable[Any]) -> bool:
+    return source.startswith("%%dag") or (any(map(_is_definition, values_read)) and bool(_WIRES.search(source)))
+
+
+def _is_definition(value: Any) -> bool:
+    first = next(iter(value.values() if type(value) is dict else value), None) if type(value) in (list, dict) else value
+    return isinstance(first, Graph | Linkable)

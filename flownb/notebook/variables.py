@@ -1,0 +1,195 @@
+"""Which cells have built on a notebook variable that has changed since, and so would define something else now."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from datetime import date, timedelta
+from itertools import islice
+from pathlib import PurePath
+from types import FunctionType, ModuleType
+from typing import Any
+
+from flownb.fingerprint.bytecode import facts
+from flownb.fingerprint.modules import library_version
+from flownb.fingerprint.values import PLAIN
+from flownb.model.graph import Graph
+from flownb.model.group import TaskGroup
+from flownb.model.operator import BaseOperator
+from flownb.model.xcom_arg import PlainXComArg
+from flownb.notebook.cell import Cell
+from flownb.source.scopes import Names
+
+_MOST_ITEMS = 2000
+
+
+class Dependencies:
+    """A *token* stands for a value: equal tokens would give the same DAG."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.namespace = namespace
+        #: Who bound each name last, and its token then.
+        self._bound: dict[str, tuple[Cell, Any]] = {}
+        self._givers: dict[str, set[Cell]] = {}
+        self._readers: dict[str, set[Cell]] = {}
+        #: Every cell that is outdated is among these.
+        self._suspects: set[Cell] = set()
+
+    def record(self, cell: Cell, names: Names, before: dict[str, int]) -> bool:
+        """Note what a cell that has just run took and gave. Says whether any of that is new."""
+        read = names.immediate | (_read_by_calls(names.called, self.namespace) - names.assigned)
+        took = {name: self._bound[name] for name in read if name in self._bound and name in before}
+        for name in took.keys() & names.assigned:
+            # A variable that a loop carries round only seems to be read from the cell's own last run.
+            if took[name][0] is cell and not any(giver.order < cell.order for giver in self._givers[name]):
+                del took[name]
+        gave = {}
+        history = hash((cell.source, repr(sorted((name, hash(source[1])) for name, source in took.items()))))
+        for name in (names.assigned | took.keys()) & self.namespace.keys():
+            value = self.namespace[name]
+            token = _token(value) if name in names.assigned or type(value) in (list, dict, set) else None
+            if name in names.assigned or (name in names.changed and not _is_described_alone(value)):
+                gave[name] = history if token is None else token
+            elif token is not None and token != took[name][1]:
+                gave[name] = token
+        changed = (gave, took) != (cell.gave, cell.took)
+        self._forget(cell)
+        cell.took, cell.gave = took, gave
+        for name, token in gave.items():
+            self._bound[name] = cell, token
+            self._givers.setdefault(name, set()).add(cell)
+            self._suspects |= self._readers.get(name, set())
+        for name in took:
+            self._readers.setdefault(name, set()).add(cell)
+        self._suspects.add(cell)
+        return changed
+
+    def _forget(self, cell: Cell) -> None:
+        for name in cell.gave:
+            self._givers[name].discard(cell)
+            self._suspects |= self._readers.get(name, set())
+        for name in cell.took:
+            self._readers[name].discard(cell)
+
+    def spoil(self, cell: Cell, before: dict[str, int]) -> None:
+        """A cell failed after it had bound names."""
+        for name, value in list(self.namespace.items()):
+            if name in self._bound and before.get(name) != id(value):
+                self._bound[name] = cell, _token(value)
+
+    def outdated(self, defining: Collection[Cell]) -> dict[Cell, str]:
+        """The cells to run again, with the reasons, among those that define and those that they build on."""
+        reasons = {cell: reason for cell in self._suspects if (reason := self._reason(cell))}
+        self._suspects = {cell for cell in reasons if cell.id or cell in defining}
+        todo = list(defining) if reasons else []
+        seen = set(todo)
+        for cell in todo:
+            for name, (provider, _) in cell.took.items():
+                if (giver := self._giver(name, cell, provider)) and giver not in seen:
+                    seen.add(giver)
+                    todo.append(giver)
+        return {cell: reason for cell, reason in reasons.items() if cell in seen}
+
+    def _reason(self, cell: Cell) -> str | None:
+        for name, (provider, token) in sorted(cell.took.items()):
+            giver = self._giver(name, cell, provider)
+            if giver is None:
+                return f"no cell above it defines {name} any more"
+            if giver.gave[name] != token:
+                return f"{name} has changed"
+        return None
+
+    def with_providers(self, outdated: dict[Cell, str]) -> dict[Cell, str]:
+        """Add the cells that must run first, because a variable of theirs has been overwritten since."""
+        found = dict(outdated)
+        todo = list(found)
+        for cell in todo:
+            for name, (provider, _) in cell.took.items():
+                giver = self._giver(name, cell, provider)
+                if giver and giver not in found and self._bound[name][1] != giver.gave[name]:
+                    found[giver] = f"its {name} has been overwritten"
+                    todo.append(giver)
+        return found
+
+    def _giver(self, name: str, cell: Cell, provider: Cell) -> Cell | None:
+        """The cell whose value Run All would give it. If none ran before it, one was inserted above it later."""
+        givers = self._givers[name]
+        if not cell.id and self._bound[name][0] in givers and callable(self.namespace.get(name)):
+            return self._bound[name][0]  # Without ids, defining a function again is how it is edited.
+        earlier = [giver for giver in givers if giver.order < cell.order]
+        if earlier:
+            return max(earlier, key=lambda giver: giver.order)
+        return (
+            provider if provider in givers and provider is not cell else min(givers - {cell}, key=_order, default=None)
+        )
+
+
+def _order(cell: Cell) -> int:
+    return cell.order
+
+
+def _read_by_calls(called: set[str], namespace: dict[str, Any]) -> set[str]:
+    """The globals of the notebook's functions that a cell calls. Calling a `@task` runs none of its code."""
+    found: set[str] = set()
+    todo = list(called)
+    while todo:
+        function = namespace.get(todo.pop())
+        while type(function) is FunctionType and function.__globals__ is not namespace:
+            function = getattr(function, "__wrapped__", None)
+        if type(function) is FunctionType:
+            new = _own_globals(function) - found
+            found |= new
+            todo += new
+    return found
+
+
+def _own_globals(function: FunctionType) -> set[str]:
+    """Without those of the functions inside it, which are mostly the tasks of a `@dag`."""
+    return facts(function.__code__).globals.keys() & set(function.__code__.co_names)
+
+
+def _is_described_alone(value: Any) -> bool:
+    return isinstance(value, ModuleType | Graph | BaseOperator | TaskGroup)
+
+
+class _Opaque(Exception):
+    pass
+
+
+def _token(value: Any) -> int | None:
+    """None for a value that is large or of an unknown kind."""
+    try:
+        parts = tuple(islice(_parts(value), _MOST_ITEMS))
+    except (_Opaque, RecursionError, ValueError):
+        return None
+    return hash(repr(parts)) if len(parts) < _MOST_ITEMS else None
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    kind = type(value)
+    if kind in PLAIN:
+        yield hash(value) if kind in (str, bytes) else value if kind is not int else hex(value)
+    elif issubclass(kind, date | timedelta | PurePath | range):
+        yield value
+    elif kind in (list, tuple, dict, set, frozenset):
+        yield kind, len(value)
+        for item in value.items() if kind is dict else value:
+            yield from _parts(item)
+    elif issubclass(kind, ModuleType):
+        yield value.__name__
+    elif issubclass(kind, Graph):
+        yield "dag", value.dag_id
+    elif issubclass(kind, BaseOperator):
+        yield "task", value.dag_id, value.task_id
+    elif kind is PlainXComArg:
+        yield "output", value.operator.dag_id, value.task_id, value.key
+    elif kind is FunctionType:
+        yield value.__qualname__, facts(value.__code__).digest
+        if library_version(value.__module__) is None:
+            closure = [cell.cell_contents for cell in value.__closure__ or ()]
+            yield from _parts((value.__defaults__, value.__kwdefaults__, closure))
+    elif issubclass(kind, type) and library_version(value.__module__) is not None:
+        yield value.__module__, value.__qualname__
+    elif str(kind.__module__).startswith("flownb.") and callable(value):
+        yield from _parts({name: each for name, each in vars(value).items() if not name.startswith("__")})
+    else:
+        raise _Opaque

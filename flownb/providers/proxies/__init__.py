@@ -1,0 +1,1 @@
+"""The stand-ins for providers' classes. Start at `factory`."""

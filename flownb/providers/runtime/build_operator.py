@@ -1,0 +1,153 @@
+"""Building a provider's real operator from its stand-in, with our templates and branching beneath it."""
+
+import copy
+import inspect
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from flownb.model import errors, runtime
+from flownb.model.operator import SETTINGS, BaseOperator
+from flownb.model.params import literal
+from flownb.operators.branching import SkipMixin
+from flownb.providers.proxies.objects import ObjectType, Recipe, realised
+from flownb.providers.proxies.operator import INHERITED, ProviderOperator
+from flownb.providers.retired import successor
+from flownb.providers.runtime import context_lock, patch_airflow, real_class
+
+#: The settings that providers read. The others matter to the engine alone, and some hold objects of ours.
+_SHARED = frozenset(
+    {
+        *("owner", "retries", "retry_delay", "execution_timeout", "do_xcom_push", "multiple_outputs"),
+        *("queue", "pool", "start_date", "end_date", "run_as_user", "executor_config", "doc_md"),
+    }
+)
+
+
+def build(task: ProviderOperator) -> Any:
+    """The real operator, as it would be on Airflow before its templates are rendered."""
+    state, stand_in = vars(task), real_class.stand_in_of(type(task))
+    is_sensor = hasattr(real_class.real_class(stand_in), "poke")
+    twin = real_class.twin_of(type(task), ProviderOperator, _Poking if is_sensor else None, _Beneath)
+    if inspect.isabstract(twin.real_class):
+        twin.__abstractmethods__ = {
+            name for name in twin.real_class.__abstractmethods__ if _is_abstract(getattr(twin, name))
+        }
+    real = object.__new__(twin)
+    for own in real_class.own_classes(type(task), ProviderOperator):  # Such as `aws_hook_class = S3Hook`.
+        for name, value in vars(own).items():
+            if type(value) in (ObjectType, Recipe) and value is getattr(twin, name):
+                vars(real)[name] = realised(value)
+    vars(real).update({name: state[name] for name in task._early})
+
+    today = successor(*stand_in.provider)
+    given = {name: value.value if type(value) is literal else value for name, value in task.given.items()}
+    settings = {name: state[name] for name in _SHARED.intersection(state)}
+    defaults = {name: value for name, value in task._defaults.items() if name not in SETTINGS and name != "params"}
+    arguments = realised(today.arguments(given, defaults))
+    if is_sensor and not patch_airflow.is_airflow_3() and {**defaults, **arguments}.get("mode") == "reschedule":
+        arguments["mode"] = "poke"  # Airflow 2's sensors keep their reschedules in its database.
+    _initialise(real, task_id=task.task_id, default_args=defaults, **settings, **arguments)
+
+    # A subclass of a retired operator reads its arguments under their old names.
+    for name in (*today.renamed, *today.moved):
+        vars(real).setdefault(name, given.get(name, defaults.get(name, arguments.get(today.renamed.get(name, "")))))
+    vars(real).update(_dag=task._dag, params=task.params, email=task.email)
+    vars(real).update(upstream_task_ids=task.upstream_task_ids, downstream_task_ids=task.downstream_task_ids)
+    for name in ("template_fields", "template_ext"):
+        vars(real)[name] = _with_inherited(getattr(real, name), getattr(twin.real_class, name))
+    for name in task._late:
+        _assign(real, name, state[name], task)
+    for name, value in task.given.items():
+        if type(value) is literal and name in real.template_fields:
+            vars(real)[name] = value
+    return real
+
+
+def _initialise(real: Any, **arguments: Any) -> None:
+    """Run the provider's `__init__`. A subclass's has run already, on the stand-in."""
+    # Airflow tells the outermost `__init__` by this attribute.
+    vars(real)["__init__"] = real.real_class.__init__.__get__(real)
+    real.__init__(**arguments)
+    del vars(real)["__init__"]
+
+
+def _assign(real: Any, name: str, value: Any, task: ProviderOperator) -> None:
+    if name == "template_fields":
+        # `op.template_fields = (*op.template_fields, "more")` began with our guess, which is every argument.
+        guess = set(task.given)
+        value = [INHERITED, *(each for each in value if each not in guess)] if guess <= set(value) else value
+    if name in ("template_fields", "template_ext"):
+        value = _with_inherited(value, getattr(real, name))
+    setattr(real, name, realised(value))
+
+
+def _with_inherited(own: Collection[str], inherited: Collection[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each for entry in own for each in (inherited if entry == INHERITED else [entry])))
+
+
+def _is_abstract(method: Any) -> bool:
+    return bool(getattr(method, "__isabstractmethod__", False))
+
+
+class _Poking:
+    """Comes before a sensor's classes. It takes a turn for each poke, so that waiting holds up no other task."""
+
+    def poke(self, context: Any) -> Any:
+        try:
+            with context_lock.turn(context):
+                result = super().poke(context)  # type: ignore[misc]
+        except (errors.AirflowSkipException, errors.AirflowFailException, errors.AirflowSensorTimeout) as error:
+            if type(error).__module__ != errors.__name__:
+                raise
+            # A subclass raised ours, and `soft_fail` and `silent_fail` know only Airflow's.
+            theirs = getattr(patch_airflow.exceptions(), type(error).__name__)(*error.args)
+            raise theirs.with_traceback(error.__traceback__) from error.__cause__
+        return patch_airflow.poke_result(result.is_done, result.xcom_value) if hasattr(result, "is_done") else result
+
+
+class _Beneath:
+    """Comes after the provider's classes, in place of what Airflow's base would do with a real DAG."""
+
+    render_template_as_native_obj = None
+
+    def get_template_env(self, dag: Any = None) -> Any:
+        return runtime.running().template_env()
+
+    def render_template_fields(self: Any, context: Mapping[str, Any], jinja_env: Any = None) -> None:
+        runtime.running().render_fields(self, context)
+        if type(self)._render_nested_template_fields is _Beneath._render_nested_template_fields:
+            return
+        for name in self.template_fields:
+            # The provider renders such objects in place, and the DAG's own must keep their templates.
+            vars(self)[name] = copy.deepcopy(getattr(self, name))
+        self._render_within([getattr(self, name) for name in self.template_fields], context, set())
+
+    def render_template(self, content: Any, context: Mapping[str, Any], *_: Any, **__: Any) -> Any:
+        return runtime.running().render(content, self, context)
+
+    def _do_render_template_fields(
+        self, parent: Any, names: Iterable[str], context: Mapping[str, Any], jinja_env: Any, seen: set[int]
+    ) -> None:
+        for name in names:
+            setattr(parent, name, self.render_template(getattr(parent, name), context))
+            self._render_within(getattr(parent, name), context, seen)
+
+    def _render_within(self, value: Any, context: Mapping[str, Any], seen: set[int]) -> None:
+        """Offer other libraries' objects to the provider, which may know their templated parts, as for pods."""
+        if isinstance(value, dict | list | tuple):
+            for item in value.values() if isinstance(value, dict) else value:
+                self._render_within(item, context, seen)
+        elif not isinstance(value, str | int | float | None):
+            self._render_nested_template_fields(value, context, None, seen)
+
+    def _render_nested_template_fields(self, *_: Any) -> None:
+        """Objects that list their own `template_fields` are rendered already."""
+
+    xcom_push = BaseOperator.xcom_push
+    xcom_pull = BaseOperator.xcom_pull
+    skip = SkipMixin.skip
+    skip_all_except = SkipMixin.skip_all_except
+
+    @property
+    def downstream_list(self) -> Any:
+        return runtime.running().context["task"].downstream_list

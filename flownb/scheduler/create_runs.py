@@ -1,0 +1,115 @@
+"""Queuing the runs that time and asset updates call for.
+
+A run is queued in the same commit that records how far its DAG has got, so a crash can neither lose nor repeat it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from flownb.model.assets import Expression
+from flownb.model.dialect import DIALECTS
+from flownb.model.records import RunRecord
+from flownb.model.states import DagRunType
+from flownb.model.timetables.base import DagRunInfo, DataInterval
+from flownb.scheduler.parse_child import Entry, Forecast
+from flownb.store import scheduling
+from flownb.store.database import Store
+
+#: A run that could not be queued for this long is worked out again, since without catchup it may have been passed.
+_STALE = timedelta(seconds=30)
+
+
+class Planner:
+    """`reload` asks for a file to be loaded again, which is how a user's own timetable gives its next run."""
+
+    def __init__(self, store: Store, reload: Callable[[str], None]) -> None:
+        self._store, self._reload = store, reload
+        self._forecasts: dict[str, Forecast] = {}
+
+    def forget(self, dag_id: str) -> None:
+        self._forecasts.pop(dag_id, None)
+
+    def queue_due(self, entry: Entry, last: DataInterval | None, room: int, now: datetime) -> datetime | None:
+        """Queue up to `room` runs that are due. Returns when the next will be, unless it is held back."""
+        while info := self._next(entry, last, now, may_queue=room > 0):
+            if info.run_after > now or room <= 0:
+                return info.run_after if room > 0 else None
+            with self._store.transaction():
+                scheduling.advance(self._store, entry.dag_id, last := info.data_interval)
+                if not self._is_backfilled(entry.dag_id, info):
+                    when = (info.logical_date, *info.data_interval, info.run_after)
+                    run = RunRecord(entry.dag_id, DagRunType.SCHEDULED, *when, dialect=entry.dialect)
+                    scheduling.enqueue(self._store, run)
+                    room -= 1
+        return None
+
+    def _next(self, entry: Entry, last: DataInterval | None, now: datetime, may_queue: bool) -> DagRunInfo | None:
+        def holds(forecast: Forecast) -> bool:
+            due = max(forecast.made, forecast.run.run_after) if forecast.run else now
+            return forecast.last == last and (not may_queue or now - due <= _STALE)
+
+        known = self._forecasts.get(entry.dag_id)
+        if known and holds(known) and (entry.timetable is None or entry.timetable.periodic or not may_queue):
+            return known.run
+        if entry.timetable:
+            new = Forecast(last, now, entry.timetable.following(last, entry.restriction, now))
+        elif entry.forecast and holds(entry.forecast):
+            new = entry.forecast
+        else:
+            self._reload(entry.file)
+            return None
+        if new.run and new.run.data_interval == last:
+            new = new._replace(run=None)  # The timetable does not advance.
+        self._forecasts[entry.dag_id] = new
+        if known is None or known.run != new.run:
+            scheduling.set_next_run(self._store, entry.dag_id, new.run.run_after if new.run else None)
+        return new.run
+
+    def _is_backfilled(self, dag_id: str, info: DagRunInfo) -> bool:
+        runs = self._store.runs(dag_id, logical_date=info.logical_date)
+        return any(run.run_type is DagRunType.BACKFILL_JOB for run in runs)
+
+    def queue_for_assets(self, entry: Entry, last_event: int, room: int) -> None:
+        """Airflow 3 makes a run for each update, unless the DAG waits for several assets; then one takes them all."""
+        assert entry.assets is not None
+        by_key = {key: scheduling.events(self._store, key, after=last_event) for key in _keys(entry.assets)}
+        if room <= 0 or not _holds(entry.assets, lambda key: bool(by_key[key])):
+            return
+        events = [event for _, event in sorted({e["id"]: e for found in by_key.values() for e in found}.items())]
+        one_is_enough = all(_holds(entry.assets, key.__eq__) for key in by_key)
+        for batch in (
+            [[event] for event in events[:room]] if one_is_enough and not DIALECTS[entry.dialect].datasets else [events]
+        ):
+            with self._store.transaction():
+                scheduling.use_events(self._store, entry.dag_id, batch[-1]["id"])
+                scheduling.enqueue(self._store, _asset_run(entry, batch))
+
+
+def _keys(expression: Expression) -> Iterator[str]:
+    if isinstance(expression, str):
+        yield expression
+    else:
+        for part in expression[1]:
+            yield from _keys(part)
+
+
+def _holds(expression: Expression, is_updated: Callable[[str], bool]) -> bool:
+    if isinstance(expression, str):
+        return is_updated(expression)
+    word, parts = expression
+    return bool(parts) and (all if word == "and" else any)(_holds(part, is_updated) for part in parts)
+
+
+def _asset_run(entry: Entry, events: list[dict[str, Any]]) -> RunRecord:
+    """Airflow 3 gives it no date. Airflow 2 dates it by the last update, and spans the runs that made the updates."""
+    at = datetime.fromisoformat(events[-1]["timestamp"])
+    run = RunRecord(entry.dag_id, DagRunType.ASSET_TRIGGERED, None, None, None, at, dialect=entry.dialect)
+    if DIALECTS[entry.dialect].datasets:
+        ends = [datetime.fromisoformat(end) for event in events for end in event["interval"]] or [at]
+        run.run_type, run.logical_date = DagRunType.DATASET_TRIGGERED, at
+        run.data_interval_start, run.data_interval_end = min(ends), max(ends)
+    run.asset_events = events
+    return run

@@ -1,0 +1,137 @@
+"""In a child process: load one file, and send back all that the scheduler needs to know of its DAGs."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import warnings
+from datetime import datetime
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from flownb.api.runs import launch
+from flownb.compat.loader import project_modules
+from flownb.compat.loader.load import load
+from flownb.engine.task import tracebacks
+from flownb.model.assets import Expression
+from flownb.model.errors import FlownbError
+from flownb.model.timetables.assets import AssetOrTimeSchedule
+from flownb.model.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
+from flownb.model.timetables.runs import restriction_of
+from flownb.model.timetables.simple import NullTimetable
+from flownb.scheduler.settings import Settings
+from flownb.secrets.masking import mask
+from flownb.store import scheduling
+from flownb.store.database import open_store
+from flownb.views.state.summary import summary_of
+
+if TYPE_CHECKING:
+    from flownb.api.dag import DAG
+
+
+class Forecast(NamedTuple):
+    """The run that follows `last`, as it was worked out at `made`."""
+
+    last: DataInterval | None
+    made: datetime
+    run: DagRunInfo | None
+
+
+class Entry(NamedTuple):
+    """A DAG without its code. A timetable of the user's own stays behind, and sends its `forecast` instead."""
+
+    dag_id: str
+    file: str
+    dialect: int
+    timetable: Timetable | None
+    forecast: Forecast | None
+    restriction: TimeRestriction
+    assets: Expression | None
+    max_active_runs: int
+    max_failures: int
+    summary: dict[str, Any]
+    #: What it asks for that the scheduler does not do.
+    caveats: list[str]
+
+    def is_timed_like(self, other: Entry) -> bool:
+        first, second = (pickle.dumps((entry.timetable, entry.forecast)) for entry in (self, other))
+        return first == second and self.restriction == other.restriction
+
+
+class Parsed(NamedTuple):
+    entries: list[Entry]
+    error: str | None
+    #: The project's modules that it imported.
+    imports: list[str]
+
+
+def parse(pipe: Connection, path: str, settings: Settings, now: datetime) -> None:
+    signal.setitimer(signal.ITIMER_REAL, settings.parse_timeout + 5)  # In case the scheduler is no longer there.
+    warnings.simplefilter("ignore")
+    entries, errors = [], []
+    try:
+        for dag in load_file(path, settings).values():
+            try:
+                entries.append(_entry(dag, path, now))
+            except Exception as error:
+                errors.append(f"{path}: {dag.dag_id}: {_why(error)}")
+    except BaseException as error:
+        errors.append(_why(error))
+    pipe.send(Parsed(entries, mask("\n".join(errors)) or None, project_modules.active().files()))
+    os._exit(0)  # A thread that the file started must not keep the process.
+
+
+def load_file(path: str, settings: Settings) -> dict[str, DAG]:
+    """With the modules of the scheduler's folder importable, however deep in it the file is."""
+    project = project_modules.project_of(settings.folder)
+    own = project_modules.project_of(path, project.root)
+    own.folders += [folder for folder in project.folders if folder not in own.folders]
+    return load(path, airflow=settings.airflow, root=project.root)
+
+
+def _why(error: BaseException) -> str:
+    return str(error) if isinstance(error, FlownbError) else tracebacks.summary(error)
+
+
+def _entry(dag: DAG, path: str, now: datetime) -> Entry:
+    launch.make_ready(dag)
+    timetable, restriction, condition = dag.timetable, restriction_of(dag), dag.timetable.asset_condition
+    clock: Timetable | None = timetable
+    if isinstance(timetable, AssetOrTimeSchedule) and _is_ours(timetable):
+        clock = timetable.timetable
+    forecast = None
+    if not timetable.can_be_scheduled:
+        clock = NullTimetable()
+    elif not _is_ours(clock):
+        known = scheduling.progress(open_store(), dag.dag_id).get(dag.dag_id)
+        last = known.last if known else None
+        clock, forecast = None, Forecast(last, now, timetable.following(last, restriction, now))
+    return Entry(
+        dag.dag_id,
+        path,
+        dag.dialect.version,
+        clock,
+        forecast,
+        restriction,
+        condition.as_expression() if condition else None,
+        min(dag.max_active_runs, timetable.active_runs_limit or dag.max_active_runs),
+        dag.max_consecutive_failed_dag_runs,
+        summary_of(dag),
+        _caveats(dag),
+    )
+
+
+def _is_ours(timetable: Timetable | None) -> bool:
+    return type(timetable).__module__.startswith("flownb.")
+
+
+def _caveats(dag: DAG) -> list[str]:
+    condition = dag.timetable.asset_condition
+    is_watched = condition and any(getattr(asset, "watchers", ()) for asset in condition.leaves())
+    asked = {
+        "asset watchers do not fire here": is_watched,
+        "deadline alerts do not fire here: give its tasks an sla": dag.deadline,
+        "is_paused_upon_creation=False is not followed: use --unpause": dag.is_paused_upon_creation is False,
+    }
+    return [text for text, applies in asked.items() if applies]

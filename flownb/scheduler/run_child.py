@@ -1,0 +1,121 @@
+"""In a child process: load a DAG's file, wait to be given a run, and see it through. It outlives a killed scheduler."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
+
+from flownb.api.runs import launch, options
+from flownb.engine import events
+from flownb.engine.runner import Runner
+from flownb.engine.scheduling import past
+from flownb.engine.task import tracebacks
+from flownb.executors.worker import process
+from flownb.model import runtime
+from flownb.model.errors import AirflowTaskTerminated, FlownbError
+from flownb.model.records import RunRecord
+from flownb.model.states import DagRunState, DagRunType
+from flownb.scheduler.metrics import Metrics
+from flownb.scheduler.parse_child import load_file
+from flownb.scheduler.settings import Settings
+from flownb.scheduler.slas import SlaWatch
+from flownb.secrets.masking import mask
+from flownb.store import scheduling
+from flownb.store.database import Store, open_store
+
+if TYPE_CHECKING:
+    from flownb.api.dag import DAG
+
+_LOOK_EVERY = 0.2
+
+
+def serve(pipe: Connection, path: str, settings: Settings) -> None:
+    warnings.simplefilter("ignore")
+    if settings.how["executor"] == "subprocess" and not settings.how.get("fresh"):
+        process.warm()
+    signal.setitimer(signal.ITIMER_REAL, settings.parse_timeout)
+    dags = load_file(path, settings)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    store = open_store()
+    with suppress(EOFError):
+        key, now = pipe.recv()
+        given = time.monotonic()
+        if runner := _claim(store, dags, key, settings):
+            _see_through(runner, Metrics(settings.statsd), lambda: now + timedelta(seconds=time.monotonic() - given))
+    os._exit(0)  # A thread that a task left behind must not keep the process.
+
+
+def _claim(store: Store, dags: dict[str, DAG], key: int, settings: Settings) -> Runner | None:
+    """Mark the run as this process's, unless another has it or it is over."""
+
+    def waiting() -> RunRecord | None:
+        run = scheduling.run_by_key(store, key)
+        return run if run and run.state in (DagRunState.QUEUED, DagRunState.INTERRUPTED) else None
+
+    if (run := waiting()) is None:
+        return None
+    if scheduling.is_cancelled(store, key):
+        scheduling.give_up(store, run, "It was cancelled.")
+        return None
+    try:
+        dag = dags[run.dag_id]
+        launch.make_ready(dag)
+        launch.checked_conf(dag, run.conf)
+        if run.logical_date and not run.data_interval_start:
+            scheduling.set_interval(store, run, dag.timetable.manual_interval(run.logical_date))
+        chosen = options.interactive(dag, **settings.how)
+    except Exception as error:
+        reason = str(error) if isinstance(error, FlownbError) else tracebacks.summary(error)
+        scheduling.give_up(store, run, mask(f"It could not start: {reason}"))
+        return None
+    chosen.callbacks, chosen.retries, chosen.echo = True, "wait", False
+    with store.transaction():
+        if (run := waiting()) is None:
+            return None
+        chosen.kept = store.tasks(key)
+        runner = Runner(dag, run, store, chosen)
+        runner.begin()
+    return runner
+
+
+def _see_through(runner: Runner, metrics: Metrics, clock: Callable[[], datetime]) -> None:
+    run, slas, main = runner.run, SlaWatch(runner), threading.get_ident()
+
+    def stop(number: int, frame: object) -> None:
+        is_cancelled = number == signal.SIGUSR1
+        runner.stop(DagRunState.FAILED if is_cancelled else DagRunState.INTERRUPTED)
+        if runtime.current.get():  # A task is running in this very thread.
+            raise AirflowTaskTerminated("The run was cancelled.") if is_cancelled else KeyboardInterrupt
+
+    def check_slas() -> None:
+        for _ in slas.check(clock()):
+            metrics.count("sla_missed")
+
+    def watch() -> None:
+        while not runner.done.wait(_LOOK_EVERY):
+            if scheduling.is_cancelled(runner.store, run.key):
+                runner.note("It was cancelled.")
+                signal.pthread_kill(main, signal.SIGUSR1)
+                return
+            check_slas()
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGUSR1, stop)
+    events.subscribe(metrics)
+    past.policy.set(past.Policy(patient=True))
+    if run.run_type is DagRunType.SCHEDULED:
+        metrics.timing(f"dagrun.schedule_delay.{run.dag_id}", (clock() - run.run_after).total_seconds())
+    check_slas()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    with suppress(KeyboardInterrupt):
+        runner.execute()
+    watcher.join()

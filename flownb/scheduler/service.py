@@ -1,0 +1,123 @@
+"""A scheduler beside a kernel: a process that ends when the kernel does."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from flownb.model import dates
+from flownb.model.errors import FlownbError
+from flownb.scheduler.settings import Settings, settings_for
+from flownb.store import scheduling
+from flownb.store.database import open_store
+
+#: The scheduler logs this once it has loaded every file.
+READY = "DAGs found"
+_SECONDS_TO_LOAD = 10
+_current: list[BackgroundScheduler] = []
+
+
+class BackgroundScheduler:
+    """What `start_scheduler` gives: `.trigger`, `.pause`, `.unpause`, `.cancel`, `.dags`, `.log` and `.stop`."""
+
+    def __init__(self, settings: Settings) -> None:
+        stop_scheduler()
+        self._store = open_store()
+        self._log = self._store.home / "scheduler.log"
+        command = [sys.executable, "-P", "-m", "flownb.scheduler.service_main", json.dumps(settings, default=list)]
+        with self._log.open("ab") as log:
+            self._log_start = log.tell()
+            self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"FLOWNB_HOME": str(self._store.home)},
+                start_new_session=True,  # Interrupting a cell must not stop it.
+            )
+        _current.append(self)
+        deadline = time.monotonic() + _SECONDS_TO_LOAD
+        while not (READY in self.log or "Standing by" in self.log) and time.monotonic() < deadline:
+            if not self.is_running:
+                self.stop()
+                raise FlownbError(self.log.strip())
+            time.sleep(0.02)
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def log(self) -> str:
+        with self._log.open("rb") as log:
+            log.seek(self._log_start)
+            return log.read().decode(errors="replace")
+
+    @property
+    def dags(self) -> Any:
+        """A DataFrame with a row for each DAG: its schedule, last and next run, and counts."""
+        from flownb.views.dashboard.data import table
+
+        return table(self._store)
+
+    def pause(self, dag_id: str) -> None:
+        scheduling.set_paused(self._store, dag_id, True)
+
+    def unpause(self, dag_id: str) -> None:
+        scheduling.set_paused(self._store, dag_id, False)
+
+    def trigger(
+        self, dag_id: str, logical_date: dates.When | None = None, conf: Mapping[str, Any] | None = None
+    ) -> str:
+        """Queue a manual run, and return its id."""
+        return scheduling.trigger(self._store, dag_id, logical_date, dict(conf or {})).run_id
+
+    def cancel(self, dag_id: str, run_id: str | None = None) -> list[str]:
+        """Fail one unfinished run of a DAG, or all. Returns their ids."""
+        return scheduling.cancel(self._store, dag_id, run_id)
+
+    def stop(self) -> None:
+        """Runs that are going are interrupted, and the next scheduler resumes them."""
+        self._process.terminate()
+        self._process.communicate()
+        _current[:] = [other for other in _current if other is not self]
+
+    def __enter__(self) -> BackgroundScheduler:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+
+    def __repr__(self) -> str:
+        state = "running in the background" if self.is_running else "stopped"
+        return "\n".join([f"The scheduler is {state}.", *self.log.splitlines()[-10:]])
+
+
+def start_scheduler(
+    folder: str | os.PathLike[str], unpause: str | Collection[str] = (), **options: Any
+) -> BackgroundScheduler:
+    """Schedule a folder until `.stop()` or the end of this process. Starting another replaces it.
+
+    unpause: ids of DAGs, or patterns such as "sales_*". Any other DAG starts paused.
+    max_runs: how many runs may be going at once, of all DAGs together.
+    parse_timeout: the seconds that a file may take to load.
+    statsd: the "host:port" to send metrics to.
+    airflow, executor, workers, fresh, allow, connections: as for `load` and `DAG.run`.
+
+    >>> scheduler = flownb.start_scheduler("dags", unpause=["sales"])
+    >>> scheduler.trigger("sales")
+    """
+    return BackgroundScheduler(settings_for(folder, unpause, **options))
+
+
+def stop_scheduler() -> bool:
+    """Whether this process had one going."""
+    running = list(_current)
+    for scheduler in running:
+        scheduler.stop()
+    return bool(running)

@@ -1,0 +1,1 @@
+"""Connections, Variables, and masking. Start at `masking`."""

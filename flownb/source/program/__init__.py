@@ -1,0 +1,1 @@
+"""A notebook's cells as one plain Python program. Start at `program`."""

@@ -1,0 +1,1 @@
+"""`%%task` cells as functions. Start at `wiring`."""

@@ -1,0 +1,121 @@
+"""The statements that `%%task` cells stand for in a file: a `@task` function for each, its call, and its edges."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from flownb.model.errors import FlownbError
+from flownb.source.cells import Cell
+from flownb.source.edits import Edits
+from flownb.source.literals import Writer, text_literal
+from flownb.source.magic_lines import identifier
+from flownb.source.statements import Statement, without_display
+from flownb.source.task_cells import wiring as task_cell
+
+_PEEK = re.compile(r"head|tail|sample|describe|value_counts|nunique|unique|count|sum|mean|min|max|round|len|list|type")
+
+
+@dataclass
+class _Planned:
+    wiring: task_cell.Wiring
+    cell: Cell
+    dag: str  # The DAG's variable.
+    function: str = ""
+    result: str = ""  # The variable that holds the task, if another statement needs it.
+
+
+class TaskWriter:
+    """`names` are those that the notebook's other cells bind."""
+
+    def __init__(self, writer: Writer, paths: Mapping[str, str], names: set[str]) -> None:
+        self._writer, self._paths, self._names = writer, paths, names
+        self._dags: dict[str, dict[str, _Planned]] = {}
+
+    def plan(self, dag_id: str, variable: str, cells: list[tuple[task_cell.TaskCell, Cell]]) -> None:
+        try:
+            wirings = task_cell.wire([parsed for parsed, _ in cells], self._names)
+        except FlownbError as error:
+            named = (cell for parsed, cell in cells if str(error).startswith(f"Task {parsed.task_id} "))
+            raise FlownbError(f"{next(named, cells[0][1]).where()}: {error}") from None
+        planned = {parsed.task_id: _Planned(wirings[parsed.task_id], cell, variable) for parsed, cell in cells}
+        self._dags[dag_id] = planned
+        self._writer.taken |= {name for wiring in wirings.values() for name in wiring.outside} - {"task", "timedelta"}
+        linked = {name for parsed, _ in cells if parsed.line.after for name in (parsed.task_id, *parsed.line.after)}
+        producers = {producer for wiring in wirings.values() for producer in wiring.inputs.values()}
+        for task_id, task in planned.items():
+            name = identifier(task_id)
+            if name == "task":
+                name = "task_"
+            if task.wiring.cell.line.bash:
+                task.result = self._writer.fresh(name, f"{name}_task") if task_id in linked else ""
+                continue
+            task.function = self._writer.fresh(name, f"{name}_task")
+            if task_id in producers or task_id in linked:
+                task.result = self._writer.fresh(f"{name}_out" if task_id in producers else f"{name}_done")
+
+    def inputs(self) -> dict[str, dict[str, tuple[Cell, dict[str, str]]]]:
+        return {
+            dag_id: {name: (task.cell, task.wiring.inputs) for name, task in tasks.items()}
+            for dag_id, tasks in self._dags.items()
+        }
+
+    def statements(self, dag_id: str, task_id: str) -> Iterator[Statement]:
+        task = self._dags[dag_id][task_id]
+        wiring, line = task.wiring, task.wiring.cell.line
+        if line.bash:
+            arguments = {"task_id": task_id, "bash_command": wiring.cell.script, **line.arguments}
+            call = f"{self._writer.name(self._paths['BashOperator'])}({', '.join(self._writer.arguments(arguments))})"
+        else:
+            arguments = {"task_id": task_id} if task.function != task_id else {}
+            arguments |= line.arguments | ({"multiple_outputs": True} if wiring.outputs else {})
+            options = f"({', '.join(self._writer.arguments(arguments))})" if arguments else ""
+            function = task_cell.function_source(_unshown(wiring), task.function, self._names)
+            decorator = self._writer.name(self._paths["task"])
+            statement = Statement.written(f"@{decorator}{options}\n{function}", task.cell, 1)
+            yield replace(statement, task_id=task_id, spaced=True)
+            results = {other: self._dags[dag_id][other].result for other in wiring.inputs.values()}
+            call = task_cell.call_source(wiring, task.function, results)
+        yield Statement.written(f"{task.result} = {call}" if task.result else call, task.cell, within=task.dag)
+
+    def edges(self, groups: Collection[str]) -> Iterator[Statement]:
+        """Those of `--after`, which may name a task or a group that any cell defines."""
+        for planned in self._dags.values():
+            for task in planned.values():
+                earlier = [
+                    planned[name].result if name in planned else _looked_up(task.dag, name, groups)
+                    for name in task.wiring.cell.line.after
+                    if name not in task.wiring.inputs.values()
+                ]
+                if earlier:
+                    left = earlier[0] if len(earlier) == 1 else f"[{', '.join(earlier)}]"
+                    yield Statement.written(f"{left} >> {task.result}", task.cell, within=task.dag)
+
+
+def _looked_up(dag: str, name: str, groups: Collection[str]) -> str:
+    if name.rpartition(".")[2] in groups:
+        return f"{dag}.task_group_dict[{text_literal(name)}]"
+    return f"{dag}.get_task({text_literal(name)})"
+
+
+def _unshown(wiring: task_cell.Wiring) -> task_cell.Wiring:
+    """Without what only a notebook shows. A value that nothing else would use is printed to the task's log."""
+    body = wiring.cell.body
+    body = without_display(body, ast.parse(body)) if "display" in body else body
+    tree, edits = ast.parse(body), Edits(body)
+    match tree.body[-1:]:
+        case [ast.Expr(value=shown) as last] if _only_looks(shown):
+            names = {node.id for node in ast.walk(shown) if isinstance(node, ast.Name)}
+            if names & wiring.outputs and len(tree.body) > 1:
+                edits.remove(last, alone=False)
+            else:
+                edits.wrap(shown, "print(", ")")
+    return replace(wiring, cell=replace(wiring.cell, body=edits.result().rstrip()))
+
+
+def _only_looks(shown: ast.expr) -> bool:
+    called = (node.func for node in ast.walk(shown) if isinstance(node, ast.Call))
+    harmless = all(_PEEK.fullmatch(getattr(each, "attr", None) or getattr(each, "id", "")) for each in called)
+    return harmless and not isinstance(shown, ast.Constant)

@@ -1,0 +1,1 @@
+"""What each statement would do, worked out without running it. Start at `tracer`."""

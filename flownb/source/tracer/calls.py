@@ -1,0 +1,225 @@
+"""What a call does, as the tracer sees it: it makes a DAG or a task, runs one, changes an object, or none of these."""
+
+from __future__ import annotations
+
+import ast
+
+from flownb.source.ipython_syntax import MAGIC
+from flownb.source.tracer import known_names as words
+from flownb.source.tracer.names import NameTracer, parameters
+from flownb.source.tracer.values import DATA, NONE, RESULT, Call, Definition, Kind, Made, Scope, Value, either
+
+Keywords = dict[str | None, Value]
+_CALL_DEPTH = 12
+_CALLS_OF_ONE = 12  # How often one statement's calls of a function are followed. Later ones do as those did.
+_OBJECTS = 300  # Once a statement has made this many, each function is followed only once.
+_SOME_DAG = frozenset(["unknown"])
+
+
+class CallTracer(NameTracer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._results: dict[Definition, list[Value]] = {}  # Of the calls that this statement has made.
+        self._entered: set[Definition] = set()
+        self._guessing = True  # Whether a method of unknown meaning, called for its effect, changes its object.
+        self._receiver: ast.expr | None = None  # The `make()` of `make().run()`.
+
+    def _call(self, node: ast.Call, unused: bool = False, shown: bool = False) -> Value:
+        """`unused` says that the call is a statement, and `shown` that it ends a cell."""
+        definitions, made = self._definitions, len(self.effects.makes)
+        method = node.func if isinstance(node.func, ast.Attribute) else None
+        subject = self._evaluate(method.value if method else node.func, called=True)
+        defined = self._definitions > definitions
+        arguments = [self._evaluate(each) for each in node.args]
+        keywords = {each.arg: self._evaluate(each.value) for each in node.keywords}
+        if subject.kind <= Kind.IMPORTED and (method or subject.origin):
+            origin = subject.origin + (f".{method.attr}" if method else "")
+            given = (*[subject] * bool(method), *arguments, *keywords.values())
+            self.effects.calls.append(Call(origin, node, tuple(each.text for each in given)))
+            if origin in ("os.getenv", "os.environ.get") and arguments:
+                self.effects.environment.add(arguments[0].text)
+        if method is None:
+            if unused and arguments and subject.kind is Kind.IMPORTED and words.fills_argument(subject.origin):
+                self._change(arguments[0])
+            result = self._apply(subject, arguments, keywords)
+            if unused and subject.kind is Kind.DAG_FACTORY:
+                self._discard(made)
+            return result
+        if subject.kind is Kind.PIECE and not subject.boxed and method.attr in words.RUNNING:
+            self._runs += 1
+            if self._discard(made):
+                self._definitions = definitions
+            elif defined and not self._returned:
+                self._receiver = method.value
+            return RESULT
+        in_place = any(each.arg == "inplace" and getattr(each.value, "value", True) for each in node.keywords)
+        guessed = unused and self._guessing and words.may_change(subject, method.attr, shown)
+        return self._method(subject, method.attr, arguments, keywords, in_place or guessed)
+
+    def _discard(self, since: int) -> bool:
+        """Forget DAGs that were made only to be looked at, as in `DAG(...).next_runs(3)`."""
+        made = self.effects.makes[since:]
+        if not made or any(each.registers for each in made):
+            return False
+        del self.effects.makes[since:]
+        self.effects.touches -= {each.key for each in made}
+        return True
+
+    def _method(self, subject: Value, name: str, arguments: list[Value], keywords: Keywords, changes: bool) -> Value:
+        given = either([*arguments, *keywords.values()])
+        if subject.kind is Kind.TASK_FACTORY and not subject.boxed and name not in words.UNDERLYING:
+            if name in ("expand", "expand_kwargs"):
+                return self._apply(subject, arguments, keywords)
+            self._hold(given)
+            return subject._replace(dags=subject.dags | given.dags)
+        if (subject.kind is Kind.PIECE or subject.dags) and not subject.boxed and name in words.WIRING:
+            return self._wire([subject, given])
+        callee = self._attribute(subject, name)
+        if callee.kind is Kind.FUNCTION and _takes_self(callee, subject):
+            arguments = [subject, *arguments]
+        if callee.kind in (Kind.DATA, Kind.IMPORTED, Kind.PIECE) and not words.is_library(subject):
+            if changes or words.CHANGING.match(name):
+                merged = given.item() if name in ("update", "extend") else given
+                self._change(subject, merged, arguments[0].text if arguments else None)
+            if name in ("values", "items", "copy") and not subject.origin.startswith("pandas."):
+                return subject.item().box()
+            if name in ("get", "setdefault", "pop") and subject.origin != "os.environ":
+                return subject.item()
+            if callee.kind is Kind.PIECE:
+                return callee._replace(parts=NONE)
+        return self._apply(callee, arguments, keywords)
+
+    def _apply(self, callee: Value, arguments: list[Value], keywords: Keywords) -> Value:
+        given = either([*arguments, *keywords.values()])
+        first = arguments[0] if arguments else DATA
+        if callee.kind not in (Kind.DATA, Kind.FUNCTION) and not words.knows_no_dags(callee.origin):
+            for argument in (*arguments, *keywords.values()):
+                self._hold(argument)
+        match callee.kind:
+            case Kind.RESULT:
+                return RESULT
+            case Kind.DAG_DECORATOR if first.node:
+                name = callee.text or getattr(first.node, "name", None)
+                if callee.origin.endswith((".asset", ".multi")):
+                    self._escape(first)
+                    return self._make(name)
+                return first._replace(kind=Kind.DAG_FACTORY, text=name, parts=NONE)
+            case Kind.DAG_DECORATOR:
+                named = keywords.get("dag_id") or (first if arguments else keywords.get(None))
+                return callee._replace(text=named and (named.text or "{}"))
+            case Kind.TASK_DECORATOR if arguments and first.text is None and not callee.origin.endswith("_if"):
+                return Value(Kind.TASK_FACTORY, callee.origin, None, first.node, first.scope, callee.dags | first.dags)
+            case Kind.TASK_DECORATOR:
+                return callee._replace(dags=callee.dags | given.dags, origin=callee.origin.removesuffix("_if"))
+            case Kind.PIECE if first.node:  # `@my_dag.task`
+                return Value(Kind.TASK_FACTORY, node=first.node, scope=first.scope, dags=callee.dags)
+            case Kind.DAG_FACTORY:
+                made = self._make(callee.text if callee.node else keywords.get("dag_id", first).text, bool(callee.node))
+                self._enter(callee, arguments, keywords, made.dags)
+                return made
+            case Kind.TASK_FACTORY:
+                dags = keywords.get("dag", DATA).dags or self._inside or callee.dags | given.dags
+                self._touch(dags := dags or (_SOME_DAG if "dag" in keywords else NONE))
+                if callee.origin.endswith("task_group"):
+                    self._enter(callee, arguments, keywords, dags)
+                return Value(Kind.PIECE, dags=dags)
+            case Kind.FUNCTION:
+                return self._enter(callee, arguments, keywords, self._inside)
+            case Kind.CLASS if callee.scope:
+                members = Scope(dict(callee.scope.names), callee.scope.parent)
+                instance = callee._replace(kind=Kind.INSTANCE, scope=members, parts=NONE, contents=given.parts)
+                instance = self._identified(instance, getattr(callee.node, "name", ""))
+                self._escape(callee)
+                self._escape(callee, now=True)
+                self._enter(self._attribute(callee, "__init__"), [instance, *arguments], keywords, self._inside)
+                return instance
+        return self._call_outside(callee, arguments, given)
+
+    def _call_outside(self, callee: Value, arguments: list[Value], given: Value) -> Value:
+        """A call of code that isn't in sight."""
+        origin, name = callee.origin, callee.origin.rpartition(".")[2]
+        if name in (MAGIC, "get_ipython"):
+            self._runs += not self._returned
+            return DATA
+        if words.is_ours(origin):
+            return self._call_airflow(origin, name, given)
+        for argument in (*arguments, given):
+            self._escape(argument, now=True)
+        if arguments and words.CHANGING_FIRST_ARGUMENT.search(origin):
+            self._change(arguments[0], either(arguments[1:]))
+        elif words.SETTING.search(origin) and "()" not in origin:
+            self._change(callee, key=arguments[0].text if arguments else None)
+        if given.kind is Kind.RESULT:
+            return RESULT
+        if origin == "functools.reduce" and given.kind is Kind.PIECE:
+            return self._wire([given])
+        if origin.startswith("functools.") and given.kind >= Kind.FUNCTION:
+            self._hold(given)
+            return given._replace(parts=NONE, text=None)
+        if origin.startswith("itertools.") or origin in words.COLLECTING:
+            return given.item() if origin in words.PICKING else given.item().box()
+        dags = NONE
+        if origin and "()" not in origin and not words.knows_no_dags(origin):
+            if name.endswith(("Dag", "DAG")):
+                return self._make(None)
+            self._touch(dags := self._inside | given.dags)  # It may well add tasks.
+        kept = given.parts | given.contents if origin.startswith(("types.", "collections.", "dataclasses.")) else NONE
+        path = "/".join(each.text or "{}" for each in arguments) if words.PATH_MAKER.search(origin) else None
+        return Value(Kind.IMPORTED, f"{origin}()", path, dags=dags, contents=kept) if origin else DATA
+
+    def _call_airflow(self, origin: str, name: str, given: Value) -> Value:
+        if origin.startswith("flownb.") and name in words.OWN_COMMANDS:
+            self._runs += 1
+            return RESULT
+        if name in words.WIRING_FUNCTIONS:
+            return self._wire([given])
+        return given._replace(parts=NONE) if given.kind is Kind.PIECE else Value(Kind.IMPORTED, f"{origin}()")
+
+    def _enter(self, function: Value, arguments: list[Value], keywords: Keywords, inside: frozenset[str]) -> Value:
+        node = function.node
+        if node is None or isinstance(node, ast.ClassDef):
+            return DATA
+        results = self._results.setdefault(node, [])
+        spent = len(results) >= _CALLS_OF_ONE or (results and self._objects > _OBJECTS)
+        if spent or node in self._entered or len(self._entered) > _CALL_DEPTH:
+            self._escape(function, now=True)
+            for argument in (*arguments, *keywords.values()) if self._guessing and results else ():
+                self.effects.changes |= argument.parts
+            return either(results)
+        saved = self.scope, self._inside
+        names = dict.fromkeys(self._local_names(node), DATA)
+        names |= _bound(node.args, self._defaults.get(node, {}), arguments, keywords)
+        self.scope, self._inside = Scope(names, function.scope), inside
+        self._entered.add(node)
+        self._returned.append([])
+        self._block([ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body)
+        self._entered.remove(node)
+        self.scope, self._inside = saved
+        results.append(either(self._returned.pop()))
+        return results[-1]
+
+    def _make(self, dag_id: str | None, registers: bool = True) -> Value:
+        key = f"{id(self._current)}.{len(self.effects.makes)}"
+        self.effects.makes.append(Made(key, dag_id if dag_id and "{" not in dag_id else None, registers))
+        self._touch(frozenset([key]))
+        return Value(Kind.PIECE, dags=frozenset([key]))
+
+
+def _takes_self(method: Value, subject: Value) -> bool:
+    decorators = {getattr(each, "id", "") for each in getattr(method.node, "decorator_list", ())}
+    if subject.kind is Kind.CLASS:
+        return "classmethod" in decorators
+    return subject.kind is Kind.INSTANCE and "staticmethod" not in decorators
+
+
+def _bound(
+    given: ast.arguments, defaults: dict[str, Value], arguments: list[Value], keywords: Keywords
+) -> dict[str, Value]:
+    positional = [each.arg for each in (*given.posonlyargs, *given.args)]
+    names = {each.arg: defaults.get(each.arg, DATA) for each in parameters(given)}
+    names.update(zip(positional, arguments, strict=False))
+    if given.vararg:
+        names[given.vararg.arg] = either(arguments[len(positional) :]).box()
+    if given.kwarg:
+        names[given.kwarg.arg] = either(value for name, value in keywords.items() if name not in names).box()
+    return names | {name: value for name, value in keywords.items() if name and name in names}

@@ -1,0 +1,341 @@
+"""What each top-level statement of a notebook would do, worked out without running it.
+
+The tracer walks the code as Python would, through every branch and into the functions that get called, carrying a
+rough `Value` in place of each real one. That is enough to see through aliases, factories and helpers: which statements
+make or wire a DAG, which run one, and which names each of them reads, binds or changes in place.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from flownb.source.scopes import analyse
+from flownb.source.tracer import known_names as words
+from flownb.source.tracer.calls import CallTracer
+from flownb.source.tracer.modules import find_module
+from flownb.source.tracer.names import parameters
+from flownb.source.tracer.values import DATA, NONE, RESULT, Effects, Kind, Scope, Value, either
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+class Tracer(CallTracer):
+    """Give `trace` a notebook's statements in order. `folders` are where the project's own modules are."""
+
+    def __init__(self, folders: Sequence[Path] = ()) -> None:
+        super().__init__()
+        self.functions: dict[str, Value] = {}  # By name, nested ones too, and methods as `Class.method`.
+        self.folders = list(folders)
+        self._modules: dict[str, Scope | None] = {}
+        self._shown: ast.expr | None = None
+
+    def trace(self, node: ast.stmt, within: str | None = None, ends_cell: bool = False) -> Effects:
+        """`within` is the variable of the DAG whose `%%dag` cell holds the statement."""
+        self.effects, self._results, self._current, runs = Effects(), {}, node, self._runs
+        self._objects = 0
+        self._inside = self.top.names.get(within or "", DATA).dags
+        self._shown = node.value if ends_cell and isinstance(node, ast.Expr) else None
+        self._execute(node)
+        self.effects.runs = self._runs > runs
+        if within and (self.effects.touches or within not in self.top.names):
+            self.effects.reads.add(within)
+        for call in self.effects.calls:
+            if call.origin in ("sys.path.insert", "sys.path.append") and (folder := call.texts[-1]):
+                self.folders += [Path(folder).resolve()] if Path(folder).is_dir() else []
+        return self.effects
+
+    def trace_call(self, function: Value) -> Effects:
+        """What a task would do by calling the function. The names of the functions round it count as shared too."""
+        self.effects, self._results, self._inside, scope = Effects(), {}, NONE, function.scope
+        while scope:
+            self._watched.add(scope)
+            scope = scope.parent
+        self._guessing, self._current = False, None
+        self._enter(function, [], {}, NONE)
+        self.effects.changes = {
+            key for key in self.effects.changes if f"#{id(None)}." not in key
+        }  # Not its own objects.
+        self._watched, self._guessing = {self.top}, True
+        return self.effects
+
+    # Statements
+
+    def _execute(self, node: ast.stmt) -> None:
+        definitions, runs, cuts = self._definitions, self._runs, len(self.effects.cuts)
+        self._statement(node)
+        if self._runs > runs and not self._returned:
+            if self._definitions == definitions:
+                self.effects.cuts[cuts:] = [(node, None)]
+            elif self._receiver and not hasattr(node, "body"):
+                self.effects.cuts.append((node, self._receiver))
+            self._receiver = None
+
+    def _block(self, statements: Iterable[ast.stmt]) -> None:
+        for statement in statements:
+            self._execute(statement)
+
+    def _statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Expr(value=ast.Call() as call):
+                self._call(call, unused=True, shown=call is self._shown)
+            case ast.Assign():
+                value = self._evaluate(node.value)
+                for target in node.targets:  # In `a = b = []`, both name one list.
+                    self._assign(target, value := self._identified(value, getattr(target, "id", "item")))
+            case ast.AnnAssign():
+                self._evaluate(node.annotation)
+                if node.value:
+                    self._assign(node.target, self._evaluate(node.value))
+            case ast.AugAssign():
+                self._augment(node)
+            case ast.Delete():
+                for target in node.targets:
+                    if not isinstance(target, ast.Name):
+                        self._assign(target, DATA)
+            case ast.Import() | ast.ImportFrom():
+                self._import(node)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                self._define(node)
+            case ast.Global() | ast.Nonlocal():
+                self.scope.shared.update(node.names)
+            case ast.Return() if self._returned:
+                self._returned[-1].append(self._evaluate(node.value))
+            case ast.With() | ast.AsyncWith():
+                self._with(node)
+            case ast.For() | ast.AsyncFor():
+                self._assign(node.target, self._evaluate(node.iter).item())
+                self._branches([*node.body, *node.orelse], [])
+            case ast.If() | ast.While():
+                self._evaluate(node.test)
+                self._branches(node.body, node.orelse)
+            case ast.Try() | ast.TryStar():
+                for handler in node.handlers:
+                    self._evaluate(handler.type)
+                    if handler.name:
+                        self._bind(handler.name, DATA)
+                self._branches([*node.body, *node.orelse], *(handler.body for handler in node.handlers))
+                self._block(node.finalbody)
+            case ast.Match():
+                self._evaluate(node.subject)
+                for case in node.cases:
+                    names = analyse([case.pattern])
+                    self._each(ast.Name(name) for name in names.reads)
+                    for name in names.bound:
+                        self._bind(name, DATA)
+                self._each(case.guard for case in node.cases)
+                self._branches(*(case.body for case in node.cases), [])
+            case _ if type(node).__name__ == "TypeAlias":  # Python 3.12.
+                self._assign(node.name, DATA)  # type: ignore[attr-defined]
+                self.effects.reads_later |= analyse([node.value]).reads  # type: ignore[attr-defined]
+            case _:
+                self._each(child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
+
+    def _branches(self, *paths: list[ast.stmt]) -> None:
+        """A name that only some paths bind keeps its earlier value on the others."""
+        before, ends, scope = self.effects.binds, [], self.scope
+        names, outcomes = dict(scope.names), []
+        for path in paths:
+            self.effects.binds, scope.names = set(before), dict(names)
+            self._block(path)
+            outcomes.append(scope.names)
+            if not (path and isinstance(path[-1], ast.Raise)):
+                ends.append(self.effects.binds)
+        for name in {name for each in outcomes for name, value in each.items() if value is not names.get(name)}:
+            scope.names[name] = either(each[name] for each in outcomes if name in each)
+        self.effects.binds = set.intersection(*ends) if ends else before
+        self.effects.changes |= set().union(*ends) - self.effects.binds
+
+    def _with(self, node: ast.With | ast.AsyncWith) -> None:
+        outside = self._inside
+        for item in node.items:
+            value = self._evaluate(item.context_expr)
+            if value.kind is Kind.PIECE:
+                self._inside = value.dags or self._inside
+                self.effects.makes = [
+                    each._replace(registers=True) if each.key in value.dags else each for each in self.effects.makes
+                ]
+            if item.optional_vars:
+                self._assign(item.optional_vars, value)
+        self._block(node.body)
+        self._inside = outside
+
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        for alias in node.names:
+            if isinstance(node, ast.Import):
+                package = alias.name.partition(".")[0]
+                self._bind(alias.asname or package, self._imported(alias.name if alias.asname else package))
+                if not alias.asname and self.scope is self.top:  # `import a.b` adds to what `import a.c` gave.
+                    self.effects.may_read |= {package} if "." in alias.name else set()
+            elif alias.name == "*":
+                self.scope.stars.append(node.module or "")
+            else:
+                self._bind(alias.asname or alias.name, self._attribute(self._imported(node.module or ""), alias.name))
+
+    def _imported(self, name: str) -> Value:
+        if name not in self._modules:
+            self._modules[name] = None
+            if not (words.is_ours(name) or words.knows_no_dags(name)) and (path := find_module(name, self.folders)):
+                self._read_module(name, path)
+        scope = self._modules[name]
+        return Value(Kind.MODULE if scope else Kind.IMPORTED, name, scope=scope)
+
+    def _read_module(self, name: str, path: Path) -> None:
+        try:
+            tree = ast.parse(path.read_bytes()) if path.is_file() else ast.Module([], [])
+        except (SyntaxError, ValueError):
+            return  # Importing it will say what is wrong.
+        package = name.split(".") if path.stem == "__init__" else name.split(".")[:-1]
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                node.module = ".".join([*package[: len(package) + 1 - node.level], *filter(None, [node.module])])
+        saved = self.scope, self.effects, self._inside, self._definitions, self._runs
+        self.scope, self.effects, self._inside = Scope(), Effects(), NONE
+        self._modules[name] = self.scope
+        self._block(tree.body)
+        self.scope, self.effects, self._inside, self._definitions, self._runs = saved
+
+    def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> None:
+        decorators = [self._evaluate(each, called=True) for each in node.decorator_list]
+        if isinstance(node, ast.ClassDef):
+            value = self._class(node)
+        else:
+            if not getattr(node, "type_params", None):
+                self._each([node.returns, *(each.annotation for each in parameters(node.args))])
+            value = self.functions[node.name] = self._function(node)
+        if self.scope is not self.top:
+            self._escape(value)
+        for decorator in reversed(decorators):
+            if decorator.kind is not Kind.DAG_DECORATOR:
+                self._escape(value)
+            decorated = self._apply(decorator, [value], {})
+            value = decorated if decorated.kind >= Kind.TASK_FACTORY else value
+        self._bind(node.name, value)
+
+    def _function(self, node: _Function) -> Value:
+        given = node.args
+        pairs = [*zip((*given.posonlyargs, *given.args)[::-1], given.defaults[::-1], strict=False)]
+        pairs += [(each, value) for each, value in zip(given.kwonlyargs, given.kw_defaults, strict=True) if value]
+        self._defaults[node] = {each.arg: self._evaluate(value) for each, value in pairs}
+        # Methods don't see the class's own names.
+        return Value(Kind.FUNCTION, node=node, scope=self.scope.parent if self.scope.is_class else self.scope)
+
+    def _class(self, node: ast.ClassDef) -> Value:
+        bases = self._each([*node.bases, *(each.value for each in node.keywords)])
+        outside, self.scope = self.scope, Scope(parent=self.scope, is_class=True)
+        self._block(node.body)
+        inside, self.scope = self.scope, outside
+        for base in bases:
+            inside.names = base.scope.names | inside.names if base.kind is Kind.CLASS and base.scope else inside.names
+        self.functions |= {f"{node.name}.{name}": member for name, member in inside.names.items() if member.node}
+        if any(base.kind is Kind.TASK_FACTORY for base in bases):
+            return Value(Kind.TASK_FACTORY)
+        if any(base.kind is Kind.DAG_FACTORY for base in bases):
+            return Value(Kind.DAG_FACTORY)
+        return Value(Kind.CLASS, next((base.origin for base in bases), ""), node=node, scope=inside)
+
+    def _assign(self, target: ast.expr, value: Value) -> None:
+        match target:
+            case ast.Name():
+                self._bind(target.id, value)
+            case ast.Tuple() | ast.List():
+                for element in target.elts:
+                    self._assign(element, value.item())
+            case ast.Starred():
+                self._assign(target.value, value.box())
+            case ast.Attribute():
+                owner = self._evaluate(target.value)
+                if owner.kind in (Kind.INSTANCE, Kind.CLASS) and owner.scope:
+                    owner.scope.names[target.attr] = value
+                self._change(owner, value, target.attr)
+            case ast.Subscript():
+                self._change(self._evaluate(target.value), value, self._evaluate(target.slice).text)
+
+    def _augment(self, node: ast.AugAssign) -> None:
+        old, new = self._evaluate(node.target), self._evaluate(node.value)
+        if isinstance(node.op, ast.RShift | ast.LShift):
+            self._wire([old, new])
+        elif old.boxed or new.boxed or old.contents:  # A number or a string is replaced, and a list changed.
+            self._change(old, new.item())
+        self._assign(node.target, either([old, new._replace(parts=NONE)]))
+
+    # Expressions
+
+    def _each(self, nodes: Iterable[ast.expr | None]) -> list[Value]:
+        return [self._evaluate(node) for node in nodes if node]
+
+    def _evaluate(self, node: ast.expr | None, called: bool = False) -> Value:
+        match node:
+            case None:
+                return DATA
+            case ast.Constant():
+                return Value(text=node.value) if isinstance(node.value, str) else DATA
+            case ast.Name():
+                value = self._look_up(node.id)
+                if value.node and not called:
+                    self._escape(value)
+                return value
+            case ast.Attribute():
+                return self._attribute(self._evaluate(node.value, called), node.attr)
+            case ast.Call():
+                return self._call(node)
+            case ast.Subscript():
+                value, key = self._each([node.value, node.slice])
+                if value.origin == "os.environ":
+                    self.effects.environment.add(key.text)
+                    return DATA
+                return value.item().box() if value.boxed and isinstance(node.slice, ast.Slice) else value.item()
+            case ast.List() | ast.Tuple() | ast.Set():
+                return either(self._each(node.elts)).box()
+            case ast.Dict():
+                self._each(node.keys)
+                return either(self._each(node.values)).box()
+            case ast.JoinedStr():
+                parts = self._each(part.value if isinstance(part, ast.FormattedValue) else part for part in node.values)
+                self._each(getattr(part, "format_spec", None) for part in node.values)
+                text = "".join("{}" if part.text is None else part.text for part in parts)
+                return RESULT if either(parts).kind is Kind.RESULT else Value(text=text[:300])
+            case ast.Starred():
+                return self._evaluate(node.value).item()
+            case ast.NamedExpr():
+                self._assign(node.target, value := self._evaluate(node.value))
+                return value
+            case ast.Lambda():
+                self._escape(value := self._function(node))
+                return value
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
+                return self._comprehension(node)
+            case ast.IfExp():
+                self._evaluate(node.test)
+                return either(self._each([node.body, node.orelse]))
+            case ast.BoolOp():
+                return either(self._each(node.values))
+            case ast.BinOp():
+                return self._operation(node)
+        values = self._each(child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
+        return RESULT if any(value.kind is Kind.RESULT for value in values) else DATA
+
+    def _operation(self, node: ast.BinOp) -> Value:
+        operands, left = [], node
+        while isinstance(left.left, ast.BinOp) and type(left.left.op) is type(node.op):  # Chains can be very long.
+            operands.append(left.right)
+            left = left.left
+        values = self._each([left.left, left.right, *reversed(operands)])
+        value = either(values)
+        if isinstance(node.op, ast.RShift | ast.LShift) and (value.kind is Kind.PIECE or value.dags or self._inside):
+            return self._wire(values)
+        if isinstance(node.op, ast.Add | ast.Div) and any(each.text for each in values):
+            return Value(text=("/" if isinstance(node.op, ast.Div) else "").join(each.text or "{}" for each in values))
+        if value.boxed or (isinstance(node.op, ast.Add | ast.BitOr) and value.kind in (Kind.DATA, Kind.PIECE)):
+            return value.item().box()  # Lists or dicts that are joined share their items.
+        return RESULT if value.kind is Kind.RESULT else DATA
+
+    def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
+        outside, self.scope = self.scope, Scope(parent=self.scope)
+        for loop in node.generators:
+            self._assign(loop.target, self._evaluate(loop.iter).item())
+            self._each(loop.ifs)
+        value = self._each([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt])[-1]
+        self.scope = outside
+        return value.box()

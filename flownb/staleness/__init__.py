@@ -1,0 +1,1 @@
+"""Which stored results are still fresh. Start at `report`."""

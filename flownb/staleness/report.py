@@ -1,0 +1,233 @@
+"""Which stored results are still fresh, and why the others are not."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from flownb import project
+from flownb.engine.task.instance import digest
+from flownb.fingerprint import task as fingerprint
+from flownb.fingerprint.cache import Remembering
+from flownb.fingerprint.dag import Fingerprints, setting_of
+from flownb.fingerprint.values import Incomparable
+from flownb.model import dates
+from flownb.model.dates import When
+from flownb.model.errors import AirflowNotFoundException, FlownbError
+from flownb.model.operator import BaseOperator
+from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.runtime import Access
+from flownb.model.states import State
+from flownb.model.timetables import runs
+from flownb.model.workflow import Workflow
+from flownb.model.xcom_arg import RETURN_KEY, SKIP_KEY
+from flownb.secrets.variables import get_variable
+from flownb.source.task_cells.operator import CellTask
+from flownb.staleness.results import latest_results
+from flownb.store.database import FILE, Store, open_store
+
+NOT_RUN = "has not run"
+MOCKED = "is mocked"
+
+
+def stale_tasks(
+    dag: Workflow, logical_date: When | None, conf: Mapping[str, Any] | None, missing: bool
+) -> dict[str, str]:
+    """See `DAG.stale_tasks`. Looking changes nothing, not even the date last used."""
+    store = open_store() if (project.home() / FILE).exists() else None
+    latest = store.runs(dag.dag_id, tests=True, limit=1) if store else []
+    if not (store and latest):
+        return dict.fromkeys(dag.task_dict if missing else (), NOT_RUN)
+    run = replace(latest[0], conf=latest[0].conf if conf is None else dict(conf))
+    if logical_date is not None:
+        info = runs.run_on(dag, dates.parse(logical_date, dag.timezone), dates.is_day(logical_date))
+        run = RunRecord(
+            dag.dag_id, run.run_type, info.logical_date, *info.data_interval, info.run_after, dict(conf or {})
+        )
+    survey = StalenessReport(dag, run, store, Access(), dag.task_dict)
+    reasons: dict[str, str] = {}
+    for task_id in dag.task_dict:
+        if task_id in survey.stale and (missing or task_id in survey.results):
+            before = min(dag.upstream[task_id] & survey.stale, default="")
+            reasons[task_id] = survey.causes.get(task_id) or f"follows {before}, which is not fresh"
+    return reasons
+
+
+class StalenessReport(Fingerprints):
+    """Weighs the stored results of `task_ids`, which include all that is upstream of them, for one date and conf."""
+
+    def __init__(
+        self,
+        dag: Workflow,
+        run: RunRecord,
+        store: Store,
+        access: Access,
+        task_ids: Collection[str],
+        refresh: Collection[str] = (),
+        replaced: Collection[str] = (),
+    ) -> None:
+        taker = Remembering(setting_of(dag), dag)
+        super().__init__(dag, taker)
+        self._taken.update(taker.unchanged(task_ids))
+        self.run, self.access = run, access
+        self.results = latest_results(store, run, task_ids)
+        self._uses: dict[str, str | None] = {}
+        #: The tasks that are stale for a reason of their own, each with a phrase that follows "which".
+        self.causes = {task_id: "is to be refreshed" for task_id in refresh if task_id in task_ids}
+        self.causes |= {task_id: MOCKED for task_id in replaced if task_id in task_ids}
+        for task_id in task_ids:
+            if task_id not in self.causes and (cause := self._cause(task_id)):
+                self.causes[task_id] = cause
+        self.stale = dag.reach(self.causes).union(self.causes).intersection(task_ids)
+
+    def _cause(self, task_id: str) -> str | None:
+        result = self.results.get(task_id)
+        if result is None:
+            return NOT_RUN
+        if not result.succeeded:
+            return "did not succeed when it last ran"
+        task, now = self.dag.task_dict[task_id], self._taken.get(task_id) or self.current(task_id)
+        if result.fingerprint != now:
+            return _difference(task, result.fingerprint, now)
+        for before in self.dag.upstream[task_id]:
+            other = self.results.get(before)
+            if other and (other.run_key > result.run_key or (other.end > result.end and result.records[0].end)):
+                return f"is stale: {before} has run again since"
+        record = result.records[0]
+        if record.xcoms and SKIP_KEY in record.xcoms and _cuts_off_too_little(task, record.xcoms[SKIP_KEY]):
+            return "is stale: the tasks that it skips changed"
+        if isinstance(task, CellTask) and (variable := not_stored(record, task)):
+            return f"ran before any task read {variable}, so it did not store that"
+        for name, then in result.uses.items():
+            if what := self._changed_use(task, name, then):
+                return f"is stale: {what}"
+        return None
+
+    def _changed_use(self, task: BaseOperator, name: str, then: str) -> str | None:
+        kind, _, what = name.partition(":")
+        if kind == "spare":
+            return None
+        if kind == "changed":
+            return (
+                f"it changes {what} in place"
+                if isinstance(task, CellTask) and what in task.handover.read_later
+                else None
+            )
+        if kind == "xcom":
+            is_upstream = not what or what in task.upstream_task_ids or what in task.get_flat_relative_ids(True)
+            return None if is_upstream else f"it pulls from {what}, which is not upstream of it"
+        if kind == "params":
+            now = _digest_now(lambda: task.params.merged(self.run.conf).validate())
+            return None if now == then else "its params changed"
+        if kind not in _READERS:
+            return "it reads other runs"
+        if name not in self._uses:
+            self._uses[name] = _digest_now(lambda: _READERS[kind](what, self.access))
+        return None if self._uses[name] == then else f"the {kind} {os.path.basename(what)} changed"
+
+    def cause_above(self, task_id: str, among: Collection[str]) -> str:
+        """The first task, from the top, whose staleness reaches this one."""
+        above = self.dag.reach([task_id], upstream=True) | {task_id}
+        causes = above.intersection(self.causes, among)
+        real = {each for each in causes if self.causes[each] != MOCKED} or causes
+        return next((task.task_id for task in self.dag.topological_sort() if task.task_id in real), task_id)
+
+    def records(self, task_ids: Iterable[str]) -> list[TaskRecord]:
+        """Shared with later surveys: read them, and don't change them."""
+        found = (record for task_id in task_ids for record in self.results[task_id].records)
+        return [without_spares(each, self.dag.task_dict[each.task_id]) if each.uses else each for each in found]
+
+    def reuse_note(self, task_ids: Collection[str]) -> list[str]:
+        """What was reused and how old it is, since data outside the DAG may have moved on."""
+        if not task_ids:
+            return []
+        oldest = min([(self.results[task_id].end, task_id) for task_id in task_ids])[1]
+        age = _age(time.time() - self.results[oldest].end)
+        what = (
+            f"{oldest}, from {age} ago"
+            if len(task_ids) == 1
+            else f"{len(task_ids)} tasks, the oldest ({oldest}) from {age} ago"
+        )
+        return [f'Reused {what}. To run it again: refresh=["{oldest}"].']
+
+
+def _connection(conn_id: str, access: Access) -> object:
+    from flownb.secrets import connections
+
+    # Only its address is read, so it need not have been allowed.
+    allowed = access._replace(allow=frozenset({access.redirect.get(conn_id, conn_id)}))
+    try:
+        return connections.target(connections.get_connection(conn_id, allowed))
+    except AirflowNotFoundException:
+        return None
+
+
+#: How to read again each kind of thing in `TaskRecord.uses`.
+_READERS: dict[str, Callable[[str, Access], object]] = {
+    "variable": lambda key, _: get_variable(key),
+    "connection": _connection,
+    "file": lambda path, _: Path(path).read_text(encoding="utf-8"),
+}
+
+
+def _digest_now(read: Callable[[], object]) -> str | None:
+    try:
+        value = read()
+    except (FlownbError, OSError, ValueError):
+        return None
+    return "" if value is None else digest(value)
+
+
+def _difference(task: BaseOperator, before: str | None, now: str | Exception) -> str:
+    if isinstance(now, Incomparable):
+        return f"may be stale: it uses {now} and flownb can't tell whether that has changed"
+    if isinstance(now, Exception):
+        return f"can't run: {str(now).rstrip('.')}"
+    if before is None:
+        return "last ran on mocked or hand-made values, or under the scheduler"
+    own = getattr(getattr(task, "python_callable", None), "__name__", None)
+    words = {fingerprint.ARGUMENTS: "its arguments or upstream tasks", own: "its code"}
+    names = [words.get(name, name) for name in fingerprint.changes(before, now)][:3]
+    return f"is stale: {' and '.join(names) or 'something that it uses'} changed"
+
+
+def _cuts_off_too_little(task: BaseOperator, decision: str) -> bool:
+    """A short circuit stores the ids that it skipped, and tasks may have been added after it since."""
+    if '"skipped"' not in decision:
+        return False
+    whole = getattr(task, "ignore_downstream_trigger_rules", False)
+    after = task.get_flat_relatives() if whole else task.downstream_list
+    return any(not each.is_teardown and json.dumps(each.task_id) not in decision for each in after)
+
+
+def not_stored(record: TaskRecord, task: BaseOperator) -> str | None:
+    """A variable of a task cell's that another has begun to read since it ran."""
+    if not isinstance(task, CellTask) or record.state is not State.SUCCESS or record.origin == "mocked":
+        return None
+    missing = task.handover.outputs.difference(record.xcoms or ())
+    return min(missing) if missing else None
+
+
+def without_spares(record: TaskRecord, task: BaseOperator) -> TaskRecord:
+    """A tested task cell stores all its variables. Other tasks get only those that a whole run would have stored."""
+    if not (record.uses and record.xcoms and isinstance(task, CellTask)):
+        return record
+    outputs = task.handover.outputs
+    xcoms = {key: text for key, text in record.xcoms.items() if key in outputs or f"spare:{key}" not in record.uses}
+    if len(xcoms) < len(record.xcoms):
+        if not outputs:
+            del xcoms[RETURN_KEY]
+        elif xcoms[RETURN_KEY].startswith("{"):  # A long one lies in a file, and is left whole.
+            returned = json.loads(xcoms[RETURN_KEY])
+            xcoms[RETURN_KEY] = json.dumps({key: value for key, value in returned.items() if key in outputs})
+    return replace(record, xcoms=xcoms)
+
+
+def _age(seconds: float) -> str:
+    units = (("days", 86400), ("h", 3600), ("min", 60))
+    return next((f"{seconds // size:.0f} {unit}" for unit, size in units if seconds >= 2 * size), f"{seconds:.0f} s")

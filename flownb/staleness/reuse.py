@@ -1,0 +1,50 @@
+"""What a run stores so that its results can be reused, and what it reuses of earlier ones."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from copy import copy
+
+from flownb.engine.protocols import RunOptions
+from flownb.fingerprint.dag import Fingerprints
+from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.workflow import Workflow
+from flownb.store.database import Store
+
+
+def prepare(
+    dag: Workflow, run: RunRecord, store: Store, options: RunOptions, changed: bool = False, refresh: Iterable[str] = ()
+) -> None:
+    """Fill in a run's fingerprints and, for `changed` or `refresh`, the results that it keeps."""
+    again, mocked = task_ids_in(dag, refresh), set(options.mock)
+    if not (changed or again):
+        options.fingerprints = fingerprints(dag, run, mocked)
+    else:
+        from flownb.staleness.report import StalenessReport
+
+        survey = StalenessReport(dag, run, store, options.access, dag.task_dict, again, mocked)
+        fresh = [task_id for task_id in dag.task_dict if task_id not in survey.stale]
+        options.fingerprints = survey.fingerprints_for(survey.stale, mocked)
+        options.kept = list(map(copy, survey.records(fresh)))
+        run.notes += survey.reuse_note(fresh)
+
+
+def fingerprints(dag: Workflow, run: RunRecord, unreal: Collection[str] = ()) -> dict[str, str | None]:
+    """None for a task whose result must not be reused: one of `unreal`, one after those, or one beyond comparing."""
+    return Fingerprints(dag).fingerprints_for(dag.task_dict, unreal)
+
+
+def incomplete(dag: Workflow, records: Iterable[TaskRecord]) -> list[TaskRecord]:
+    """Results that a resumed run can't keep: of task cells that ran before another task read one of their variables."""
+    from flownb.staleness.report import not_stored
+
+    return [each for each in records if each.task_id in dag.task_dict and not_stored(each, dag.task_dict[each.task_id])]
+
+
+def task_ids_in(dag: Workflow, names: Iterable[str]) -> set[str]:
+    """The tasks that one or several ids name. A group stands for its tasks."""
+    found: set[str] = set()
+    for name in [names] if isinstance(names, str) else names:
+        group = dag.task_group_dict.get(name)
+        found.update(task.task_id for task in (group or [dag.get_task(name)]))
+    return found

@@ -1,0 +1,1 @@
+"""XCom values as stored text and files. Start at `codec`."""

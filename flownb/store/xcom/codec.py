@@ -1,0 +1,91 @@
+"""XCom values as text. Every read decodes afresh, so no task can change what another stored.
+
+The text is JSON, or `@NAME` followed by the names of its frames when the JSON is long and lies in a file.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from flownb.model.dialect import Dialect
+from flownb.model.errors import LimitExceeded
+from flownb.store.files import new_file, writing
+from flownb.store.xcom import decoding
+from flownb.store.xcom.encoding import Encoder, Unstorable, Written, tag
+
+IN_ROW = 64_000
+MAX_JSON = 512_000_000
+_dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class Codec:
+    """Encodes as a dialect's Airflow would store, with big values in `folder`."""
+
+    def __init__(self, dialect: Dialect, folder: Path) -> None:
+        self.dialect = dialect
+        self.folder = folder
+
+    def encode(self, value: Any, subject: str = "the value", written: Written | None = None) -> str:
+        """Raises `Unstorable`, which speaks of the value as `subject`. Calls that share `written` share frames."""
+        if type(value) is int and -(2**63) <= value < 2**63:
+            return str(value)
+        encoder = Encoder(self.dialect, self.folder, {} if written is None else written)
+        try:
+            text = _dumps(encoder.top(value))
+        except RecursionError:
+            error = Unstorable("nested too deep, or inside itself", "Flatten it.")
+            error.subject = subject
+            raise error from None
+        except Unstorable as error:
+            error.subject = subject
+            raise error.with_traceback(None) from None
+        if len(text) <= IN_ROW:
+            return text
+        if len(text) > MAX_JSON:
+            raise LimitExceeded(
+                f"As JSON, {subject} takes {len(text) // 10**6} MB, and an XCom may take {MAX_JSON // 10**6}. "
+                "Return a DataFrame, or write a file and return its path."
+            )
+        path = new_file(self.folder, "json")
+        with writing(path):
+            path.write_text(text)
+        return " ".join([f"@{path.name}", *encoder.files])
+
+    def decode(self, text: str) -> Any:
+        """The value as a task receives it."""
+        if text.isdigit():
+            return int(text)
+        return self._load(text, decoding.object_for_task, self._frame)
+
+    def view(self, text: str, frame: Callable[[Path], Any] | None = None) -> Any:
+        """The value, to be looked at. `frame` may stand in for reading a whole DataFrame from its file."""
+        read = (lambda name: frame(self.folder / name)) if frame else self._frame
+        return self._load(text, decoding.object_for_viewer, read)
+
+    def items(self, text: str) -> list[str] | None:
+        """The encoded items of a list, a tuple or a dict (as pairs), to map over. None for any other value."""
+        data = json.loads(self._json(text))
+        if isinstance(data, dict):
+            if data.get("$") == "tuple":
+                data = data["v"]
+            elif data.get("$", "dict") == "dict":
+                data = [tag("tuple", list(pair)) for pair in (data["v"] if "$" in data else data.items())]
+        return list(map(_dumps, data)) if isinstance(data, list) else None
+
+    def _json(self, text: str) -> str:
+        return (self.folder / text[1:].partition(" ")[0]).read_text() if text[0] == "@" else text
+
+    def _load(self, text: str, build: Callable[[Any], Any], frame: Callable[[str], Any]) -> Any:
+        text = self._json(text)
+        if '"$"' not in text:
+            return json.loads(text)
+        readers = {**decoding.READERS, "object": build, "frame": frame}
+        return json.loads(text, object_hook=lambda data: readers[data["$"]](data["v"]) if "$" in data else data)
+
+    def _frame(self, name: str) -> Any:
+        from flownb.store.xcom import frames
+
+        return frames.read(self.folder / name)

@@ -1,0 +1,1 @@
+"""The grid, Gantt and duration charts."""

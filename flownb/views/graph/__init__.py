@@ -1,0 +1,1 @@
+"""Laying out and drawing a DAG. Start at `scene`."""

@@ -1,0 +1,1 @@
+"""Runs and task instances as text and HTML."""

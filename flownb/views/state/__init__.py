@@ -1,0 +1,1 @@
+"""What a view knows of a DAG and its runs. Start at `tracker`."""

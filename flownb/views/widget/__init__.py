@@ -1,0 +1,1 @@
+"""The live graph widget. Start at `widget`."""

@@ -1,0 +1,173 @@
+"""Keeps the views on screen up to date: with runs as they go, and with DAGs after every cell.
+
+A run only queues its news. One thread draws them, in batches that grow as drawing gets dearer, so a view never holds
+a run up for long.
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Protocol, TypeVar, cast
+
+from flownb import project
+from flownb.engine import events
+from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.workflow import Workflow
+from flownb.views import frontend
+from flownb.views.request import Request
+from flownb.views.state.tracker import Change
+from flownb.views.widget.view_model import Subject
+
+_GATHER = 0.03
+_TICK = 0.5
+#: The thread rests this many times as long as it has worked. That also keeps it under Jupyter's limit on messages.
+_REST = 7
+_LONGEST_REST = 2
+
+#: Held by whoever reads or changes a view.
+lock = threading.RLock()
+
+
+class View(Protocol):
+    subject: Subject
+
+    def redraw(self, after_cell: bool = False) -> None: ...
+
+
+V = TypeVar("V", bound=View)
+
+
+class _Feed(events.Listener):
+    def __init__(self) -> None:
+        self.views: dict[Hashable, View] = {}
+        #: For each id that has a view, the newest DAG of that id when one was last drawn.
+        self.newest: dict[str, Workflow] = {}
+        self.changes: deque[Change] = deque()
+        self.has_news = threading.Event()
+        self.thread: threading.Thread | None = None
+        self._last_logged: TaskRecord | None = None
+        self._execution = ""
+        self._asked: dict[Hashable, int] = {}
+
+    def run_changed(self, run: RunRecord, tasks: Collection[TaskRecord]) -> None:
+        if run.dag_id in self.newest:
+            self.changes.append(Change(run, tasks, is_start=run.state in ("queued", "running")))
+            self.has_news.set()
+
+    def tasks_changed(self, run: RunRecord, tasks: Collection[TaskRecord]) -> None:
+        if run.dag_id in self.newest:
+            self.changes.append(Change(run, tasks))
+            if not self.has_news.is_set():
+                self.has_news.set()
+
+    def logged(self, run: RunRecord, task: TaskRecord, text: str) -> None:
+        # A view that opened after the task began has only the stored copy of its record, whose log does not grow.
+        if task is not self._last_logged and run.dag_id in self.newest:
+            self._last_logged = task
+            self.tasks_changed(run, (task,))
+
+    def start(self) -> None:
+        if self.thread is None:
+            events.subscribe(self)
+            self.thread = threading.Thread(target=self._pump, name="flownb views", daemon=True)
+            self.thread.start()
+        shell = frontend.shell()
+        if shell and self._after_cell not in shell.events.callbacks["post_run_cell"]:
+            shell.events.register("post_run_cell", self._after_cell)
+        self._last_logged = None
+
+    def place_of(self, wish: Hashable) -> Hashable:
+        """The running cell, and how many other wishes it has made so far."""
+        cell, execution = frontend.running_cell()
+        if execution != self._execution:
+            self._execution, self._asked = execution, {}
+        return cell, self._asked.setdefault(wish, len(self._asked))
+
+    def views_of(self, dag_id: str) -> list[View]:
+        return [view for view in self.views.values() if view.subject.tracker.dag.dag_id == dag_id]
+
+    def absorb(self) -> set[str]:
+        """Hand the queued changes to the trackers, and return the ids of the DAGs that had any."""
+        by_dag: dict[str, list[Change]] = {}
+        for _ in range(len(self.changes)):
+            change = self.changes.popleft()
+            by_dag.setdefault(change.run.dag_id, []).append(change)
+        for dag_id, changes in by_dag.items():
+            for view in self.views_of(dag_id):
+                view.subject.tracker.absorb(changes)
+        return set(by_dag)
+
+    def _pump(self) -> None:
+        is_ticking = False
+        while True:
+            # While a run is going, logs and clocks move even when no state does.
+            self.has_news.wait(_TICK if is_ticking else None)
+            time.sleep(_GATHER)
+            self.has_news.clear()
+            began = time.thread_time()
+            with lock:
+                touched = self.absorb()
+                for view in list(self.views.values()):
+                    tracker = view.subject.tracker
+                    if tracker.dag.dag_id in touched or tracker.running():
+                        with _contained():
+                            tracker.reread_foreign()
+                            view.redraw()
+                is_ticking = any(view.subject.tracker.running() for view in self.views.values())
+            time.sleep(min(_REST * (time.thread_time() - began), _LONGEST_REST))
+
+    def _after_cell(self, _result: object) -> None:
+        with lock:
+            self.absorb()
+            before = dict(self.newest)
+            for view in list(self.views.values()):
+                subject = view.subject
+                dag = subject.tracker.dag
+                # A cell without magics declares a new DAG each time it runs, and that is the one to show.
+                newest = self.newest[dag.dag_id] = subject.actions.latest(dag)
+                with _contained():
+                    subject.refreshed(dag if newest is before[dag.dag_id] else newest)
+                    view.redraw(after_cell=True)
+
+
+_feed = _Feed()
+
+
+def view_for(request: Request, make: Callable[[Subject], V]) -> V:
+    """Every plain graph of a DAG is the same view. One with options is its cell's, so that a rerun finds it again."""
+    dag, _, run, focus, chart = request
+    with lock:
+        place = _feed.place_of((dag.dag_id, run and run.key, focus, chart)) if run or focus else None
+        key = (make, project.home(), dag.dag_id, chart, place)
+        _feed.start()
+        _feed.absorb()
+        _feed.newest[dag.dag_id] = request.actions.latest(dag)
+        if key in _feed.views:
+            _feed.views[key].subject.aim(request)
+        else:
+            _feed.views[key] = make(Subject(request).refreshed())
+        for view in _feed.views_of(dag.dag_id):
+            if view.subject.tracker.dag is not dag:
+                view.subject.refreshed(dag)
+        _feed.views[key].redraw()
+        if _feed.views[key].subject.tracker.running():
+            _feed.has_news.set()
+        return cast("V", _feed.views[key])
+
+
+def forget(view: View) -> None:
+    with lock:
+        _feed.views = {key: other for key, other in _feed.views.items() if other is not view}
+        _feed.newest = {dag_id: dag for dag_id, dag in _feed.newest.items() if _feed.views_of(dag_id)}
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """One view's fault must stop neither the others nor the user's cell."""
+    try:
+        yield
+    except Exception:
+        logging.getLogger(__name__).exception("flownb could not update a view")

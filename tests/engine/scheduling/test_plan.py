@@ -1,0 +1,154 @@
+from datetime import datetime, timedelta
+
+import pytest
+
+from flownb import DAG, EmptyOperator, FlownbError, ShortCircuitOperator, TaskGroup, task, task_group
+from flownb.engine.scheduling import plan
+from tests.outcomes import echo, fail, named, skip, states
+
+UPSTREAM = {"s": echo, "f": fail, "k": skip}
+MIXES = ["ss", "ff", "kk", "sf", "sk", "fk"]
+# For each of MIXES: Runs, is sKipped, or is Upstream_failed.
+VERDICTS = {
+    "all_success": "RUKUKU",
+    "all_failed": "KRKKKK",
+    "all_skipped": "KKRKKK",
+    "all_done": "RRRRRR",
+    "all_done_min_one_success": "RUKRKK",
+    "one_success": "RUKRRU",
+    "one_failed": "KRKRKR",
+    "one_done": "RRKRRR",
+    "none_failed": "RURURU",
+    "none_failed_min_one_success": "RUKURU",
+    "none_skipped": "RRKRKK",
+    "always": "RRRRRR",
+}
+
+
+@pytest.mark.parametrize("rule", VERDICTS)
+def test_a_trigger_rule_judges_each_mix_of_upstream_states(rule):
+    with DAG("d") as dag:
+        for mix in MIXES:
+            [UPSTREAM[letter]() for letter in mix] >> EmptyOperator(task_id=mix, trigger_rule=rule)
+    found = states(dag.run())
+    letters = {"success": "R", "skipped": "K", "upstream_failed": "U"}
+    assert "".join(letters[found[mix]] for mix in MIXES) == VERDICTS[rule]
+
+
+def test_the_last_tasks_decide_the_run():
+    with DAG("d") as dag:
+        fail() >> EmptyOperator(task_id="tidy", trigger_rule="all_done")
+    assert dag.run().state == "success"
+
+
+@pytest.mark.parametrize(("counts", "state"), [(False, "success"), (True, "failed")])
+def test_a_failed_teardown_fails_the_run_only_if_told(counts, state):
+    with DAG("d") as dag:
+        create = named(echo, "create")()
+        create >> echo() >> fail().as_teardown(setups=create, on_failure_fail_dagrun=counts)
+    assert dag.run().state == state
+
+
+def test_a_failed_setup_stops_the_work_it_serves_whatever_the_rule():
+    with DAG("d") as dag:
+        create = fail()
+        (
+            create
+            >> echo()
+            >> named(echo, "lenient", trigger_rule="all_done")()
+            >> named(echo, "drop")().as_teardown(setups=create)
+        )
+    assert set(states(dag.run()).values()) == {"failed", "upstream_failed"}
+
+
+def test_a_branch_spares_what_follows_its_choice_and_takes_a_group():
+    with DAG("d") as dag:
+        choose, join = (
+            task.branch(lambda: "left", task_id="choose")(),
+            named(echo, "join", trigger_rule="none_failed")(),
+        )
+        with TaskGroup("left") as left:
+            echo()
+        choose >> [left, named(echo, "right", trigger_rule="all_done")(), join]
+        left >> join
+    assert states(dag.run()) == {"choose": "success", "join": "success", "left.echo": "success", "right": "skipped"}
+
+
+def test_a_short_circuit_skips_all_after_it_but_teardowns():
+    with DAG("d") as dag:
+        gate = ShortCircuitOperator(task_id="gate", python_callable=lambda: 0)
+        gate >> echo() >> named(echo, "lenient", trigger_rule="all_done")() >> named(echo, "drop")().as_teardown()
+    assert states(dag.run()) == {"gate": "success", "echo": "skipped", "lenient": "skipped", "drop": "success"}
+
+
+def test_expand_takes_every_combination_and_reduces_in_order():
+    with DAG("d") as dag:
+        label = task(lambda a, b, glue: f"{a}{glue}{b}", task_id="label")
+        named(echo, "all")(label.partial(glue="-").expand(a=echo([1, 2]), b=["x", "y"]))
+    assert dag.run().output("all") == ["1-x", "1-y", "2-x", "2-y"]
+
+
+def test_zip_map_and_concat_feed_expansions():
+    with DAG("d") as dag:
+        numbers, letters = echo([1, 2]), echo(("a",))
+        named(echo, "zip").expand(value=numbers.zip(letters, fillvalue="?"))
+        named(echo, "concat").expand(value=numbers.map(str).concat(letters))
+        named(echo, "rows").expand_kwargs(numbers.map(lambda n: {"value": -n}))
+    run = dag.run()
+    assert [run.output(name) for name in ("zip", "concat", "rows")] == [[(1, "a"), (2, "?")], ["1", "2", "a"], [-1, -2]]
+
+
+@pytest.mark.parametrize(
+    ("items", "source", "mapped"),
+    [
+        ([], "success", "skipped"),
+        ("text", "failed", "upstream_failed"),
+        (list(range(1025)), "failed", "upstream_failed"),
+    ],
+    ids=["empty", "text", "too many"],
+)
+def test_mapping_over_what_has_no_items(items, source, mapped):
+    with DAG("d") as dag:
+        named(echo, "mapped").expand(value=echo(items))
+    assert states(dag.run()) == {"echo": source, "mapped": mapped}
+
+
+def test_each_index_of_a_mapped_group_goes_its_own_way():
+    @task_group
+    def each(number):
+        choose = task.branch(lambda n: "each.big" if 10 // n < 5 else None, task_id="choose")(number)
+        return choose >> named(echo, "big")(number)
+
+    with DAG("d") as dag:
+        named(echo, "all", trigger_rule="all_done")(each.expand(number=echo([1, 0, 7])))
+    run = dag.run()
+    assert [states(run)[f"each.big[{i}]"] for i in range(3)] == ["skipped", "upstream_failed", "success"]
+    assert run.output("all") == [7]
+
+
+def test_fail_fast_skips_the_rest_but_not_teardowns():
+    with DAG("d", fail_fast=True) as dag:
+        fail()
+        echo() >> named(echo, "drop")().as_teardown()
+    assert states(dag.run()) == {"fail": "failed", "echo": "skipped", "drop": "success"}
+
+
+def test_a_task_that_starts_later_is_left_out():
+    with DAG("d", start_date=datetime(2025, 1, 1)) as dag:
+        echo(), named(echo, "later", start_date=datetime(2025, 1, 1) + timedelta(99))()
+    run = dag.run("2025-02-01")
+    assert states(run) == {"echo": "success"}
+    assert "leaves out later" in run.notes[0]
+
+
+def test_too_many_instances_are_refused_before_any_is_made():
+    with DAG("d") as dag:
+        task(lambda a, b: 0, task_id="huge").expand(a=range(plan.MAX_INSTANCES), b=range(1000))
+    with pytest.raises(FlownbError, match="over 1,000,000 task instances"):
+        dag.run()
+
+
+def test_a_skip_does_not_wait_for_a_retry_beside_it():
+    with DAG("d") as dag:
+        [skip(), named(fail, "flaky", retries=1)()] >> echo()
+    assert states(dag.run())["echo"] == "skipped"

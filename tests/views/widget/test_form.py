@@ -1,0 +1,40 @@
+import pytest
+
+from flownb.model.errors import FlownbError
+from flownb.model.params import Param, ParamsDict
+from flownb.views.widget.form import read_form, run_form
+
+
+@pytest.mark.parametrize(
+    ("param", "control", "typed", "value"),
+    [
+        (Param("a"), 'type="text"', "007", "007"),
+        (Param("a"), 'type="text"', "", ""),
+        (Param("a", type=["string", "null"]), 'type="text"', "", None),
+        (Param("2025-01-01", type="string", format="date"), 'type="date"', "2025-02-03", "2025-02-03"),
+        (Param("a\nb"), "<textarea", "c\r\nd", "c\nd"),
+        (Param(1, type="integer", minimum=0), 'step="1" min="0"', "-3", -3),
+        (Param(1), 'step="any"', "0.25", 0.25),
+        (Param(type="number"), "required", "1e3", 1000.0),
+        (Param(False), 'type="checkbox"', "true", True),
+        (Param(True), "checked", None, False),
+        (Param(1, enum=[1, "1"]), "<select", '"1"', "1"),
+        (Param(None), "<textarea", '{"a": [1]}', {"a": [1]}),
+    ],
+)
+def test_each_kind_of_param_has_its_field_and_comes_back_with_its_type(param, control, typed, value):
+    params = ParamsDict({"p": param})
+    assert control in run_form(params, "")
+    conf = read_form(params, [] if typed is None else [("param p", typed)])[1]
+    assert conf == {"p": value} and type(conf["p"]) is type(value)
+
+
+def test_untouched_params_stay_out_of_conf_and_one_may_be_called_date():
+    params = ParamsDict({"date": "x", "n": 1.5, "on": False, "none": None})
+    fields = [("date", "2025-03-10"), ("time", "06:00"), ("param date", "x"), ("param n", "1.5"), ("param none", "")]
+    assert read_form(params, fields) == ("2025-03-10T06:00", {})
+
+
+def test_a_time_needs_a_date():
+    with pytest.raises(FlownbError, match="no date"):
+        read_form(ParamsDict(), [("date", ""), ("time", "06:00")])
