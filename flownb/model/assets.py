@@ -166,7 +166,10 @@ class AssetWatcher:
 class Metadata:
     """Yield one from a task to attach `extra` to the update of an outlet.
 
-    >>> yield Metadata(orders, {"rows": len(frame)})
+    >>> orders = Asset("s3://shop/orders.parquet")
+    >>> @task(outlets=[orders])
+    ... def write():
+    ...     yield Metadata(orders, {"rows": 120})
     """
 
     def __init__(self, asset: Asset, extra: dict[str, Any] | None = None, alias: AssetAlias | None = None) -> None:

@@ -29,7 +29,7 @@ class AssetOrTimeSchedule(AssetTriggeredTimetable):
     """Runs on a timetable, and also whenever its assets are updated.
 
     >>> daily = CronTriggerTimetable("@daily", timezone="UTC")
-    >>> DAG("report", schedule=AssetOrTimeSchedule(timetable=daily, assets=orders))
+    >>> DAG("report", schedule=AssetOrTimeSchedule(timetable=daily, assets=Asset("orders")))
     """
 
     def __init__(self, *, timetable: Timetable, assets: BaseAsset | Collection[BaseAsset]) -> None:
