@@ -6,6 +6,8 @@ import json
 import secrets
 from typing import Any
 
+from jupyter_server.auth.login import LoginFormHandler
+from jupyter_server.auth.logout import LogoutHandler
 from jupyter_server.base.handlers import APIHandler, JupyterHandler
 from jupyter_server.serverapp import ServerApp
 from tornado import web
@@ -39,6 +41,15 @@ class _Answer(APIHandler):
             raise web.HTTPError(403, str(error)) from None
 
 
+ROUTES: list[Any] = [
+    ("/", web.RedirectHandler, {"url": "/dashboard/", "permanent": False}),
+    ("/dashboard/", _Page),
+    ("/dashboard/answer", _Answer),
+    ("/login", LoginFormHandler),
+    ("/logout", LogoutHandler),
+]
+
+
 class _Server(ServerApp):
     default_services = ("auth",)  # type: ignore[assignment]
 
@@ -67,8 +78,9 @@ def serve(dashboard: Dashboard, port: int, token: str | None) -> None:
     server = _Server(config=Config({"ServerApp": settings, "PasswordIdentityProvider": login}))
     server.initialize([], find_extensions=False, new_httpserver=False)
     server.web_app.settings["dashboard"] = dashboard
-    pages = [("/dashboard/", _Page), ("/dashboard/answer", _Answer)]
-    server.web_app.add_handlers(".*", pages)  # type: ignore[no-untyped-call]
+    # Jupyter Server adds routes whatever its services, and one of them serves the project's files.
+    server.web_app.wildcard_router.rules.clear()
+    server.web_app.wildcard_router.add_rules(ROUTES)
     try:
         server.init_httpserver()
     except SystemExit:

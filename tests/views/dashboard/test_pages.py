@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -123,7 +124,8 @@ def test_the_server_wants_its_token_and_refuses_a_viewers_changes(lab):
         viewer = {"Authorization": f"token {token}"}
         assert page.request.post(f"{root}dashboard/answer", data={"place": {}}, headers=viewer).ok
         assert page.request.post(f"{root}dashboard/answer", data=pause, headers=viewer).status == 403
-        for service in ("api/kernels", "api/contents", "api/terminals", "api/shutdown", "files/flownb.db", "lab"):
+        Path("notes.txt").write_text("private")
+        for service in ("api", "api/kernels", "api/contents", "api/shutdown", "files/notes.txt", "metrics", "lab"):
             assert page.request.get(root + service, headers=viewer).status == 404
         page.goto(f"{root}logout")
         page.goto(f"{root}login")
