@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
+from flownb import project
 from flownb.exporter.errors import Refused
 from flownb.exporter.requirements import Needs
 from flownb.model.errors import FlownbError
@@ -17,10 +18,16 @@ _STAMP = re.compile(rb"\A# Exported for Airflow [\d.]+, checksum (\w+)\..*\n")
 MANIFEST = ".exported.json"
 
 
-def stamped(text: str, target: int) -> str:
+def stamped(text: str, target: int, source: Path | None = None) -> str:
+    """The text under a first line that has its checksum, and names its `source` by the path within its project."""
     version = "2.11" if target == 2 else "3"
-    stamp = f"# Exported for Airflow {version}, checksum {_checksum(text.encode())}."
-    return f"{stamp} Edit the source and export again.\n{text}"
+    stamp = f"# Exported for Airflow {version}, checksum {_checksum(text.encode())}. Edit the source and export again."
+    if source and source.is_file():
+        name = Path(os.path.relpath(source, project.root(source.parent))).as_posix()
+        # Python would take "coding:" on this line for the file's encoding.
+        if name.isprintable() and not re.search("coding[:=]", name):
+            stamp += f" Source: {name}"
+    return f"{stamp}\n{text}"
 
 
 def unstamped(text: str) -> str:
