@@ -7,7 +7,6 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from flownb.exporter.verify.clean_process import FreshProcess
-from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError
 
 if TYPE_CHECKING:
@@ -47,22 +46,26 @@ def export(
     >>> flownb.export("old_dag.py", "new_dag.py", airflow=3)
     """
     if logical_date and not run:
-        raise FlownbError("A date is for the trial run: add --run (run=True).")
+        raise FlownbError("A date is for the run that compares the two: add --run (run=True).")
     with FreshProcess() as fresh:
-        from flownb.exporter.job import Job
+        # These take as long to import as the other process takes to start.
+        from flownb.exporter import draft, files, report
+        from flownb.exporter.verify.verify import verify
 
-        job = Job(source, _names(dag) or None, _names(allow))
-        fresh.prepare(job.libraries())
-        job.load(_version(written_for), _version(airflow))
-        job.make(out, bundle)
-        job.guard(force or check)
-        job.verify(fresh, verify_with, run, logical_date)
-    return job.finish(check)
-
-
-def _version(given: int | str | None) -> int | None:
-    return None if given is None else dialect_for(given).version
-
-
-def _names(given: str | Collection[str] | None) -> list[str]:
-    return [given] if isinstance(given, str) else list(given or ())
+        read = draft.read_source(source, dag, allow)
+        fresh.prepare(read.program.imported_packages())
+        loaded = draft.load_dags(read, written_for, airflow)
+        made = draft.make_files(loaded, out, bundle)
+        if not (force or check):
+            files.require_ours(files.outdated(made.files), made.bundle)
+        verification = verify(made, fresh, verify_with, run, logical_date)
+    done = report.report_of(made, verification)
+    # The DAG file goes last, so that Airflow never sees it without its modules.
+    changed = sorted(files.outdated(made.files), key=lambda path: path == made.path)
+    if check:
+        done.outdated = [path for path in changed if path.name != files.MANIFEST]
+    elif not done.differences:
+        for path in changed:
+            files.write(path, made.files[path])
+        done.written = changed
+    return done

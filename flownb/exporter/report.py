@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from flownb.checks.findings import Findings
+from flownb.exporter.draft import Draft
 from flownb.exporter.requirements import Needs
+from flownb.exporter.verify.verify import Verification
 
 
 @dataclass(repr=False)
@@ -52,3 +54,17 @@ class Export:
         return "\n".join(
             [*lines, *(f"Warning: {each}" for each in self.findings), *(f"Note: {each}" for each in self.notes)]
         )
+
+
+def report_of(draft: Draft, verification: Verification) -> Export:
+    return Export(
+        draft.path,
+        draft.text,
+        draft.loaded.target,
+        list(draft.loaded.dags),
+        draft.needs,
+        draft.findings,
+        draft.notes + verification.notes,
+        verification.same,
+        differences=verification.differences,
+    )

@@ -16,6 +16,8 @@ from typing import Any, Self
 from flownb.exporter.errors import Refused
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from flownb.exporter.verify.clean_process import serve; serve()"
+# Importing these does nothing else, so it can be done before the file's own first lines.
+_SLOW_IMPORTS = frozenset({"pandas", "numpy", "polars", "pyarrow", "pendulum"})
 
 
 class FreshProcess:
@@ -32,9 +34,9 @@ class FreshProcess:
         with suppress(BrokenPipeError), self._log, self._process:
             pass
 
-    def prepare(self, libraries: Iterable[str]) -> None:
-        """Have it import these while the source's DAGs are being made here."""
-        self._send(sorted(libraries))
+    def prepare(self, packages: Iterable[str]) -> None:
+        """Have it import the slow ones of these while the source's DAGs are being made here."""
+        self._send(sorted(_SLOW_IMPORTS.intersection(packages)))
 
     def load(self, text: str, path: Path, airflow: int) -> None:
         """Start loading `text` as if it were the file `path`, with this process's folder and environment."""

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from flownb.checks import code, tasks
-from flownb.compat.names import export_paths
+from flownb.exporter.draft import AnyPath, Draft
 from flownb.exporter.errors import Refused
-from flownb.exporter.requirements import Needs
-from flownb.exporter.rewrite.context_values import CannotCarry, ContextValues
-from flownb.exporter.rewrite.imports import INLINED
+from flownb.exporter.rewrite.context_values import CannotCarry
+from flownb.exporter.verify import outcomes, real_airflow
+from flownb.exporter.verify.clean_process import FreshProcess
 from flownb.exporter.verify.compare import Comparison, Difference, rewritten_functions
 from flownb.exporter.verify.snapshot import Describer
-from flownb.source.program.program import Program, Source
+from flownb.model import dates
+from flownb.secrets import masking
+from flownb.source.program.program import Program
 from flownb.source.tracer.values import name_of
 
 if TYPE_CHECKING:
@@ -33,39 +36,76 @@ _FILE_FIX = (
 )
 
 
-def facts_here(dags: Mapping[str, Workflow], source: Source, values: ContextValues | None) -> dict[str, Any]:
+@dataclass
+class Verification:
+    """What was found to be the same, what a run found to differ, and notes for the report."""
+
+    same: list[str] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def verify(draft: Draft, fresh: FreshProcess, python: AnyPath | None, run: bool, date: str | None) -> Verification:
+    """Compare the draft with its source: in a fresh process, on the Airflow of `python`, and by a run if asked."""
+    python = python and real_airflow.interpreter(python)
+    moment = dates.utc(dates.parse(date or dates.now().replace(microsecond=0))).isoformat() if run else None
+    dags, target = draft.loaded.dags, draft.loaded.target
+    fresh.load(draft.text, draft.source.path, target)
+    _require_same(_facts_here(draft), fresh.facts(), draft)
+    count = sum(len(dag.task_dict) for dag in dags.values())
+    done = Verification(
+        [f"a fresh process gives the same {count} task{'s' * (count != 1)}, edges, arguments and values"]
+    )
+    if python:
+        answer = real_airflow.ask(str(python), draft.folder, draft.path.name, draft.needs, moment)
+        real_airflow.require_same_graphs(answer, dags, target)
+        done.same.append(f"Airflow {answer['version']} reads the same tasks and edges")
+        if moment:
+            _compare_runs(dags, moment, answer["outcomes"], f"on Airflow {answer['version']}", done)
+    elif moment:
+        _compare_runs(dags, moment, fresh.run(moment), "from the file", done)
+    return done
+
+
+def _compare_runs(
+    dags: Mapping[str, Workflow], moment: str, theirs: Mapping[str, outcomes.Outcome], place: str, done: Verification
+) -> None:
+    ours = {dag_id: outcomes.outcome_here(dag, moment) for dag_id, dag in dags.items()}
+    done.differences += [masking.mask(each) for each in outcomes.differences(ours, theirs, place)]
+    if not done.differences:
+        done.same.append(f"a run {place} gives the same states and XComs")
+        failed = [dag_id for dag_id, each in ours.items() if each[outcomes.STATE] == "failed"]
+        done.notes += [f"{dag_id} failed in both runs." for dag_id in failed]
+
+
+def _facts_here(draft: Draft) -> dict[str, Any]:
+    values = draft.context_values
+
     def carried(text: str) -> str:
         try:
             return values.template(text) if values else text
         except CannotCarry:
             return text  # Not in the source as a template, or it would have been refused: documentation, say.
 
-    describer = Describer(str(source.path), carried)
-    return {dag_id: describer.dag(dag) for dag_id, dag in dags.items()}
+    describer = Describer(str(draft.source.path), carried)
+    return {dag_id: describer.dag(dag) for dag_id, dag in draft.loaded.dags.items()}
 
 
-def require_same(
-    here: Mapping[str, Any],
-    there: Mapping[str, Any],
-    dags: Mapping[str, Workflow],
-    source: Source,
-    tree: ast.Module,
-    is_live: bool,
-) -> None:
-    """`tree` is the export's."""
+def _require_same(here: Mapping[str, Any], there: Mapping[str, Any], draft: Draft) -> None:
     if here == there:
         return
-    program = source.program(portable=True)
-    works = [work for dag in dags.values() for work in tasks.work_of(dag, source)]
+    source, program = draft.source, draft.loaded.read.program
+    works = [work for dag in draft.loaded.dags.values() for work in tasks.work_of(dag, source)]
     comparison = Comparison(
-        rewritten=rewritten_functions(program.tree, tree) | source.printing,
+        rewritten=rewritten_functions(program.tree, ast.parse(draft.text)) | source.printing,
         task_cells={task_id for cells in source.task_inputs.values() for task_id in cells},
         unsettled={name_of(key) for work in works for key in work.effects.changes},
         reads_clock=code.reads_clock(program),
     )
     if found := list(islice(comparison.differences(dict(here), dict(there)), _SHOWN)):
         lines = "".join(f"\n- {each}{_place(each, program)}" for each in found)
-        raise Refused(f"The file would not give the same DAG:{lines}\n{_LIVE_FIX if is_live else _FILE_FIX}")
+        fix = _LIVE_FIX if draft.loaded.read.live else _FILE_FIX
+        raise Refused(f"The file would not give the same DAG:{lines}\n{fix}")
 
 
 def _place(difference: Difference, program: Program) -> str:
@@ -79,39 +119,3 @@ def _place(difference: Difference, program: Program) -> str:
     naming = re.compile(rf"""(["']|def ){re.escape(name.rpartition(".")[2])}["'(]""")
     lines = (number for number, line in enumerate(program.text.split("\n"), 1) if naming.search(line))
     return f" ({program.where(line)})" if (line := next(lines, 0)) else ""
-
-
-def require_importable(needs: Needs, target: int) -> None:
-    """Modules are not rewritten, so the target must have what they import from it."""
-    for file, path in needs.modules.items():
-        for node in _unguarded_imports(ast.parse(path.read_bytes())):
-            module = node.module or ""
-            for name in (alias.name for alias in node.names if export_paths.is_gone(module, alias.name, target)):
-                found = None if name in INLINED else export_paths.home(module, name, target)
-                fix = "Write: from {} import {}".format(*found) if found and found != (module, name) else "Remove it."
-                raise Refused(f"{file}, line {node.lineno}: Airflow {target} has no {module}.{name}. {fix}")
-
-
-def _unguarded_imports(tree: ast.AST) -> Iterator[ast.ImportFrom]:
-    """A module that serves both versions chooses its imports with `try` or `if`."""
-    for node in ast.iter_child_nodes(tree):
-        if isinstance(node, ast.ImportFrom) and not node.level:
-            yield node
-        elif not isinstance(node, ast.Try | ast.If | ast.expr):
-            yield from _unguarded_imports(node)
-
-
-def require_carried(needs: Needs, values: ContextValues) -> None:
-    """Template files and modules are not rewritten, so they must work on the target as they are."""
-    lost = "|".join(sorted(values.lost))
-    from_context = re.compile(rf"""\b(?:context|ctx|kwargs)(?:\[|\.get\()["']({lost})["']""")
-    for name, path in (needs.templates | needs.modules).items():
-        for number, line in enumerate(path.read_text(errors="replace").split("\n"), 1):
-            try:
-                if (carried := values.template(line)) != line:
-                    raise CannotCarry(f"the other Airflow lacks a value that this uses. For both: {carried.strip()}")
-                if found := from_context.search(line):
-                    source, steps = values.recipe(found[1])
-                    raise CannotCarry(f"the other Airflow has no {found[1]}. For both, use {source}{steps}.")
-            except CannotCarry as error:
-                raise Refused(f"{name}, line {number}: {error}") from None

@@ -33,6 +33,9 @@ class Program:
     def tree(self) -> ast.Module:
         return ast.parse(self.text)
 
+    def imported_packages(self) -> set[str]:
+        return {path.partition(".")[0] for each in self.statements for _, path in imported_names(each.node)}
+
     def statement_at(self, line: int) -> Statement:
         return self.origins[min(line, len(self.origins)) - 1][0]
 

@@ -1,0 +1,228 @@
+"""The steps of an export that write nothing: read the source, load its DAGs, and work out the files."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from flownb.checks import code, outputs
+from flownb.checks.check import check_dag
+from flownb.checks.findings import Finding, Findings
+from flownb.exporter import files, sources
+from flownb.exporter.errors import Refused
+from flownb.exporter.origins import Origin, origins_of
+from flownb.exporter.requirements import Needs, needs_of
+from flownb.exporter.rewrite.arguments import rewrite_arguments
+from flownb.exporter.rewrite.base import Rewrite
+from flownb.exporter.rewrite.behaviour import carry_behaviour
+from flownb.exporter.rewrite.context import rewrite_context
+from flownb.exporter.rewrite.context_values import ContextValues
+from flownb.exporter.rewrite.doc_md import add_documentation
+from flownb.exporter.rewrite.imports import rewrite_imports
+from flownb.exporter.rewrite.ruff import tidy
+from flownb.exporter.verify import modules
+from flownb.model.dialect import dialect_for
+from flownb.model.errors import FlownbError, suggest
+from flownb.secrets import masking
+from flownb.source.magic_lines import identifier
+from flownb.source.program.program import Program, Source
+
+if TYPE_CHECKING:
+    from flownb.model.workflow import Workflow
+
+AnyPath = str | os.PathLike[str]
+Names = str | Collection[str] | None
+ALLOWABLE = ("top-level-read", "shell-line", "shared-global", "password")
+
+
+@dataclass(frozen=True)
+class Read:
+    """A source whose code has passed the checks. None of it has been executed."""
+
+    source: Source
+    program: Program  # The statements that go into the file, before they are rewritten.
+    live: dict[str, Workflow]  # The DAGs that were given, if the source was not a path.
+    dag_ids: list[str] | None
+    allow: list[str]
+    findings: Findings
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """The source's DAGs, which have passed the checks, and the version of Airflow to write for."""
+
+    read: Read
+    dags: dict[str, Workflow]
+    target: int
+    findings: Findings
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An export that is neither verified nor written. `text` is the DAG file, whose place is `path`."""
+
+    loaded: Loaded
+    path: Path
+    text: str
+    bundle: Path | None
+    files: dict[Path, bytes]  # All that is to be written.
+    folder: dict[str, bytes]  # The DAG file with its modules and templates, by name, whether or not it is a bundle.
+    needs: Needs
+    context_values: ContextValues | None  # Set if the dialect changes.
+    findings: Findings
+    notes: list[str]
+
+    @property
+    def source(self) -> Source:
+        return self.loaded.read.source
+
+    def origins(self) -> list[Origin]:
+        """For each statement of `text`, the statement of the source that it comes from."""
+        return origins_of(self.text, self.loaded.read.program)
+
+
+def draft(
+    source: sources.Exportable,
+    out: AnyPath | None = None,
+    airflow: int | str | None = None,
+    *,
+    dag: Names = None,
+    written_for: int | str | None = None,
+    bundle: AnyPath | None = None,
+    allow: Names = None,
+) -> Draft:
+    """What `flownb.export` would write, given the same arguments."""
+    return make_files(load_dags(read_source(source, dag, allow), written_for, airflow), out, bundle)
+
+
+def read_source(given: sources.Exportable, dag: Names = None, allow: Names = None) -> Read:
+    dag_ids, allowed = _names(dag) or None, _names(allow)
+    for rule in set(allowed).difference(ALLOWABLE):
+        raise FlownbError(
+            f"{rule!r} can't be allowed.{suggest(rule, ALLOWABLE) or ' These can: ' + ', '.join(ALLOWABLE)}"
+        )
+    source, live = sources.find(given, dag_ids)
+    program = source.program(portable=True)
+    return Read(source, program, live, dag_ids, allowed, _accepted(code.check_code(source, program), allowed))
+
+
+def load_dags(read: Read, written_for: int | str | None = None, airflow: int | str | None = None) -> Loaded:
+    """This executes the source's definitions, unless its DAGs are live."""
+    stated = None if written_for is None else dialect_for(written_for).version
+    dags = sources.defined_by(read.source, read.live, read.dag_ids, stated)
+    findings = Findings(read.findings)
+    for dag in dags.values():
+        dag.validate()
+        _require_known_dialect(dag, stated)
+        findings += _accepted(check_dag(dag, read.source), read.allow)
+    target = _target(dags.values(), airflow)
+    findings += _accepted(outputs.saved_secrets(read.source.path), read.allow)
+    return Loaded(read, dags, target, findings)
+
+
+def make_files(loaded: Loaded, out: AnyPath | None, bundle: AnyPath | None = None) -> Draft:
+    read, target = loaded.read, loaded.target
+    bundle = Path(bundle).expanduser() if bundle else None
+    path = _destination(out, bundle, next(iter(loaded.dags)))
+    text, values, notes = _rewritten(loaded, path)
+    needs = needs_of(ast.parse(text), loaded.dags, read.source.folders, read.source.local_environment())
+    notes += _limit_pandas(needs, target)
+    modules.require_importable(needs, target)
+    if values:
+        modules.require_carried(needs, values)
+    text = files.stamped(text, target)
+    folder = files.bundle_files(path.name, text, needs)
+    contents = files.with_manifest(bundle, folder) if bundle else {path: text.encode()}
+    leaks = [*(_module_passwords(needs) if bundle else ()), *_known_secrets(contents, path, read.program)]
+    findings = Findings([*loaded.findings, *_accepted(leaks, read.allow)])
+    return Draft(loaded, path, text, bundle, contents, folder, needs, values, findings, notes)
+
+
+def _names(given: Names) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def _accepted(found: Iterable[Finding], allow: Collection[str]) -> Findings:
+    """The findings, if none of them blocks the export."""
+    findings = Findings(found)
+    if blocking := Findings(each for each in findings if each.blocks and each.rule not in allow):
+        rules = ",".join(dict.fromkeys(each.rule for each in blocking))
+        raise Refused(f"Nothing was exported.\n{blocking!r}\nTo export it as it is, add --allow {rules} (allow=).")
+    return findings
+
+
+def _require_known_dialect(dag: Workflow, stated: int | None) -> None:
+    if stated and dag.dialect.version != stated:
+        raise FlownbError(
+            f"{dag.dag_id} is declared for Airflow {dag.dialect.version}. Change that where it is declared."
+        )
+    bare = dag.schedule is not dag.timetable and type(dag.timetable).__name__.startswith(("Cron", "Delta"))
+    if dag.dialect_is_open and (bare or (dag.start_date and "schedule" not in dag.settings)):
+        raise Refused(
+            f"{dag.dag_id} could be written for Airflow 2 or 3, which give its schedule different dates. "
+            "Say which with --written-for (written_for=), or for the project as `airflow` under [tool.flownb]."
+        )
+
+
+def _target(dags: Iterable[Workflow], airflow: int | str | None) -> int:
+    if airflow is not None:
+        return dialect_for(airflow).version
+    versions = {dag.dialect.version for dag in dags}
+    if len(versions) > 1:
+        raise FlownbError(
+            "Some of these DAGs are for Airflow 2 and some for 3. Choose with --airflow, or one DAG with --dag."
+        )
+    return versions.pop()
+
+
+def _destination(out: AnyPath | None, bundle: Path | None, dag_id: str) -> Path:
+    if out is None and bundle is None:
+        raise FlownbError("Say where to write: -o FILE (out=), or --bundle FOLDER.")
+    path = Path(out or f"{identifier(dag_id)}_dag.py").expanduser()
+    if path.suffix != ".py":
+        example = path / "my_dag.py" if path.is_dir() else path.with_name(f"{path.stem}.py")
+        raise FlownbError(f"Airflow reads only .py files, and {path} is not one. Try {example}.")
+    if bundle and path.name != str(path) and path.parent.resolve() != bundle.resolve():
+        raise FlownbError(f"With a bundle, -o is the file's name in it: write -o {path.name}.")
+    return bundle / path.name if bundle else path
+
+
+def _rewritten(loaded: Loaded, path: Path) -> tuple[str, ContextValues | None, list[str]]:
+    """The program as the target Airflow needs it, formatted; how context values were carried; and notes."""
+    rewrite = Rewrite(loaded.read.program, loaded.dags, loaded.target)
+    values = ContextValues(rewrite.converted, loaded.target) if rewrite.converted else None
+    rewrite_imports(rewrite)
+    rewrite_arguments(rewrite)
+    if values:
+        rewrite_context(rewrite, values)
+        carry_behaviour(rewrite)
+    add_documentation(rewrite, loaded.read.source.cells)
+    text, notes = tidy(rewrite.result(), Path(os.path.abspath(path)), loaded.target, loaded.read.program)
+    return text, values, rewrite.notes + notes
+
+
+def _limit_pandas(needs: Needs, target: int) -> list[str]:
+    """Change the requirement if the target can't work with the pandas that is installed here, and say so."""
+    if target == 2 and (pins := [each for each in needs.packages if re.match(r"pandas==[3-9]", each)]):
+        needs.packages[needs.packages.index(pins[0])] = "pandas<3"
+        return ["Airflow 2.11 can't store a DataFrame of pandas 3 as an XCom, so it needs pandas<3."]
+    return []
+
+
+def _module_passwords(needs: Needs) -> Iterator[Finding]:
+    for name, path in needs.modules.items():
+        yield from code.passwords(ast.parse(path.read_bytes()), lambda line, name=name: f"{name}, line {line}")  # type: ignore[misc]
+
+
+def _known_secrets(contents: dict[Path, bytes], dag_file: Path, program: Program) -> Iterator[Finding]:
+    masking.survey()
+    for path, content in contents.items():
+        for owner in outputs.known_secrets(content.decode(errors="replace")):
+            holders = (each.where for each in program.statements if outputs.known_secrets(each.text))
+            where = next(holders, path.name) if path == dag_file else path.name
+            yield Finding("password", where, f"this has the secret of {owner}.", "Read it in a task.", True)
