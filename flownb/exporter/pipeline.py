@@ -42,8 +42,7 @@ def export(
     verify_with: the Python of an environment with Airflow, which must read the same tasks and edges from the file.
     run: also run the DAG and the file, on that Airflow if given, at `logical_date`, and compare states and XComs.
 
-    >>> flownb.export(sales, "dags/sales.py")
-    >>> flownb.export("old_dag.py", "new_dag.py", airflow=3)
+    >>> flownb.export("dags/sales.py", "sales_for_2.py", airflow=2)
     """
     if logical_date and not run:
         raise FlownbError("A date is for the run that compares the two: add --run (run=True).")
