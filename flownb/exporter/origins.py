@@ -75,7 +75,7 @@ def _content(node: ast.stmt) -> Hashable:
 
 def _outline(node: ast.stmt) -> Hashable:
     """What rewriting leaves alone: the kind of statement, and what it defines."""
-    return type(node), getattr(node, "name", None), *map(ast.dump, getattr(node, "targets", ()))
+    return type(node).__name__, getattr(node, "name", ""), *map(ast.dump, getattr(node, "targets", ()))
 
 
 def _paired(
