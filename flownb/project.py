@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import re
+import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +40,35 @@ def home() -> Path:
 
 
 def make_home() -> Path:
-    """`home()`, created if need be, with what keeps it out of git."""
+    """`home()`, created if need be, with what keeps it out of git.
+
+    A new one is private, unless the folder that holds it is one that a group shares.
+    """
     folder = home()
     if not (folder / ".gitignore").exists():
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                folder.mkdir(mode=0o700)
+                if _is_shared(folder.parent):
+                    folder.chmod(0o770 | stat.S_ISGID)
             (folder / ".gitignore").write_text("*\n")
+            (folder / ".gitignore").chmod(permissions(folder))
         except OSError as error:
             raise FlownbError(
                 f"flownb can't keep its state in {folder}: {error.strerror}. Set FLOWNB_HOME to a folder you can write."
             ) from None
     return folder
+
+
+def permissions(folder: Path) -> int:
+    """The mode of a file in the state folder: for its owner alone, unless the group may write to that folder."""
+    return 0o660 if _is_shared(folder) else 0o600
+
+
+def _is_shared(folder: Path) -> bool:
+    mode = folder.stat().st_mode
+    return bool(mode & stat.S_IWGRP) and not (mode & stat.S_IWOTH and mode & stat.S_ISVTX)  # The latter is like /tmp.
 
 
 def setting(name: str, default: Any = None, start: str | Path | None = None) -> Any:

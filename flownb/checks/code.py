@@ -4,28 +4,18 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from flownb.checks import calls
 from flownb.checks.findings import Finding
+from flownb.checks.passwords import in_code as passwords
+from flownb.checks.passwords import named_values
 from flownb.source.ipython_syntax import magic_of
 from flownb.source.program.program import Program, Source
 from flownb.source.statements import Statement
-from flownb.source.tracer.known_names import SECRET_NAME
 from flownb.source.tracer.values import Call
 
-_PASSWORD_IN_TEXT = re.compile(
-    r"\b[a-z][\w+]*://[^\s/:@]*:(?P<a>[^\s/@]+)@|(?i:(?:\b|PG)(?:password|passwd|pwd)=)['\"]?(?P<b>[^\s;&'\"]+)"
-    r"|(?P<c>\bAKIA[0-9A-Z]{16}\b|-----BEGIN [A-Z ]*PRIVATE KEY-----|\bxox[bp]-[\w-]{10,}|\bghp_\w{30,})"
-)
-# A template, a shell variable or a placeholder stands for a secret without being one.
-_STAND_IN = re.compile(r".*[{$%<].*|\*+|\.+|[?:].*|", re.DOTALL)
-_POINTS_ELSEWHERE = re.compile(
-    r"|.*\{.*|[$%<*?:].*|\.*|[A-Z][A-Z_]+_[A-Z]+|[~.]?/.*|.*\.(json|pem|ya?ml|txt)", re.DOTALL
-)
-_NOT_A_SECRET = re.compile(
-    r"(?i)(^|_)(next|page|csrf|pad|eos|bos|unk|sep|cls|mask|continuation|client_request)_?token$"
-)
+__all__ = ["check_code", "passwords", "reads_clock"]
 _SHELL_WRITES = re.compile(
     r"(?:>>?|\s-[oO]|--output(?:-document)?[= ]|\btee|\btouch|\bmkdir(?: -p)?|\b(?:cp|mv)\s.*\s|\bunzip\b.*\s-d)\s*"
     r"""["']?([\w./~-]*\w)|\bwget\b.*/([\w.-]+\.\w+)"""
@@ -76,7 +66,7 @@ def _at_top_level(statement: Statement, call: Call) -> Iterator[Finding]:
 
 
 def _is_start_date(statement: Statement, call: Call) -> bool:
-    named = (pair for node in ast.walk(statement.node) for pair in _named_values(node))
+    named = (pair for node in ast.walk(statement.node) for pair in named_values(node))
     return any("start" in name.lower() and call.node in ast.walk(value) for name, value in named)
 
 
@@ -128,50 +118,3 @@ def _folders(source: Source, program: Program) -> Iterator[Finding]:
                         f"the DAG uses the folder {name}, which this line makes, and Airflow will not run it.",
                         "Make the folder in the task that needs it.",
                     )
-
-
-def passwords(tree: ast.Module, where: Callable[[int], str]) -> Iterator[Finding]:
-    """The message never repeats the value."""
-    lines: dict[int, str] = {}
-    for node in ast.walk(tree):
-        for name, value in _named_values(node):
-            text = value.value if isinstance(value, ast.Constant) else None
-            if isinstance(text, str) and SECRET_NAME.search(name) and _may_be_secret(name, text):
-                lines[value.lineno] = f"{name} is given a secret in plain text"
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and _holds_password(node.value):
-            lines.setdefault(node.lineno, "a string has a password or a key in it")
-    for line, problem in sorted(lines.items()):
-        fix = "Keep it in a connection or a Variable, and read it inside the task."
-        yield Finding(
-            "password", where(line), f"{problem}, for all who can read the file or Airflow's Code page.", fix, True
-        )
-
-
-def _holds_password(text: str) -> bool:
-    return any(not _STAND_IN.fullmatch(found[found.lastgroup or 0]) for found in _PASSWORD_IN_TEXT.finditer(text))
-
-
-def _may_be_secret(name: str, text: str) -> bool:
-    """Not a stand-in, nor the name of where a secret is kept, such as a path or an environment variable."""
-    return not (_POINTS_ELSEWHERE.fullmatch(text) or text.lower() == name.lower() or _NOT_A_SECRET.search(name))
-
-
-def _named_values(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
-    match node:
-        case ast.keyword(arg=str(name)):
-            yield name, node.value
-        case ast.Assign() | ast.AnnAssign() if node.value:
-            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                key = target.slice if isinstance(target, ast.Subscript) else target
-                yield (
-                    str(getattr(key, "id", None) or getattr(key, "attr", None) or getattr(key, "value", "")),
-                    node.value,
-                )
-        case ast.Dict():
-            yield from (
-                (str(key.value), value)
-                for key, value in zip(node.keys, node.values, strict=True)
-                if isinstance(key, ast.Constant)
-            )
-        case ast.arguments():
-            yield from ((each.arg, value) for each, value in zip(node.args[::-1], node.defaults[::-1], strict=False))

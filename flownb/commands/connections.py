@@ -132,7 +132,7 @@ def _get_variable(request: Request) -> str:
     from flownb.operators.variable import Variable
 
     value = Variable.get(request.args.name)
-    return masking.MASK if masking.is_sensitive(request.args.name) else masking.mask(value)
+    return str(masking.mask_value(value, request.args.name))
 
 
 def _set_variable(request: Request) -> str:

@@ -40,7 +40,7 @@ def using(*allow: str, connections: Mapping[str, str] = MappingProxyType({})) ->
     """What `allow=` and `connections=` do for a run, for hooks that are used outside any task.
 
     >>> with using("warehouse"):
-    ...     PostgresHook("warehouse").get_records("select 1")
+    ...     BaseHook.get_connection("warehouse").host
     """
     access = runtime.Access(frozenset(allow), dict(connections))
     check_redirects(access)

@@ -110,7 +110,9 @@ def describe(conn_id: str) -> dict[str, Any] | None:
 
 def target(fields: Mapping[str, Any]) -> tuple[Any, ...]:
     """What a result that was read through a connection depends on. A new password changes nothing."""
-    extra = sorted((name, repr(value)) for name, value in extra_of(fields).items() if not masking.is_sensitive(name))
+    extra = sorted(
+        (name, repr(value)) for name, value in extra_of(fields).items() if not masking.holds_secret(name, value)
+    )
     return (*(fields[name] for name in ("conn_type", "host", "port", "schema", "login")), *extra)
 
 

@@ -44,8 +44,8 @@ def list_variables() -> list[dict[str, str]]:
         if name.startswith(PREFIX):
             key = name.removeprefix(PREFIX)
             found[spelled.get(key, key.lower())] = (value, "environment")
-    masking.survey()
+    masking.refresh()
     return [
-        {"key": key, "value": masking.MASK if masking.is_sensitive(key) else masking.mask(value), "source": source}
+        {"key": key, "value": masking.mask_value(value, key), "source": source}
         for key, (value, source) in sorted(found.items())
     ]

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -36,6 +36,8 @@ def editing() -> Iterator[Contents]:
     path = _path()
     project.make_home()
     with open(path.with_suffix(".lock"), "w") as lock:
+        with suppress(PermissionError):  # It is another user's, who has done this.
+            os.fchmod(lock.fileno(), project.permissions(path.parent))
         fcntl.flock(lock, fcntl.LOCK_EX)
         contents = {section: dict(entries) for section, entries in read().items()}
         yield contents

@@ -145,3 +145,13 @@ def test_writers_do_not_lose_each_others_variables():
         writer.join()
     assert [variables.get_variable(f"v{n}") for n in range(8)] == list("01234567")
     assert variables.delete_variable("v0") and variables.get_variable("v0") is None
+
+
+@pytest.mark.parametrize(
+    ("holder", "folder", "file"), [(0o755, 0o700, 0o600), (0o1777, 0o700, 0o600), (0o775, 0o770, 0o660)]
+)
+def test_the_state_folder_is_private_unless_a_group_shares_the_project(home, holder, folder, file):
+    home.parent.chmod(holder)
+    variables.set_variable("region", "eu")
+    assert home.stat().st_mode & 0o777 == folder
+    assert (home / "secrets.lock").stat().st_mode & 0o777 == file

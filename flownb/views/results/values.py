@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from flownb.model.dialect import DIALECTS
 from flownb.model.records import RunRecord, TaskRecord
-from flownb.secrets.masking import mask
+from flownb.secrets.definition import may_name_secret, name_of_entry
+from flownb.secrets.masking import mask, mask_value
 from flownb.store.database import open_store
 from flownb.store.xcom.codec import Codec
 from flownb.views.format import plural
@@ -54,11 +55,17 @@ class _Brief(reprlib.Repr):
     def repr_dict(self, value: dict[Any, Any], level: int) -> str:
         if level <= 0:
             return "{...}"
-        pairs = [f"{self.repr1(k, level - 1)}: {self.repr1(v, level - 1)}" for k, v in islice(value.items(), 20)]
+        shown = {key: _masked_entry(value, key) for key in islice(value, 20)}
+        pairs = [f"{self.repr1(k, level - 1)}: {self.repr1(v, level - 1)}" for k, v in shown.items()]
         return "{" + ", ".join(pairs + ["..."] * (len(value) > 20)) + "}"
 
     def repr_instance(self, value: object, level: int) -> str:
         return clip(repr(value), self.maxother)
+
+
+def _masked_entry(entries: dict[Any, Any], key: Any) -> Any:
+    name = name_of_entry(entries, key, "")
+    return mask_value(entries[key], name) if may_name_secret(name) else entries[key]
 
 
 def clip(text: str, most: int = MAX_TEXT) -> str:
@@ -113,7 +120,7 @@ def _table(path: Path) -> Table:
     from flownb.store.xcom import frames
 
     frame, shape = frames.preview(path, ROWS)
-    frame = frame.iloc[:, :COLUMNS]
+    frame = mask_value(frame.iloc[:, :COLUMNS])
     rows = [[_cell(value) for value in row] for row in frame.itertuples(name=None)]
     return Table(["", *map(_cell, frame.columns)], rows, shape)
 
