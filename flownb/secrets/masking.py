@@ -125,22 +125,18 @@ def holds_secret(name: str, value: Any) -> bool:
     return isinstance(value, str) and mask_value(value, name) is not value
 
 
-def split_unfinished(text: str) -> tuple[str, str]:
-    """Output that stops within a line, as what can be masked now and an end that more output could make a secret."""
+def unfinished_secret(text: str) -> int:
+    """Where the end of `text` starts to spell a known secret, which more text could complete. Else its length."""
     _notice_environment()
-    line = max(text.rfind("\n"), text.rfind("\r")) + 1
-    if definition.may_continue(text[line:]):
-        return text[:line], text[line:]
     cut = len(text)
     for secret in _known.longest_first:
-        start = text.find(secret[0], max(line, len(text) - len(secret)))
+        start = text.find(secret[0], max(0, len(text) - len(secret)))
         while 0 <= start < cut and not secret.startswith(text[start:]):
             start = text.find(secret[0], start + 1)
         if 0 <= start < cut:
             cut = start
-    ready = text[:cut]
-    # The cut may fall inside a whole secret, whose end happens to start another.
-    return (ready, text[cut:]) if mask(text).startswith(mask(ready)) else (text[:line], text[line:])
+    # That may fall inside a whole secret, whose end happens to start another.
+    return cut if cut == len(text) or mask(text).startswith(mask(text[:cut])) else 0
 
 
 def found_in(text: str) -> list[str]:

@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from flownb.secrets import masking, variables
+from flownb.secrets.stream import MaskedStream
 
 PASSWORD = 'p@ss "wörd"/1'
 
@@ -85,20 +86,21 @@ def test_what_a_shortened_message_leaves_of_a_secret_is_masked(cut, shown):
     assert masking.mask(cut) == shown
 
 
-@pytest.mark.parametrize("line", [f"it is {SECRET} now", "url = postgres://ada:opensesame@db", "abab abcabcab."])
+@pytest.mark.parametrize(
+    "line", [f"it is {SECRET} now", "url = postgres://ada:opensesame@db", "abab abcabcab.", "api_key=opensesame"]
+)
 def test_output_is_masked_alike_wherever_it_is_split(line):
     masking.mask_secret([SECRET, "abcabcab"])
-    shown, held = "", ""
-    for letter in line:
-        ready, held = masking.split_unfinished(held + letter)
-        shown += masking.mask(ready)
-    assert "***" in shown + masking.mask(held)
-    assert shown + masking.mask(held) == masking.mask(line)
+    stream = MaskedStream()
+    shown = "".join(stream.add(letter) + stream.flush() for letter in line) + stream.close()
+    assert "***" in shown
+    assert shown == masking.mask(line)
 
 
 def test_progress_marks_are_not_held_back():
     masking.mask_secret(SECRET)
-    assert masking.split_unfinished("loading....") == ("loading....", "")
+    stream = MaskedStream()
+    assert [stream.add(piece) + stream.flush() for piece in ("loading", ".", ".\n")] == ["loading", ".", ".\n"]
 
 
 def test_entries_are_masked_by_their_names():
