@@ -32,7 +32,7 @@ def _graph_arguments(parser: ArgumentParser) -> None:
 def _draw(chart: str | None, request: Request) -> Any:
     from flownb.views import frontend
     from flownb.views.display import display
-    from flownb.views.widget.view_model import Subject
+    from flownb.views.widget.view_model import ViewModel
 
     given = vars(request.args)
     run = request.run if given.get("run") or given.get("date") else None
@@ -42,13 +42,13 @@ def _draw(chart: str | None, request: Request) -> Any:
         raise FlownbError("--whole is for a picture in a file. Add -o FILE.svg.")
     if output is None and not given["json"] and frontend.mode() != "text":
         return display(wanted)
-    subject = Subject(wanted).refreshed()
+    view_model = ViewModel(wanted).refreshed()
     if output is None:
-        return subject.facts() if given["json"] else _Text(subject.text(most=None))
+        return view_model.facts() if given["json"] else _Text(view_model.text(most=None))
     if given.get("whole"):
-        subject.explorer.show_whole()
-    _write(output, subject.picture())
-    notice = "" if chart else subject.explorer.drawn()[0].notice
+        view_model.navigator.show_whole()
+    _write(output, view_model.picture())
+    notice = "" if chart else view_model.navigator.drawn()[0].notice
     notice += " --whole draws every task." if notice and not wanted.focus else ""
     return {"output": str(output), "notice": notice} if given["json"] else _Text(f"Wrote {output}. {notice}".strip())
 

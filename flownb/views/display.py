@@ -2,7 +2,7 @@
 
 from flownb.views import frontend
 from flownb.views.request import Request
-from flownb.views.widget.view_model import Subject
+from flownb.views.widget.view_model import ViewModel
 
 
 def display(request: Request) -> None:
@@ -14,10 +14,10 @@ def display(request: Request) -> None:
     elif mode == "text":
         print(as_text(request))
     else:
-        from flownb.views.widget.static import Still
+        from flownb.views.widget.static import StaticView
 
-        Still.show(request)
+        StaticView.show(request)
 
 
 def as_text(request: Request) -> str:
-    return Subject(request).refreshed().text()
+    return ViewModel(request).refreshed().text()

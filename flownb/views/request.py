@@ -34,5 +34,5 @@ class Request(NamedTuple):
     #: The run to show. None follows the latest.
     run: RunRecord | None = None
     focus: tuple[str, Direction] | None = None
-    #: One of `panels.CHARTS`, to open under the graph. Where there is no widget, it is shown alone.
+    #: One of `charts.CHARTS`, to open under the graph. Where there is no widget, it is shown alone.
     chart: str | None = None

@@ -27,7 +27,7 @@ from flownb.views.graph.svg import graph_svg
 from flownb.views.html import Markup, button, join, pill, tag
 from flownb.views.results import cards
 from flownb.views.results.cards import heading, muted
-from flownb.views.state import queries
+from flownb.views.state import logs, queries
 from flownb.views.state.summary import outline_from
 
 SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
@@ -166,7 +166,7 @@ class Dashboard:
         of_task = [record for record in records if record.task_id == place.get("task")]
         chosen = next((r for r in of_task if str(r.map_index) == place.get("index")), of_task[0] if of_task else None)
         if chosen:
-            text, is_cut = queries.log_tail(chosen)
+            text, is_cut, _ = logs.read_part(chosen)
             yield heading(f"Log of {instance_name(chosen)}", muted("the end of it" if is_cut else ""))
             yield _text(text or "Nothing was logged.", "log", "fnb-log")
         rows = (_instance(run, record) for record in records if (record.task_id, record.map_index) in listed)

@@ -26,7 +26,7 @@ class _Page(JupyterHandler):
         start = f'serve(document.querySelector("div"), {json.dumps(self.xsrf_token.decode())});'
         head = tag("head", tag("title", "flownb"), tag("style", Markup(STYLE + _BODY)))
         body = tag("body", tag("div"), tag("script", Markup(SCRIPT + start), type="module"))
-        self.finish("<!doctype html>" + tag("html", head, body, lang="en"))
+        self.finish(Markup("<!doctype html>") + tag("html", head, body, lang="en"))
 
 
 class _Answer(APIHandler):

@@ -7,7 +7,7 @@ from flownb.views.graph.scene import Direction, Outline, Scene, compose
 MAX_WHOLE = 20_000
 
 
-class Explorer:
+class Navigator:
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
         self.folded = outline.folded_at_first()

@@ -12,7 +12,7 @@ BLEED = 9
 """How far badges and the stack behind a node reach past its frame."""
 
 
-def face(node: Placed, status: Status, hidden_neighbours: int) -> Markup:
+def decoration(node: Placed, status: Status, hidden_neighbours: int) -> Markup:
     """SVG shapes, measured from the node's top left corner."""
     item = node.item
     if item.kind == "group":

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from flownb.views.format import state_name
 from flownb.views.graph.layout import DETAIL_SIZE, TEXT_LEFT, TITLE_SIZE, Drawing, Placed
-from flownb.views.graph.node_art import face
+from flownb.views.graph.node_art import decoration
 from flownb.views.graph.scene import Scene
 from flownb.views.graph.sugiyama import Point
 from flownb.views.html import Markup, join, tag
@@ -85,14 +85,16 @@ def _legend(total: Status, y: float) -> tuple[list[Markup], float]:
 
 
 def _at(node: Placed, *shapes: Markup) -> Markup:
-    return tag("g", *shapes, transform=f"translate({node.x:.1f} {node.y:.1f})")
+    """On the dashboard, a click on a task or a group sends its id."""
+    target = {} if node.item.kind in ("label", "junction") else {"data_do": "tap", "data_key": node.item.id}
+    return tag("g", *shapes, transform=f"translate({node.x:.1f} {node.y:.1f})", **target)
 
 
 def _group(node: Placed) -> Markup:
     frame = tag(
         "rect", width=node.width, height=node.height, rx=8, class_="fnb-frame", fill=LIGHT.group, stroke=LIGHT.border
     )
-    return _at(node, frame, face(node, NOT_RUN, 0), ink(node.text, 28, 19, TITLE_SIZE, font_weight="bold"))
+    return _at(node, frame, decoration(node, NOT_RUN, 0), ink(node.text, 28, 19, TITLE_SIZE, font_weight="bold"))
 
 
 def _frame(node: Placed, state: str, **attributes: object) -> Markup:
@@ -107,7 +109,7 @@ def _card(node: Placed, status: Status, hidden_neighbours: int) -> Markup:
         node,
         tag("title", f"{node.item.id}: {state_name(status.state)}"),
         _frame(node, status.state, rx=8, stroke_width=1.4, stroke_dasharray="5 3" if status.mark == "stale" else None),
-        face(node, status, hidden_neighbours),
+        decoration(node, status, hidden_neighbours),
         ink(node.text, TEXT_LEFT, 19.5, TITLE_SIZE, font_weight="bold"),
     )
 

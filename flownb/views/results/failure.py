@@ -5,7 +5,7 @@ from itertools import groupby
 
 from flownb.model.records import TaskRecord
 from flownb.secrets.masking import mask
-from flownb.views.state import queries
+from flownb.views.state import logs
 
 _LINES_SHOWN = 60
 _TRY = re.compile(r"^--- try \d+ ---\n", re.MULTILINE)
@@ -17,7 +17,7 @@ _LIBRARY = re.compile(r"[/\\](?:(?:site|dist)-packages|lib[/\\]python3\.\d+)[/\\
 
 def traceback(record: TaskRecord) -> str:
     """For a failure without a traceback, as of a shell command, it is the end of the log."""
-    text = _TRY.split(queries.log_tail(record)[0])[-1].rstrip()
+    text = _TRY.split(logs.read_part(record).text)[-1].rstrip()
     starts = [match.start() for match in _START.finditer(text)]
     lines = _without_libraries(text[starts[-1] :]).splitlines() if starts else text.splitlines()[-10:]
     if len(lines) > _LINES_SHOWN:

@@ -9,7 +9,6 @@ from flownb.store import database
 from flownb.views.state.status import Status, status_of
 
 MAX_RUNS = 30
-LOG_TAIL = 20_000
 
 _SUMMARY = """
     SELECT task_id, coalesce(state, 'none'), json_extract(more, '$.origin'), count(*), sum(end - start)
@@ -57,16 +56,3 @@ def _column(run: RunRecord) -> Column:
         if total is not None and not origin:
             seconds[task_id] = seconds.get(task_id, 0) + total
     return Column(run, {task_id: status_of(counts[task_id], origins[task_id]) for task_id in counts}, seconds)
-
-
-def log_tail(record: TaskRecord) -> tuple[str, bool]:
-    """The end of a log, and whether that leaves anything out."""
-    if not record.log_file:
-        return record.log, False
-    store = database.open_store()
-    try:
-        text = store.log(record, LOG_TAIL)
-        is_cut = (store.files / record.log_file).stat().st_size > LOG_TAIL
-    except FileNotFoundError:
-        return "The log's file has been removed from the store.", False
-    return text.partition("\n")[2] or text if is_cut else text, is_cut

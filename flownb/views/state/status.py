@@ -48,3 +48,8 @@ def by_node(scene: "Scene", by_task: Mapping[str, Status]) -> dict[str, Status]:
     for task, node in scene.shown_as.items():
         gathered.setdefault(node, []).append(by_task.get(task, NOT_RUN))
     return {node: statuses[0] if len(statuses) == 1 else combined(statuses) for node, statuses in gathered.items()}
+
+
+def tasks_in_state(task_ids: Iterable[str], by_task: Mapping[str, Status], state: str) -> list[str]:
+    """Those that have an instance in this state."""
+    return [task_id for task_id in task_ids if state in dict(by_task.get(task_id, NOT_RUN).counts)]

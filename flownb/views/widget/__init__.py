@@ -1,1 +1,5 @@
-"""The live graph widget. Start at `widget`."""
+"""A DAG's graph in a notebook, kept up to date as cells and runs change it.
+
+A `ViewModel` holds what one view shows. `GraphView` is the widget, made of a `Canvas` and a `Toolbar`, and `StaticView`
+is the picture that stands in for it. `live` passes the engine's events to both. Start at `widget`.
+"""

@@ -10,7 +10,7 @@ import ipycytoscape
 
 from flownb.views.format import printable
 from flownb.views.graph.layout import CARD_HEIGHT, DETAIL_SIZE, TEXT_LEFT, TITLE_SIZE, Drawing, Placed
-from flownb.views.graph.node_art import BLEED, face
+from flownb.views.graph.node_art import BLEED, decoration
 from flownb.views.graph.sugiyama import Point
 from flownb.views.html import Markup, tag
 from flownb.views.state.status import NOT_RUN, Status
@@ -118,8 +118,8 @@ def _node(node: Placed, status: Status, hidden_neighbours: int, classes: str) ->
     data: dict[str, Any] = {"key": node.item.id, "label": printable(node.text), "w": node.width, "h": node.height}
     names = [kind, classes]
     if kind in ("task", "folded", "group"):
-        data["face"] = _image(face(node, status, hidden_neighbours), node.width)
-        data["face_w"] = node.width + 2 * BLEED
+        data["decoration"] = _image(decoration(node, status, hidden_neighbours), node.width)
+        data["decoration_w"] = node.width + 2 * BLEED
         data["indent"] = (28 if kind == "group" else TEXT_LEFT) - node.width
         data["rise"] = 15.5 - node.height / 2
         data["state"] = None if kind == "group" else status.state
@@ -143,7 +143,7 @@ def _image(shapes: Markup, width: float) -> str:
         viewBox=box,
         font_family=FONT,
     )
-    return "data:image/svg+xml," + quote(svg.replace('"', "'"), safe="/=:<>-.")
+    return "data:image/svg+xml," + quote(str(svg).replace('"', "'"), safe="/=:<>-.")
 
 
 @lru_cache(maxsize=2048)
@@ -180,14 +180,14 @@ def stylesheet(palette: Palette) -> list[dict[str, Any]]:
             "z-index-compare": "manual",
             "z-index": 3,
         },
-        "node[face]": {
+        "node[decoration]": {
             "font-size": TITLE_SIZE,
             "font-weight": "bold",
             "text-halign": "right",
             "text-margin-x": "data(indent)",
             "text-margin-y": "data(rise)",
-            "background-image": "data(face)",
-            "background-width": "data(face_w)",
+            "background-image": "data(decoration)",
+            "background-width": "data(decoration_w)",
             "background-height": CARD_HEIGHT + 2 * BLEED,
             "background-position-x": -BLEED,
             "background-position-y": -BLEED,

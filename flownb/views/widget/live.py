@@ -19,7 +19,7 @@ from flownb.model.workflow import Workflow
 from flownb.views import frontend
 from flownb.views.request import Request
 from flownb.views.state.tracker import Change
-from flownb.views.widget.view_model import Subject
+from flownb.views.widget.view_model import ViewModel
 
 _GATHER = 0.03
 _TICK = 0.5
@@ -32,7 +32,7 @@ lock = threading.RLock()
 
 
 class View(Protocol):
-    subject: Subject
+    view_model: ViewModel
 
     def redraw(self, after_cell: bool = False) -> None: ...
 
@@ -79,15 +79,15 @@ class _Feed(events.Listener):
             shell.events.register("post_run_cell", self._after_cell)
         self._last_logged = None
 
-    def place_of(self, wish: Hashable) -> Hashable:
-        """The running cell, and how many other wishes it has made so far."""
+    def place_of(self, options: Hashable) -> Hashable:
+        """The running cell, and how many views with other options it has shown so far."""
         cell, execution = frontend.running_cell()
         if execution != self._execution:
             self._execution, self._asked = execution, {}
-        return cell, self._asked.setdefault(wish, len(self._asked))
+        return cell, self._asked.setdefault(options, len(self._asked))
 
     def views_of(self, dag_id: str) -> list[View]:
-        return [view for view in self.views.values() if view.subject.tracker.dag.dag_id == dag_id]
+        return [view for view in self.views.values() if view.view_model.tracker.dag.dag_id == dag_id]
 
     def absorb(self) -> set[str]:
         """Hand the queued changes to the trackers, and return the ids of the DAGs that had any."""
@@ -97,7 +97,7 @@ class _Feed(events.Listener):
             by_dag.setdefault(change.run.dag_id, []).append(change)
         for dag_id, changes in by_dag.items():
             for view in self.views_of(dag_id):
-                view.subject.tracker.absorb(changes)
+                view.view_model.tracker.absorb(changes)
         return set(by_dag)
 
     def _pump(self) -> None:
@@ -111,12 +111,12 @@ class _Feed(events.Listener):
             with lock:
                 touched = self.absorb()
                 for view in list(self.views.values()):
-                    tracker = view.subject.tracker
+                    tracker = view.view_model.tracker
                     if tracker.dag.dag_id in touched or tracker.running():
                         with _contained():
                             tracker.reread_foreign()
                             view.redraw()
-                is_ticking = any(view.subject.tracker.running() for view in self.views.values())
+                is_ticking = any(view.view_model.tracker.running() for view in self.views.values())
             time.sleep(min(_REST * (time.thread_time() - began), _LONGEST_REST))
 
     def _after_cell(self, _result: object) -> None:
@@ -124,19 +124,19 @@ class _Feed(events.Listener):
             self.absorb()
             before = dict(self.newest)
             for view in list(self.views.values()):
-                subject = view.subject
-                dag = subject.tracker.dag
+                view_model = view.view_model
+                dag = view_model.tracker.dag
                 # A cell without magics declares a new DAG each time it runs, and that is the one to show.
-                newest = self.newest[dag.dag_id] = subject.actions.latest(dag)
+                newest = self.newest[dag.dag_id] = view_model.actions.latest(dag)
                 with _contained():
-                    subject.refreshed(dag if newest is before[dag.dag_id] else newest)
+                    view_model.refreshed(dag if newest is before[dag.dag_id] else newest)
                     view.redraw(after_cell=True)
 
 
 _feed = _Feed()
 
 
-def view_for(request: Request, make: Callable[[Subject], V]) -> V:
+def view_for(request: Request, make: Callable[[ViewModel], V]) -> V:
     """Every plain graph of a DAG is the same view. One with options is its cell's, so that a rerun finds it again."""
     dag, _, run, focus, chart = request
     with lock:
@@ -146,14 +146,14 @@ def view_for(request: Request, make: Callable[[Subject], V]) -> V:
         _feed.absorb()
         _feed.newest[dag.dag_id] = request.actions.latest(dag)
         if key in _feed.views:
-            _feed.views[key].subject.aim(request)
+            _feed.views[key].view_model.show_request(request)
         else:
-            _feed.views[key] = make(Subject(request).refreshed())
+            _feed.views[key] = make(ViewModel(request).refreshed())
         for view in _feed.views_of(dag.dag_id):
-            if view.subject.tracker.dag is not dag:
-                view.subject.refreshed(dag)
+            if view.view_model.tracker.dag is not dag:
+                view.view_model.refreshed(dag)
         _feed.views[key].redraw()
-        if _feed.views[key].subject.tracker.running():
+        if _feed.views[key].view_model.tracker.running():
             _feed.has_news.set()
         return cast("V", _feed.views[key])
 

@@ -1,5 +1,6 @@
 // What surrounds the ipycytoscape canvas, and what only the browser can know: the theme, the size and the viewport.
-// Python sends each slot as escaped HTML. An element with `data-do` sends its data attributes back when clicked.
+// `fill` and `isDark` come from panels.js. Python sends each slot as escaped HTML.
+// An element with `data-do` sends its data attributes back when clicked.
 
 const SLOTS = ["title", "actions", "notice", "tools", "legend", "tabs", "head", "body"];
 const MARGIN = 24;
@@ -24,22 +25,6 @@ const SKELETON = `
   <section><div data-slot="head"></div><div data-slot="body"></div></section>`;
 
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
-
-/** Replace a slot's content. Whatever was scrolled stays where it was, and a log that was at its end stays there. */
-function fill(slot, html) {
-  const scrollers = () => [...slot.querySelectorAll("[data-scroll]")];
-  const before = new Map(
-    scrollers().map((el) => {
-      const atEnd = el.scrollHeight - el.scrollTop - el.clientHeight < 8;
-      return [el.dataset.scroll, { top: el.scrollTop, left: el.scrollLeft, atEnd }];
-    }),
-  );
-  slot.innerHTML = html;
-  for (const el of scrollers()) {
-    const { top = 0, left = 0, atEnd = true } = before.get(el.dataset.scroll) ?? {};
-    el.scrollTo(left, atEnd && "tail" in el.dataset ? el.scrollHeight : top);
-  }
-}
 
 /** Until the user moves it, the viewport follows the drawing. From then on it is theirs, and `kept` remembers it. */
 class Viewport {
@@ -112,12 +97,6 @@ class Viewport {
   }
 }
 
-/** Judged by the text colour, which every front end sets, whatever it calls its themes. */
-function isDark(el) {
-  const [red, green, blue] = getComputedStyle(el).color.match(/[\d.]+/g).map(Number);
-  return red + green + blue > 384;
-}
-
 function connect(cy, { el, model, kept, send, listen, signal }) {
   const container = cy.container();
   const root = el.closest(".fnb-view");
@@ -160,7 +139,7 @@ function connect(cy, { el, model, kept, send, listen, signal }) {
   container.addEventListener("pointerenter", () => cy.resize(), { signal });
 
   const hit = ({ target, position }) => {
-    if (target === cy || !target.data("face")) return null;
+    if (target === cy || !target.data("decoration")) return null;
     const inside = target.hasClass("group") && position.y > target.position("y") - target.data("h") / 2 + 30;
     return inside ? null : target.data("key");
   };
@@ -178,7 +157,7 @@ function render({ model, el }, kept) {
     model.on(name, handler);
     signal.addEventListener("abort", () => model.off(name, handler));
   };
-  el.classList.add("fnb-chrome");
+  el.classList.add("fnb-ui");
   el.innerHTML = SKELETON;
   for (const name of SLOTS) {
     const update = () => fill(el.querySelector(`[data-slot=${name}]`), model.get(name));
@@ -199,7 +178,8 @@ function render({ model, el }, kept) {
   });
   el.addEventListener("click", (event) => {
     const source = event.target.closest("[data-do]");
-    if (source) send({ ...source.dataset });
+    const { same, ...message } = source?.dataset ?? {};
+    if (source) send(message);
   });
   el.addEventListener("submit", (event) => {
     event.preventDefault();

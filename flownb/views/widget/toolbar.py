@@ -5,14 +5,15 @@ from pathlib import Path
 import anywidget
 import traitlets
 
-from flownb.views.format import plural, state_name
-from flownb.views.graph.navigation import Explorer
+from flownb.views.format import plural
+from flownb.views.graph.navigation import Navigator
 from flownb.views.html import Markup, button, join, pill, tag
+from flownb.views.panels import assets
+from flownb.views.panels.legend import left_out
 from flownb.views.results import cards
 from flownb.views.results import text as words
-from flownb.views.state.status import NOT_RUN, combined
 from flownb.views.state.tracker import Tracker
-from flownb.views.theme import DARK, LIGHT, MARKS, icon_svg
+from flownb.views.theme import DARK, LIGHT
 from flownb.views.widget.canvas import stylesheet
 
 _HERE = Path(__file__).parent
@@ -23,8 +24,8 @@ def _slot() -> traitlets.Unicode[str, str | bytes]:
 
 
 class Toolbar(anywidget.AnyWidget):
-    _esm = (_HERE / "toolbar.js").read_text(encoding="utf-8")
-    _css = (_HERE / "toolbar.css").read_text(encoding="utf-8") + cards.STYLE
+    _esm = assets.SCRIPT + (_HERE / "toolbar.js").read_text(encoding="utf-8")
+    _css = assets.STYLE + (_HERE / "toolbar.css").read_text(encoding="utf-8")
 
     title, actions, notice, tools, legend, tabs, head, body = (_slot() for _ in range(8))
     #: The drawing's size, and the box to start at if it does not fit.
@@ -52,59 +53,28 @@ def actions(tracker: Tracker) -> Markup:
     return button("Run…", "panel", "Pick a date and params, and start a run", look="primary", name="Run")
 
 
-def notice(tracker: Tracker, explorer: Explorer, problem: str) -> Markup:
-    lines = (
-        [tag("div", problem, button("Dismiss", "dismiss", "", look="link"), class_="fnb-problem")] if problem else []
-    )
+def notice(tracker: Tracker, navigator: Navigator, problem: str) -> Markup:
+    lines = [tag("div", problem, button("Dismiss", "dismiss", look="link"), class_="fnb-problem")] if problem else []
     if tracker.is_pinned and tracker.run:
-        back = button("Follow the latest run", "show_run", "", look="link")
+        back = button("Follow the latest run", "show_run", look="link")
         lines.append(tag("div", f"Showing the run {tracker.run.run_id}.", back))
     noted = [result.noted for result in tracker.results.values() if result.noted and not result.noted.origin]
     if notes := words.notes(tracker.run, noted) if tracker.run else []:
         summary = tag("summary", f"{plural(len(notes), 'note')} on this run")
         lines.append(tag("div", tag("details", summary, *(tag("div", note) for note in notes))))
-    scene = explorer.drawn()[0]
-    if scene.notice:
-        way_out = " Search for a task, or click one marked +, to see its surroundings." if scene.cut else ""
-        show_all = button("Show all", "focus", "", look="link") if explorer.focus else ""
-        lines.append(tag("div", scene.notice, way_out, show_all))
+    lines.append(left_out(navigator))
     if not tracker.outline.tasks:
         lines.append(tag("div", "No tasks yet."))
     return join(lines)
 
 
-def tools(explorer: Explorer) -> Markup:
-    parts = []
-    if explorer.query:
-        matches = explorer.matches
-        place = f"{matches.index(explorer.selected) + 1} of " if explorer.selected in matches else ""
-        found = f"{place}{len(matches):,} found" if matches else "No task matches"
-        parts.append(button(found, "next_match", "Go to the next match (Enter)", disabled=not matches))
-    if explorer.outline.groups:
-        parts.append(button("Unfold all" if explorer.folded else "Fold all", "toggle_all", "A click folds one group"))
-    return join(parts)
-
-
-def legend(tracker: Tracker) -> Markup:
-    """The states and marks that are in the picture, with how many instances have each."""
-    statuses = [tracker.statuses.get(task_id, NOT_RUN) for task_id in tracker.outline.tasks]
-    if not (statuses and tracker.statuses):
-        return cards.muted("Click a task to inspect it. Drag to pan, Ctrl+scroll to zoom.")
-    keys = [
-        tag(
-            "button",
-            Markup(icon_svg(state)),
-            f"{count:,} {state_name(state)}",
-            class_="fnb-key",
-            title="Go to the next task in this state",
-            data_do="next_in_state",
-            data_state=state,
-        )
-        for state, count in combined(statuses).counts
+def task_buttons(tracker: Tracker) -> list[Markup]:
+    """For the inspector's heading."""
+    is_running = bool(tracker.running())
+    needs_run = is_running or tracker.whole_run() is None
+    return [
+        button("Test this task", "test", "Run only this task, on what its upstream tasks gave", is_running),
+        button("Run up to here", "run_until", "Start a new run of this task and all before it", is_running),
+        button("Run from here", "run_from", "Run this task and all after it again, in the run on show", needs_run),
+        button("Clear", "clear", "Forget this task's result and those after it, in the run on show", needs_run),
     ]
-    used = {status.mark for status in statuses}
-    marks = [tag("span", cards.mark(m), cards.muted(_MEANINGS[m]), class_="fnb-key") for m in MARKS if m in used]
-    return join([*keys, *marks])
-
-
-_MEANINGS = {"stale": "out of date", "reused": "an earlier result", "mocked": "a stand-in result"}

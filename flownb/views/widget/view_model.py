@@ -3,7 +3,7 @@
 from typing import Self
 
 from flownb.model.workflow import Workflow
-from flownb.views.graph.navigation import Explorer
+from flownb.views.graph.navigation import Navigator
 from flownb.views.graph.scene import Outline
 from flownb.views.graph.svg import graph_svg
 from flownb.views.graph.text import MAX_LINES, tree
@@ -12,30 +12,30 @@ from flownb.views.request import Request
 from flownb.views.results.text import dag_facts, run_facts
 from flownb.views.state.status import NOT_RUN
 from flownb.views.state.tracker import Tracker
-from flownb.views.widget.panels import Panels
+from flownb.views.widget.charts import Charts
 
 
-class Subject:
+class ViewModel:
     def __init__(self, request: Request) -> None:
         self.actions, self.chart = request.actions, request.chart
         self.tracker = Tracker(request.dag, request.run)
-        self.explorer, self.panels = Explorer(self.tracker.outline), Panels(self.tracker)
-        self.explorer.set_focus(request.focus)
+        self.navigator, self.charts = Navigator(self.tracker.outline), Charts(self.tracker)
+        self.navigator.set_focus(request.focus)
 
-    def aim(self, request: Request) -> None:
+    def show_request(self, request: Request) -> None:
         """Show what is now asked for. A plain request leaves the user's own focus alone."""
         if request.run or self.tracker.is_pinned:
             self.tracker.show(request.run)
         self.refreshed(request.dag)
         if request.focus or request.run:
-            self.explorer.set_focus(request.focus)
+            self.navigator.set_focus(request.focus)
 
     def refreshed(self, dag: Workflow | None = None) -> Self:
         """Catch up with edits to the DAG, or with another that takes its place."""
         tracker = self.tracker
         tracker.follow(dag or tracker.dag)
         tracker.catch_up()
-        self.explorer.follow(tracker.outline)
+        self.navigator.follow(tracker.outline)
         if tracker.results and not tracker.is_pinned and not tracker.running():
             tracker.mark_stale(self.actions.stale(tracker.dag))
         return self
@@ -43,7 +43,7 @@ class Subject:
     def request(self) -> Request:
         tracker = self.tracker
         return Request(
-            tracker.dag, self.actions, tracker.run if tracker.is_pinned else None, self.explorer.focus, self.chart
+            tracker.dag, self.actions, tracker.run if tracker.is_pinned else None, self.navigator.focus, self.chart
         )
 
     def bundle(self) -> dict[str, str]:
@@ -51,12 +51,12 @@ class Subject:
 
     def picture(self) -> Markup:
         if self.chart:
-            return self.panels.draw(self.chart)
-        return graph_svg(*self.explorer.drawn(), self.tracker.statuses, self.tracker.dag.dag_id, self._headline())
+            return self.charts.draw(self.chart)
+        return graph_svg(*self.navigator.drawn(), self.tracker.statuses, self.tracker.dag.dag_id, self._headline())
 
     def text(self, most: int | None = MAX_LINES) -> str:
         if self.chart:
-            return self.panels.text(self.chart)
+            return self.charts.text(self.chart)
         about, *run = self._headline()
         return "\n".join(
             [f"{self.tracker.dag.dag_id} ({about})", *run, tree(self._part(), self.tracker.statuses, most)]
@@ -65,7 +65,7 @@ class Subject:
     def facts(self) -> object:
         """What the picture is drawn from, ready for JSON."""
         if self.chart:
-            return self.panels.facts(self.chart)
+            return self.charts.facts(self.chart)
         part, run, statuses = self._part(), self.tracker.run, self.tracker.statuses
         tasks = [
             {
@@ -80,7 +80,7 @@ class Subject:
         return {"dag_id": self.tracker.dag.dag_id, "run_id": run and run.run_id, "tasks": tasks, "edges": edges}
 
     def _part(self) -> Outline:
-        outline, focus = self.tracker.outline, self.explorer.focus
+        outline, focus = self.tracker.outline, self.navigator.focus
         return outline.only(outline.related(*focus)) if focus else outline
 
     def _headline(self) -> list[str]:

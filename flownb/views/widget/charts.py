@@ -1,6 +1,4 @@
-"""The charts and the form that open under the graph."""
-
-from collections.abc import Callable
+"""The charts that open under the graph, drawn from the runs that a view follows."""
 
 from flownb.model.records import TaskRecord
 from flownb.views.charts import svg
@@ -8,20 +6,18 @@ from flownb.views.charts import text as text_charts
 from flownb.views.html import Markup
 from flownb.views.state import queries
 from flownb.views.state.tracker import Tracker
-from flownb.views.widget import form
 
 CHARTS = ("Grid", "Gantt", "Durations")
 
 
-class Panels:
+class Charts:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
         self._columns: dict[int, queries.Column] = {}
 
     def draw(self, name: str) -> Markup:
-        """One of `CHARTS` as SVG, or the form "Run"."""
-        panels: dict[str, Callable[[], Markup]] = {"Grid": self._grid, "Gantt": self._gantt}
-        return (panels | {"Durations": self._durations, "Run": self._form})[name]()
+        """One of `CHARTS` as SVG."""
+        return {"Grid": self._grid, "Gantt": self._gantt, "Durations": self._durations}[name]()
 
     def text(self, name: str) -> str:
         if name == "Gantt":
@@ -59,8 +55,3 @@ class Panels:
         if run and any(result.run.key != run.key for result in results):
             return queries.records(run)
         return [record for result in results for record in result.records.values()]
-
-    def _form(self) -> Markup:
-        dag, run = self._tracker.dag, self._tracker.run
-        when = run.logical_date.astimezone(dag.timezone) if run and run.logical_date else None
-        return form.run_form(dag.params, f"{when:%Y-%m-%d}" if when else "")

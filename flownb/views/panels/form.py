@@ -9,22 +9,23 @@ from flownb.model.params import NOTSET, Param, ParamsDict
 from flownb.secrets.masking import mask
 from flownb.views.html import Markup, join, tag
 
+_DATE_HELP = "A date alone means the first scheduled run of that day, or with no schedule its midnight."
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
-def run_form(params: ParamsDict, day: str) -> Markup:
+def run_form(params: ParamsDict, day: str, date_help: str = _DATE_HELP, **data: str) -> Markup:
+    """`data` is sent back with the fields."""
     clock = tag("input", type="time", name="time", aria_label="Time")
     when = join([tag("input", type="date", name="date", value=day, aria_label="Logical date"), " ", clock])
-    rows = [
-        _row(
-            "Logical date",
-            when,
-            "A date alone means the first scheduled run of that day, or with no schedule its midnight.",
-        )
-    ]
+    rows = [form_row("Logical date", when, date_help)]
     for name, param in params.items():
-        rows.append(_row(param.schema.get("title") or name, _field(f"param {name}", param), param.description))
-    return tag("form", *rows, tag("button", "Start the run", class_="fnb-primary"), class_="fnb-form")
+        rows.append(form_row(param.schema.get("title") or name, _field(f"param {name}", param), param.description))
+    return form(rows, "Start the run", **data)
+
+
+def form(rows: Iterable[Markup], submit_label: str, **data: str) -> Markup:
+    extras = {f"data_{key}": value for key, value in data.items()}
+    return tag("form", *rows, tag("button", submit_label, class_="fnb-primary"), class_="fnb-form", **extras)
 
 
 def read_form(params: ParamsDict, fields: Iterable[tuple[str, str]]) -> tuple[str | None, dict[str, Any]]:
@@ -40,7 +41,7 @@ def read_form(params: ParamsDict, fields: Iterable[tuple[str, str]]) -> tuple[st
     return "T".join(filter(None, [given.get("date"), given.get("time")])) or None, conf
 
 
-def _row(label: str, field: Markup, help_text: str | None) -> Markup:
+def form_row(label: str, field: Markup, help_text: str | None) -> Markup:
     return join([tag("span", label), tag("div", field, tag("small", help_text, class_="fnb-muted"))])
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from flownb.model.errors import FlownbError
 from flownb.model.params import Param, ParamsDict
-from flownb.views.widget.form import read_form, run_form
+from flownb.views.panels.form import read_form, run_form
 
 
 @pytest.mark.parametrize(
