@@ -83,6 +83,22 @@ class Dialect(NamedTuple):
     backoff_factor: bool
     #: The first parameter of `dag.test()` is `run_after`, not the logical date.
     test_takes_run_after: bool
+    #: The release that flownb is checked against, which an upgraded project pins.
+    release: str
+    #: How an exported file names the releases that it is for.
+    label: str
+    #: DAGs import from `airflow.sdk` and the standard provider.
+    task_sdk: bool
+    #: A task's `sla` and a DAG's `sla_miss_callback` take effect.
+    slas: bool
+    #: A task's function may be `async`.
+    async_tasks: bool
+    #: Trigger rules that flownb has and this Airflow does not.
+    missing_trigger_rules: frozenset[str]
+    #: In a mapped group, `one_success`, `one_failed` and `one_done` look at every index at once.
+    rules_span_mapped_group: bool
+    #: XComs may hold a DataFrame of pandas 3.
+    stores_pandas_3: bool
 
 
 class DialectChoice(NamedTuple):
@@ -164,6 +180,14 @@ DIALECTS = {
         schedule_needs_start_date=True,
         backoff_factor=False,
         test_takes_run_after=False,
+        release="2.11.2",
+        label="2.11",
+        task_sdk=False,
+        slas=True,
+        async_tasks=False,
+        missing_trigger_rules=_names("all_done_min_one_success"),
+        rules_span_mapped_group=True,
+        stores_pandas_3=False,
     ),
     3: Dialect(
         version=3,
@@ -205,6 +229,14 @@ DIALECTS = {
         schedule_needs_start_date=False,
         backoff_factor=True,
         test_takes_run_after=True,
+        release="3.4.1",
+        label="3",
+        task_sdk=True,
+        slas=False,
+        async_tasks=True,
+        missing_trigger_rules=frozenset(),
+        rules_span_mapped_group=False,
+        stores_pandas_3=True,
     ),
 }
 
