@@ -24,6 +24,7 @@ AS_IN_3 = {
     "short_circuits": r" g\.y\[1\]",
     "template_fields": r" fn_cmd\b| state:",
     "template_files": r" zero\b",
+    "trigger_rules": "all_done_min_one_success",
     # Its environment has an older pandas, which infers other dtypes for these three frames.
     "xcom_values": r"[ _](f16|fixed|nb|pdate)\b|xcoms (got_)?(df|dfcat|dfdate) ",
 }

@@ -1,10 +1,12 @@
 """The cases in tests/compat/cases, and the outcomes that real Airflow gave them.
 
-They take Airflow minutes to run, so its outcomes are kept. `python -m tests.referee.recorded` records them again.
+They take Airflow minutes to run, so its outcomes are kept. `python -m tests.referee.recorded` records the new and
+the edited ones, and with `--all` every one.
 """
 
 import hashlib
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -49,19 +51,23 @@ def _spelled(source, version):
     return source.replace("from words import *", words)
 
 
-def record(version):
-    lines = []
+def record(version, known):
+    """Write the outcomes of today's cases. Airflow is asked for those that `known` lacks."""
+    found = {}
     with tempfile.TemporaryDirectory() as folder:
         for sources, run in [(runs(version), True), (definitions(version), False)]:
-            files = {Path(folder, f"case_{fingerprint(source)}.py"): source for source in sources.values()}
-            for file, source in files.items():
-                file.write_text(source)
-            for file, outcome in referee.on_airflow(files, version, run=run, env=ENVIRONMENT, remember=True).items():
-                outcome["error"] = outcome["error"] and "refuses it"
-                lines.append(json.dumps([fingerprint(files[file]), outcome], sort_keys=True))
+            files = {fingerprint(source): Path(folder, f"case_{fingerprint(source)}.py") for source in sources.values()}
+            for source in sources.values():
+                files[fingerprint(source)].write_text(source)
+            missing = [file for name, file in files.items() if name not in known]
+            answers = referee.on_airflow(missing, version, run=run, env=ENVIRONMENT)
+            found |= {name: known.get(name) or answers[file] for name, file in files.items()}
+    for outcome in found.values():
+        outcome["error"] = outcome["error"] and "refuses it"
+    lines = [json.dumps(entry, sort_keys=True) for entry in found.items()]
     (CASES / f"airflow{version}.jsonl").write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":
-    record(3)
-    record(2)
+    for each in (3, 2):
+        record(each, {} if "--all" in sys.argv else outcomes(each))

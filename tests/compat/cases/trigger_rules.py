@@ -1,0 +1,15 @@
+"""Each trigger rule after each set of upstream states. The upstream tasks end in the same round, or the rule waits."""
+
+import itertools
+
+from words import *
+
+with quick_dag("trigger_rules"):
+    first = {
+        way: step(f"before_{way}", "error" if way == "cut_off" else "ok") for way in ("ok", "error", "skip", "cut_off")
+    }
+    ends = {way: before >> step(way, "ok" if way == "cut_off" else way) for way, before in first.items()}
+    for size in (1, 2):
+        for ways in itertools.combinations(ends, size):
+            for rule in sorted(rule.value for rule in TriggerRule if rule not in ("always", "all_done_setup_success")):
+                [ends[way] for way in ways] >> step("-".join([rule, *ways]), trigger_rule=rule)
