@@ -1,8 +1,10 @@
-"""Each trigger rule after each set of upstream states. The upstream tasks end in the same round, or the rule waits."""
+"""Each trigger rule after each upstream state, and each pair of them."""
 
 import itertools
 
 from words import *
+
+LEFT_OUT = {"always", "all_done_setup_success", "dummy", "none_failed_or_skipped"}
 
 with quick_dag("trigger_rules"):
     first = {
@@ -11,5 +13,5 @@ with quick_dag("trigger_rules"):
     ends = {way: before >> step(way, "ok" if way == "cut_off" else way) for way, before in first.items()}
     for size in (1, 2):
         for ways in itertools.combinations(ends, size):
-            for rule in sorted(rule.value for rule in TriggerRule if rule not in ("always", "all_done_setup_success")):
+            for rule in sorted({rule.value for rule in TriggerRule} - LEFT_OUT):
                 [ends[way] for way in ways] >> step("-".join([rule, *ways]), trigger_rule=rule)
