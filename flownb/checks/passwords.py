@@ -5,7 +5,7 @@ import io
 import json
 import re
 import tokenize
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 
@@ -22,43 +22,29 @@ _FIX = "Keep it in a connection or a Variable, and read it inside the task."
 
 def in_code(tree: ast.Module, where: Callable[[int], str]) -> Iterator[Finding]:
     """The string literals that are secrets. `where` names a line of the tree."""
-    nodes = list(ast.walk(tree))
-    constants = {name: value for node in nodes if isinstance(node, ast.Assign) for name, value in named_values(node)}
-    references = {each for node in nodes for each in _references(node)}
-    references |= {constants[each.id] for each in references if isinstance(each, ast.Name) and each.id in constants}
-    problems: dict[int, str] = {}
-    for node in nodes:
-        for name, value in (*named_values(node), *_named_by_position(node)):
-            if value not in references and definition.may_name_secret(name):
-                given = constants.get(value.id, value) if isinstance(value, ast.Name) else value
-                for line, text in _literals(given):
-                    if definition.is_secret(name, text) and not definition.is_placeholder(text, name):
-                        problems.setdefault(line, f"{name.lstrip('-')} is given a secret in plain text")
-        if isinstance(node, ast.Constant | ast.JoinedStr | ast.BinOp) and definition.spans(_text(node) or ""):
-            problems.setdefault(node.lineno, "a string has a password or a key in it")
-    return (_finding(where(line), problem) for line, problem in sorted(problems.items()))
+    return (_finding(where(line), problem) for line, (problem, _) in sorted(_secret_literals(tree).items()))
 
 
-def in_file(name: str, content: bytes, where: Callable[[str], str | None] = lambda line: None) -> Iterator[Finding]:
-    """The secrets in a file that is about to be shipped. `where` may name the origin of a line, given its text."""
+def in_file(name: str, content: bytes, origins: Mapping[str, str] = {}) -> Iterator[Finding]:
+    """The secrets in a file that is about to be shipped. `origins` has the texts that it was made from, by place."""
     text = content.decode(errors="replace")
-    lines = text.split("\n")
-
-    def place(number: int) -> str:
-        return where(lines[number - 1].strip()) or f"{name}, line {number}"
-
     masking.refresh()
-    if masking.found_in(text):
-        for number, line in enumerate(lines, 1):
-            yield from (_finding(place(number), f"this has the secret of {each}") for each in masking.found_in(line))
+    for source in masking.found_in(text):
+        holders = (place for place, origin in origins.items() if source in masking.found_in(origin))
+        yield _finding(next(holders, name), f"this has the secret of {source}")
     if name.endswith(".py"):
-        yield from in_code(ast.parse(content), place)
+        found = _secret_literals(ast.parse(content))
         for token in tokenize.tokenize(io.BytesIO(content).readline):
-            if token.type == tokenize.COMMENT and definition.spans(token.string):
-                yield _finding(place(token.start[0]), "a comment has a password or a key in it")
+            for start, end in definition.spans(token.string) if token.type == tokenize.COMMENT else ():
+                found[token.start[0]] = "a comment has a password or a key in it", token.string[start:end]
     else:
-        for start, _ in definition.spans(text)[:10]:
-            yield _finding(place(text.count("\n", 0, start) + 1), "this has a password or a key in it")
+        problem = "this has a password or a key in it"
+        found = {
+            text.count("\n", 0, start) + 1: (problem, text[start:end]) for start, end in definition.spans(text)[:10]
+        }
+    for line, (problem, secret) in sorted(found.items()):
+        holders = (place for place, origin in origins.items() if secret in origin)
+        yield _finding(next(holders, f"{name}, line {line}"), problem)
 
 
 def in_saved_notebook(path: Path) -> Iterator[Finding]:
@@ -96,6 +82,26 @@ def named_values(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
             for parameter, default in (*positional, *zip(node.kwonlyargs, node.kw_defaults, strict=True)):
                 if default:
                     yield parameter.arg, default
+
+
+def _secret_literals(tree: ast.Module) -> dict[int, tuple[str, str]]:
+    """For each line that has one: what is wrong, and the secret."""
+    nodes = list(ast.walk(tree))
+    constants = {name: value for node in nodes if isinstance(node, ast.Assign) for name, value in named_values(node)}
+    references = {each for node in nodes for each in _references(node)}
+    references |= {constants[each.id] for each in references if isinstance(each, ast.Name) and each.id in constants}
+    found: dict[int, tuple[str, str]] = {}
+    for node in nodes:
+        for name, value in (*named_values(node), *_named_by_position(node)):
+            if value not in references and definition.may_name_secret(name):
+                given = constants.get(value.id, value) if isinstance(value, ast.Name) else value
+                for line, text in _literals(given):
+                    if definition.is_secret(name, text) and not definition.is_placeholder(text, name):
+                        found.setdefault(line, (f"{name.lstrip('-')} is given a secret in plain text", text))
+        if isinstance(node, ast.expr) and (text := _text(node) or ""):
+            for start, end in definition.spans(text):
+                found.setdefault(node.lineno, ("a string has a password or a key in it", text[start:end]))
+    return found
 
 
 def _finding(where: str, problem: str) -> Finding:

@@ -50,6 +50,22 @@ def key_path() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "flownb" / "key"
 
 
+def digest_key() -> bytes:
+    """The key for digests of values that may be secret, since a plain hash of a short password can be guessed."""
+    return _digest_key(key_path())
+
+
+@lru_cache(maxsize=1)
+def _digest_key(path: Path) -> bytes:
+    from hashlib import sha256
+
+    try:
+        _make_key()
+        return sha256(b"digests " + path.read_bytes()).digest()
+    except OSError:  # With nowhere to keep a key, digests can be compared only within this process.
+        return os.urandom(32)
+
+
 def _path() -> Path:
     return project.home() / "secrets.enc"
 
@@ -75,13 +91,13 @@ def _cipher() -> "Fernet":
 
 
 def _make_key() -> None:
-    from cryptography.fernet import Fernet
+    from base64 import urlsafe_b64encode
 
     path = key_path()
     if path.exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    draft = _private_file(path.parent, Fernet.generate_key())
+    draft = _private_file(path.parent, urlsafe_b64encode(os.urandom(32)))
     try:
         os.link(draft, path)
     except FileExistsError:
