@@ -99,7 +99,8 @@ class TaskDecorator:
     >>> @task(retries=2)
     ... def total(orders, ds):
     ...     return float(orders.amount.sum())
-    >>> total(extract())
+    >>> with DAG("shop"):
+    ...     total(extract())
 
     Variants: `@task.bash`, `.branch`, `.short_circuit`, `.sensor`, `.virtualenv`, `.external_python`; and above any
     of them, `@task.skip_if(condition)` and `@task.run_if(condition)`.

@@ -90,7 +90,7 @@ class PythonOperator(CallsFunction):
 class BranchPythonOperator(PythonOperator, BranchMixIn):
     """Follows the task ids that its function returns, and skips its other children.
 
-    >>> BranchPythonOperator(task_id="choose", python_callable=lambda: "left") >> [left, right]
+    >>> BranchPythonOperator(task_id="choose", python_callable=lambda: "left")
     """
 
     def execute(self, context: Any) -> Any:
@@ -100,7 +100,7 @@ class BranchPythonOperator(PythonOperator, BranchMixIn):
 class ShortCircuitOperator(PythonOperator, SkipMixin):
     """Skips all that follows it, teardowns aside, unless its function returns something true.
 
-    >>> ShortCircuitOperator(task_id="has_rows", python_callable=lambda: rows() > 0) >> load
+    >>> ShortCircuitOperator(task_id="has_rows", python_callable=lambda: count_rows() > 0)
     """
 
     def __init__(self, *, ignore_downstream_trigger_rules: bool = True, **kwargs: Any) -> None:

@@ -147,6 +147,8 @@ class _InOtherPython(PythonOperator, RunsProgram):
 class ExternalPythonOperator(_InOtherPython):
     """Calls a function with a Python that is already installed.
 
+    >>> def score():
+    ...     import sklearn
     >>> ExternalPythonOperator(task_id="score", python="/opt/models/bin/python", python_callable=score)
     """
 
@@ -180,6 +182,8 @@ class ExternalPythonOperator(_InOtherPython):
 class PythonVirtualenvOperator(_InOtherPython):
     """Calls a function in a virtual environment made for it, which is kept for the next time.
 
+    >>> def plot():
+    ...     import matplotlib
     >>> PythonVirtualenvOperator(task_id="plot", python_callable=plot, requirements=["matplotlib==3.9.0"])
     """
 
