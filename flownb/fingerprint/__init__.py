@@ -1,1 +1,6 @@
-"""Digests of a task's code and values. Start at `task`."""
+"""Digests of a task's code and values, which tell whether they have changed.
+
+`values.Description` turns any value into comparable data, and `bytecode` tells what compiled code does and reads.
+`task.Fingerprinter` follows a task through both, to every function, class and value that it reaches. `dag` takes all
+of a DAG's fingerprints, and `cache` keeps them for the edit loop. Start at `task`.
+"""

@@ -17,7 +17,7 @@ from flownb.fingerprint.bytecode import facts
 from flownb.fingerprint.modules import library_version
 from flownb.fingerprint.scratch_variables import LEFT
 from flownb.fingerprint.task import NO_BEARING, Fingerprinter
-from flownb.fingerprint.values import PLAIN, Incomparable, Unrunnable
+from flownb.fingerprint.values import PLAIN, Incomparable, NoBearing, Unrunnable
 from flownb.model.graph import Graph
 from flownb.model.operator import BaseOperator
 from flownb.model.xcom_arg import PlainXComArg
@@ -136,6 +136,6 @@ def _copied(value: Any, roots: list[Any]) -> Any:
         return kind(_copied(item, roots) for item in value)
     if kind is FunctionType:
         roots.append(value)
-    elif not (kind in PLAIN or kind is PlainXComArg or isinstance(value, timedelta | date | Enum)):
+    elif not (kind in PLAIN or kind is PlainXComArg or isinstance(value, timedelta | date | Enum | NoBearing)):
         raise _Opaque
     return value

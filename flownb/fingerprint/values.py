@@ -1,13 +1,21 @@
-"""Any value as plain data that is equal whenever the value is, in this process or the next."""
+"""The one answer to "is this value the same?": any value as plain data that is equal whenever the value is.
+
+`Description` walks a value. `data_digest` and `small_digest` are its two short forms, and `fingerprint.task` goes on
+from it into the code that a value holds.
+"""
 
 from __future__ import annotations
 
 import copyreg
+from datetime import date, timedelta
 from functools import cached_property
 from hashlib import sha256
+from pathlib import PurePath
 from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
 
+from flownb.fingerprint.bytecode import digest, facts
+from flownb.fingerprint.modules import library_version
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.group import TaskGroup
@@ -25,6 +33,10 @@ class Unrunnable(FlownbError):
 
 class Incomparable(Exception):
     """A value keeps its state to itself, as a connection or an open file does."""
+
+
+class NoBearing:
+    """Base class for an operator's attribute that says nothing about its result, and so is left out of fingerprints."""
 
 
 class Description:
@@ -66,6 +78,8 @@ class Description:
         if kind is set or kind is frozenset:
             plain = PLAIN.issuperset(map(type, value))
             return value if plain else ("set", [self.of(item) for item in sorted(value, key=repr)])
+        if issubclass(kind, NoBearing):
+            return ("no bearing",)
         if issubclass(kind, BaseOperator | TaskGroup):
             return ("node", value.node_id)
         if issubclass(kind, Graph):
@@ -87,6 +101,9 @@ class Description:
             return self.of(
                 ("frame", value.columns, value.index, value.attrs, [each.array for _, each in value.items()])
             )
+        if kind.__name__ == "DataFrame" and kind.__module__.startswith("polars"):
+            # Its pickle shows how it is split into chunks, which varies with the threads that made it.
+            return ("polars", str(value.schema), value.hash_rows().to_list() if value.width else [])
         return self._reduced(value, kind)
 
     def _reduced(self, value: Any, kind: type) -> Any:
@@ -100,3 +117,65 @@ class Description:
             return ("named", getattr(value, "__module__", None), parts, self.of(getattr(value, "__wrapped__", None)))
         items = [each and list(each) for each in parts[3:5]]
         return ("object", self.of(parts[0]), self.of(parts[1]), self.of(parts[2:3]), self.of(items))
+
+
+def data_digest(value: Any) -> bytes | None:
+    """Equal for equal data, in this process or the next. None if the value keeps its state to itself.
+
+    Functions, classes and modules inside the value count by their names alone.
+    """
+    description = Description()
+    try:
+        return digest((description.of(value), [each.__name__ for each in description.code]))
+    except (Incomparable, RecursionError):
+        return None
+
+
+def small_digest(value: Any, most_items: int) -> bytes | None:
+    """A digest that is quick enough to take after every cell, and holds within this process.
+
+    A function counts by its own code, not by its globals. None for a value that is large or of an unknown kind.
+    """
+    try:
+        return digest(_SmallDescription(most_items).of(value))
+    except (Incomparable, RecursionError, ValueError):  # The last: a closure's variable is not bound yet.
+        return None
+
+
+class _SmallDescription(Description):
+    __slots__ = ("_items_left",)
+
+    def __init__(self, most_items: int) -> None:
+        super().__init__()
+        self._items_left = most_items
+
+    def of(self, value: Any) -> Any:
+        kind = type(value)
+        is_container = kind in (list, tuple, dict, set, frozenset)
+        self._items_left -= 1 + len(value) if is_container else 1
+        if self._items_left < 0:
+            raise Incomparable("a large value")
+        if kind is str or kind is bytes:
+            return (kind is str, hash(value))
+        if is_container or kind in PLAIN:
+            return super().of(value)
+        if kind is PlainXComArg or issubclass(kind, BaseOperator):
+            return ((value.operator if kind is PlainXComArg else value).dag_id, super().of(value))
+        if issubclass(kind, Graph):
+            return super().of(value)
+        if issubclass(kind, date | timedelta | PurePath | range):
+            return ("shown", repr(value))
+        return self._code(value, kind)
+
+    def _code(self, value: Any, kind: type) -> Any:
+        if issubclass(kind, ModuleType):
+            return ("module", value.__name__)
+        if kind is FunctionType:
+            is_own = library_version(value.__module__) is None
+            held = value.__defaults__, value.__kwdefaults__, [cell.cell_contents for cell in value.__closure__ or ()]
+            return (value.__qualname__, facts(value.__code__).digest, is_own and self.of(held))
+        if issubclass(kind, type) and library_version(value.__module__) is not None:
+            return (value.__module__, value.__qualname__)
+        if str(kind.__module__).startswith("flownb.") and callable(value):
+            return self.of({name: each for name, each in vars(value).items() if not name.startswith("__")})
+        raise Incomparable(f"a {kind.__name__}")

@@ -28,17 +28,18 @@ from flownb.model.workflow import Workflow
 from flownb.model.xcom_arg import RETURN_KEY, SKIP_KEY
 from flownb.secrets.variables import get_variable
 from flownb.source.task_cells.operator import CellTask
+from flownb.staleness.reasons import Cause, Reason, changed
 from flownb.staleness.results import latest_results
 from flownb.store.database import FILE, Store, open_store
 
-NOT_RUN = "has not run"
-MOCKED = "is mocked"
+NOT_RUN = Reason(Cause.NOT_RUN, "has not run")
 
 
 def stale_tasks(
     dag: Workflow, logical_date: When | None, conf: Mapping[str, Any] | None, missing: bool
-) -> dict[str, str]:
+) -> dict[str, Any]:
     """See `DAG.stale_tasks`. Looking changes nothing, not even the date last used."""
+    dag.refresh()
     store = open_store() if (project.home() / FILE).exists() else None
     latest = store.runs(dag.dag_id, tests=True, limit=1) if store else []
     if not (store and latest):
@@ -49,12 +50,11 @@ def stale_tasks(
         run = RunRecord(
             dag.dag_id, run.run_type, info.logical_date, *info.data_interval, info.run_after, dict(conf or {})
         )
-    survey = StalenessReport(dag, run, store, Access(), dag.task_dict)
-    reasons: dict[str, str] = {}
+    report = StalenessReport(dag, run, store, Access(), dag.task_dict)
+    reasons: dict[str, Reason] = {}
     for task_id in dag.task_dict:
-        if task_id in survey.stale and (missing or task_id in survey.results):
-            before = min(dag.upstream[task_id] & survey.stale, default="")
-            reasons[task_id] = survey.causes.get(task_id) or f"follows {before}, which is not fresh"
+        if task_id in report.stale and (missing or task_id in report.results):
+            reasons[task_id] = report.reason(task_id)
     return reasons
 
 
@@ -78,34 +78,42 @@ class StalenessReport(Fingerprints):
         self.results = latest_results(store, run, task_ids)
         self._uses: dict[str, str | None] = {}
         #: The tasks that are stale for a reason of their own, each with a phrase that follows "which".
-        self.causes = {task_id: "is to be refreshed" for task_id in refresh if task_id in task_ids}
-        self.causes |= {task_id: MOCKED for task_id in replaced if task_id in task_ids}
+        self.causes = {
+            task_id: Reason(Cause.REFRESHED, "is to be refreshed") for task_id in refresh if task_id in task_ids
+        }
+        self.causes |= {task_id: Reason(Cause.MOCKED, "is mocked") for task_id in replaced if task_id in task_ids}
         for task_id in task_ids:
             if task_id not in self.causes and (cause := self._cause(task_id)):
                 self.causes[task_id] = cause
         self.stale = dag.reach(self.causes).union(self.causes).intersection(task_ids)
 
-    def _cause(self, task_id: str) -> str | None:
+    def reason(self, task_id: str) -> Reason:
+        """Why a task in `stale` is there."""
+        if task_id in self.causes:
+            return self.causes[task_id]
+        return Reason(Cause.FOLLOWS, f"follows {min(self.dag.upstream[task_id] & self.stale)}, which is not fresh")
+
+    def _cause(self, task_id: str) -> Reason | None:
         result = self.results.get(task_id)
         if result is None:
             return NOT_RUN
         if not result.succeeded:
-            return "did not succeed when it last ran"
+            return Reason(Cause.FAILED, "did not succeed when it last ran")
         task, now = self.dag.task_dict[task_id], self._taken.get(task_id) or self.current(task_id)
         if result.fingerprint != now:
             return _difference(task, result.fingerprint, now)
         for before in self.dag.upstream[task_id]:
             other = self.results.get(before)
             if other and (other.run_key > result.run_key or (other.end > result.end and result.records[0].end)):
-                return f"is stale: {before} has run again since"
+                return changed(f"{before} has run again since")
         record = result.records[0]
         if record.xcoms and SKIP_KEY in record.xcoms and _cuts_off_too_little(task, record.xcoms[SKIP_KEY]):
-            return "is stale: the tasks that it skips changed"
+            return changed("the tasks that it skips changed")
         if isinstance(task, CellTask) and (variable := not_stored(record, task)):
-            return f"ran before any task read {variable}, so it did not store that"
+            return Reason(Cause.INCOMPLETE, f"ran before any task read {variable}, so it did not store that")
         for name, then in result.uses.items():
             if what := self._changed_use(task, name, then):
-                return f"is stale: {what}"
+                return changed(what)
         return None
 
     def _changed_use(self, task: BaseOperator, name: str, then: str) -> str | None:
@@ -134,11 +142,11 @@ class StalenessReport(Fingerprints):
         """The first task, from the top, whose staleness reaches this one."""
         above = self.dag.reach([task_id], upstream=True) | {task_id}
         causes = above.intersection(self.causes, among)
-        real = {each for each in causes if self.causes[each] != MOCKED} or causes
+        real = {each for each in causes if self.causes[each].cause is not Cause.MOCKED} or causes
         return next((task.task_id for task in self.dag.topological_sort() if task.task_id in real), task_id)
 
     def records(self, task_ids: Iterable[str]) -> list[TaskRecord]:
-        """Shared with later surveys: read them, and don't change them."""
+        """Shared with later reports: read them, and don't change them."""
         found = (record for task_id in task_ids for record in self.results[task_id].records)
         return [without_spares(each, self.dag.task_dict[each.task_id]) if each.uses else each for each in found]
 
@@ -183,17 +191,17 @@ def _digest_now(read: Callable[[], object]) -> str | None:
     return "" if value is None else digest(value)
 
 
-def _difference(task: BaseOperator, before: str | None, now: str | Exception) -> str:
+def _difference(task: BaseOperator, before: str | None, now: str | Exception) -> Reason:
     if isinstance(now, Incomparable):
-        return f"may be stale: it uses {now} and flownb can't tell whether that has changed"
+        return Reason(Cause.UNCERTAIN, f"may be stale: it uses {now} and flownb can't tell whether that has changed")
     if isinstance(now, Exception):
-        return f"can't run: {str(now).rstrip('.')}"
+        return Reason(Cause.REFUSED, f"can't run: {str(now).rstrip('.')}")
     if before is None:
-        return "last ran on mocked or hand-made values, or under the scheduler"
+        return Reason(Cause.NOT_REAL, "last ran on mocked or hand-made values, or under the scheduler")
     own = getattr(getattr(task, "python_callable", None), "__name__", None)
     words = {fingerprint.ARGUMENTS: "its arguments or upstream tasks", own: "its code"}
     names = [words.get(name, name) for name in fingerprint.changes(before, now)][:3]
-    return f"is stale: {' and '.join(names) or 'something that it uses'} changed"
+    return changed(f"{' and '.join(names) or 'something that it uses'} changed")
 
 
 def _cuts_off_too_little(task: BaseOperator, decision: str) -> bool:

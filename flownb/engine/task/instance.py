@@ -178,14 +178,14 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
     ) -> list[tuple[int, str]]:
         here = dag_id in (None, self.dag_id) and run_id in (None, self.run_id)
         own = (self.outcome.xcoms or {}).get(key) if here and task_id in (self.task_id, None) else None
-        found = self.host.xcoms(task_id, key, dag_id, run_id, prior)
         if not here or prior:
-            self.use("elsewhere:xcom", found)
+            self.use("elsewhere:xcom", None)
         elif task_id and task_id not in self.run.dag.task_dict:
             hint = suggest(task_id, self.run.dag.task_dict)
             self.note(f"xcom_pull found nothing, because {self.dag_id} has no task {task_id!r}.{hint}")
         elif task_id != self.task_id:
             self.use(f"xcom:{task_id or ''}", None)
+        found = self.host.xcoms(task_id, key, dag_id, run_id, prior)
         return found if own is None else sorted({**dict(found if task_id else ()), self.map_index: own}.items())
 
     def _lazy(self, texts: list[str]) -> LazySequence:
