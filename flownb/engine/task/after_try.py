@@ -23,7 +23,7 @@ def acting_as(job: Job, host: runtime.Host, write: Write) -> Iterator[RuntimeTas
     ti, output = RuntimeTaskInstance(job, host), capture.Output(write)
     with scope.holding(runtime.current, ti), scope.holding(capture.current, output):
         yield ti
-        output.flush()
+        output.close()
 
 
 def after_lost_try(job: Job, host: runtime.Host, write: Write, error: BaseException) -> Outcome:

@@ -13,42 +13,44 @@ from typing import Any, Literal, TextIO
 
 from flownb.engine.protocols import Write
 from flownb.secrets.masking import mask
+from flownb.secrets.stream import MaskedStream
 
 Stream = Literal["out", "err"]
-_LONGEST_LINE = 1_000_000
 
 
 class Output:
     """One try's output. Text is passed on in whole lines, so that a secret printed in pieces is still masked."""
 
-    __slots__ = ("_pending", "_stream", "write")
+    __slots__ = ("_last", "_streams", "write")
 
     def __init__(self, write: Write) -> None:
         self.write = write
-        self._pending = ""
-        self._stream: Stream = "out"
+        self._streams: dict[Stream, MaskedStream] = {}
+        self._last: Stream = "out"
 
     def add(self, text: str, stream: Stream) -> None:
-        if stream != self._stream:
+        if stream != self._last:
             self.flush()
-            self._stream = stream
-        end = max(text.rfind("\n"), text.rfind("\r")) + 1
-        if end:
-            lines, self._pending = self._pending + text[:end], text[end:]
-            self.write(mask(lines), stream)
-        else:
-            self._pending += text
-            if len(self._pending) > _LONGEST_LINE:
-                self.flush()
+            self._last = stream
+        if stream not in self._streams:
+            self._streams[stream] = MaskedStream()
+        if lines := self._streams[stream].add(text):
+            self.write(lines, stream)
 
     def flush(self) -> None:
-        if self._pending:
-            text, self._pending = self._pending, ""
-            self.write(mask(text), self._stream)
+        """Pass on an unfinished line, but for an end that may be the start of a secret."""
+        if (masked := self._streams.get(self._last)) and (text := masked.flush()):
+            self.write(text, self._last)
+
+    def close(self) -> None:
+        """Pass on all the rest: the task has no more to say."""
+        for stream, masked in list(self._streams.items()):
+            if text := masked.close():
+                self.write(text, stream)
 
     def remark(self, text: str) -> None:
         """Add a line of our own to the log, without echoing it."""
-        self.flush()
+        self.close()
         self.write(mask(text) + "\n", "log")
 
 

@@ -52,7 +52,7 @@ def run_task(job: Job, host: runtime.Host, write: Write) -> Outcome:
         return ti.outcome
     finally:
         del runtime.in_flight[ti]
-        output.flush()
+        output.close()
         if in_foreground:
             capture.foreground = outer
         capture.current.reset(routed)

@@ -19,8 +19,8 @@ def is_ours(filename: str) -> bool:
 
 def summary(error: BaseException) -> str:
     """`ValueError: no rows`."""
-    text = str(error)
-    return mask(f"{type(error).__name__}: {text[:2000]}" if text else type(error).__name__)
+    text = mask(str(error))
+    return f"{type(error).__name__}: {text[:2000]}" if text else type(error).__name__
 
 
 def describe(error: BaseException) -> str:

@@ -7,7 +7,8 @@ from typing import Any
 
 from flownb.model.operator import BaseOperator
 from flownb.model.params import Resolvable
-from flownb.secrets.masking import mask
+from flownb.secrets.definition import may_name_secret, name_of_entry
+from flownb.secrets.masking import mask, mask_value, remember_within
 
 _LONGEST_SHOWN = 100_000
 
@@ -43,7 +44,7 @@ class Renderer:
             value = value(context=self.context, jinja_env=self.environment()) if callable(value) else self.value(value)
             object.__setattr__(owner, name, value)
             if self.used_jinja or isinstance(value, str):
-                shown = {**(shown or {}), name: preview(value)}
+                shown = {**(shown or {}), name: preview(value, name)}
             self.used_jinja |= used_before
         return shown
 
@@ -100,16 +101,20 @@ class Renderer:
         return cache[key]
 
 
-def preview(value: Any, depth: int = 6) -> Any:
-    """A value as bounded JSON with no secrets in it."""
+def preview(value: Any, name: str = "", depth: int = 6) -> Any:
+    """A value as bounded JSON with no secrets in it. Those that its name gives away are masked in logs from now on."""
     if isinstance(value, str):
-        return mask(value)[:_LONGEST_SHOWN]
+        if may_name_secret(name):
+            remember_within(value, f"the argument {name}", name)
+        return mask_value(value, name)[:_LONGEST_SHOWN]
     if value is None or type(value) in (bool, int, float):
         return value
     if depth and isinstance(value, dict | list | tuple) and len(value) <= 200:
         if isinstance(value, dict):
-            return {mask(str(key)): preview(item, depth - 1) for key, item in value.items()}
-        return [preview(item, depth - 1) for item in value]
+            return {
+                mask(str(key)): preview(item, name_of_entry(value, key, name), depth - 1) for key, item in value.items()
+            }
+        return [preview(item, name, depth - 1) for item in value]
     if hasattr(type(value), "shape"):
         return f"<{type(value).__name__} {value.shape}>"
     if isinstance(value, Collection):

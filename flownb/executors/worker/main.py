@@ -60,7 +60,7 @@ class Worker:
         sys.meta_path.insert(0, self._finder)
         unpickling.current.fetch = lambda *what: unpickling.unpack(line.ask(*what))
         tracebacks.namers.append(unpickling.file_names.get)
-        masking.survey()
+        masking.refresh()
         masking.listeners.append(lambda secret, source: line.ask_if_working("secret", secret, source))
         timeouts.watchers.append(lambda seconds: self._set_deadline(seconds and seconds + _GRACE))
 

@@ -126,13 +126,13 @@ class Conversation:
     def fail(self, error: BaseException) -> None:
         if not self.future.done():
             with suppress(Exception):
-                self._output.flush()
+                self._output.close()
             for path in self._uploads:
                 path.unlink(missing_ok=True)
             self.future.set_exception(error)
 
     def _finish(self, body: bytes) -> None:
-        self._output.flush()
+        self._output.close()
         if self._log_error:
             raise self._log_error
         outcome = Outcome(*pickling.unpack(body))
