@@ -51,7 +51,7 @@ class Configuration:
             {"core": {"dags_folder": self.dags_folder or f"{root}/dags", "plugins_folder": f"{root}/plugins"}}
         )
         file.read_dict({"logging": {"base_log_folder": f"{self.airflow_home}/logs"}})
-        file.read(f"{root}/airflow.cfg", encoding="utf-8-sig")
+        file.read_string(project.read_text(f"{root}/airflow.cfg"), f"{root}/airflow.cfg")
         given = {name[len(prefix) :].lower(): value for name, value in os.environ.items() if name.startswith(prefix)}
         return {**(file[section] if file.has_section(section) else {}), **given} or None
 

@@ -1,14 +1,15 @@
 """What a dry run returns."""
 
-import html
 import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 import pandas
 
+from flownb.views.html import tag
 
-class Rehearsal(pandas.DataFrame):
+
+class DryRun(pandas.DataFrame):
     """A row for each task instance. It displays in full, where a plain DataFrame would cut the SQL short."""
 
     def __init__(self, rows: list[dict[str, Any]]) -> None:
@@ -24,7 +25,7 @@ class Rehearsal(pandas.DataFrame):
         return "\n".join(["Dry run: nothing ran.", *(line for row in self.as_json() for line in _lines(row))])
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
+        return str(tag("pre", repr(self)))
 
 
 def _host(connection: dict[str, Any]) -> str:

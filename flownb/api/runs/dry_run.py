@@ -18,19 +18,20 @@ from flownb.model.records import RunRecord
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.providers.hosts import connections_of
 from flownb.providers.packages import MissingProvider
+from flownb.secrets.masking import mask_value
 from flownb.source.task_cells.sql import statements_of
 from flownb.store.database import open_store
-from flownb.views.dry_run import Rehearsal
+from flownb.views.dry_run import DryRun
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
 
 
-def rehearse(dag: Workflow, record: RunRecord, options: RunOptions) -> Rehearsal:
+def rehearse(dag: Workflow, record: RunRecord, options: RunOptions) -> DryRun:
     runner = Runner(dag, record, open_store(), options)
     runner.host = _NothingRan(runner)
     with capture.session():
-        return Rehearsal([row for task in dag.topological_sort() for row in _rows(runner, task)])
+        return DryRun([row for task in dag.topological_sort() for row in _rows(runner, task)])
 
 
 class _NothingRan(RunHost):
@@ -67,7 +68,7 @@ def _rows(runner: Runner, task: BaseOperator) -> Iterator[dict[str, Any]]:
             "map_index": index,
             "operator": task.operator_name,
             "connections": connections_of(ti.task, runner.options.access),
-            "sql": _sql(rendered) or statements_of(vars(task).get("python_callable")),
+            "sql": mask_value(_sql(rendered) or statements_of(vars(task).get("python_callable"))),
             "rendered": rendered,
             "problem": problem,
         }

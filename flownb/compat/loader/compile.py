@@ -39,6 +39,8 @@ def compile_file(content: bytes, path: str) -> Source:
 
 
 def compile_source(content: str | bytes, filename: str) -> Source:
+    if isinstance(content, bytes) and b"\0" in content:
+        raise SyntaxError("Python can't read this file: save it as UTF-8.", (filename, 1, 1, ""))
     tree = ast.parse(content, filename)
     statements = import_statements(tree)
     imports = detect.imported(statements)

@@ -41,7 +41,7 @@ def candidates(folder: str, dags_folder: str, is_dialect_2: Callable[[str], bool
 
 def might_define_dags(file: Path) -> bool:
     """Airflow's test for a file that is worth running, with our name allowed for its own."""
-    text = file.read_bytes().lower()
+    text = file.read_bytes().replace(b"\0", b"").lower()  # A file saved as UTF-16 is then loaded, and so refused.
     return (b"airflow" in text or b"flownb" in text) and (b"dag" in text or b"asset" in text)
 
 
@@ -64,7 +64,7 @@ def _read(folder: str) -> list[Rules]:
     file = Path(folder, IGNORE_FILE)
     if not file.is_file():
         return []
-    lines = (line.partition("#")[0].strip() for line in file.read_text("utf-8-sig", "replace").splitlines())
+    lines = (line.partition("#")[0].strip() for line in project.read_text(str(file)).splitlines())
     patterns = [line for line in lines if line]
     syntax = project.airflow_option("core", "dag_ignore_file_syntax", None) or _evident_syntax(patterns)
     return [Rules(folder, list(filter(_is_regexp, patterns)) if syntax == "regexp" else patterns, syntax)]

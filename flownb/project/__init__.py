@@ -1,10 +1,12 @@
-"""The user's project: where its root and its state are, and its settings."""
+"""The user's project: where its root and its state folder are, its settings, and the Airflow that it pins.
+
+Start at `root`, `home` and `setting`, which are here. `pins` reads requirements.
+"""
 
 from __future__ import annotations
 
 import functools
 import os
-import re
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -13,12 +15,9 @@ from typing import Any
 from flownb.model.errors import FlownbError
 
 _MARKERS = (".flownb", "pyproject.toml", ".git", ".astro")
-_PIN_FILES = ("pyproject.toml", "requirements.txt", "Dockerfile", "docker-compose.yaml", "docker-compose.yml")
-#: Each pattern's group is Airflow's major version. A bare `>=2` admits both, so it is no pin.
-_PINS = (
-    r"""(?im)^[^#\n]*\bapache[-_]airflow(?:[-_]core)?(?:\[[^]]*\])?\s*(?:==|~=|=\s*["'][\^~=]*)\s*([123])\b""",
-    r"(?im)^[^#\n]*\bapache[-_]airflow(?:\[[^]]*\])?\s*>=?\s*(3|2(?=[\d.]*\s*,\s*<\s*(?:2|3(?![.0]*[1-9]))))",
-    r"(?m)^[^#\n]*\bapache/airflow:(?:slim-)?([123])\.",
+_PIN_FILES = (
+    *("pyproject.toml", "requirements.txt", "requirements.in", "constraints.txt", "Pipfile", "environment.yml"),
+    *("Dockerfile", "docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml", "requirements-dev.txt"),
 )
 
 
@@ -74,7 +73,7 @@ def _is_shared(folder: Path) -> bool:
 def setting(name: str, default: Any = None, start: str | Path | None = None) -> Any:
     """The environment's `FLOWNB_<NAME>` as text, else `name` in `[tool.flownb]` of the project's pyproject.toml."""
     found = os.environ.get(f"FLOWNB_{name.upper()}")
-    return found if found is not None else _settings(_text(root(start), "pyproject.toml")).get(name, default)
+    return found if found is not None else _settings(read_text(f"{root(start)}/pyproject.toml")).get(name, default)
 
 
 def airflow_option(section: str, name: str, default: Any) -> Any:
@@ -84,15 +83,31 @@ def airflow_option(section: str, name: str, default: Any) -> Any:
 
 def airflow_pin(start: str | Path | None = None) -> int | None:
     """The major version of Airflow that the project's requirements or image pin, if they do."""
-    folders = [Path(start), root(start)] if start else [root()]
-    return next(filter(None, (_pin(_text(folder, name)) for folder in folders for name in _PIN_FILES)), None)
+    folders = dict.fromkeys(map(str, [start, root(start)] if start else [root()]))
+    return next(filter(None, (_pin(f"{folder}/{name}", ()) for folder in folders for name in _PIN_FILES)), None)
 
 
-@functools.lru_cache(maxsize=32)
-def _pin(text: str) -> int | None:
-    if "airflow" not in text:
+def read_text(path: str) -> str:
+    """One of the project's small text files, as it is now. It is empty if there is no such file."""
+    if not os.access(path, os.F_OK):
+        return ""
+    status = os.stat(path)
+    return _read(path, status.st_mtime_ns, status.st_size) if stat.S_ISREG(status.st_mode) else ""
+
+
+def _pin(path: str, including: tuple[str, ...]) -> int | None:
+    if not (text := read_text(path)) or path in including:
         return None
-    return next((int(match[1]) for pattern in _PINS if (match := re.search(pattern, text))), None)
+    from flownb.project import pins
+
+    try:
+        own = pins.pinned_in(text, path.endswith((".toml", "Pipfile")))
+    except ValueError as error:
+        raise FlownbError(f"{path} can't be read: {error}") from None
+    if own or not path.endswith((".txt", ".in")):
+        return own
+    others = (os.path.normpath(os.path.join(os.path.dirname(path), name)) for name in pins.included_files(text))
+    return next(filter(None, (_pin(other, (*including, path)) for other in others)), None)
 
 
 @functools.lru_cache(maxsize=32)
@@ -108,11 +123,14 @@ def _settings(text: str) -> dict[str, Any]:
     return {name.replace("-", "_"): value for name, value in table.items()}
 
 
-def _text(folder: Path, name: str) -> str:
-    path = f"{folder}/{name}"
-    return _read(path, os.stat(path).st_mtime_ns) if os.access(path, os.R_OK) else ""
-
-
-@functools.lru_cache(maxsize=32)
-def _read(path: str, version: int) -> str:
-    return Path(path).read_text(encoding="utf-8-sig", errors="replace")
+@functools.lru_cache(maxsize=64)
+def _read(path: str, *version: int) -> str:
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = None
+    except OSError as error:
+        raise FlownbError(f"{path} can't be read: {error.strerror}.") from None
+    if text is None or "\0" in text:
+        raise FlownbError(f"{path} can't be read: save it as UTF-8.")
+    return text
