@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from flownb.checks import code, outputs
+from flownb.checks import code, passwords
 from flownb.checks.check import check_dag
 from flownb.checks.findings import Finding, Findings
 from flownb.compat.loader.load import dag_files
@@ -38,7 +38,7 @@ def _check_file(path: str, dag_id: str | None, airflow: int | None) -> Iterator[
     dag_ids = [dag_id] if dag_id else None
     source, _ = sources.find(path, dag_ids)
     yield from (found := list(code.check_code(source, source.program(portable=True))))
-    yield from outputs.saved_secrets(source.path)
+    yield from passwords.in_saved_notebook(source.path)
     if not any(each.rule == "top-level-read" for each in found):
         refused: list[Finding] = []
         # Export mends much of this in a notebook, but a DAG file is deployed as it is.

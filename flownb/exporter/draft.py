@@ -5,30 +5,25 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flownb.checks import code, outputs
+from flownb.checks import code, passwords
 from flownb.checks.check import check_dag
 from flownb.checks.findings import Finding, Findings
 from flownb.exporter import files, sources
 from flownb.exporter.errors import Refused
 from flownb.exporter.origins import Origin, origins_of
 from flownb.exporter.requirements import Needs, needs_of
-from flownb.exporter.rewrite.arguments import rewrite_arguments
-from flownb.exporter.rewrite.base import Rewrite
-from flownb.exporter.rewrite.behaviour import carry_behaviour
-from flownb.exporter.rewrite.context import rewrite_context
 from flownb.exporter.rewrite.context_values import ContextValues
-from flownb.exporter.rewrite.doc_md import add_documentation
-from flownb.exporter.rewrite.imports import rewrite_imports
 from flownb.exporter.rewrite.ruff import tidy
+from flownb.exporter.rewrite.steps import rewrite_program
 from flownb.exporter.verify import modules
 from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError, suggest
-from flownb.secrets import masking
+from flownb.source.cells import Cell
 from flownb.source.magic_lines import identifier
 from flownb.source.program.program import Program, Source
 
@@ -95,18 +90,21 @@ def draft(
     written_for: int | str | None = None,
     bundle: AnyPath | None = None,
     allow: Names = None,
+    cells: Sequence[Cell] | None = None,
 ) -> Draft:
-    """What `flownb.export` would write, given the same arguments."""
-    return make_files(load_dags(read_source(source, dag, allow), written_for, airflow), out, bundle)
+    """What `flownb.export` would write, given the same arguments. `cells` stand in for those of the file `source`."""
+    return make_files(load_dags(read_source(source, dag, allow, cells), written_for, airflow), out, bundle)
 
 
-def read_source(given: sources.Exportable, dag: Names = None, allow: Names = None) -> Read:
+def read_source(
+    given: sources.Exportable, dag: Names = None, allow: Names = None, cells: Sequence[Cell] | None = None
+) -> Read:
     dag_ids, allowed = _names(dag) or None, _names(allow)
     for rule in set(allowed).difference(ALLOWABLE):
         raise FlownbError(
             f"{rule!r} can't be allowed.{suggest(rule, ALLOWABLE) or ' These can: ' + ', '.join(ALLOWABLE)}"
         )
-    source, live = sources.find(given, dag_ids)
+    source, live = sources.find(given, dag_ids, cells)
     program = source.program(portable=True)
     return Read(source, program, live, dag_ids, allowed, _accepted(code.check_code(source, program), allowed))
 
@@ -121,7 +119,7 @@ def load_dags(read: Read, written_for: int | str | None = None, airflow: int | s
         _require_known_dialect(dag, stated)
         findings += _accepted(check_dag(dag, read.source), read.allow)
     target = _target(dags.values(), airflow)
-    findings += _accepted(outputs.saved_secrets(read.source.path), read.allow)
+    findings += _accepted(passwords.in_saved_notebook(read.source.path), read.allow)
     return Loaded(read, dags, target, findings)
 
 
@@ -129,16 +127,17 @@ def make_files(loaded: Loaded, out: AnyPath | None, bundle: AnyPath | None = Non
     read, target = loaded.read, loaded.target
     bundle = Path(bundle).expanduser() if bundle else None
     path = _destination(out, bundle, next(iter(loaded.dags)))
-    text, values, notes = _rewritten(loaded, path)
+    text, notes, values = rewrite_program(read.program, loaded.dags, target, read.source.cells)
+    text, lint_notes = tidy(text, Path(os.path.abspath(path)), target, read.program)
     needs = needs_of(ast.parse(text), loaded.dags, read.source.folders, read.source.local_environment())
-    notes += _limit_pandas(needs, target)
+    notes = [*notes, *lint_notes, *_limit_pandas(needs, target)]
     modules.require_importable(needs, target)
     if values:
         modules.require_carried(needs, values)
-    text = files.stamped(text, target)
+    text = files.stamped(text, target, read.source.path)
     folder = files.bundle_files(path.name, text, needs)
     contents = files.with_manifest(bundle, folder) if bundle else {path: text.encode()}
-    leaks = [*(_module_passwords(needs) if bundle else ()), *_known_secrets(contents, path, read.program)]
+    leaks = _secrets_in(contents, path, read)
     findings = Findings([*loaded.findings, *_accepted(leaks, read.allow)])
     return Draft(loaded, path, text, bundle, contents, folder, needs, values, findings, notes)
 
@@ -192,37 +191,16 @@ def _destination(out: AnyPath | None, bundle: Path | None, dag_id: str) -> Path:
     return bundle / path.name if bundle else path
 
 
-def _rewritten(loaded: Loaded, path: Path) -> tuple[str, ContextValues | None, list[str]]:
-    """The program as the target Airflow needs it, formatted; how context values were carried; and notes."""
-    rewrite = Rewrite(loaded.read.program, loaded.dags, loaded.target)
-    values = ContextValues(rewrite.converted, loaded.target) if rewrite.converted else None
-    rewrite_imports(rewrite)
-    rewrite_arguments(rewrite)
-    if values:
-        rewrite_context(rewrite, values)
-        carry_behaviour(rewrite)
-    add_documentation(rewrite, loaded.read.source.cells)
-    text, notes = tidy(rewrite.result(), Path(os.path.abspath(path)), loaded.target, loaded.read.program)
-    return text, values, rewrite.notes + notes
-
-
 def _limit_pandas(needs: Needs, target: int) -> list[str]:
     """Change the requirement if the target can't work with the pandas that is installed here, and say so."""
-    if target == 2 and (pins := [each for each in needs.packages if re.match(r"pandas==[3-9]", each)]):
+    pins = [each for each in needs.packages if re.match(r"pandas==[3-9]", each)]
+    if pins and not dialect_for(target).stores_pandas_3:
         needs.packages[needs.packages.index(pins[0])] = "pandas<3"
         return ["Airflow 2.11 can't store a DataFrame of pandas 3 as an XCom, so it needs pandas<3."]
     return []
 
 
-def _module_passwords(needs: Needs) -> Iterator[Finding]:
-    for name, path in needs.modules.items():
-        yield from code.passwords(ast.parse(path.read_bytes()), lambda line, name=name: f"{name}, line {line}")  # type: ignore[misc]
-
-
-def _known_secrets(contents: dict[Path, bytes], dag_file: Path, program: Program) -> Iterator[Finding]:
-    masking.survey()
+def _secrets_in(contents: dict[Path, bytes], dag_file: Path, read: Read) -> Iterator[Finding]:
+    cells = {cell.where(): cell.source for cell in read.source.cells}
     for path, content in contents.items():
-        for owner in outputs.known_secrets(content.decode(errors="replace")):
-            holders = (each.where for each in program.statements if outputs.known_secrets(each.text))
-            where = next(holders, path.name) if path == dag_file else path.name
-            yield Finding("password", where, f"this has the secret of {owner}.", "Read it in a task.", True)
+        yield from passwords.in_file(path.name, content, cells if path == dag_file else {})

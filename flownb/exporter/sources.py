@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from flownb.exporter.errors import Refused
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.workflow import Workflow
 from flownb.source import kernel, live
-from flownb.source.cells import read_cells
+from flownb.source.cells import Cell, read_cells
 from flownb.source.program.program import Source
 
 Exportable = str | os.PathLike[str] | Workflow | Iterable[Workflow] | Mapping[str, Workflow]
@@ -25,13 +25,15 @@ class NoDag(FlownbError):
     """The source defines none."""
 
 
-def find(given: Exportable, dag_ids: Collection[str] | None) -> tuple[Source, dict[str, Workflow]]:
+def find(
+    given: Exportable, dag_ids: Collection[str] | None, cells: Sequence[Cell] | None = None
+) -> tuple[Source, dict[str, Workflow]]:
     """The code, and the live DAGs if those are what was given. Nothing is executed."""
     if isinstance(given, str | os.PathLike):
         path = Path(os.path.abspath(Path(given).expanduser()))
         cells = [
             replace(cell, source=files.unstamped(cell.source)) if cell.kind == "file" else cell
-            for cell in read_cells(path)
+            for cell in cells or read_cells(path)
         ]
         source, dags = Source(cells, path, dag_ids), {}
     else:

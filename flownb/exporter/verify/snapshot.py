@@ -14,6 +14,7 @@ from enum import Enum
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from flownb.fingerprint.values import data_digest
 from flownb.model.assets import BaseAsset
 from flownb.model.group import TaskGroup
 from flownb.model.operator import PLACEMENT, SETTINGS, BaseOperator
@@ -193,11 +194,8 @@ class Describer:
         package = kind.__module__.partition(".")[0]
         if isinstance(value, Enum):
             return f"{kind.__name__}.{value.name}"
-        if package in ("pandas", "polars") and hasattr(value, "shape"):
-            return f"a {kind.__name__} of shape {value.shape} with the digest {_frame_digest(value)}"
-        if package == "numpy" and hasattr(value, "tobytes"):
-            content = value.tolist() if value.dtype.hasobject else value.tobytes()
-            return f"an array of shape {value.shape} with the digest {_digest(content)}"
+        if package in ("pandas", "polars", "numpy") and hasattr(value, "shape"):
+            return f"a {kind.__name__} of shape {value.shape} with the digest {(data_digest(value) or b'').hex()[:10]}"
         if package in ("flownb", "types") or self._is_own_class(kind):
             slots = {
                 name: getattr(value, name, None) for base in kind.__mro__ for name in vars(base).get("__slots__", ())
@@ -268,17 +266,6 @@ def _code_digest(code: CodeType) -> str:
                 else constant
             )
     return _digest([steps, loaded, code.co_names])
-
-
-def _frame_digest(frame: Any) -> str:
-    if hasattr(frame, "hash_rows"):
-        return _digest(frame.hash_rows().to_list())
-    import pandas as pd
-
-    try:
-        return _digest([pd.util.hash_pandas_object(frame).to_numpy().tobytes(), list(getattr(frame, "columns", ()))])
-    except TypeError:  # It holds lists or dicts.
-        return _digest(frame.to_numpy().tolist())
 
 
 def _digest(value: Any) -> str:

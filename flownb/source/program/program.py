@@ -10,13 +10,13 @@ from functools import cached_property
 from pathlib import Path
 
 from flownb.model.errors import FlownbError
+from flownb.secrets.definition import is_secret_name
 from flownb.source.cells import Cell, read_cells
 from flownb.source.edits import indented
 from flownb.source.ipython_syntax import MAGIC
 from flownb.source.program.desugar import imported_names, lower, meaning
 from flownb.source.program.slicing import Slicer, definitions, trace_all
 from flownb.source.statements import Statement
-from flownb.source.tracer.known_names import SECRET_NAME
 from flownb.source.tracer.modules import folders_of
 from flownb.source.tracer.tracer import Tracer
 
@@ -146,7 +146,7 @@ def _variables(statement: Statement) -> list[str]:
 
 def _travels(statement: Statement, text: str) -> bool:
     names = _variables(statement)
-    private = any(name.startswith("AIRFLOW") or SECRET_NAME.search(name) for name in names)
+    private = any(name.startswith("AIRFLOW") or is_secret_name(name) for name in names)
     return not private and any(re.search(rf"\b{re.escape(name)}\b", text) for name in names)
 
 

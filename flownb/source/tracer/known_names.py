@@ -47,9 +47,6 @@ _FILLING = re.compile(r"\.(update|fill|merge|add|set|register|configure|populate
 _FRAMES = ("pandas.", "polars.", "numpy.", "matplotlib.", "seaborn.", "plotly.", "pathlib.")
 _NOT_DECORATORS = ("airflow.models.dag", "definitions.dag", "definitions.asset")
 
-SECRET_NAME = re.compile(
-    r"(?i)(passw(or)?d|passphrase|(^|_)pwd|secret|(^|_)token|(api|access|private|secret)_?key|credentials?)$"
-)
 
 _DATA_LIBRARIES = _words(
     "builtins pandas numpy polars pyarrow scipy sklearn matplotlib seaborn plotly altair bokeh IPython ipywidgets rich "
