@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 class TaskGroup(Linkable):
     """Tasks that are drawn and linked as one. Their ids take the group's as a prefix.
 
-    >>> with TaskGroup("checks") as checks:
-    ...     not_empty() >> no_duplicates()
-    >>> load() >> checks
+    >>> with DAG("shop"):
+    ...     with TaskGroup("checks") as checks:
+    ...         EmptyOperator(task_id="not_empty") >> EmptyOperator(task_id="no_duplicates")
+    ...     extract() >> checks
     """
 
     def __init__(

@@ -38,6 +38,8 @@ class Book:
         self.edges: dict[Edge, dict[Cell, str | None]] = {}
         self.waiting: dict[str, frozenset[Edge]] = {}
         self.task_cells: dict[str, TaskCell] = {}
+        #: The cells that continue a task, with `--append`.
+        self.appended: dict[Cell, TaskCell] = {}
         self.wirings: dict[str, Wiring] = {}
         #: The places that the wirings were worked out for.
         self.wired_places: dict[str, int] = {}
@@ -50,10 +52,17 @@ class Book:
         return [node_id for node_id, owner in self.owners.items() if owner is cell]
 
     def has(self, cell: Cell) -> bool:
+        if cell in self.appended:
+            return True
         return cell in self.owners.values() or any(map(contains, self.edges.values(), repeat(cell)))
 
     def contributors(self) -> set[Cell]:
-        return set(self.owners.values()).union(*self.edges.values())
+        return set(self.owners.values()).union(self.appended, *self.edges.values())
+
+    def appended_to(self, task_id: str) -> list[Cell]:
+        """The cells that continue a task, in order."""
+        cells = [cell for cell, part in self.appended.items() if part.task_id == task_id]
+        return sorted(cells, key=lambda cell: cell.order)
 
     def snapshot(self) -> Callable[[], None]:
         """A function that puts the book and its DAG back as they are now."""
@@ -152,6 +161,7 @@ class Book:
 
     def retract(self, cell: Cell) -> None:
         """Take out exactly what a cell put in."""
+        self.appended.pop(cell, None)
         self.remove_edges(cell)
         for node_id in self.nodes_of(cell):
             self.remove_node(node_id)
@@ -171,7 +181,8 @@ class Book:
     def loose_ends(self) -> dict[Cell, str]:
         """Each cell with an edge to a task that is gone, and that task."""
         waiting = ((task_id, edge) for task_id, edges in self.waiting.items() for edge in edges)
-        return {cell: task_id for task_id, edge in waiting for cell in self.edges.get(edge, ())}
+        orphans = {cell: part.task_id for cell, part in self.appended.items() if part.task_id not in self.task_cells}
+        return orphans | {cell: task_id for task_id, edge in waiting for cell in self.edges.get(edge, ())}
 
     def restore_order(self) -> None:
         """Put replaced tasks back in their places, so that they run and are drawn as after Run All."""

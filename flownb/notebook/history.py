@@ -9,13 +9,14 @@ from flownb.source import cells
 
 def executed_cells(ledger: Ledger) -> list[cells.Cell]:
     """The latest version of each cell that ran, in an order in which they would run again."""
-    places: dict[Cell, tuple[int, int]] = {}
+    places: dict[Cell, tuple[int, ...]] = {}
     sources: dict[Cell, str] = {}
     for book in ledger.declared():
         for task_id in book.task_cells:
-            cell, place = book.owners[task_id], book.places[task_id]
-            places[cell] = (max(place, book.declarer.order if book.declarer else 0), place + 1)
-            sources[cell] = cell.source.replace("%%task", f"%%task --dag {book.dag.dag_id}", 1)
+            place = book.places[task_id]
+            for number, cell in enumerate([book.owners[task_id], *book.appended_to(task_id)]):
+                places[cell] = (max(place, book.declarer.order if book.declarer else 0), place + 1, number)
+                sources[cell] = cell.source.replace("%%task", f"%%task --dag {book.dag.dag_id}", 1)
     for cell in _standing(ledger):
         places[cell], sources[cell] = (cell.order, 0), cell.source
     ordered: dict[Cell, None] = {}

@@ -13,14 +13,15 @@ from traitlets import Bool
 
 from flownb.api.debugging import own_frames
 from flownb.commands import output, table
-from flownb.model import scope
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.links import Linkable
 from flownb.notebook import declarations, errors, remarks, task_cells
+from flownb.notebook.cell import Cell
 from flownb.notebook.command_context import Door
+from flownb.notebook.dag_state import Book
 from flownb.notebook.hooks import Watcher
-from flownb.secrets.masking import mask, mask_value
+from flownb.secrets.masking import mask, mask_displayed
 from flownb.source import magic_lines as lines
 from flownb.source.task_cells import operator
 from flownb.source.task_cells.wiring import TaskCell, read_cell
@@ -109,34 +110,34 @@ class Flow(Magics):
                 parsed = replace(parsed, filename=self._remember(f"# %%task {line}\n{parsed.body}"))
             edit = self.watcher.editing()
             book = edit.book_of(declarations.dag_for(self.ledger, edit.cell, given))
-            notes = task_cells.add(book, parsed, self.ledger.namespace)
+            notes = task_cells.add(book, edit.cell, parsed, self.ledger.namespace)
             self.watcher.keep()
             self.ledger.notes += notes
             print(remarks.describe(book, given.task_id, self.ledger.namespace))
             self.watcher.tell()
-            return self._try(book.dag, parsed) if (self.autorun if given.run is None else given.run) else None
+            return self._try(book, edit.cell, parsed) if (self.autorun if given.run is None else given.run) else None
 
-    def _try(self, dag: Any, cell: TaskCell) -> Any:
+    def _try(self, book: Book, cell: Cell, task_cell: TaskCell) -> Any:
         """Test a task cell, and behave as if it had run as a plain one."""
-        tested: dict[str, dict[str, Any]] = {}
-        with scope.holding(operator.trial, tested):
-            ti = dag.test_task(cell.task_id)
+        dag, task_id = book.dag, task_cell.task_id
+        ti, variables = self.ledger.tests.run(book, task_cell)
         print(_trial_text(ti))
         if ti.failed:
+            if task_cell.line.append and not cell.id:  # It can't be edited, only entered again.
+                del book.appended[cell]
+                task_cells.rewire(book, self.ledger.namespace)
             failure = _failure(ti)
             failure.traceback = ti.exception and errors.render(self.shell, ti.exception, ti.exception.__traceback__)
             raise failure
-        variables = tested.get(cell.task_id, {})
         shown = variables.pop(operator.SHOWN, None)
-        if cell.returned:
-            shown, variables = variables.get(cell.returned), {cell.returned: variables.get(cell.returned)}
+        if returned := task_cell.returned:
+            shown, variables = variables.get(returned), {returned: variables.get(returned)}
+        assigned = book.wirings[task_id].cell.names.assigned
         data = {
-            name: value
-            for name, value in variables.items()
-            if name not in dag.dialect.context_keys or name in cell.names.assigned
+            name: value for name, value in variables.items() if name not in dag.dialect.context_keys or name in assigned
         }
-        self.door.leave(dag, cell.task_id, data)
-        return mask_value(shown)
+        self.door.leave(dag, task_id, data)
+        return mask_displayed(shown)
 
     @no_var_expand
     @line_magic

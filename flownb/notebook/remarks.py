@@ -64,5 +64,10 @@ def _storage(book: Book, wiring: Wiring) -> Iterator[str]:
     for name, source in wiring.inputs.items():
         if isinstance(producer := tasks[source], CellTask) and name in producer.handover.unstorable:
             yield f"{source} will fail. {producer.handover.unstorable[name]}"
+        elif isinstance(producer, CellTask) and name in producer.handover.withheld and not name.startswith("_"):
+            yield (
+                f"{name} holds a secret, so testing {source} did not store it. From now on it is an XCom, which is "
+                "not encrypted. To keep it out of the store, read the secret in the task that uses it."
+            )
     if isinstance(task := tasks[wiring.cell.task_id], CellTask) and task.handover.refusal:
         yield task.handover.refusal

@@ -14,6 +14,7 @@ from flownb.model.links import Linkable
 from flownb.model.workflow import Workflow
 from flownb.notebook import task_cells
 from flownb.notebook.cell import Cell
+from flownb.notebook.cell_tests import CellTests
 from flownb.notebook.dag_state import Book
 from flownb.notebook.transaction import Edit
 from flownb.notebook.variables import Dependencies
@@ -32,6 +33,7 @@ class Ledger:
         self.cells: list[Cell] = []
         self.notes: list[str] = []
         self.edit: Edit | None = None
+        self.tests = CellTests(namespace)
         self._by_id: dict[str, Cell] = {}
         self._dependencies = Dependencies(namespace)
         self._orders = count()
@@ -64,6 +66,7 @@ class Ledger:
         cell = edit.cell
         cell.source, cell.number = edit.source, number
         edit.keep()
+        self.tests.note_cell(cell.source, names)
         self.notes += edit.notes
         for book in edit.opened:
             try:
@@ -89,6 +92,7 @@ class Ledger:
         if edit is None:
             return
         edit.undo()
+        self.tests.forget()
         self.notes += edit.notes
         if edit.opened:
             for name, value in list(self.namespace.items()):

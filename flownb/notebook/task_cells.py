@@ -8,20 +8,31 @@ from typing import Any
 from flownb.compat.loader.import_rewriter import rewrite
 from flownb.fingerprint import scratch_variables
 from flownb.model import scope
+from flownb.model.errors import FlownbError, suggest
 from flownb.model.operator import BaseOperator
 from flownb.model.xcom_arg import RETURN_KEY, PlainXComArg
 from flownb.notebook.cell import Cell
 from flownb.notebook.dag_state import Book
 from flownb.source.task_cells.operator import Borrowed, CellTask, Handover, compile_cell, lost_change
-from flownb.source.task_cells.wiring import TaskCell, Wiring, produced, wire
+from flownb.source.task_cells.wiring import TaskCell, Wiring, joined, produced, wire
 
 
-def add(book: Book, task_cell: TaskCell, namespace: dict[str, Any]) -> list[str]:
+def add(book: Book, cell: Cell, task_cell: TaskCell, namespace: dict[str, Any]) -> list[str]:
     """Make a cell a task. Returns what its arrival means for the others."""
     dag = book.dag
     for task_id in task_cell.line.after:
         if task_id not in dag.task_group_dict:
             dag.get_task(task_id)
+    if task_cell.line.append:
+        if task_cell.task_id not in book.task_cells:
+            hint = suggest(task_cell.task_id, book.task_cells) or " Run the task's first cell, without --append."
+            raise FlownbError(f"{dag.dag_id} has no task cell {task_cell.task_id} to append to.{hint}")
+        book.appended[cell] = task_cell
+        return rewire(book, namespace, fresh=task_cell.task_id)
+    # Inputs without ids can't be edited, so entering a task's first cell again starts the task afresh.
+    for other in book.appended_to(task_cell.task_id):
+        if not other.id:
+            del book.appended[other]
     # The id and the place are claimed first, since the operator depends on what comes before it.
     BaseOperator(task_id=task_cell.task_id, dag=dag, task_group=dag.task_group)
     book.task_cells[task_cell.task_id] = task_cell
@@ -32,9 +43,10 @@ def add(book: Book, task_cell: TaskCell, namespace: dict[str, Any]) -> list[str]
 def rewire(book: Book, namespace: dict[str, Any], fresh: str | None = None, rebuild: bool = False) -> list[str]:
     """Make again each task cell whose inputs or outputs are no longer right, or with `rebuild` all of them."""
     before = book.wirings
-    if not (fresh or rebuild) and before.keys() == book.task_cells.keys():
+    cells = _whole_tasks(book)
+    if not (fresh or rebuild) and cells == {name: wiring.cell for name, wiring in before.items()}:
         return []
-    wirings = _wirings(book, namespace, fresh)
+    wirings = _wirings(book, cells, namespace, fresh)
     renewed = (each for name, each in wirings.items() if rebuild or name == fresh or each is not before[name])
     due = [each for each in renewed if rebuild or each.cell.task_id == fresh or each != before[each.cell.task_id]]
     book.wirings = wirings
@@ -52,14 +64,24 @@ def rewire(book: Book, namespace: dict[str, Any], fresh: str | None = None, rebu
     return [note for wiring in due for note in _notes(book, wiring, before[wiring.cell.task_id], fresh)]
 
 
-def _wirings(book: Book, namespace: dict[str, Any], fresh: str | None) -> dict[str, Wiring]:
-    if fresh and book.wirings.keys() == book.task_cells.keys():
-        old, cell = book.wirings[fresh], book.task_cells[fresh]
+def _whole_tasks(book: Book) -> dict[str, TaskCell]:
+    """Each task cell, joined with the cells that are appended to it."""
+    cells = dict(book.task_cells)
+    for task_id in {part.task_id for part in book.appended.values()} & cells.keys():
+        parts = (cells[task_id], *(book.appended[cell] for cell in book.appended_to(task_id)))
+        known = book.wirings[task_id].cell
+        cells[task_id] = known if known.parts == parts else joined(parts)
+    return cells
+
+
+def _wirings(book: Book, cells: dict[str, TaskCell], namespace: dict[str, Any], fresh: str | None) -> dict[str, Wiring]:
+    if fresh and book.wirings.keys() == cells.keys():
+        old, cell = book.wirings[fresh], cells[fresh]
         in_place = book.places[fresh] == book.wired_places.get(fresh)
         if in_place and old.cell is not cell and _interface(old.cell) == _interface(cell):
             return {**book.wirings, fresh: replace(old, cell=cell)}
     book.wired_places = dict(book.places)
-    in_order = sorted(book.task_cells.values(), key=lambda cell: book.places[cell.task_id])
+    in_order = sorted(cells.values(), key=lambda cell: book.places[cell.task_id])
     return wire(in_order, {name for name in namespace if not scratch_variables.find(namespace, name)})
 
 
@@ -78,9 +100,10 @@ def _build(book: Book, wiring: Wiring, owner: Cell, namespace: dict[str, Any]) -
         BashOperator(bash_command=cell.script, **arguments)
     else:
         offered = produced(wiring) - cell.imports.keys() - cell.definitions - {cell.returned}
-        handover = Handover(cell.body, frozenset(wiring.outputs), frozenset(offered), wiring.read_later)
+        handover = Handover(cell.body, wiring, frozenset(wiring.outputs), frozenset(offered), wiring.read_later)
         if isinstance(old, CellTask):
             handover.changed, handover.unstorable = old.handover.changed, old.handover.unstorable
+            handover.withheld = old.handover.withheld
         CellTask(
             python_callable=compile_cell(wiring, namespace, rewrite),
             op_kwargs={},
@@ -90,7 +113,7 @@ def _build(book: Book, wiring: Wiring, owner: Cell, namespace: dict[str, Any]) -
             returned=cell.returned,
             **arguments,
         )
-    book.task_cells[cell.task_id] = cell
+    book.task_cells[cell.task_id] = cell.parts[0] if cell.parts else cell
     book.add_node(cell.task_id, owner)
 
 

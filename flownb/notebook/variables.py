@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from datetime import date, timedelta
-from itertools import islice
-from pathlib import PurePath
+from collections.abc import Collection
 from types import FunctionType, ModuleType
 from typing import Any
 
 from flownb.fingerprint.bytecode import facts
-from flownb.fingerprint.modules import library_version
-from flownb.fingerprint.values import PLAIN
+from flownb.fingerprint.values import small_digest
 from flownb.model.graph import Graph
 from flownb.model.group import TaskGroup
 from flownb.model.operator import BaseOperator
-from flownb.model.xcom_arg import PlainXComArg
 from flownb.notebook.cell import Cell
 from flownb.source.scopes import Names
 
@@ -42,7 +37,7 @@ class Dependencies:
             # A variable that a loop carries round only seems to be read from the cell's own last run.
             if took[name][0] is cell and not any(giver.order < cell.order for giver in self._givers[name]):
                 del took[name]
-        gave = {}
+        gave: dict[str, Any] = {}
         history = hash((cell.source, repr(sorted((name, hash(source[1])) for name, source in took.items()))))
         for name in (names.assigned | took.keys()) & self.namespace.keys():
             value = self.namespace[name]
@@ -151,45 +146,6 @@ def _is_described_alone(value: Any) -> bool:
     return isinstance(value, ModuleType | Graph | BaseOperator | TaskGroup)
 
 
-class _Opaque(Exception):
-    pass
-
-
-def _token(value: Any) -> int | None:
+def _token(value: Any) -> bytes | None:
     """None for a value that is large or of an unknown kind."""
-    try:
-        parts = tuple(islice(_parts(value), _MOST_ITEMS))
-    except (_Opaque, RecursionError, ValueError):
-        return None
-    return hash(repr(parts)) if len(parts) < _MOST_ITEMS else None
-
-
-def _parts(value: Any) -> Iterator[Any]:
-    kind = type(value)
-    if kind in PLAIN:
-        yield hash(value) if kind in (str, bytes) else value if kind is not int else hex(value)
-    elif issubclass(kind, date | timedelta | PurePath | range):
-        yield value
-    elif kind in (list, tuple, dict, set, frozenset):
-        yield kind, len(value)
-        for item in value.items() if kind is dict else value:
-            yield from _parts(item)
-    elif issubclass(kind, ModuleType):
-        yield value.__name__
-    elif issubclass(kind, Graph):
-        yield "dag", value.dag_id
-    elif issubclass(kind, BaseOperator):
-        yield "task", value.dag_id, value.task_id
-    elif kind is PlainXComArg:
-        yield "output", value.operator.dag_id, value.task_id, value.key
-    elif kind is FunctionType:
-        yield value.__qualname__, facts(value.__code__).digest
-        if library_version(value.__module__) is None:
-            closure = [cell.cell_contents for cell in value.__closure__ or ()]
-            yield from _parts((value.__defaults__, value.__kwdefaults__, closure))
-    elif issubclass(kind, type) and library_version(value.__module__) is not None:
-        yield value.__module__, value.__qualname__
-    elif str(kind.__module__).startswith("flownb.") and callable(value):
-        yield from _parts({name: each for name, each in vars(value).items() if not name.startswith("__")})
-    else:
-        raise _Opaque
+    return small_digest(value, _MOST_ITEMS)

@@ -46,6 +46,8 @@ class TaskLine:
     arguments: dict[str, Any] = field(default_factory=dict)
     #: The connection of a `--sql` cell.
     conn: str | None = None
+    #: The cell continues the task, rather than starts it.
+    append: bool = False
 
 
 def parse_dag(line: str) -> DagLine:
@@ -73,7 +75,7 @@ def parse_dag(line: str) -> DagLine:
 def parse_task(line: str) -> TaskLine:
     """Read what follows `%%task`."""
     given = task_parser().read(line)
-    own = {name: given.pop(name) for name in ("task_id", "dag_id", "bash", "run", "conn") if name in given}
+    own = {name: given.pop(name) for name in ("task_id", "dag_id", "bash", "run", "conn", "append") if name in given}
     after, out = tuple(given.pop("after", ())), tuple(given.pop("out", ()))
     if out and own.get("bash"):
         raise FlownbError("--out names Python variables, and a --bash task has none. Its last line is its XCom.")
@@ -81,6 +83,11 @@ def parse_task(line: str) -> TaskLine:
         raise FlownbError("--sql and --conn go together: %%task NAME --sql --conn ID.")
     if "conn" in own and (out or own.get("bash")):
         raise FlownbError("A --sql task takes neither --bash nor --out. Its rows are a variable named after it.")
+    if own.get("append") and (given or own.get("bash") or "conn" in own):
+        raise FlownbError(
+            f"A cell with --append is Python, and takes only --dag, --after, --out and --run. "
+            f"Give the other options to the first cell of {own['task_id']}."
+        )
     return TaskLine(**own, after=after, out=out, arguments=given)
 
 
@@ -148,6 +155,7 @@ def task_parser() -> LineParser:
     add = parser.add_argument
     add("task_id", metavar="NAME")
     add("--dag", dest="dag_id", metavar="ID", help="its DAG (default: the one last declared)")
+    add("--append", action="store_true", help="add this cell to the end of the task NAME, sharing its variables")
     add("--after", type=_names, action="extend", metavar="A,B", help="run after these, and prefer their variables")
     add("--out", type=_names, action="extend", metavar="X,Y", help="store these variables, changed in place or not")
     add("--bash", action="store_true", help="the cell is a shell script, and a Jinja template")

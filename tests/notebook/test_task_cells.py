@@ -73,11 +73,11 @@ def test_run_does_not_overwrite_what_tasks_read_from_the_notebook(kernel):
     assert kernel.value("rate") == 2
 
 
-def test_a_series_fails_only_once_it_is_read_and_gets_a_hint(kernel):
-    kernel.run("%%task pick\ncolumn = df.n", cell="pick")
+def test_what_cannot_be_stored_fails_only_once_it_is_read_and_gets_a_hint(kernel):
+    kernel.run("%%task pick\ngroups = df.groupby('n')", cell="pick")
     kernel.run("%flow test pick --upstream")
-    assert ".to_frame()" in kernel.run("%%task use\nprint(column)", cell="use").text
-    assert ".to_frame()" in kernel.fail("%flow run")
+    assert "%%task pick --append" in kernel.run("%%task use\nprint(groups)", cell="use").text
+    assert "%%task pick --append" in kernel.fail("%flow run")
 
 
 @pytest.mark.parametrize("change", ["df['m'] = 1", "df.columns = ['m']", "df.rename(columns={'n': 'm'}, inplace=True)"])

@@ -21,6 +21,7 @@ from flownb.source.tracer.tracer import Tracer
 # A cell that doesn't parse is exploration, unless it has one of these.
 _DEFINING = re.compile(r"\bDAG\s*\(|@(dag|task|asset)\b|\btask_id\s*=|\bdag\s*=|\w\)?\s*>>\s*[\w\[]|\bchain\(")
 _GROUP = re.compile(r"""(?:TaskGroup\(|group_id=|@task_group\()\s*["']([\w-]+)|@task_group.*\s+def (\w+)""")
+_PLOTS = re.compile(r"plot|seaborn|pylab|\.hist\(|scatter_matrix")
 _OLDER_PATHS = {
     "DAG": "airflow.DAG",
     "task": "airflow.decorators.task",
@@ -148,8 +149,9 @@ class _Magics:
         older = any(re.match(r"airflow\.(?!sdk)", path) for path in paths)
         self.paths = _OLDER_PATHS if older else {name: f"flownb.{name}" for name in _OLDER_PATHS}
         known = {name: self.paths.get(_last(path), path) if is_ours(path) else path for name, path in imported.items()}
+        sources = {part.cell.source for part in parts}
         self.writer = Writer(self.names, known)
-        self.tasks = TaskWriter(self.writer, self.paths, self.names)
+        self.tasks = TaskWriter(self.writer, self.paths, self.names, any(map(_PLOTS.search, sources)))
         self.variables: dict[str, str] = {}
         self.declared: dict[str, _Declaration] = {}
         self.plain: dict[str, int] = {}
@@ -158,17 +160,18 @@ class _Magics:
         self._find_dags()
         tasks, cells = self.tasks, self._task_cells()
         for dag_id, of_dag in cells.items():
-            tasks.plan(dag_id, self.variables[dag_id], [(task.parsed, task.cell) for task in of_dag.values()])
+            tasks.plan(dag_id, self.variables[dag_id], [_joined(parts) for parts in of_dag.values()])
         found: list[Statement] = []
         for part in self.parts:
             if isinstance(part, Statement):
                 found.append(replace(part, within=self.variables[part.within]) if part.within else part)
             elif isinstance(part, _Declaration):
                 found += [self._header(part)] if self.declared.get(part.line.dag_id) is part else []
-            elif cells[part.dag_id][part.parsed.task_id] is part:
+            elif cells[part.dag_id][part.parsed.task_id][-1] is part:
                 found += tasks.statements(part.dag_id, part.parsed.task_id)
         found += tasks.edges({a or b for part in found for a, b in _GROUP.findall(part.text)})
-        return [*(Statement.written(text, found[0].cell) for text in self.writer.imports), *found]
+        imports = [Statement.written(text, found[0].cell) for text in self.writer.imports]
+        return [*imports, *tasks.helpers(found[0].cell), *found]
 
     def _find_dags(self) -> None:
         """Give each magic the DAG that it means, and each such DAG a variable."""
@@ -237,17 +240,25 @@ class _Magics:
                     f"Declare it as `name = DAG(...)`, or with %dag {dag_id}."
                 )
 
-    def _task_cells(self) -> dict[str, dict[str, _Task]]:
-        cells: dict[str, dict[str, _Task]] = {}
+    def _task_cells(self) -> dict[str, dict[str, list[_Task]]]:
+        """The cells of each task of each DAG."""
+        cells: dict[str, dict[str, list[_Task]]] = {}
         for part in self.parts:
-            if (
-                isinstance(part, _Task)
-                and (twin := cells.setdefault(part.dag_id, {}).setdefault(part.parsed.task_id, part)) is not part
-            ):
+            if not isinstance(part, _Task):
+                continue
+            task_id, tasks = part.parsed.task_id, cells.setdefault(part.dag_id, {})
+            if task_id in tasks and not part.parsed.line.append:
                 raise FlownbError(
-                    f"{twin.cell.where()} and {part.cell.where()} both define the task {part.parsed.task_id}. "
-                    "Delete one of them, or rename it."
+                    f"{tasks[task_id][0].cell.where()} and {part.cell.where()} both define the task {task_id}. "
+                    "Delete one of them, rename it, or give the second --append."
                 )
+            if part.parsed.line.append and (above := next(reversed(tasks), None)) != task_id:
+                found = f"the task cell above it is of {above}" if above else "no cell above it starts that task"
+                raise FlownbError(
+                    f"{part.cell.where()} appends to {task_id}, but {found}. "
+                    f"Put it right below the other cells of {task_id}, or make it a task of its own."
+                )
+            tasks.setdefault(task_id, []).append(part)
         return cells
 
     def _header(self, part: _Declaration) -> Statement:
@@ -257,6 +268,13 @@ class _Magics:
             f"{self.writer.name(self.paths['DAG'])}({', '.join([f'dag_id={text_literal(line.dag_id)}', *arguments])})"
         )
         return replace(Statement.written(f"{line.variable} = {call}", part.cell, part.number), declares=line.variable)
+
+
+def _joined(parts: list[_Task]) -> tuple[wiring.TaskCell, Cell]:
+    try:
+        return wiring.joined([part.parsed for part in parts]), parts[0].cell
+    except FlownbError as error:
+        raise FlownbError(f"{parts[-1].cell.where()}: {error}") from None
 
 
 def _bound_names(statements: list[Statement]) -> tuple[dict[str, str], set[str]]:

@@ -14,6 +14,7 @@ from flownb.source.literals import Writer, text_literal
 from flownb.source.magic_lines import identifier
 from flownb.source.statements import Statement, without_display
 from flownb.source.task_cells import wiring as task_cell
+from flownb.source.task_cells.helpers import Helpers
 
 _PEEK = re.compile(r"head|tail|sample|describe|value_counts|nunique|unique|count|sum|mean|min|max|round|len|list|type")
 
@@ -28,11 +29,12 @@ class _Planned:
 
 
 class TaskWriter:
-    """`names` are those that the notebook's other cells bind."""
+    """`names` are those that the notebook's other cells bind. `plots` says whether any cell may draw."""
 
-    def __init__(self, writer: Writer, paths: Mapping[str, str], names: set[str]) -> None:
-        self._writer, self._paths, self._names = writer, paths, names
+    def __init__(self, writer: Writer, paths: Mapping[str, str], names: set[str], plots: bool) -> None:
+        self._writer, self._paths, self._names, self._plots = writer, paths, names, plots
         self._dags: dict[str, dict[str, _Planned]] = {}
+        self._helpers = Helpers(writer, names)
 
     def plan(self, dag_id: str, variable: str, cells: list[tuple[task_cell.TaskCell, Cell]]) -> None:
         try:
@@ -42,6 +44,7 @@ class TaskWriter:
             raise FlownbError(f"{next(named, cells[0][1]).where()}: {error}") from None
         planned = {parsed.task_id: _Planned(wirings[parsed.task_id], cell, variable) for parsed, cell in cells}
         self._dags[dag_id] = planned
+        self._helpers.avoid(name for wiring in wirings.values() for name in wiring.cell.names.bound)
         self._writer.taken |= {name for wiring in wirings.values() for name in wiring.outside} - {"task", "timedelta"}
         linked = {name for parsed, _ in cells if parsed.line.after for name in (parsed.task_id, *parsed.line.after)}
         producers = {producer for wiring in wirings.values() for producer in wiring.inputs.values()}
@@ -72,13 +75,23 @@ class TaskWriter:
             arguments = {"task_id": task_id} if task.function != task_id else {}
             arguments |= line.arguments | ({"multiple_outputs": True} if wiring.outputs else {})
             options = f"({', '.join(self._writer.arguments(arguments))})" if arguments else ""
-            function = task_cell.function_source(_unshown(wiring), task.function, self._names)
+            function = task_cell.function_source(self._unshown(wiring), task.function, self._names, self._helpers.name)
             decorator = self._writer.name(self._paths["task"])
             statement = Statement.written(f"@{decorator}{options}\n{function}", task.cell, 1)
             yield replace(statement, task_id=task_id, spaced=True)
             results = {other: self._dags[dag_id][other].result for other in wiring.inputs.values()}
             call = task_cell.call_source(wiring, task.function, results)
         yield Statement.written(f"{task.result} = {call}" if task.result else call, task.cell, within=task.dag)
+
+    def _unshown(self, wiring: task_cell.Wiring) -> task_cell.Wiring:
+        parts = wiring.cell.parts or (wiring.cell,)
+        between = f"\n{self._helpers.name('close_figures')}()\n\n" if self._plots and len(parts) > 1 else "\n\n"
+        body = between.join(_unshown(part.body, wiring.outputs).strip("\n") for part in parts)
+        return replace(wiring, cell=replace(wiring.cell, body=body))
+
+    def helpers(self, cell: Cell) -> list[Statement]:
+        """The functions that the tasks written so far call."""
+        return [replace(Statement.written(text, cell), spaced=True) for text in self._helpers.sources()]
 
     def edges(self, groups: Collection[str]) -> Iterator[Statement]:
         """Those of `--after`, which may name a task or a group that any cell defines."""
@@ -100,19 +113,18 @@ def _looked_up(dag: str, name: str, groups: Collection[str]) -> str:
     return f"{dag}.get_task({text_literal(name)})"
 
 
-def _unshown(wiring: task_cell.Wiring) -> task_cell.Wiring:
+def _unshown(body: str, outputs: set[str]) -> str:
     """Without what only a notebook shows. A value that nothing else would use is printed to the task's log."""
-    body = wiring.cell.body
     body = without_display(body, ast.parse(body)) if "display" in body else body
     tree, edits = ast.parse(body), Edits(body)
     match tree.body[-1:]:
         case [ast.Expr(value=shown) as last] if _only_looks(shown):
             names = {node.id for node in ast.walk(shown) if isinstance(node, ast.Name)}
-            if names & wiring.outputs and len(tree.body) > 1:
+            if names & outputs and len(tree.body) > 1:
                 edits.remove(last, alone=False)
             else:
                 edits.wrap(shown, "print(", ")")
-    return replace(wiring, cell=replace(wiring.cell, body=edits.result().rstrip()))
+    return edits.result().rstrip()
 
 
 def _only_looks(shown: ast.expr) -> bool:

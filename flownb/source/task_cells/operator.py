@@ -3,34 +3,65 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Mapping
+import linecache
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any
 
+from flownb.engine.protocols import Outcome
 from flownb.fingerprint import scratch_variables
+from flownb.fingerprint.mutation import watch
+from flownb.fingerprint.values import NoBearing
 from flownb.model.errors import AirflowFailException, FlownbError
 from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.secrets import masking
 from flownb.source.magic_lines import identifier
-from flownb.source.task_cells.mutation import watch
-from flownb.source.task_cells.wiring import Wiring
-from flownb.store.xcom.encoding import Written
+from flownb.source.task_cells.helpers import close_figures
+from flownb.source.task_cells.wiring import NEXT_CELL, TaskCell, Wiring, is_exact
+from flownb.store.xcom.cell_values import from_xcom, to_xcom
+from flownb.store.xcom.encoding import Unstorable, Written
 
 #: The local that takes the value of a cell's last expression.
 SHOWN = "_last_expression"
 #: Set while one task is being tested. Each task cell that runs puts its variables here, under its id.
-trial: ContextVar[dict[str, dict[str, Any]] | None] = ContextVar("trial", default=None)
+trial: ContextVar[dict[str, Tested] | None] = ContextVar("trial", default=None)
 
 
 @dataclass
-class Handover:
+class Tested:
+    """What a test of a task cell ended with."""
+
+    variables: dict[str, Any]
+    outcome: Outcome
+    #: The XComs that its own code pushed.
+    pushed: dict[str, str]
+    #: For each input that it does not hand on, a function that tells whether it was changed in place.
+    watched: dict[str, Callable[[], bool]]
+
+
+@dataclass
+class Step:
+    """For `--run` on a task of several cells: what to run in place of the whole task."""
+
+    function: FunctionType
+    #: The test of the cells before this one. Without it, `function` runs those too.
+    previous: Tested | None
+    #: How many cells `function` runs first, and what hides their output.
+    cells_before: int
+    hidden: Callable[[], AbstractContextManager[Any]]
+
+
+@dataclass
+class Handover(NoBearing):
     """What depends on the cells after this one. It is no part of the fingerprint: a new reader changes no result."""
 
     source: str
+    wiring: Wiring
     outputs: frozenset[str]
     #: Every variable that a later cell could ask for.
     offered: frozenset[str]
@@ -39,8 +70,11 @@ class Handover:
     changed: set[str] = field(default_factory=set)
     #: Why variables that no task read yet could not be stored.
     unstorable: dict[str, str] = field(default_factory=dict)
+    #: Variables that a test did not store, since they are private or hold a secret.
+    withheld: set[str] = field(default_factory=set)
     #: Why it can't run: it would miss another task's change in place.
     refusal: str = ""
+    step: Step | None = None
 
 
 class Borrowed:
@@ -64,6 +98,8 @@ class CellTask(BaseOperator):
     template_fields = ("op_kwargs",)
     custom_operator_name = "@task"
     ui_color = "#ffefeb"
+    #: Set while a test stops short of the task's last cell, so that its result is not taken for the task's.
+    stops_after: int | None = None
 
     def __init__(
         self,
@@ -91,35 +127,63 @@ class CellTask(BaseOperator):
             if name not in dialect.context_keys:
                 raise FlownbError(f"{self.task_id} reads {name}, which Airflow {dialect.version}'s context lacks.")
         found = {name: context.get(name) for name in self.context_names}
-        return found | (self.borrowed.values() if self.borrowed else {}) | self.op_kwargs
+        handed = {name: from_xcom(value) for name, value in self.op_kwargs.items()}
+        return found | (self.borrowed.values() if self.borrowed else {}) | handed
 
     def execute(self, context: Any) -> Any:
-        handover = self.handover
+        handover, ti, tested = self.handover, context["ti"], trial.get()
         if handover.refusal:
             raise AirflowFailException(handover.refusal)
-        watched = {name: watch(value) for name, value in self.op_kwargs.items() if name not in handover.offered}
-        variables = self.python_callable(**self.arguments(context))
-        self._refuse_lost_changes([name for name, changed in watched.items() if changed()], context["ti"])
+        result = self._run(self.arguments(context), ti.outcome, handover.step)
+        variables = result.variables
+        changed = [name for name, changed in result.watched.items() if name not in handover.offered and changed()]
+        self._refuse_lost_changes(changed, ti)
+        if tested is not None:
+            tested[self.task_id] = result
+        if self.stops_after is not None:
+            return None
         if missing := sorted(handover.outputs - variables.keys()):
             raise FlownbError(f"{self.task_id} ended without a value for {missing[0]}, which it has to hand on.")
-        if (tested := trial.get()) is not None:
-            tested[self.task_id] = variables
         if self.returned:
             return variables[self.returned]
-        outputs = {name: variables[name] for name in sorted(handover.outputs)}
-        if tested is None:
-            return outputs or None
-        self._push_with_spares(outputs, variables, context["ti"])
+        if ti.job.is_mapped_over or not self.do_xcom_push:
+            return {name: self._converted(name, variables[name]) for name in sorted(handover.outputs)} or None
+        self._push(variables, ti, with_spares=tested is not None)
         return None
+
+    def _run(self, arguments: dict[str, Any], outcome: Outcome, step: Step | None) -> Tested:
+        watched = {}
+        if previous := step and step.previous:
+            arguments, watched = arguments | previous.variables, previous.watched
+            outcome.uses = {name: use for name, use in (previous.outcome.uses or {}).items() if name[:6] != "spare:"}
+            outcome.xcoms = previous.pushed
+        unwatched = self.op_kwargs.keys() - self.handover.offered - watched.keys()
+        watched = watched | {name: watch(arguments[name]) for name in unwatched}
+        with ExitStack() as hiding:
+            to_hide = iter(range(step.cells_before - 1, -1, -1) if step else ())
+
+            def next_cell() -> None:
+                close_figures()
+                if next(to_hide, None) == 0:
+                    hiding.close()
+
+            if step and step.cells_before:
+                hiding.enter_context(step.hidden())
+            between = {NEXT_CELL: next_cell} if self.handover.wiring.cell.parts else {}
+            variables = (step.function if step else self.python_callable)(**arguments, **between)
+        variables.pop(NEXT_CELL, None)
+        return Tested(variables, outcome, dict(outcome.xcoms or {}), watched)
 
     def steer(self, context: Any, value: Any) -> Any:
         """What it returns when mocked. A cell that hands on one variable may be given that alone."""
         outputs = sorted(self.handover.outputs)
-        if self.returned or value is None or (isinstance(value, Mapping) and value.keys() >= set(outputs)):
+        if self.returned or value is None:
             return value
-        if len(outputs) > 1:
-            raise FlownbError(f"{self.task_id} hands on {', '.join(outputs)}, so it takes a dict with those keys.")
-        return {outputs[0] if outputs else "value": value}
+        if not (isinstance(value, Mapping) and value.keys() >= set(outputs)):
+            if len(outputs) > 1:
+                raise FlownbError(f"{self.task_id} hands on {', '.join(outputs)}, so it takes a dict with those keys.")
+            value = {outputs[0] if outputs else "value": value}
+        return {name: self._converted(name, each) for name, each in value.items()}
 
     def _refuse_lost_changes(self, changed: list[str], ti: Any) -> None:
         self.handover.changed.update(changed)
@@ -128,25 +192,54 @@ class CellTask(BaseOperator):
             if reader := self.handover.read_later.get(name):
                 raise AirflowFailException(lost_change(self.task_id, name, reader))
 
-    def _push_with_spares(self, outputs: dict[str, Any], variables: dict[str, Any], ti: Any) -> None:
-        """Store every variable that can be, so that the next cell can be tested without running this one again."""
+    def _converted(self, name: str, value: Any) -> Any:
+        exact = name not in self.handover.outputs or is_exact(self.handover.wiring, name, value)
+        try:
+            return to_xcom(value, exact)
+        except RecursionError:
+            what = "nested too deep, or inside itself"
+        except Exception as error:
+            what = error.args[-1] if type(error) is TypeError else f"a value that can't be converted ({error})"
+        raise self._unstorable(name, Unstorable(what, ""))
+
+    def _unstorable(self, name: str, error: Unstorable) -> Unstorable:
+        way_out = (
+            f"Keep it inside one task: start the cell that uses it with `%%task {self.task_id} --append`. "
+            "Or hand on plain data, or the path of a file."
+        )
+        what = error.args[0]
+        refusal = Unstorable(what, way_out, "" if "['parts']" in error.path else error.path)
+        refusal.subject = f"a part of {name}" if error.path != refusal.path else name
+        return refusal
+
+    def _push(self, variables: dict[str, Any], ti: Any, with_spares: bool) -> None:
+        """Spares are the variables that no task reads yet: a test stores them for the next cell that is written."""
+        handover, codec = self.handover, ti.run.codec
         written: Written = {}
-        xcoms = {name: ti.run.codec.encode(value, name, written) for name, value in outputs.items()}
-        for name in sorted((self.handover.offered & variables.keys()).difference(outputs, ti.outcome.xcoms or ())):
-            if not (name.startswith("_") or name == RETURN_KEY or _is_secret(name, variables[name])):
-                try:
-                    xcoms[name] = ti.run.codec.encode(variables[name], name, written)
-                    ti.use(f"spare:{name}", None)
-                except FlownbError as error:
-                    self.handover.unstorable[name] = str(error)
+        stored, xcoms = {}, {}
+
+        def store(name: str) -> None:
+            value = self._converted(name, variables[name])
+            try:
+                xcoms[name], stored[name] = codec.encode(value, name, written), value
+            except Unstorable as error:
+                raise self._unstorable(name, error) from None
+
+        for name in sorted(handover.outputs):
+            store(name)
+        spares = (handover.offered & variables.keys()).difference(stored, ti.outcome.xcoms or (), [RETURN_KEY])
+        for name in sorted(spares) if with_spares else ():
+            if name.startswith("_") or masking.holds_secret(name, variables[name]):
+                handover.withheld.add(name)
+                continue
+            try:
+                store(name)
+                ti.use(f"spare:{name}", None)
+            except FlownbError as error:
+                handover.unstorable[name] = str(error)
         if xcoms:
-            returned = ti.run.codec.encode({name: variables[name] for name in xcoms}, self.task_id, written)
+            returned = codec.encode(stored, self.task_id, written)
             ti.outcome.xcoms = {**(ti.outcome.xcoms or {}), **xcoms, RETURN_KEY: returned}
-
-
-def _is_secret(name: str, value: Any) -> bool:
-    text = repr(value) if isinstance(value, str | list | tuple | dict) else ""
-    return masking.is_sensitive(name) or masking.mask(text) != text
 
 
 def lost_change(task_id: str, name: str, reader: str) -> str:
@@ -157,24 +250,35 @@ def lost_change(task_id: str, name: str, reader: str) -> str:
 
 
 def compile_cell(
-    wiring: Wiring, namespace: dict[str, Any], rewrite: Callable[[ast.Module], ast.Module]
+    wiring: Wiring,
+    namespace: dict[str, Any],
+    rewrite: Callable[[ast.Module], ast.Module],
+    part: TaskCell | None = None,
+    carried: Iterable[str] = (),
 ) -> FunctionType:
-    """A function of the cell's inputs that returns all its variables. Its globals are the notebook's."""
+    """A function of the cell's inputs that returns all its variables. Its globals are the notebook's.
+
+    With `part` it runs only that much of the task, and also takes the `carried` variables of the cells before it.
+    """
+    cell = part or wiring.cell
+    if cell.parts:
+        linecache.cache[cell.filename] = (len(cell.body), None, cell.body.splitlines(True), cell.filename)
     # A borrowed name that the notebook lacks starts unbound, as it would in a cell.
     borrowed = sorted(wiring.borrowed)
-    parameters = [*sorted(wiring.inputs), *sorted(wiring.context), *(f"{name}=..." for name in borrowed)]
+    given = {*wiring.inputs, *wiring.context, *carried, *([NEXT_CELL] if wiring.cell.parts else [])}
+    parameters = [*sorted(given.difference(borrowed)), *(f"{name}=..." for name in borrowed)]
     opening = [*sorted(wiring.imports), *(f"if {name} is ...: del {name}" for name in borrowed)]
     lines = [f"def {identifier(wiring.cell.task_id)}({', '.join(parameters)}):", *opening, "return locals()"]
     module = ast.parse("\n ".join(lines))
     for node in ast.walk(module):
         vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
-    body = list(wiring.cell.tree.body)
-    if body and isinstance(body[-1], ast.Expr) and not wiring.cell.body.rstrip().endswith(";"):
+    body = list(cell.tree.body)
+    if body and isinstance(body[-1], ast.Expr) and not cell.body.rstrip().endswith(";"):
         target = ast.copy_location(ast.Name(SHOWN, ast.Store()), body[-1])
         body[-1] = ast.copy_location(ast.Assign([target], body[-1].value), body[-1])
     definition: Any = module.body[0]
     definition.body[-1:-1] = body
-    constants = compile(rewrite(module), wiring.cell.filename, "exec", dont_inherit=True).co_consts
+    constants = compile(rewrite(module), cell.filename, "exec", dont_inherit=True).co_consts
     code = next(constant for constant in constants if isinstance(constant, CodeType))
     # Tracebacks and debuggers look for a `def` in the source of any code but a module's.
     return FunctionType(code.replace(co_name="<module>"), namespace, code.co_name, argdefs=(...,) * len(borrowed))

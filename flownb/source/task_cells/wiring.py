@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+import textwrap
+import zlib
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from flownb.model.errors import FlownbError, suggest
 from flownb.source.magic_lines import TaskLine, identifier
 from flownb.source.scopes import Names, analyse
 from flownb.source.task_cells.sql import python_for
+from flownb.store.xcom.cell_values import to_xcom
 
 CONTEXT_NAMES = frozenset(
     {
@@ -22,6 +25,8 @@ CONTEXT_NAMES = frozenset(
 )
 # Context values whose names are so common that a notebook variable of that name is what the cell means.
 COMMON_CONTEXT_NAMES = frozenset({"conn", "var", "macros", "dag", "task"})
+#: Called between the cells of one task. Jupyter closes pyplot's figures there, so that each cell draws its own.
+NEXT_CELL = "_next_cell"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +40,8 @@ class TaskCell:
     imports: dict[str, str]
     definitions: frozenset[str]
     filename: str
+    #: For a task of several cells: each of them.
+    parts: tuple[TaskCell, ...] = ()
 
     @property
     def task_id(self) -> str:
@@ -74,6 +81,11 @@ class Wiring:
     read_later: dict[str, str] = field(default_factory=dict)
     """Inputs that it must not change in place, each with a later task that would miss the change."""
 
+    handed_on: set[str] = field(default_factory=set)
+    """The outputs that a task cell reads."""
+    converted_inputs: set[str] = field(default_factory=set)
+    """The inputs that were stored through `to_xcom`."""
+
     @property
     def borrowed(self) -> set[str]:
         """Names from outside that the cell also binds. They are locals that start with the notebook's value."""
@@ -84,7 +96,29 @@ def read_cell(line: TaskLine, body: str, filename: str = "<cell>", first_line: i
     """Parse the body of a task cell, refusing what would mean something else inside a function."""
     if line.conn:
         body = python_for(identifier(line.task_id), line.conn, body)
+    elif body.lstrip("\n")[:1] in (" ", "\t") and not line.bash:
+        body = textwrap.dedent(body)
     tree = ast.Module([], []) if line.bash else _parse(line.task_id, "\n" * (first_line - 1) + body, filename)
+    return _analysed(line, body, tree, filename)
+
+
+def joined(parts: Sequence[TaskCell]) -> TaskCell:
+    """The one task that a cell and those appended to it form."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if first.line.bash or first.line.conn:
+        raise FlownbError(f"{first.task_id} is a shell or SQL task, and only a Python task can have cells appended.")
+    after = tuple(dict.fromkeys(name for part in parts for name in part.line.after))
+    out = tuple(dict.fromkeys(name for part in parts for name in part.line.out))
+    body = f"\n{NEXT_CELL}()\n".join(part.body.strip("\n") for part in parts)
+    filename = f"<task {first.task_id} {zlib.crc32(body.encode(errors='replace')):08x}>"
+    whole = _analysed(replace(first.line, after=after, out=out), body, ast.parse(body, filename), filename)
+    whole.names.reads.discard(NEXT_CELL)
+    return replace(whole, parts=tuple(parts))
+
+
+def _analysed(line: TaskLine, body: str, tree: ast.Module, filename: str) -> TaskCell:
     names = analyse(tree.body)
     _refuse_non_function_code(line, names)
     imports = {
@@ -125,7 +159,7 @@ def _refuse_non_function_code(line: TaskLine, names: Names) -> None:
             f"Task {task_id} declares `global {shared[0]}`, but a task's variables are its own. "
             "Pass the value to the function and return the new one."
         )
-    for name in line.out:
+    for name in () if line.append else line.out:
         if name not in names.reads | names.assigned:
             hint = suggest(name, names.reads | names.assigned)
             raise FlownbError(f"Task {task_id} has --out {name}, but no such variable.{hint}")
@@ -193,11 +227,34 @@ def _demand_outputs(wirings: dict[str, Wiring], fallbacks: dict[tuple[str, str],
         task_id, name = wanted.pop()
         if not wirings[task_id].cell.returned:
             wirings[task_id].outputs.add(name)
+            wirings[task_id].handed_on.add(name)
         if earlier := fallbacks.pop((task_id, name), None):
             wirings[task_id].inputs[name] = earlier
             wanted.append((earlier, name))
     for wiring in wirings.values():
         wiring.returned_inputs = {name for name, producer in wiring.inputs.items() if wirings[producer].cell.returned}
+        stored = wiring.inputs.keys() - wiring.returned_inputs
+        wiring.converted_inputs = {name for name in stored if not is_plain(wirings[wiring.inputs[name]].cell, name)}
+
+
+def is_plain(cell: TaskCell, name: str) -> bool:
+    """Whether a variable is sure to be text, a count or the like, which needs no conversion to be stored."""
+    for statement in reversed(cell.tree.body):
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=target)], value=value) if target == name:
+                return _is_plain(value)
+        if any(getattr(node, "id", None) == name for node in ast.walk(statement)):
+            break
+    return False
+
+
+def _is_plain(value: ast.expr) -> bool:
+    match value:
+        case ast.Constant(value=constant):
+            return type(constant) is not bytes and to_xcom(constant) is constant
+        case ast.Call(func=ast.Name(id="len" | "str" | "bool")) | ast.JoinedStr():
+            return True
+    return False
 
 
 def _note_later_readers(wirings: dict[str, Wiring]) -> None:
@@ -209,22 +266,42 @@ def _note_later_readers(wirings: dict[str, Wiring]) -> None:
             readers[source] = task_id
 
 
-def function_source(wiring: Wiring, name: str, notebook_names: Container[str] = ()) -> str:
-    """The cell as `def name(...)`, comments kept. It wants `@task`, with `multiple_outputs=True` if it has outputs."""
+def function_source(
+    wiring: Wiring, name: str, notebook_names: Container[str] = (), helper: Callable[[str], str] = str
+) -> str:
+    """The cell as `def name(...)`, comments kept. It wants `@task`, with `multiple_outputs=True` if it has outputs.
+
+    `helper` gives the name that `to_xcom` or `from_xcom` has in the file.
+    """
     # Airflow gives a default to each parameter that is named like a context value, so those follow the others.
     inputs = sorted(wiring.inputs, key=lambda each: (each in CONTEXT_NAMES | COMMON_CONTEXT_NAMES, each))
     borrowed = [f"{each}={each}" for each in sorted(wiring.borrowed) if each in notebook_names]
     lines = [f"def {name}({', '.join([*inputs, *sorted(wiring.context), *borrowed])}):"]
     lines += [f"    {statement}" for statement in sorted(wiring.imports)]
+    lines += [f"    {each} = {helper('from_xcom')}({each})" for each in sorted(wiring.converted_inputs)]
     lines += _indented(wiring.cell.body)
     if wiring.cell.returned:
         lines.append(f"    return {wiring.cell.returned}")
     elif wiring.outputs:
-        entries = ", ".join(f'"{each}": {each}' for each in sorted(wiring.outputs))
+        entries = ", ".join(f'"{each}": {_stored(wiring, each, helper)}' for each in sorted(wiring.outputs))
         lines.append(f"    return {{{entries}}}")
     elif not wiring.cell.tree.body:
         lines.append("    pass")
     return "\n".join(lines) + "\n"
+
+
+def is_exact(wiring: Wiring, name: str, value: object) -> bool:
+    """`to_xcom`'s `exact` for an output. Templates may pull one of `--out`, so a number there stays a number."""
+    return name in wiring.handed_on and not (name in wiring.cell.line.out and isinstance(value, float))
+
+
+def _stored(wiring: Wiring, name: str, helper: Callable[[str], str]) -> str:
+    if is_plain(wiring.cell, name):
+        return name
+    if is_exact(wiring, name, 0.0):
+        return f"{helper('to_xcom')}({name})"
+    exact = f"not isinstance({name}, float)" if name in wiring.handed_on else "False"
+    return f"{helper('to_xcom')}({name}, exact={exact})"
 
 
 def call_source(wiring: Wiring, name: str, results: Mapping[str, str]) -> str:

@@ -40,6 +40,11 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def is_converted(text: str) -> bool:
+    """Whether an XCom's JSON holds something that a task cell stored through `cell_values.to_xcom`."""
+    return '"__converted__":' in text or '"__order__":' in text
+
+
 def object_for_task(data: list[Any]) -> Any:
     """Rebuild an object for the task that reads it, if Airflow would."""
     module, name, version, fields = data

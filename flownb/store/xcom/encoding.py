@@ -17,6 +17,7 @@ from typing import Any
 from flownb.model.dialect import Dialect
 from flownb.model.errors import FlownbError
 from flownb.model.xcom_arg import LazySequence
+from flownb.store.xcom.cell_values import to_xcom
 
 _WAYS_OUT = {
     "Series": "Return .to_frame() or .to_list().",
@@ -27,6 +28,7 @@ _WAYS_OUT = {
     "PosixPath": "Return str(path).",
     "time": "Return .isoformat().",
     "UUID": "Return str() of it.",
+    "bool": "Return bool() of it.",
     "float32": "Return float() of it.",
     **dict.fromkeys(("generator", "range", "map", "zip", "filter", "Index", "deque"), "Wrap it in list()."),
     **dict.fromkeys(("dict_keys", "dict_values", "dict_items"), "Wrap it in list()."),
@@ -34,7 +36,10 @@ _WAYS_OUT = {
 _GENERAL_WAY_OUT = (
     "Return plain data (numbers, text, dates, lists, dicts, a DataFrame), or write a file and return its path."
 )
-_NUMPY = {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)} | {"float16", "float64"}
+_NUMPY = {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)} | {"float16", "float64", "bool_"}
+#: numpy 2 renamed `bool_`, and Airflow 2 knows only the old name.
+_NUMPY_IN_3 = {"float32", "bool"}
+_FRAME = ("pandas", "DataFrame")
 #: File names by the id of the frame, which is held so that its id is not used again.
 Written = dict[int, tuple[str, Any]]
 
@@ -113,11 +118,9 @@ class Encoder:
 
     def _rich(self, value: Any, kind: type) -> Any:
         library, name = kind.__module__.partition(".")[0], kind.__name__
-        if (library, name) == ("pandas", "DataFrame"):
+        if (library, name) == _FRAME:
             return tag("frame", self._frame(value))
-        if library == "numpy" and (
-            name in _NUMPY or name in ("bool", "bool_") or (name == "float32" and not self.loose)
-        ):
+        if library == "numpy" and (name in _NUMPY or (name in _NUMPY_IN_3 and not self.loose)):
             return tag("numpy", [name, self.plain(value.item())])
         if (library, name) == ("decimal", "Decimal"):
             if value.is_finite() and value.as_tuple().exponent >= 0:
@@ -129,6 +132,8 @@ class Encoder:
         if isinstance(value, str | int | float):
             exact = next(base for base in (str, int, float) if isinstance(value, base))
             return self.plain(value.value if isinstance(value, enum.Enum) else exact(value))
+        if library == "polars":  # Airflow calls its `serialize`, and then fails on the bytes that this gives.
+            raise Unstorable(f"a polars {name}", "Return it as a pandas DataFrame or a list, or write a file.")
         fields = _fields(value, kind)
         if fields is NotImplemented:
             way_out = "Return its .value." if isinstance(value, enum.Enum) else _WAYS_OUT.get(name, _GENERAL_WAY_OUT)
@@ -149,6 +154,23 @@ class Encoder:
             raise Unstorable(f"a DataFrame that does not survive Parquet ({reason})", way_out) from None
         self.files.append(self.written[id(frame)][0])
         return self.files[-1]
+
+
+def passes_between_cells(value: Any) -> bool:
+    """Whether a task cell can hand this value to another, under Airflow's default settings."""
+
+    def is_stored(data: Any) -> bool:
+        kind = type(data)
+        if kind in (list, dict, set, frozenset):
+            return all(map(is_stored, data.values() if kind is dict else data))
+        library = kind.__module__.partition(".")[0]
+        is_number = isinstance(data, int | float) or (library == "numpy" and kind.__name__ in _NUMPY)
+        return data is None or kind is str or is_number or (library, kind.__name__) in {*_SIMPLE, _FRAME}
+
+    try:
+        return is_stored(to_xcom(value))
+    except (TypeError, ValueError, RecursionError):
+        return False
 
 
 def _whole_text(text: str) -> str:

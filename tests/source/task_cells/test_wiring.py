@@ -3,6 +3,7 @@ import pytest
 from flownb.model.errors import FlownbError
 from flownb.source.magic_lines import parse_task
 from flownb.source.task_cells.wiring import call_source, function_source, read_cell, wire
+from flownb.store.xcom.cell_values import to_xcom
 
 
 def wired(cells, notebook=()):
@@ -52,7 +53,7 @@ def test_the_function_keeps_comments_and_strings():
     body = '# why\nlimit = limit * 2\nsql = f"""a\n  {ds}\n"""\n\nn = raw + limit'
     tasks = wired({"fetch": "raw = 1", "b --out sql,n": body}, {"limit"})
     source = function_source(tasks["b"], "b", {"limit"})
-    namespace = {"limit": 5}
+    namespace = {"limit": 5, "to_xcom": to_xcom}
     exec(source, namespace)
     assert "    # why\n" in source
     assert namespace["b"](raw=1, ds="x") == {"n": 11, "sql": "a\n  x\n"}

@@ -1,0 +1,56 @@
+"""The functions that export copies into a DAG file for its task cells to call."""
+
+from __future__ import annotations
+
+import builtins
+import inspect
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from flownb.source.literals import Writer
+from flownb.store.xcom.cell_values import from_xcom, to_xcom
+
+
+def close_figures() -> None:
+    """End a cell as Jupyter does, so that the next one draws on a new figure."""
+    import sys
+
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")
+
+
+_FUNCTIONS = {function.__name__: function for function in (to_xcom, from_xcom, close_figures)}
+
+
+class Helpers:
+    """Names the helpers that one file uses. `notebook_names` are bound at its top level."""
+
+    def __init__(self, writer: Writer, notebook_names: set[str]) -> None:
+        self._writer = writer
+        self._hidden_builtins = sorted(notebook_names & vars(builtins).keys())
+        self._names: dict[str, str] = {}
+
+    def avoid(self, variables: Iterable[str]) -> None:
+        """A task's variable would hide a helper of the same name."""
+        self._writer.taken.update(_FUNCTIONS.keys() & variables)
+
+    def name(self, helper: str) -> str:
+        if helper not in self._names:
+            self._names[helper] = self._writer.fresh(helper, f"{helper}_")
+        return self._names[helper]
+
+    def sources(self) -> list[str]:
+        """The definition of each helper whose name was asked for."""
+        return [self._source(helper) for helper in _FUNCTIONS if helper in self._names]
+
+    def _source(self, helper: str) -> str:
+        source = re.sub(rf"\b{helper}\b", self._names[helper], _without_annotations(helper))
+        if hidden := [name for name in self._hidden_builtins if re.search(rf"\b{name}\b", source)]:
+            source = source.replace('"""\n    ', f'"""\n    from builtins import {", ".join(hidden)}\n    ', 1)
+        return source
+
+
+@cache
+def _without_annotations(helper: str) -> str:
+    return re.sub(r": Any| -> Any", "", inspect.getsource(_FUNCTIONS[helper]).replace(": Any = ", "="))
