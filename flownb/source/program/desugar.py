@@ -171,7 +171,7 @@ class _Magics:
                 found += tasks.statements(part.dag_id, part.parsed.task_id)
         found += tasks.edges({a or b for part in found for a, b in _GROUP.findall(part.text)})
         imports = [Statement.written(text, found[0].cell) for text in self.writer.imports]
-        return [*imports, *tasks.helpers(found[0].cell), *found]
+        return [*imports, *found, *tasks.helpers(found[-1].cell)]
 
     def _find_dags(self) -> None:
         """Give each magic the DAG that it means, and each such DAG a variable."""

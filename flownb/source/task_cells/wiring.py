@@ -238,23 +238,30 @@ def _demand_outputs(wirings: dict[str, Wiring], fallbacks: dict[tuple[str, str],
 
 
 def is_plain(cell: TaskCell, name: str) -> bool:
-    """Whether a variable is sure to be text, a count or the like, which needs no conversion to be stored."""
+    """Whether a variable is sure to be text, a count or a simple literal, which needs no conversion to be stored."""
+    later: list[ast.AST] = []
     for statement in reversed(cell.tree.body):
         match statement:
             case ast.Assign(targets=[ast.Name(id=target)], value=value) if target == name:
-                return _is_plain(value)
-        if any(getattr(node, "id", None) == name for node in ast.walk(statement)):
+                may_change = isinstance(value, ast.List | ast.Dict) and any(type(each) is ast.Call for each in later)
+                return _is_plain(value) and not may_change
+            case ast.Expr(ast.Name()):
+                continue
+        later += (nodes := list(ast.walk(statement)))
+        if any(getattr(node, "id", None) == name for node in nodes):
             break
     return False
 
 
 def _is_plain(value: ast.expr) -> bool:
     match value:
-        case ast.Constant(value=constant):
-            return type(constant) is not bytes and to_xcom(constant) is constant
         case ast.Call(func=ast.Name(id="len" | "str" | "bool")) | ast.JoinedStr():
             return True
-    return False
+    try:
+        literal = ast.literal_eval(value)
+    except (ValueError, TypeError):
+        return False
+    return bool(to_xcom(literal) == literal)
 
 
 def _note_later_readers(wirings: dict[str, Wiring]) -> None:
