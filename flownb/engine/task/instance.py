@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from threading import Thread
 from typing import Any
 
 from flownb.engine.protocols import Job, Outcome, RunInfo
@@ -52,6 +53,8 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
     task_id: str
     context: Context
     stats_tags: Mapping[str, str] = {}
+    #: The threads that the task has started.
+    threads: tuple[Thread, ...] = ()
 
     def __init__(self, job: Job, host: Host) -> None:
         self.job = job
