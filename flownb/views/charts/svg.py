@@ -36,6 +36,8 @@ def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown
     left = _label_width(rows)
     right, bottom = left + STEP * len(columns), top + ROW * len(rows)
     longest = max(_run_seconds(column.run) for column in columns)
+    days = {moment(column.run.logical_date or column.run.run_after, zone)[:10] for column in columns}
+    shows_time = len(days) < len(columns)
     shapes = [*_rows(rows, top, right), _faint(duration(longest), left - 8, PAD + 8, text_anchor="end")]
     for index, (run, statuses, seconds) in enumerate(columns):
         x = left + STEP * index
@@ -47,7 +49,9 @@ def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown
             tag("title", f"{run.run_id}\n{run.state} · {duration(_run_seconds(run))}"),
             tag("rect", x=x - 4, y=4, width=STEP, height=top - 4, fill="transparent"),
             tag("rect", x=x, y=PAD + bars - height, width=14, height=height, rx=2, fill=colour(run.state)),
-            _faint(when[:10], 0, 0, transform=f"translate({x + 11} {top - 5}) rotate(-90)"),
+            _faint(
+                when[5:16] if shows_time else when[:10], 0, 0, transform=f"translate({x + 11} {top - 5}) rotate(-90)"
+            ),
         ]
         shapes.append(tag("g", *header, data_do="show_run", data_run=run.key))
         for row, task_id in enumerate(rows):

@@ -1,5 +1,7 @@
 """Where the user is in a graph: what is folded, focused, searched for and selected, and the drawing that results."""
 
+from typing import NamedTuple, Self
+
 from flownb.model.errors import FlownbError
 from flownb.views.graph.layout import Drawing, lay_out
 from flownb.views.graph.scene import Direction, Outline, Scene, compose
@@ -7,7 +9,21 @@ from flownb.views.graph.scene import Direction, Outline, Scene, compose
 MAX_WHOLE = 20_000
 
 
+class Position(NamedTuple):
+    """A navigator's state, for a page that keeps it in its address."""
+
+    #: The groups that are not folded as they are at first.
+    toggled: frozenset[str]
+    focus: tuple[str, Direction] | None
+    selected: str | None
+    query: str
+    #: The task that a picture too large to draw whole is cut around.
+    around: str | None
+
+
 class Navigator:
+    """Its sets and lists are replaced and never changed in place, so that a shallow copy can move on its own."""
+
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
         self.folded = outline.folded_at_first()
@@ -21,6 +37,20 @@ class Navigator:
         self._around: str | None = None
         self._is_whole = False
         self._drawn: tuple[Scene, Drawing] | None = None
+
+    @classmethod
+    def at(cls, outline: Outline, position: Position) -> Self:
+        """Whatever the position names that the DAG does not have is left out."""
+        navigator, (toggled, focus, selected, query, around) = cls(outline), position
+        navigator.folded = navigator.folded ^ (toggled & outline.groups.keys())
+        navigator.focus = focus if focus and focus[0] in outline.tasks else None
+        navigator.selected = selected if selected in outline.tasks else None
+        navigator.query, navigator.matches, navigator._around = query, navigator._find(query), around
+        return navigator
+
+    def position(self) -> Position:
+        toggled = frozenset(self.folded ^ self.outline.folded_at_first())
+        return Position(toggled, self.focus, self.selected, self.query, self._around)
 
     def drawn(self) -> tuple[Scene, Drawing]:
         """The same pair as last time, unless the picture has changed."""
@@ -55,7 +85,7 @@ class Navigator:
         self.folded, self._is_whole, self._drawn = set(), True, None
 
     def toggle(self, group: str) -> None:
-        self.folded ^= {group}
+        self.folded = self.folded ^ {group}
         self._around, self._drawn = self.outline.members[group][0], None
         self._go_to(group)
 
@@ -79,7 +109,7 @@ class Navigator:
             self.focus, self._drawn = None, None
         scene = self.drawn()[0]
         if task_id not in scene.items or task_id in scene.cut:
-            self.folded -= set(self.outline.ancestors(self.outline.tasks[task_id]))
+            self.folded = self.folded - set(self.outline.ancestors(self.outline.tasks[task_id]))
             self._around, self._drawn = task_id, None
 
     def search(self, query: str, step: bool) -> None:

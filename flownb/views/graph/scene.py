@@ -30,6 +30,7 @@ class Item(NamedTuple):
     detail: str = ""
     parent: str | None = None
     mapped: bool = False
+    role: Literal["setup", "teardown", ""] = ""
 
 
 @dataclass

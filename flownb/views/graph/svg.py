@@ -11,7 +11,7 @@ from flownb.views.graph.sugiyama import Point
 from flownb.views.html import Markup, join, tag
 from flownb.views.state.status import NOT_RUN, Status, by_node, combined
 from flownb.views.text_width import FONT, text_width
-from flownb.views.theme import DARK, LIGHT, MUTED, card_colours, icon
+from flownb.views.theme import DARK, LIGHT, MUTED, card_colours, colour, icon
 
 MARGIN = 20
 LINE = 20
@@ -47,8 +47,18 @@ def ink(text: str, x: float, y: float, size: float, **attributes: object) -> Mar
     return tag("text", text, x=x, y=y, font_size=size, fill=LIGHT.ink, class_="fnb-ink", **attributes)
 
 
-def graph_svg(scene: Scene, drawing: Drawing, by_task: Mapping[str, Status], title: str, lines: list[str]) -> Markup:
-    """The picture under a title and some `lines` about it. With no title it is the bare graph."""
+def graph_svg(
+    scene: Scene,
+    drawing: Drawing,
+    by_task: Mapping[str, Status],
+    title: str,
+    lines: list[str],
+    classes: Mapping[str, str] | None = None,
+) -> Markup:
+    """The picture under a title and some `lines` about it. With no title it is the bare graph.
+
+    `classes` are for a page's style sheet, by node.
+    """
     statuses = by_node(scene, by_task)
     lines = [line for line in (*lines, scene.notice) if line]
     head = [ink(title, MARGIN, MARGIN + 10, 15, font_weight="bold")] if title else []
@@ -61,7 +71,10 @@ def graph_svg(scene: Scene, drawing: Drawing, by_task: Mapping[str, Status], tit
         *(_group(node) for node in nodes.values() if node.item.kind == "group"),
         *(_edge(curve, nodes[target]) for (_, target), curve in drawing.curves.items()),
         *(_helper(node) for node in nodes.values() if node.item.kind in ("label", "junction")),
-        *(_card(nodes[key], status, scene.cut.get(key, 0)) for key, status in statuses.items()),
+        *(
+            _card(nodes[key], status, scene.cut.get(key, 0), (classes or {}).get(key))
+            for key, status in statuses.items()
+        ),
     ]
     width = max(drawing.width, legend_width, text_width(title, 15, True), *(text_width(line, 12) for line in lines))
     dark_cards = "".join(
@@ -84,10 +97,10 @@ def _legend(total: Status, y: float) -> tuple[list[Markup], float]:
     return parts, x - MARGIN
 
 
-def _at(node: Placed, *shapes: Markup) -> Markup:
+def _at(node: Placed, *shapes: Markup, **attributes: object) -> Markup:
     """On the dashboard, a click on a task or a group sends its id."""
     target = {} if node.item.kind in ("label", "junction") else {"data_do": "tap", "data_key": node.item.id}
-    return tag("g", *shapes, transform=f"translate({node.x:.1f} {node.y:.1f})", **target)
+    return tag("g", *shapes, transform=f"translate({node.x:.1f} {node.y:.1f})", **target, **attributes)
 
 
 def _group(node: Placed) -> Markup:
@@ -104,13 +117,15 @@ def _frame(node: Placed, state: str, **attributes: object) -> Markup:
     )
 
 
-def _card(node: Placed, status: Status, hidden_neighbours: int) -> Markup:
+def _card(node: Placed, status: Status, hidden_neighbours: int, style_class: str | None) -> Markup:
     return _at(
         node,
         tag("title", f"{node.item.id}: {state_name(status.state)}"),
         _frame(node, status.state, rx=8, stroke_width=1.4, stroke_dasharray="5 3" if status.mark == "stale" else None),
         decoration(node, status, hidden_neighbours),
         ink(node.text, TEXT_LEFT, 19.5, TITLE_SIZE, font_weight="bold"),
+        class_=style_class and f"fnb-{style_class}",
+        style=f"--fnb-state:{colour(status.state)}",
     )
 
 

@@ -6,26 +6,26 @@ from typing import Any
 
 from flownb.model.errors import FlownbError
 from flownb.model.params import NOTSET, Param, ParamsDict
-from flownb.secrets.masking import mask
+from flownb.secrets.masking import MASK, mask_value
 from flownb.views.html import Markup, join, tag
 
 _DATE_HELP = "A date alone means the first scheduled run of that day, or with no schedule its midnight."
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 
-def run_form(params: ParamsDict, day: str, date_help: str = _DATE_HELP, **data: str) -> Markup:
-    """`data` is sent back with the fields."""
+def run_form(params: ParamsDict, day: str, date_help: str = _DATE_HELP, **attributes: str) -> Markup:
     clock = tag("input", type="time", name="time", aria_label="Time")
     when = join([tag("input", type="date", name="date", value=day, aria_label="Logical date"), " ", clock])
     rows = [form_row("Logical date", when, date_help)]
     for name, param in params.items():
-        rows.append(form_row(param.schema.get("title") or name, _field(f"param {name}", param), param.description))
-    return form(rows, "Start the run", **data)
+        rows.append(form_row(param.schema.get("title") or name, _field(name, param), param.description))
+    other = tag("textarea", name="conf", rows=1, aria_label="Other conf", placeholder='{"name": "value"}')
+    rows.append(form_row("Other conf", other))
+    return form(rows, "Start the run", **attributes)
 
 
-def form(rows: Iterable[Markup], submit_label: str, **data: str) -> Markup:
-    extras = {f"data_{key}": value for key, value in data.items()}
-    return tag("form", *rows, tag("button", submit_label, class_="fnb-primary"), class_="fnb-form", **extras)
+def form(rows: Iterable[Markup], submit_label: str, **attributes: str) -> Markup:
+    return tag("form", *rows, tag("button", submit_label, class_="fnb-primary"), class_="fnb-form", **attributes)
 
 
 def read_form(params: ParamsDict, fields: Iterable[tuple[str, str]]) -> tuple[str | None, dict[str, Any]]:
@@ -33,16 +33,29 @@ def read_form(params: ParamsDict, fields: Iterable[tuple[str, str]]) -> tuple[st
     given = {name: text.replace("\r\n", "\n") for name, text in fields}
     if given.get("time") and not given.get("date"):
         raise FlownbError("The run has a time but no date. Pick a date, or clear the time.")
-    conf = {}
+    conf = _other_conf(given.get("conf", ""))
     for name, param in params.items():
         text = given.get(f"param {name}", "false" if _kind(param) == "boolean" else "")
-        if text != _default_text(param):
+        default = _default_text(name, param)
+        if text != default:
+            if MASK in text and MASK in default:
+                raise FlownbError(f"The param {name!r} has {MASK} in place of a secret. Type all of it, or leave it.")
             conf[name] = _value(name, param, text)
     return "T".join(filter(None, [given.get("date"), given.get("time")])) or None, conf
 
 
-def form_row(label: str, field: Markup, help_text: str | None) -> Markup:
+def form_row(label: str, field: Markup, help_text: str | None = None) -> Markup:
     return join([tag("span", label), tag("div", field, tag("small", help_text, class_="fnb-muted"))])
+
+
+def _other_conf(text: str) -> dict[str, Any]:
+    try:
+        conf = json.loads(text.strip() or "{}")
+    except ValueError as error:
+        raise FlownbError(f"The other conf is not JSON: {error}.") from None
+    if not isinstance(conf, dict):
+        raise FlownbError('The other conf must be a JSON object, such as {"limit": 10}.')
+    return conf
 
 
 def _types(param: Param) -> list[str]:
@@ -60,15 +73,16 @@ def _kind(param: Param) -> str:
     return types[0] if len(types) == 1 and types[0] in _KINDS.values() else "json"
 
 
-def _default_text(param: Param) -> str:
+def _default_text(name: str, param: Param) -> str:
     if param.value is NOTSET or (param.value is None and _kind(param) != "choice"):
         return ""
-    return mask(str(param.value) if _kind(param) == "string" else json.dumps(param.value, default=str))
+    value = mask_value(param.value, name)
+    return str(value) if _kind(param) == "string" else json.dumps(value, default=str)
 
 
 def _field(name: str, param: Param) -> Markup:
-    kind, text = _kind(param), _default_text(param)
-    common = {"name": name, "aria_label": name.removeprefix("param "), "required": param.value is NOTSET}
+    kind, text = _kind(param), _default_text(name, param)
+    common = {"name": f"param {name}", "aria_label": name, "required": param.value is NOTSET}
     if kind == "choice":
         options = {json.dumps(option, default=str): option for option in param.schema["enum"]}
         options = options if text in options else {text: text, **options}

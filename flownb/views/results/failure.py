@@ -22,7 +22,7 @@ def traceback(record: TaskRecord) -> str:
     lines = _without_libraries(text[starts[-1] :]).splitlines() if starts else text.splitlines()[-10:]
     if len(lines) > _LINES_SHOWN:
         lines[_LINES_SHOWN // 2 : -_LINES_SHOWN // 2] = ["  …"]
-    text, error = "\n".join(line[:2000] for line in lines), record.error or ""
+    text, error = "\n".join(mask(line)[:2000] for line in lines), record.error or ""
     return mask(text if error.partition("\n")[0][:200] in text else f"{text}\n{error}".strip())
 
 

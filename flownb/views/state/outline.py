@@ -1,5 +1,7 @@
 """A DAG's shape as plain data."""
 
+from typing import Literal
+
 from flownb.model.workflow import Workflow
 from flownb.views.graph.scene import Item, Outline
 
@@ -18,10 +20,11 @@ def outline_of(dag: Workflow) -> Outline:
     tasks = {}
     for task in dag.topological_sort():
         group = task.task_group
-        role = " · setup" if task.is_setup else " · teardown" if task.is_teardown else ""
+        role: Literal["setup", "teardown", ""] = "setup" if task.is_setup else "teardown" if task.is_teardown else ""
+        detail = f"{task.operator_name} · {role}" if role else task.operator_name
         mapped = task.is_mapped or bool(group and group.mapped_group)
         parent = (group and group.group_id) or None
-        tasks[task.task_id] = Item(task.task_id, "task", task.label, task.operator_name + role, parent, mapped)
+        tasks[task.task_id] = Item(task.task_id, "task", task.label, detail, parent, mapped, role)
     place = {task_id: index for index, task_id in enumerate(dag.task_dict)}
     edges = {
         (source, target): str(dag.get_edge_info(source, target).get("label") or "")

@@ -7,7 +7,7 @@ from textwrap import dedent
 from typing import NamedTuple
 
 from flownb.model.operator import BaseOperator
-from flownb.secrets.masking import MASK, is_sensitive
+from flownb.secrets.masking import mask_value
 from flownb.source.task_cells.operator import CellTask
 from flownb.views.results import values
 
@@ -61,8 +61,7 @@ def _source(task: BaseOperator, read_source: Callable[[Callable[..., object]], s
 
 
 def _argument(name: str, value: object) -> str:
-    if is_sensitive(name):
-        return MASK
+    value = mask_value(value, name)
     return values.clip(value) if isinstance(value, str) else values.as_text(value)
 
 

@@ -38,3 +38,19 @@ def test_untouched_params_stay_out_of_conf_and_one_may_be_called_date():
 def test_a_time_needs_a_date():
     with pytest.raises(FlownbError, match="no date"):
         read_form(ParamsDict(), [("date", ""), ("time", "06:00")])
+
+
+def test_other_conf_goes_beside_the_params():
+    fields = [("conf", '{"limit": 10}'), ("param n", "2")]
+    assert read_form(ParamsDict({"n": 1}), fields)[1] == {"limit": 10, "n": 2}
+    for text in ("limit=10", "[10]"):
+        with pytest.raises(FlownbError, match="JSON"):
+            read_form(ParamsDict(), [("conf", text)])
+
+
+def test_a_secret_default_is_masked_and_its_mask_never_becomes_the_value():
+    params = ParamsDict({"db": {"password": "opensesame", "port": 1}})
+    assert "opensesame" not in run_form(params, "")
+    assert read_form(params, [("param db", '{"password": "***", "port": 1}')])[1] == {}
+    with pytest.raises(FlownbError, match="in place of a secret"):
+        read_form(params, [("param db", '{"password": "***", "port": 2}')])
