@@ -22,7 +22,7 @@ def clear(
     for record in records:
         if record.task_id in whole or record.map_index in indexes.get(record.task_id, ()):
             record.state = record.start = record.end = record.xcoms = record.error = record.exception = None
-            record.origin = record.fingerprint = record.notes = record.asset_events = None
+            record.origin = record.fingerprint = record.notes = record.asset_events = record.sequence = None
 
 
 def _following(dag: Workflow, indexes: dict[str, set[int]]) -> set[str]:

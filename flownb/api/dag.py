@@ -8,30 +8,34 @@ import os
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, Any, ParamSpec, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, Unpack, overload
 
-from flownb.api import dialects, registry
-from flownb.api.checking import Checking
+from flownb.api import dialects, display, registry
 from flownb.api.dagrun import DagRun
-from flownb.api.display import Showing
-from flownb.api.editing import Editing
 from flownb.api.runs import launch, options
-from flownb.api.timing import Timing
 from flownb.model import dates
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.workflow import Workflow
 from flownb.operators.decorators import TaskDecorator
+from flownb.source import history
 from flownb.staleness import reuse
+from flownb.store import sources
 from flownb.store.database import open_store
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from flownb.api.taskinstance import TaskInstance
+    from flownb.checks.findings import Findings
+    from flownb.staleness.reasons import Reason
+    from flownb.views.request import Request
+    from flownb.views.widget.widget import GraphView
+
 P = ParamSpec("P")
 _NOT_THE_AUTHOR = ("flownb", "IPython", "contextlib")
 
 
-class DAG(Showing, Timing, Editing, Checking, Workflow):
+class DAG(Workflow):
     """A workflow. It takes the arguments of Airflow's `DAG`, and `airflow=2` or `3` to say whose rules apply.
 
     >>> with DAG("sales", schedule="@daily", start_date=datetime(2025, 1, 1)) as sales:
@@ -43,13 +47,16 @@ class DAG(Showing, Timing, Editing, Checking, Workflow):
         if description is not None:
             settings["description"] = description
         dialect, self.dialect_is_open = dialects.choose(airflow, settings)
-        super().__init__(dag_id, dialect, _defining_file(), settings)
+        fileloc, self.declared_in = _defining_files()
+        super().__init__(dag_id, dialect, fileloc, settings)
         registry.dags[dag_id] = self
 
     @property
     def task(self) -> TaskDecorator:
         """`@dag.task`: `@task` for this DAG."""
         return TaskDecorator(dag=self)
+
+    # Running it
 
     def run(
         self,
@@ -84,16 +91,14 @@ class DAG(Showing, Timing, Editing, Checking, Workflow):
         record = launch.new_run(self, logical_date, conf, manual)
         how = options.How(executor=executor, workers=workers, fresh=fresh, mock=mock, callbacks=callbacks)
         how.update(options.How(allow=allow, connections=connections))
-        chosen = options.interactive(self, **how)
+        chosen = options.for_run(self, record, how)
         if dry_run:
             from flownb.api.runs.dry_run import rehearse
 
             return rehearse(self, record, chosen)  # type: ignore[return-value]
         reuse.prepare(self, record, open_store(), chosen, changed, options.names(refresh))
         runner = launch.start(self, record, chosen, background)
-        run = DagRun(self, record, runner.store, runner)
-        run.how = how
-        return run
+        return DagRun(self, record, runner.store, runner, how)
 
     def test(
         self,
@@ -113,48 +118,217 @@ class DAG(Showing, Timing, Editing, Checking, Workflow):
             record.run_after = dates.utc(dates.parse(run_after or dates.now()))
         marked = [name for name in self.task_dict if mark_success_pattern and re.fullmatch(mark_success_pattern, name)]
         executor = "subprocess" if use_executor else "kernel"
-        chosen = options.interactive(self, executor=executor, callbacks=True, mock=dict.fromkeys(marked))
+        chosen = options.for_run(
+            self, record, options.How(executor=executor, callbacks=True, mock=dict.fromkeys(marked))
+        )
         chosen.retries = "wait"
         reuse.prepare(self, record, open_store(), chosen)
         runner = launch.start(self, record, chosen)
         return DagRun(self, record, runner.store, runner)
+
+    # One task at a time
+
+    def test_task(
+        self,
+        task_id: str,
+        logical_date: dates.When | None = None,
+        conf: Mapping[str, Any] | None = None,
+        *,
+        manual: bool = False,
+        upstream: bool = False,
+        refresh: str | Collection[str] = (),
+        inputs: Mapping[str, Any] | None = None,
+        xcoms: Any = None,
+        map_index: int | None = None,
+        background: bool = False,
+        **how: Unpack[options.How],
+    ) -> TaskInstance:
+        """Try one task once, on the stored outputs of the same date and conf: `sales.test_task("total").output`.
+
+        It refuses if an output that the task reads is missing or stale.
+
+        upstream: first run the tasks before it that are missing or stale.
+        refresh: tasks before it to run again even if they are fresh, with those in between.
+        inputs: arguments given by hand, such as `{"orders": frame}`.
+        xcoms: other tasks' XComs, as `{"extract": value, ("extract", "key"): value}`, or the JSON that Airflow's
+            API returns for XComs, or the path of a file with that JSON.
+        map_index: one instance of a mapped task. Without it all of them run, and `.output` is a list.
+        background: return once the task has started.
+
+        The other arguments, `mock` among them, are those of `run`.
+        """
+        from flownb.api.runs.single_task import Asked, SingleTaskTest
+
+        asked = Asked(task_id, logical_date, conf, manual, map_index, upstream, options.names(refresh), inputs, xcoms)
+        return SingleTaskTest(self, asked, how).run(background)
+
+    def task_inputs(
+        self,
+        task_id: str,
+        logical_date: dates.When | None = None,
+        conf: Mapping[str, Any] | None = None,
+        *,
+        manual: bool = False,
+        upstream: bool = False,
+        map_index: int | None = None,
+        **how: Unpack[options.How],
+    ) -> dict[str, Any]:
+        """The arguments that `test_task` would give a task, without running it: `sales.task_inputs("total")`."""
+        from flownb.api.runs.single_task import Asked, SingleTaskTest
+
+        return SingleTaskTest(self, Asked(task_id, logical_date, conf, manual, map_index, upstream), how).arguments()
+
+    def stale_tasks(
+        self, logical_date: dates.When | None = None, conf: Mapping[str, Any] | None = None, *, missing: bool = False
+    ) -> dict[str, Reason]:
+        """The tasks whose stored result can't be reused, each with the reason: `sales.stale_tasks()`.
+
+        By default it is for the date and conf of the DAG's latest run or test. `missing` adds the tasks with no result.
+        """
+        from flownb.api.runs.stale import stale_tasks
+
+        return stale_tasks(self, logical_date, conf, missing)
+
+    def check(self) -> Findings:
+        """What works here and would bite on Airflow, as a list that is empty when all is well. No task runs.
+
+        It looks for reads and network calls outside tasks, a start date that moves, passwords in the code, tasks that
+        share a global or a local file, a catchup of hundreds of runs, and XComs of the last run that are too big.
+
+        >>> sales.check()
+        """
+        from flownb.checks.check import check
+
+        return check(self)
+
+    # Its schedule
+
+    def next_runs(self, n: int = 5, after: dates.When | None = None) -> DataFrame:
+        """The first `n` runs of a deployment made now, or with `after` those that start later than that.
+
+        `run_after` is when a run starts, and `logical_date` is what its `ds` says. Times are in UTC.
+
+        >>> sales.next_runs(3, after="2025-03-29")
+        """
+        from flownb.api.runs import due
+        from flownb.views import frames
+
+        launch.make_ready(self)
+        return frames.coming_runs(due.coming(self, n, after))
+
+    def backfill(
+        self,
+        start: dates.When,
+        end: dates.When,
+        conf: Mapping[str, Any] | None = None,
+        *,
+        max_active_runs: int | None = None,
+        rerun: bool = False,
+        dry_run: bool = False,
+        progress: bool = True,
+        **how: Unpack[options.How],
+    ) -> DataFrame:
+        """Make the scheduled runs with logical dates from `start` to `end`, both included, and return them.
+
+        A date that has succeeded is kept, and a failed run goes on from its failures: the column `action` says which.
+        `rerun` makes new runs for every date, and `dry_run` only lists them. Other options are those of `run`.
+
+        >>> sales.backfill("2025-01-01", "2025-03-31", max_active_runs=4)
+        """
+        from flownb.api.runs.backfill import backfill
+
+        return backfill(self, start, end, conf, max_active_runs, rerun, dry_run, progress, how)
+
+    # Its stored runs
 
     @property
     def runs(self) -> DataFrame:
         """A row for each stored run, the oldest first."""
         from flownb.views import frames
 
-        return frames.runs(open_store().runs(self.dag_id)[::-1])
+        return frames.runs(history.runs_of(self)[::-1])
 
     def get_run(self, run_id: str | None = None, logical_date: dates.When | None = None) -> DagRun:
         """A stored run, by id or date, or else the latest: `sales.get_run().resume()`."""
         store = open_store()
-        found = store.runs(self.dag_id, run_id=run_id, tests=bool(run_id), limit=-1 if logical_date else 1)
-        if logical_date:
-            moment, whole_day = dates.parse(logical_date, self.timezone), dates.is_day(logical_date)
-            found = [
-                run
-                for run in found
-                if (at := run.logical_date)
-                and (at.astimezone(self.timezone).date() == moment.date() if whole_day else at == moment)
-            ]
+        named = {"run_id": run_id, "tests": bool(run_id)}
+        found = (
+            history.runs_on(self, logical_date, **named) if logical_date else history.runs_of(self, limit=1, **named)
+        )
         if not found:
             which = f" {run_id!r}" if run_id else f" for {logical_date}" if logical_date else " yet"
-            hint = suggest(run_id, (run.run_id for run in store.runs(self.dag_id, limit=500))) if run_id else ""
+            hint = suggest(run_id, (run.run_id for run in history.runs_of(self, limit=500))) if run_id else ""
+            if others := set(sources.with_runs(store, self.dag_id)) - {history.source_of(self, store)}:
+                hint += f" The runs of {min(others) or 'a kernel with no file'}, which uses the same id, are its own."
             raise FlownbError(f"{self.dag_id} has no run{which} in {store.home}.{hint}")
         return DagRun(self, found[0], store)
+
+    # Showing it
+
+    def graph(
+        self, run: DagRun | str | None = None, *, upstream_of: str | None = None, downstream_of: str | None = None
+    ) -> GraphView:
+        """The live graph, which displaying the DAG also gives: `sales.graph(upstream_of="total")`.
+
+        run: a run or its id, to show in the place of the latest.
+        upstream_of, downstream_of: draw only this task and those on one side of it.
+        """
+        return display.widget(self._request(run, upstream_of, downstream_of))
+
+    def grid(self) -> GraphView:
+        """The latest runs by tasks, under the graph. A click on one shows it on the graph: `sales.grid()`."""
+        return display.widget(self._request(chart="Grid"))
+
+    def gantt(self, run: DagRun | str | None = None) -> GraphView:
+        """When each task of a run ran, by default of the latest: `sales.gantt()`."""
+        return display.widget(self._request(run, chart="Gantt"))
+
+    def durations(self) -> GraphView:
+        """How long each task has taken over the latest runs: `sales.durations()`."""
+        return display.widget(self._request(chart="Durations"))
+
+    def _request(
+        self,
+        run: DagRun | str | None = None,
+        upstream_of: str | None = None,
+        downstream_of: str | None = None,
+        chart: str | None = None,
+    ) -> Request:
+        run = self.get_run(run) if isinstance(run, str) else run
+        if run is not None and not (isinstance(run, DagRun) and run.dag_id == self.dag_id):
+            raise FlownbError(f"run must be a run of {self.dag_id}, or the id of one. It is {run!r:.80}.")
+        return display.request(self, None if run is None else run.record, upstream_of, downstream_of, chart)
+
+    def _ipython_display_(self) -> None:
+        from flownb.views.display import display as show
+
+        show(self._request())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        from flownb.views.display import as_text
+
+        display.pretty(self, printer, lambda: as_text(self._request()))
 
     def cli(self) -> None:
         """Airflow's `dag.cli()` has no counterpart here."""
         raise FlownbError(f"Use flownb's own command: flownb run {self.fileloc} --dag {self.dag_id}")
 
 
-def _defining_file() -> str:
-    """The file of the nearest caller outside flownb. A notebook's DAG is taken to be in the working directory."""
+def _defining_files() -> tuple[str, str]:
+    """The file of the nearest caller outside flownb, and the cell or script that called it, if one did.
+
+    A notebook's DAG is taken to be in the working directory.
+    """
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_AUTHOR:
         frame = frame.f_back
-    return os.path.abspath(frame.f_globals.get("__file__") or "<notebook>")
+    nearest = frame.f_globals.get("__file__") or history.IN_A_KERNEL
+    while frame.f_back and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    top = frame.f_globals.get("__file__") or history.IN_A_KERNEL
+    is_main = frame.f_globals.get("__name__") == "__main__" and not frame.f_globals.get("__spec__")
+    is_cell_or_script = is_main and top.endswith((".py", history.IN_A_KERNEL))
+    return os.path.abspath(nearest), os.path.abspath(top if is_cell_or_script else nearest)
 
 
 @overload

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from flownb.api import clearing, registry
-from flownb.api.display import ShowingRun
+from flownb.api import clearing, display, registry
 from flownb.api.runs import launch, options
 from flownb.api.taskinstance import TaskInstance
-from flownb.api.timed import Timed
 from flownb.engine import events
+from flownb.engine.task.accessors import instant
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError, TaskNotFound
 from flownb.model.records import RunRecord, TaskRecord
-from flownb.model.states import DagRunState, State
+from flownb.model.states import DagRunState
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.staleness import reuse
 from flownb.store.database import Store
@@ -25,12 +25,20 @@ if TYPE_CHECKING:
 
     from flownb.api.dag import DAG
     from flownb.engine.runner import Runner
+    from flownb.views.widget.widget import GraphView
 
 
-class DagRun(ShowingRun, Timed):
+class DagRun:
     """What `dag.run()` returns, and `dag.get_run()` finds after a restart."""
 
-    def __init__(self, dag: DAG, record: RunRecord, store: Store, runner: Runner | None = None) -> None:
+    def __init__(
+        self,
+        dag: DAG,
+        record: RunRecord,
+        store: Store,
+        runner: Runner | None = None,
+        how: Mapping[str, Any] | None = None,
+    ) -> None:
         self.dag = dag
         self.store = store
         self.codec = Codec(DIALECTS[record.dialect], store.files)
@@ -41,26 +49,22 @@ class DagRun(ShowingRun, Timed):
         self.logical_date = record.logical_date
         self.data_interval_start = record.data_interval_start
         self.data_interval_end = record.data_interval_end
-        #: How it was run, which `resume` repeats unless told otherwise.
-        self.how: options.How = {}
+        #: The arguments that this object's run was given. The store has most of them, but not `allow` or a client.
+        self._how = how or {}
         self._record = record
         self._runner = runner
 
     @property
     def runner(self) -> Runner | None:
-        """What is running it, or what ran it, if that is still the latest word."""
+        """The `Runner` in this process that has the run's present state in memory. None if only the store has it."""
         runner = launch.active.get((self.store.home, self._record.key), self._runner)
-        if runner and runner.done.is_set():
-            stored = self.store.sql("SELECT end FROM runs WHERE key = ?", (runner.run.key,))
-            if stored and stored[0][0] != runner.run.end:
-                runner = None  # It has been cleared or resumed since.
-        self._runner = runner
-        return runner
+        self._runner = None if runner and runner.done.is_set() and self.store.has_changed(runner.run) else runner
+        return self._runner
 
     @property
     def record(self) -> RunRecord:
         runner = self.runner
-        self._record = runner.run if runner else self.store.run(self.dag_id, self.run_id) or self._record
+        self._record = runner.run if runner else self.store.run_by_key(self._record.key) or self._record
         return self._record
 
     def records(self, task_id: str | None = None) -> list[TaskRecord]:
@@ -86,6 +90,28 @@ class DagRun(ShowingRun, Timed):
     @property
     def failed(self) -> bool:
         return self.state in (DagRunState.FAILED, DagRunState.INTERRUPTED)
+
+    @property
+    def is_rehearsal(self) -> bool:
+        """Whether it has mocks, redirects or hand-made inputs, or was pulled. Real runs don't see a rehearsal.
+
+        >>> sales.run(mock={"total": 0}).is_rehearsal
+        True
+        """
+        return self.record.setup.is_rehearsal
+
+    @property
+    def start_date(self) -> datetime | None:
+        return instant(self.record.start)
+
+    @property
+    def end_date(self) -> datetime | None:
+        return instant(self.record.end)
+
+    @property
+    def duration(self) -> timedelta | None:
+        start, end = self.start_date, self.end_date
+        return end - start if start and end else None
 
     @property
     def notes(self) -> list[str]:
@@ -181,28 +207,86 @@ class DagRun(ShowingRun, Timed):
         return self
 
     def resume(self, *, background: bool = False, **how: Unpack[options.How]) -> Self:
-        """Run what failed, was cleared or never ran, with the DAG as it is now. It takes the options of `DAG.run`."""
+        """Run what failed, was cleared or never ran, with the DAG as it is now, and with the run's mocks and redirects.
+
+        A task that succeeded runs again if it was edited since and the rest of the run reads its output. The options
+        are those of `DAG.run`, and add to those that the run was made with.
+
+        >>> sales.run("2025-03-10").resume()
+        """
+        from flownb.api.runs import resume
+
         self._take_over()
-        self.how = {**self.how, **how}
-        chosen = options.interactive(self.dag, **self.how)
         record, records = self.record, self.records()
-        failed = [task for task in records if task.state in State.failed_states]
-        clearing.clear(self.dag, records, [*failed, *reuse.incomplete(self.dag, records)])
-        record.notes, chosen.kept = [], records
+        given = {**self._repeated(record, how), **how}
+        chosen = options.for_run(self.dag, record, given)
         mocked = [*chosen.mock, *(task.task_id for task in records if task.origin == "mocked")]
-        chosen.fingerprints = reuse.fingerprints(self.dag, record, mocked)
+        chosen.fingerprints, chosen.kept = reuse.fingerprints(self.dag, mocked), records
+        edited = reuse.edited(self.dag, records, chosen.fingerprints, made_here=record.key in self.store.made_here)
+        record.notes = resume.clear_unfinished(self.dag, self.store, records, chosen.mock, edited)
+        self._how = given
         self._runner = launch.start(self.dag, record, chosen, background, self.store)
         return self
+
+    def _repeated(self, record: RunRecord, how: options.How) -> dict[str, Any]:
+        """Those of this object's earlier arguments that the store could not keep."""
+        names = ["allow", *([] if "executor" in how or record.setup.execution else ["executor", "workers", "fresh"])]
+        repeated = {name: value for name, value in self._how.items() if name in names}
+        mocks = self._how.get("mock") or {}
+        # An exception, for one, is stored only as its class and its message.
+        inexact = {task_id for task_id, stored in record.setup.mocks.items() if not isinstance(stored, str)}
+        if exact := {task_id: mocks[task_id] for task_id in inexact & mocks.keys() & self.dag.task_dict.keys()}:
+            repeated["mock"] = exact
+        return repeated
 
     def _take_over(self) -> None:
         """Go by the store from here on, since another object or process may have changed the run."""
         self._runner = None
         if self.state is DagRunState.RUNNING:
             raise FlownbError(f"{self.run_id} is still running. Wait for it, or stop it with run.stop().")
+        if not self.store.run_by_key(self._record.key):
+            raise FlownbError(f"{self.run_id} has been deleted by `flownb clean`. Run its date again.")
         self.dag = registry.latest(self.dag)
         launch.make_ready(self.dag)
 
     def as_json(self) -> dict[str, Any]:
         fields = "dag_id run_id state logical_date data_interval_start data_interval_end start_date end_date notes"
         tasks = [ti.as_row() for ti in self.get_task_instances()]
-        return {name: getattr(self, name) for name in fields.split()} | {"task_instances": tasks}
+        more = {"is_rehearsal": self.is_rehearsal, "task_instances": tasks}
+        return {name: getattr(self, name) for name in fields.split()} | more
+
+    # Showing it
+
+    def graph(self) -> GraphView:
+        """The DAG's graph with this run's states: `run.graph()`."""
+        return self.dag.graph(self)
+
+    def gantt(self) -> GraphView:
+        """When each of its tasks ran: `run.gantt()`."""
+        return self.dag.gantt(self)
+
+    def summary(self) -> str:
+        """Its state, date, interval, notes and failures, as text: `print(run.summary())`."""
+        from flownb.views.results.text import run_text
+
+        return run_text(self.dag, self.record, self.records())
+
+    def _repr_html_(self) -> str:
+        from flownb.views.results.cards import run_card
+
+        return run_card(self.dag, self.record, self.records())
+
+    def _ipython_display_(self) -> None:
+        from flownb.views import frontend
+        from flownb.views.display import display as show
+
+        if self.state == "running" and frontend.mode() != "text":
+            show(display.request(self.dag, self.record))
+        else:
+            frontend.publish({"text/plain": self.summary(), "text/html": self._repr_html_()})
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        display.pretty(self, printer, self.summary)
+
+    def __repr__(self) -> str:
+        return f"<DagRun {self.dag_id} {self.run_id}: {self.state}>"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from flownb.api.display import ShowingTask
-from flownb.api.timed import Timed
+from flownb.api import display
+from flownb.engine.task.accessors import instant
 from flownb.model.records import TaskRecord
 from flownb.model.states import State, TaskInstanceState
 from flownb.model.xcom_arg import RETURN_KEY
@@ -16,10 +16,8 @@ if TYPE_CHECKING:
     from flownb.api.dagrun import DagRun
 
 
-class TaskInstance(ShowingTask, Timed):
+class TaskInstance:
     """What `dag.test_task("total")` and `run.get_task_instance("total")` return."""
-
-    record: TaskRecord
 
     def __init__(self, run: DagRun, record: TaskRecord) -> None:
         self.run = run
@@ -82,6 +80,19 @@ class TaskInstance(ShowingTask, Timed):
     def logical_date(self) -> datetime | None:
         return self.run.logical_date
 
+    @property
+    def start_date(self) -> datetime | None:
+        return instant(self.record.start)
+
+    @property
+    def end_date(self) -> datetime | None:
+        return instant(self.record.end)
+
+    @property
+    def duration(self) -> timedelta | None:
+        start, end = self.start_date, self.end_date
+        return end - start if start and end else None
+
     def as_json(self) -> dict[str, Any]:
         more = {"logical_date": self.logical_date, "output": mask_value(self.output), "rendered": self.rendered}
         return self.as_row() | more
@@ -90,3 +101,38 @@ class TaskInstance(ShowingTask, Timed):
         """Without its values, which may be big."""
         fields = ("task_id", "map_index", "state", "try_number", "start_date", "end_date", "duration", "error", "notes")
         return {name: getattr(self, name) for name in fields} | {"origin": self.record.origin}
+
+    def summary(self) -> str:
+        """Its state, date, interval and notes, and its output or traceback, as text: `print(ti.summary())`."""
+        from flownb.views.results.text import task_text
+
+        return task_text(self.run.dag, self.run.record, self._records())
+
+    def _records(self) -> list[TaskRecord]:
+        return [self.record]
+
+    def _repr_html_(self) -> str:
+        from flownb.views.results.cards import task_card
+
+        return task_card(self.run.dag, self.run.record, self._records())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        display.pretty(self, printer, self.summary)
+
+    def __repr__(self) -> str:
+        index = f"[{self.map_index}]" if self.map_index >= 0 else ""
+        return f"<TaskInstance {self.run.dag_id}.{self.task_id}{index}: {self.state}>"
+
+
+class MappedResult(TaskInstance):
+    """All the instances of a mapped task. Its state and error are those of the first that failed, if one did."""
+
+    def xcom(self, key: str = RETURN_KEY) -> Any:
+        return self.run.output(self.task_id, key)
+
+    @property
+    def log(self) -> str:
+        return self.run.log(self.task_id)
+
+    def _records(self) -> list[TaskRecord]:
+        return self.run.records(self.task_id)

@@ -50,7 +50,7 @@ def _clean_arguments(parser: ArgumentParser) -> None:
 
 def _clean(request: Request) -> Report:
     args, store = request.args, open_store()
-    known = [dag_id for (dag_id,) in store.sql("SELECT DISTINCT dag_id FROM runs")]
+    known = cleaning.dag_ids(store)
     if args.dag is not None and args.dag not in known:
         raise FlownbError(f"The store has no runs of {args.dag!r}.{suggest(args.dag, known)}")
     facts: dict[str, Any]

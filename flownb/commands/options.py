@@ -18,9 +18,9 @@ def json_object(text: str) -> dict[str, Any]:
     except OSError as error:
         raise argparse.ArgumentTypeError(f"{text!r} is no JSON object, nor a file: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
-        raise argparse.ArgumentTypeError(f"""{text[:80]} is not JSON ({error}). Write '{{"limit": 10}}'.""") from None
+        raise argparse.ArgumentTypeError(f"""it is not JSON ({error}). Write '{{"limit": 10}}'.""") from None
     if not isinstance(found, dict):
-        raise argparse.ArgumentTypeError(f"""{text[:80]} must hold an object, such as '{{"limit": 10}}'.""")
+        raise argparse.ArgumentTypeError("""it must hold an object, such as '{"limit": 10}'.""")
     return found
 
 

@@ -44,7 +44,8 @@ def _xcom(request: Request) -> Any:
 
     args = request.args
     if args.task:
-        return mask_value(request.run.output(args.task, args.key or "return_value", args.map_index))
+        key = args.key or "return_value"
+        return mask_value(request.run.output(args.task, key, args.map_index), key)
     table = request.run.xcoms
     for column, wanted in (("key", args.key), ("map_index", args.map_index)):
         table = table if wanted is None else table[table[column] == wanted]

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from datetime import timedelta
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from flownb.model.errors import FlownbError
 from flownb.model.records import Glance, RunRecord, TaskRecord, latest_of_each_date
 from flownb.model.xcom_arg import RETURN_KEY
-from flownb.secrets import variables
+from flownb.store import asset_events, run_variables
 
 if TYPE_CHECKING:
     from flownb.engine.protocols import OtherDags
     from flownb.engine.runner import Runner
+
+_REPEAT = re.compile(r"(?<=\+00:00)__\d+$")
 
 
 class RunHost:
@@ -31,7 +34,7 @@ class RunHost:
         dag_id, run_id = dag_id or run.dag_id, run_id or run.run_id
         names = [task_id] if task_id else None
         if (dag_id, run_id) != (run.dag_id, run.run_id):
-            other = store.run(dag_id, run_id)
+            other = self._other_run(dag_id, run_id)
             found = _pushed(store.tasks(other.key, names), key, task_id) if other else []
         elif task_id in self.runner.options.unavailable:
             raise FlownbError(self.runner.options.unavailable[task_id or ""])
@@ -54,11 +57,28 @@ class RunHost:
         store, run = self.runner.store, self.runner.run
         only_latest = self.runner.dag.dialect.query_style_pulls
         before = run.logical_date and run.logical_date + timedelta(microseconds=dag_id != run.dag_id and not found)
-        for other in latest_of_each_date(store.runs(dag_id, before=before)):
-            if found and only_latest:
+        pages = [found]
+        for other in () if found and only_latest else self._latest_before(dag_id, before):
+            pages.append(_pushed(store.tasks(other.key, [task_id] if task_id else None), key, task_id))
+            if pages[-1] and only_latest:
                 break
-            found = _pushed(store.tasks(other.key, [task_id] if task_id else None), key, task_id) + found
-        return found
+        return [pushed for page in reversed(pages) for pushed in page]
+
+    def _latest_before(self, dag_id: str, before: datetime | None) -> Iterator[RunRecord]:
+        """Each earlier date's run, the latest first. Few are read at first, since one is often enough."""
+        count = 1
+        while page := latest_of_each_date(self.runs(dag_id, before=before, limit=count)):
+            yield from page
+            before, count = page[-1].logical_date, count * 8
+
+    def _other_run(self, dag_id: str, run_id: str) -> RunRecord | None:
+        own = self.runner.run
+        if run_id == own.run_id and own.logical_date:
+            # On Airflow two DAGs' runs of one date share their id. Here either may be a numbered repeat.
+            for run in self.runs(dag_id, logical_date=own.logical_date):
+                if _REPEAT.sub("", run.run_id) == _REPEAT.sub("", run_id):
+                    return run
+        return next(iter(self.runs(dag_id, run_id=run_id, tests=True, limit=1)), None)
 
     def xcom(self, task_id: str, key: str, map_index: int) -> str | None:
         node = self.runner.plan.nodes.get(task_id)
@@ -88,10 +108,10 @@ class RunHost:
         return items
 
     def variable(self, key: str) -> str | None:
-        return variables.get_variable(key)
+        return run_variables.get(self.runner.run.setup, key)
 
     def set_variable(self, key: str, value: str | None) -> None:
-        variables.delete_variable(key) if value is None else variables.set_variable(key, value)
+        run_variables.put(self.runner.run.setup, key, value)
 
     def connection(self, conn_id: str) -> dict[str, Any]:
         from flownb.secrets.connections import get_connection
@@ -106,7 +126,9 @@ class RunHost:
         return redirects_as_environment(access)
 
     def runs(self, dag_id: str, **filters: Any) -> list[RunRecord]:
-        return self.runner.store.runs(dag_id, **filters)
+        run = self.runner.run
+        source = run.source if dag_id == run.dag_id else self._other_dags().source_of(self.runner, dag_id)
+        return self.runner.store.runs(dag_id, source=source, **{"seen_by": run.setup, **filters})
 
     def states(self, run_key: int) -> list[Glance]:
         if run_key != self.runner.run.key:
@@ -119,9 +141,7 @@ class RunHost:
         return find_template(folders, name)
 
     def asset_events(self, key: str, latest: int = -1) -> list[dict[str, Any]]:
-        from flownb.store import scheduling
-
-        return scheduling.events(self.runner.store, key, latest=latest)
+        return asset_events.events(self.runner.store, key, self.runner.run.setup, latest=latest)
 
     def trigger(self, request: Mapping[str, Any]) -> tuple[str, bool]:
         return self._other_dags().trigger(self.runner, request)

@@ -145,6 +145,9 @@ class OtherDags(Protocol):
 
     def trigger(self, runner: Runner, request: Mapping[str, Any]) -> tuple[str, bool]: ...
 
+    def source_of(self, runner: Runner, dag_id: str) -> str:
+        """Which file's DAG of that id the run's tasks mean."""
+
     def state_of(self, runner: Runner, dag_id: str, run_id: str) -> str | None: ...
 
     def existing_tasks(

@@ -28,7 +28,7 @@ from flownb.engine.task.run import run_task
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import DagRunState, DagRunType, State, TaskInstanceState
 from flownb.model.workflow import Workflow
-from flownb.secrets.masking import mask
+from flownb.secrets.masking import mask, remember_within
 from flownb.store import logs
 from flownb.store.database import Store
 
@@ -52,6 +52,8 @@ class Runner:
         self.options = options
         self.info = RunInfo(dag, run, store.files, options.callbacks)
         self.host = RunHost(self)
+        if run.conf:
+            remember_within(run.conf, f"the conf of a run of {dag.dag_id}")
         only = tasks_in_date(dag, run, options.only, self.note)
         self.plan = Plan(dag, self.host, only, options.forced, options.map_index, options.part)
         self.plan.begin(options.kept)
@@ -92,17 +94,23 @@ class Runner:
 
     # The loop
 
-    def begin(self) -> None:
-        """Store the run as running. `execute` does so if it has not been done."""
+    def begin(self, only_if: Callable[[], bool] | None = None) -> bool:
+        """Store the run as running, and say whether that was done. `execute` calls this if nothing has.
+
+        No other process can write between `only_if` and the storing.
+        """
         run, is_new = self.run, not self.run.key
-        run.state, run.start, run.end = DagRunState.RUNNING, run.start or time.time(), None
         with self.store.transaction():
+            if only_if and not only_if():
+                return False
+            run.state, run.start, run.end = DagRunState.RUNNING, run.start or time.time(), None
             self.store.add_run(run) if is_new else self.store.claim_run(run)
             if self.options.kept and run.run_type is not DagRunType.TEST:
                 self.store.replace_tasks(run.key, list(self.plan.records()))
         if self.dag.dagrun_timeout:
             self._deadline = time.time() + self.dag.dagrun_timeout.total_seconds()
         self._announce()
+        return True
 
     def execute(self) -> None:
         """Run to the end. If that is cut short, as by KeyboardInterrupt, the run is left as interrupted."""
@@ -324,7 +332,10 @@ class Runner:
     def write(self, record: TaskRecord, text: str, stream: Literal["out", "err", "log"]) -> None:
         text = mask(text)
         with self._log_lock:
+            was_in_row = not record.log_file
             logs.append(record, text, self.store.files)
+        if was_in_row and self.run.key and self.run.run_type is not DagRunType.TEST:
+            self.store.save_log(self.run.key, record)  # Other processes can then read it, and it outlives a kill.
         if self.options.echo and stream != "log":
             capture.echo(text, stream)
         for listener in events.listeners:
@@ -387,7 +398,7 @@ class Runner:
             self.store.drop_placeholder(self.run.key, plan.expanded.pop())
         if changed := plan.changed:
             for record in changed:
-                record.fingerprint = self.options.fingerprints.get(record.task_id)
+                record.fingerprint, record.sequence = self.options.fingerprints.get(record.task_id), None
             self.store.save_tasks(self.run.key, changed)
             plan.changed = {}
             for listener in events.listeners:

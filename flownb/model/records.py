@@ -2,12 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from flownb.model.states import DagRunState, DagRunType, TaskInstanceState
+
+#: The visibility of a run that is no rehearsal.
+REAL = ""
+
+
+@dataclass(frozen=True, slots=True)
+class RunSetup:
+    """How a run was made, which `resume` repeats, and the one rule for which runs it sees.
+
+    A run with mocks, redirects or hand-made inputs, or one pulled from a server, is a *rehearsal*. Every run has a
+    `visibility`, and whatever asks "did this date run?" counts only the runs whose visibility the asking run `sees`.
+
+        The run has                        It is seen by
+        none of these                      every run
+        redirects alone                    rehearsals with the same redirects
+        mocks, inputs or `pulled_from`     the runs that the same call made: its backfill, and those that it triggered
+
+    Leave to use protected connections is not recorded, since that is given each time.
+    """
+
+    #: What stands in for each mocked task: see `api.runs.mocks`. None if the value could not be stored.
+    mocks: Mapping[str, Any] = field(default_factory=dict)
+    #: By the argument that asks for them: `{"connections": {"warehouse": "dev"}}`. No kind is empty.
+    redirects: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    #: What was given by hand for each task: its `inputs` or its `xcoms`.
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    #: The address of the run on a real Airflow that this one is a copy of, or a test on.
+    pulled_from: str | None = None
+    #: Variables of this run alone. Its tasks read them before the project's.
+    variables: Mapping[str, str] = field(default_factory=dict)
+    callbacks: bool = False
+    #: Those of `executor`, `workers` and `fresh` that were given.
+    execution: Mapping[str, Any] = field(default_factory=dict)
+    #: A random name, shared by runs that only see each other. It is filled in when it is needed.
+    private_id: str = ""
+
+    def __post_init__(self) -> None:
+        if (self.mocks or self.inputs or self.pulled_from) and not self.private_id:
+            object.__setattr__(self, "private_id", _new_id())
+
+    def kept_apart(self) -> Self:
+        """The same, but seen by no other run."""
+        return self if self.private_id else replace(self, private_id=_new_id())
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return bool(self.private_id or self.redirects)
+
+    @property
+    def redirects_label(self) -> str:
+        """Equal for equal redirects, and `REAL` for none."""
+        return json.dumps(self.redirects, sort_keys=True) if self.redirects else REAL
+
+    @property
+    def visibility(self) -> str:
+        return self.private_id or self.redirects_label
+
+    @property
+    def sees(self) -> tuple[str, str, str]:
+        """The visibilities of the runs that count for this one."""
+        return REAL, self.redirects_label, self.visibility
+
+
+def _new_id() -> str:
+    return f"private:{os.urandom(8).hex()}"
+
+
+#: A real run with no options. It is shared, since most runs have it.
+PLAIN = RunSetup()
 
 
 @dataclass(slots=True, eq=False)
@@ -33,6 +104,13 @@ class RunRecord:
     asset_events: list[dict[str, Any]] = field(default_factory=list)
     #: Its number in the store. Later runs have higher ones.
     key: int = 0
+    #: The file that defines its DAG: see `store.sources`.
+    source: str = ""
+    setup: RunSetup = PLAIN
+
+    def has_same_history(self, other: RunRecord) -> bool:
+        """Whether two runs of a DAG would be on the same Airflow: of one source, and both real or rehearsed alike."""
+        return (self.source, self.setup.visibility) == (other.source, other.setup.visibility)
 
 
 def latest_of_each_date(runs: Iterable[RunRecord]) -> list[RunRecord]:
@@ -75,6 +153,8 @@ class TaskRecord:
     uses: dict[str, str] | None = None
     #: The events it added to its outlets, as JSON objects.
     asset_events: list[dict[str, Any]] | None = None
+    #: The store's counter when it was last saved, which orders results. None until it has been read from the store.
+    sequence: int | None = None
     #: The exception itself, with its frames, if it failed in this process. Not stored.
     exception: BaseException | None = None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Callable, Collection, Iterable
 from datetime import datetime, timedelta
@@ -187,7 +188,7 @@ class ExternalTaskSensor(BaseSensorOperator):
             error = errors.AirflowException if bad and not self.soft_fail else errors.AirflowSkipException
             raise error(f"It waited for {subject}, and found it {(bad or skipped)[0]}.")
         if not is_done:
-            self.log.info("Waiting for %s: %s.", subject, self._found(ti, states))
+            self.log.info("Waiting for %s: %s.", subject, self._found(ti, states, wanted))
         return is_done
 
     def _dates(self, context: Any) -> list[datetime]:
@@ -205,9 +206,13 @@ class ExternalTaskSensor(BaseSensorOperator):
         found = {(name, state) for name, _, state, *_ in ti.host.states(runs[0].key) if name in task_ids}
         return [state for _, state in found] + [None] * len(set(task_ids) - {name for name, _ in found})
 
-    def _found(self, ti: Any, states: list[str | None]) -> str:
+    def _found(self, ti: Any, states: list[str | None], wanted: list[datetime]) -> str:
         if "missing" not in states:
             return ", ".join(sorted({state or "not run" for state in states}))
+        for date in wanted:
+            runs = functools.partial(ti.host.runs, self.external_dag_id, logical_date=date, limit=1)
+            if not runs() and runs(seen_by=None):
+                return "that date has only been rehearsed, with mocks or other redirects, which does not count"
         latest = ti.host.runs(self.external_dag_id, limit=1)
         if not latest:
             return "that DAG has no run yet"

@@ -57,6 +57,10 @@ def reminder(store: Store) -> str | None:
     )
 
 
+def dag_ids(store: Store) -> list[str]:
+    return [dag_id for (dag_id,) in store.sql("SELECT DISTINCT dag_id FROM runs")]
+
+
 def usage(store: Store) -> list[tuple[str, int, int]]:
     """(DAG, runs, bytes), the biggest first."""
     on_disk, named, rows = _files(store), _named_files(store), _row_sizes(store)

@@ -17,15 +17,16 @@ from typing import Any
 from flownb import project
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError
-from flownb.model.records import Glance, RunRecord, TaskRecord
+from flownb.model.records import Glance, RunRecord, RunSetup, TaskRecord
 from flownb.model.states import DagRunState, DagRunType
 from flownb.store import rows, schema
 from flownb.store.run_lock import Owner
 
 FILE = "flownb.db"
 _BUSY_SECONDS = 60
-_SAVE_TASK = "INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-_SAVE_TWO = _SAVE_TASK + ", (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_TASK_VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, (SELECT value FROM counter)))"
+_SAVE_TASK = f"INSERT OR REPLACE INTO tasks VALUES {_TASK_VALUES}"
+_SAVE_TWO = f"{_SAVE_TASK}, {_TASK_VALUES}"
 
 
 class StoreError(FlownbError):
@@ -41,40 +42,62 @@ class Store:
 
     def __init__(self, home: Path) -> None:
         self.home = home
+        #: The real path of the folder that holds `home`, ending in a slash. Sources are named from there.
+        self.base = os.path.join(os.path.realpath(home.parent), "")
         #: Frames, long values and long logs.
         self.files = home / "files"
         #: Runs of this process that ended without being able to say so.
         self.abandoned: set[int] = set()
+        #: Runs that this process added, but for tests of single tasks.
+        self.made_here: set[int] = set()
         self._lock = threading.RLock()
         try:
             self._db = sqlite3.connect(
                 home / FILE, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             weakref.finalize(self, self._db.close)
-            self._prepare()
             self.owner = Owner(home / "owners.lock")
+            self._prepare()
         except (sqlite3.Error, OSError) as error:
             raise self._explain(error) from None
         self._identity = (os.getpid(), os.stat(home / FILE).st_ino)
 
     def _prepare(self) -> None:
         version = self._version()
+        if not version:
+            self._db.execute("PRAGMA synchronous = OFF")  # There is nothing to lose yet, and a sync takes milliseconds.
+            self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # The file can then shrink without room for a copy.
+            self._use_write_ahead_log()
+        if version != schema.VERSION:
+            with self.transaction():
+                self._create_or_migrate()
+        self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def _create_or_migrate(self) -> None:
+        version = self._version()  # Another process may have done it while this one waited.
+        if not version:
+            for statement in schema.TABLES:
+                self._db.execute(statement)
+        elif version < schema.VERSION:
+            from flownb.store.migrations import migrate
+
+            for dag_id, owner in self._db.execute("SELECT dag_id, owner FROM runs WHERE state = 'running'").fetchall():
+                if self.owner.is_alive(owner):
+                    raise StoreError(
+                        f"The store in {self.home} must be brought to format {schema.VERSION}, but an earlier flownb "
+                        f"is running {dag_id} in it. Let that run end, or stop it, and try again."
+                    )
+            migrate(self._db, version)
+        self._db.execute(f"PRAGMA user_version = {schema.VERSION}")
+
+    def _version(self) -> int:
+        version = int(self._db.execute("PRAGMA user_version").fetchone()[0])
         if version > schema.VERSION:
             raise StoreError(
                 f"The store in {self.home} has format {version}, and this flownb reads up to {schema.VERSION}. "
                 "It was left untouched. Upgrade flownb, or set FLOWNB_HOME to another folder."
             )
-        self._db.execute("PRAGMA synchronous = OFF")  # There is nothing to lose yet, and a sync takes milliseconds.
-        if not version:
-            self._use_write_ahead_log()
-            with self.transaction():
-                for statement in [] if self._version() else schema.TABLES:
-                    self._db.execute(statement)
-                self._db.execute(f"PRAGMA user_version = {schema.VERSION}")
-        self._db.execute("PRAGMA synchronous = NORMAL")
-
-    def _version(self) -> int:
-        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
+        return version
 
     def _use_write_ahead_log(self) -> None:
         # SQLite does not wait for a busy database here, and two processes may be creating the store at once.
@@ -133,15 +156,27 @@ class Store:
     # Runs
 
     def add_run(self, run: RunRecord) -> None:
-        """Store a new run, and fill in its `key` and, if empty, its `run_id`. A `run_id` that is taken is refused."""
+        """Store a new run, and fill in its `key` and, if empty, its `run_id`. An id that is taken is refused."""
         with self.transaction():
             if not run.run_id:
                 run.run_id = self._free_run_id(run)
-            elif self.run(run.dag_id, run.run_id):
+            elif any(map(run.has_same_history, self.runs(run.dag_id, run_id=run.run_id, tests=True))):
                 raise FlownbError(f"{run.dag_id} already has a run {run.run_id!r}.")
-            row = (*rows.run_row(run), self.owner.token)
-            self.sql(f"INSERT INTO runs ({rows.RUN_COLUMNS}, owner) VALUES ({', '.join('?' * len(row))})", row)
-            run.key = self.sql("SELECT last_insert_rowid()")[0][0]
+            row = (*rows.run_row(run), run.setup.visibility, self.owner.token, self._count())
+            columns = f"{rows.RUN_COLUMNS}, visibility, owner, sequence"
+            run.key = self.sql(f"INSERT INTO runs ({columns}) VALUES ({', '.join('?' * len(row))}) RETURNING key", row)[
+                0
+            ][0]
+            self.sql(
+                "INSERT INTO sources VALUES (?, ?, NULL)"
+                " ON CONFLICT DO UPDATE SET moved_to = NULL WHERE moved_to NOTNULL",
+                (run.dag_id, run.source),
+            )
+        if run.run_type is not DagRunType.TEST:
+            self.made_here.add(run.key)
+
+    def _count(self) -> int:
+        return int(self.sql("UPDATE counter SET value = value + 1 RETURNING value")[0][0])
 
     def _free_run_id(self, run: RunRecord) -> str:
         moment = run.logical_date if DIALECTS[run.dialect].execution_date and run.logical_date else run.run_after
@@ -159,20 +194,35 @@ class Store:
             self.save_run(run)
 
     def save_run(self, run: RunRecord) -> None:
-        """Store a run's state, times and notes, with this process as its owner."""
-        values = (run.state.value, run.start, run.end, json.dumps(run.notes), self.owner.token, run.key)
-        self.sql("UPDATE runs SET state = ?, start = ?, end = ?, notes = ?, owner = ? WHERE key = ?", values)
+        """Store a run's state, times, notes and setup, with this process as its owner."""
+        changes = "state = ?, start = ?, end = ?, notes = ?, setup = ?, visibility = ?, owner = ?, sequence = ?"
+        values = (run.state.value, run.start, run.end, json.dumps(run.notes), rows.setup_text(run.setup))
+        with self.transaction():
+            more = (run.setup.visibility, self.owner.token, self._count(), run.key)
+            self.sql(f"UPDATE runs SET {changes} WHERE key = ?", (*values, *more))
         self.abandoned.discard(run.key)
 
     def run(self, dag_id: str, run_id: str) -> RunRecord | None:
-        return next(iter(self.runs(dag_id, run_id=run_id, tests=True)), None)
+        """The newest of that id, whatever its source and however it was made."""
+        return next(iter(self.runs(dag_id, run_id=run_id, tests=True, limit=1)), None)
+
+    def run_by_key(self, key: int) -> RunRecord | None:
+        return next(iter(self.runs(key=key, tests=True)), None)
+
+    def has_changed(self, ended: RunRecord) -> bool:
+        """Whether a run has been cleared or resumed since this record of its end."""
+        return bool(self.sql("SELECT 1 FROM runs WHERE key = ? AND end IS NOT ?", (ended.key, ended.end)))
 
     def runs(
         self,
         dag_id: str | None = None,
         *,
+        source: str | None = None,
+        seen_by: RunSetup | None = None,
+        key: int | None = None,
         run_id: str | None = None,
         logical_date: datetime | None = None,
+        since: datetime | None = None,
         before: datetime | None = None,
         state: str | None = None,
         tests: bool = False,
@@ -180,27 +230,45 @@ class Store:
     ) -> list[RunRecord]:
         """Runs, the newest first; with `before`, those of earlier logical dates, the latest date first.
 
-        The one-task runs of `test_task` are left out unless `tests`.
+        Whatever asks on behalf of a run gives the DAG's `source`, and that run's setup as `seen_by`. The one-task runs
+        of `test_task` are left out unless `tests`.
         """
-        self._mark_orphans()
+        self.mark_orphans()
         conditions = {
             "dag_id = ?": dag_id,
+            "source = ?": source,
+            "key = ?": key,
             "run_id = ?": run_id,
             "logical_date = ?": rows.micros(logical_date),
+            "logical_date >= ?": rows.micros(since),
             "logical_date < ?": rows.micros(before),
             "state = ?": state and str(state),
             "run_type != ?": None if tests else DagRunType.TEST.value,
         }
         given = {condition: value for condition, value in conditions.items() if value is not None}
+        where = " AND ".join([*given, "visibility IN (?, ?, ?)" if seen_by else "1"])
         order = "logical_date DESC, key DESC" if before else "key DESC"
-        query = f"SELECT key, {rows.RUN_COLUMNS} FROM runs WHERE {' AND '.join(given) or 1} ORDER BY {order} LIMIT ?"
-        return [rows.run_from(row) for row in self.sql(query, (*given.values(), limit))]
+        query = f"SELECT key, {rows.RUN_COLUMNS} FROM runs WHERE {where} ORDER BY {order} LIMIT ?"
+        values = (*given.values(), *(seen_by.sees if seen_by else ()), limit)
+        return [rows.run_from(row) for row in self.sql(query, values)]
+
+    def has_run_before(self, run: RunRecord, task_id: str) -> bool:
+        """Whether an earlier date that `run` sees has an instance of the task."""
+        query = (
+            "SELECT 1 FROM runs JOIN tasks ON run = key WHERE dag_id = ? AND source = ? AND visibility IN (?, ?, ?)"
+            " AND logical_date < ? AND run_type != 'test' AND task_id = ? LIMIT 1"
+        )
+        return bool(self.sql(query, (run.dag_id, run.source, *run.setup.sees, rows.micros(run.logical_date), task_id)))
+
+    def data_version(self) -> int:
+        """A number that changes when another process has written."""
+        return int(self.sql("PRAGMA data_version")[0][0])
 
     def is_running(self, key: int, owner: int) -> bool:
         """For a run that is stored as running: whether it really is."""
         return key not in self.abandoned and self.owner.is_alive(owner)
 
-    def _mark_orphans(self) -> None:
+    def mark_orphans(self) -> None:
         """Record that the runs of dead processes were interrupted."""
         query = "SELECT key, owner FROM runs WHERE state IN ('queued', 'running') AND state = 'running'"
         for key, owner in self.sql(query):
@@ -223,6 +291,12 @@ class Store:
             with self.transaction():
                 for task in tasks:
                     self.sql(_SAVE_TASK, rows.task_row(run, task))
+
+    def save_log(self, run: int, task: TaskRecord) -> None:
+        """Store a running instance's log so far, or the name of the file that now holds it."""
+        more = "iif(?2 IS NULL, more, json_set(coalesce(more, '{}'), '$.log_file', ?2))"
+        query = f"UPDATE tasks SET log = ?1, more = {more} WHERE run = ?3 AND task_id = ?4 AND map_index = ?5"
+        self.sql(query, (task.log, task.log_file, run, task.task_id, task.map_index))
 
     def replace_tasks(self, run: int, tasks: Collection[TaskRecord]) -> None:
         with self.transaction():
@@ -258,6 +332,11 @@ class Store:
 _open: weakref.WeakValueDictionary[Path, Store] = weakref.WeakValueDictionary()
 _latest: list[Store] = []  # Keeps the store in use open between runs.
 _opening = threading.Lock()
+
+
+def existing_store() -> Store | None:
+    """The store of the current project, if it has one."""
+    return open_store() if os.path.exists(f"{project.home()}/{FILE}") else None
 
 
 def open_store() -> Store:

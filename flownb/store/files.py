@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from flownb.model.errors import FlownbError
+from flownb.model.records import TaskRecord
 
 #: Finds the files that an encoded XCom, or a row, refers to.
 NAME = re.compile(r"[0-9a-f]{32}\.(?:arrow|json|log)")
+
+
+def named_by(records: Iterable[TaskRecord]) -> set[str]:
+    """The files that hold their XComs."""
+    return {name for record in records for text in (record.xcoms or {}).values() for name in NAME.findall(text)}
 
 
 def new_file(folder: Path, suffix: str) -> Path:

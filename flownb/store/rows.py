@@ -6,13 +6,13 @@ import json
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.records import PLAIN, RunRecord, RunSetup, TaskRecord
 from flownb.model.states import DagRunState, DagRunType, TaskInstanceState
 from flownb.model.xcom_arg import RETURN_KEY
 
 RUN_COLUMNS = (
     "dag_id, run_id, run_type, logical_date, data_interval_start, data_interval_end, run_after, conf, dialect, "
-    "asset_events, state, start, end, notes"
+    "asset_events, state, start, end, notes, source, setup"
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
@@ -33,14 +33,28 @@ def instant(count: int | None) -> Any:
 def run_row(run: RunRecord) -> tuple[Any, ...]:
     moments = map(micros, (run.logical_date, run.data_interval_start, run.data_interval_end, run.run_after))
     fixed = (run.dag_id, run.run_id, run.run_type.value, *moments, json.dumps(run.conf), run.dialect)
-    return (*fixed, json.dumps(run.asset_events), run.state.value, run.start, run.end, json.dumps(run.notes))
+    changing = (run.state.value, run.start, run.end, json.dumps(run.notes), run.source, setup_text(run.setup))
+    return (*fixed, json.dumps(run.asset_events), *changing)
+
+
+def setup_text(setup: RunSetup) -> str | None:
+    given = {name: value for name in RunSetup.__dataclass_fields__ if (value := getattr(setup, name))}
+    return json.dumps(given) if given else None
+
+
+def conf_digest(conf: object) -> str:
+    """Equal for equal confs, whatever the order of their keys."""
+    if not conf:
+        return ""
+    import hashlib
+
+    return hashlib.sha256(json.dumps(conf, sort_keys=True).encode()).hexdigest()
 
 
 def run_from(row: tuple[Any, ...]) -> RunRecord:
     """From `key` followed by `RUN_COLUMNS`."""
-    key, dag_id, run_id, run_type, logical, first, last, run_after, conf, dialect, events, state, start, end, notes = (
-        row
-    )
+    key, dag_id, run_id, run_type, logical, first, last, run_after, conf, dialect, events = row[:11]
+    state, start, end, notes, source, setup = row[11:]
     return RunRecord(
         dag_id,
         DagRunType(run_type),
@@ -57,6 +71,8 @@ def run_from(row: tuple[Any, ...]) -> RunRecord:
         notes=json.loads(notes),
         asset_events=json.loads(events),
         key=key,
+        source=source,
+        setup=RunSetup(**json.loads(setup)) if setup else PLAIN,
     )
 
 
@@ -73,15 +89,15 @@ def task_row(run: int, task: TaskRecord) -> tuple[Any, ...]:
         more = json.dumps(fields)
     return (
         run, task.task_id, task.map_index, task.operator, _STATE_TEXT[task.state], task.try_number,
-        task.start, task.end, task.fingerprint, output, task.log, more,
+        task.start, task.end, task.fingerprint, output, task.log, more, task.sequence,
     )  # fmt: skip
 
 
 def task_from(row: tuple[Any, ...]) -> TaskRecord:
-    _, task_id, map_index, operator, state, try_number, start, end, fingerprint, output, log, more = row
+    _, task_id, map_index, operator, state, try_number, start, end, fingerprint, output, log, more, sequence = row
     rare = json.loads(more) if more else {}
     task = TaskRecord(task_id, map_index, operator, _STATES[state], try_number, start, end, **rare)
-    task.log, task.fingerprint = log, fingerprint
+    task.log, task.fingerprint, task.sequence = log, fingerprint, sequence
     if output is not None:
         task.xcoms = {**(task.xcoms or {}), RETURN_KEY: output}
     return task

@@ -9,9 +9,11 @@ from typing import Any
 import pandas as pd
 
 from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.timetables.base import DagRunInfo
 from flownb.model.workflow import Workflow
 from flownb.secrets.masking import mask_value
 from flownb.store.xcom.codec import Codec
+from flownb.views.results.text import rehearsal
 
 
 def instants(values: Iterable[datetime | None]) -> pd.Series[Any]:
@@ -57,7 +59,7 @@ def xcoms(records: Sequence[TaskRecord], codec: Codec) -> pd.DataFrame:
         "task_id": pd.Series([task.task_id for task, _, _ in rows], dtype=str),
         "map_index": pd.Series([task.map_index for task, _, _ in rows], dtype=int),
         "key": pd.Series([key for _, key, _ in rows], dtype=str),
-        "value": _objects([mask_value(codec.view(text)) for _, _, text in rows]),
+        "value": _objects([mask_value(codec.view(text), key) for _, key, text in rows]),
     }
     if any(origins := [task.origin for task, _, _ in rows]):
         columns["origin"] = _objects(origins)
@@ -65,7 +67,7 @@ def xcoms(records: Sequence[TaskRecord], codec: Codec) -> pd.DataFrame:
 
 
 def runs(records: Sequence[RunRecord]) -> pd.DataFrame:
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "run_id": pd.Series([run.run_id for run in records], dtype=str),
             "logical_date": instants(run.logical_date for run in records),
@@ -77,6 +79,19 @@ def runs(records: Sequence[RunRecord]) -> pd.DataFrame:
             "conf": _objects([mask_value(run.conf) for run in records]),
         }
     )
+    if any(run.setup.is_rehearsal for run in records):
+        table["rehearsal"] = pd.Series([rehearsal(run.setup) for run in records], dtype=str)
+    return table
+
+
+def coming_runs(found: Sequence[DagRunInfo]) -> pd.DataFrame:
+    columns = {
+        "run_after": [info.run_after for info in found],
+        "data_interval_start": [info.data_interval.start for info in found],
+        "data_interval_end": [info.data_interval.end for info in found],
+        "logical_date": [info.logical_date for info in found],
+    }
+    return pd.DataFrame({name: instants(values) for name, values in columns.items()})
 
 
 def dags(found: Iterable[Workflow], errors: Mapping[str, object]) -> pd.DataFrame:

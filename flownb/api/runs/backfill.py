@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 from collections.abc import Iterator, Mapping
-from itertools import islice, takewhile
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal
 
-from flownb.api import clearing
-from flownb.api.runs import launch
-from flownb.api.timing import MAX_RUNS
+from flownb.api.runs import due, launch, options, resume
 from flownb.engine.backfill import Backfill
 from flownb.engine.protocols import RunOptions
 from flownb.engine.runner import Runner
 from flownb.engine.scheduling import past
 from flownb.model import dates, scope
-from flownb.model.errors import FlownbError, LimitExceeded
-from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.errors import FlownbError
+from flownb.model.records import RunRecord
 from flownb.model.states import DagRunState, DagRunType, State
-from flownb.model.timetables import runs
-from flownb.model.timetables.base import DagRunInfo
+from flownb.source import history
 from flownb.staleness import reuse
-from flownb.store import rows, scheduling
+from flownb.store import pruned, rows, scheduling
 from flownb.store.database import Store, open_store
 from flownb.views import frontend
 from flownb.views.progress import Progress
@@ -31,98 +29,126 @@ if TYPE_CHECKING:
 
     from flownb.api.dag import DAG
 
+_Earlier = RunRecord | pruned.PrunedRun
 
-class Step(NamedTuple):
-    """`leave` is for a run that another process is busy with."""
+
+@dataclass
+class Step:
+    """What one date needs. `leave` is for a run that something else is busy with, or took while this was going."""
 
     action: Literal["run", "resume", "keep", "leave"]
     run: RunRecord
+    #: The date's latest run when this was decided, as its key and its end.
+    seen: tuple[int, float | None] | None = None
 
 
-def plan(dag: DAG, start: dates.When, end: dates.When, conf: Mapping[str, Any] | None, rerun: bool) -> list[Step]:
+def backfill(
+    dag: DAG,
+    start: dates.When,
+    end: dates.When,
+    conf: Mapping[str, Any] | None,
+    limit: int | None,
+    rerun: bool,
+    dry_run: bool,
+    show: bool,
+    how: options.How,
+) -> DataFrame:
+    """See `DAG.backfill`."""
     launch.make_ready(dag)
-    store, checked, steps = open_store(), launch.checked_conf(dag, conf), []
-    due = _due(dag, start, end)
-    latest = _latest_runs(store, dag, due)
-    for info in due:
-        run = latest.get(info.logical_date)
-        if run and _is_busy(store, run):
-            steps.append(Step("leave", run))
-        elif run and not rerun and (conf is None or run.conf == checked) and not _has_mocks(store, run):
-            steps.append(Step("keep" if run.state is DagRunState.SUCCESS else "resume", run))
-        else:
-            when = (info.logical_date, *info.data_interval, info.run_after)
-            new = RunRecord(dag.dag_id, DagRunType.BACKFILL_JOB, *when, checked, dialect=dag.dialect.version)
-            steps.append(Step("run", new))
-    return steps
+    store, checked = open_store(), launch.checked_conf(dag, conf)
+    shared: dict[str, Any] = {"conf": checked, "dialect": dag.dialect.version, "source": history.source_of(dag, store)}
+    wanted = [
+        RunRecord(dag.dag_id, DagRunType.BACKFILL_JOB, info.logical_date, *info.data_interval, info.run_after, **shared)
+        for info in due.between(dag, start, end)
+    ]
+    chosen = options.for_run(dag, wanted[0], how)
+    for run in wanted:
+        run.setup = wanted[0].setup
+    latest = _latest_runs(store, wanted)
+    steps = [_decide(store, run, latest.get(_date_of(run)), rerun) for run in wanted]
+    if not dry_run:
+        _carry_out(dag, store, steps, chosen, limit, show)
+    return _frame(store, steps, dry_run)
 
 
-def _due(dag: DAG, start: dates.When, end: dates.When) -> list[DagRunInfo]:
-    first, last = (dates.utc(dates.parse(value, dag.timezone)) for value in (start, end))
-    last = runs.day_of(dag, last)[1] if dates.is_day(end) else last
-    if not dag.timetable.periodic:
-        raise FlownbError(f"A backfill follows a repeating schedule, and {dag.dag_id} has {dag.timetable.summary}.")
-    if first > last:
-        raise FlownbError(f"The backfill starts ({start}) after it ends ({end}). Swap the two.")
-    # As on Airflow, the range may reach past the DAG's own dates.
-    limits = runs.restriction_of(dag)
-    limits = limits._replace(
-        earliest=limits.earliest if limits.earliest and limits.earliest < first else first, latest=None
-    )
-    now = dates.now()
-    coming = runs.runs_from(dag.timetable, limits, first)
-    due = list(islice(takewhile(lambda run: run.logical_date <= last and run.run_after <= now, coming), MAX_RUNS + 1))
-    if len(due) > MAX_RUNS:
-        raise LimitExceeded(f"That range has over {MAX_RUNS:,} runs of {dag.dag_id}. Backfill it in parts.")
-    if not due:
-        nearest = next(runs.runs_from(dag.timetable, limits, first), None)
-        hint = f" The next is for {nearest.logical_date} and starts at {nearest.run_after}." if nearest else ""
-        raise FlownbError(f"No run of {dag.dag_id} ({dag.timetable.summary}) from {start} to {end} is due.{hint}")
-    return due
+def _date_of(run: _Earlier) -> tuple[object, ...]:
+    """A run of the same logical date with another interval, as a manual one may have, did other work."""
+    return run.logical_date, run.data_interval_start, run.data_interval_end
 
 
-def _latest_runs(store: Store, dag: DAG, due: list[DagRunInfo]) -> dict[Any, RunRecord]:
-    """By logical date. A run of that date with another interval, as a manual one may have, did other work."""
-    scheduling.notice_deaths(store)
-    intervals = {info.logical_date: info.data_interval for info in due}
-    query = (
-        f"SELECT key, {rows.RUN_COLUMNS} FROM runs "
-        "WHERE dag_id = ? AND logical_date BETWEEN ? AND ? AND run_type != 'test' ORDER BY key"
-    )
-    found = map(rows.run_from, store.sql(query, (dag.dag_id, *map(rows.micros, (min(intervals), max(intervals))))))
-    return {
-        run.logical_date: run
-        for run in found
-        if run.logical_date and intervals.get(run.logical_date) == (run.data_interval_start, run.data_interval_end)
-    }
+def _latest_runs(store: Store, wanted: list[RunRecord]) -> dict[tuple[object, ...], _Earlier]:
+    """By date. A run that had other redirects did its work elsewhere, so it does not count, even if it was real."""
+    first, last = wanted[0], wanted[-1].logical_date
+    assert last
+    span: dict[str, Any] = {"since": first.logical_date, "before": last + timedelta(microseconds=1)}
+    seen = store.runs(first.dag_id, source=first.source, seen_by=first.setup, **span)
+    found: list[_Earlier] = [run for run in seen if run.setup.redirects == first.setup.redirects]
+    found += pruned.runs_like(store, first, last)
+    return {_date_of(run): run for run in sorted(found, key=lambda run: run.key)}
+
+
+def _decide(store: Store, new: RunRecord, earlier: _Earlier | None, rerun: bool) -> Step:
+    if earlier is None:
+        return Step("run", new)
+    if isinstance(earlier, pruned.PrunedRun):
+        if rerun or earlier.state is not DagRunState.SUCCESS or earlier.conf_digest != rows.conf_digest(new.conf):
+            return Step("run", new)
+        remembered = replace(new, run_id=earlier.run_id, run_type=earlier.run_type, state=earlier.state)
+        return Step("keep", replace(remembered, notes=["Its run was deleted by `flownb clean`."]))
+    if _is_busy(store, earlier):
+        return Step("leave", earlier)
+    seen = (earlier.key, earlier.end)
+    if rerun or not _has_same_conf(earlier, new):
+        return Step("run", new, seen)
+    if earlier.state is DagRunState.SUCCESS:
+        return Step("keep", earlier)
+    if not earlier.has_same_history(new):
+        return Step("run", new, seen)  # Mocks would turn the unfinished run into a rehearsal.
+    earlier.setup = new.setup
+    return Step("resume", earlier, seen)
+
+
+def _has_same_conf(one: RunRecord, other: RunRecord) -> bool:
+    return rows.conf_digest(one.conf) == rows.conf_digest(other.conf)
 
 
 def _is_busy(store: Store, run: RunRecord) -> bool:
     return run.state is DagRunState.RUNNING or (run.state is DagRunState.QUEUED and scheduling.owns(store, run.key))
 
 
-def _has_mocks(store: Store, run: RunRecord) -> bool:
-    query = "SELECT 1 FROM tasks WHERE run = ? AND json_extract(more, '$.origin') = 'mocked' LIMIT 1"
-    return bool(store.sql(query, (run.key,)))
+def _is_still_due(store: Store, step: Step) -> bool:
+    """False, with the step changed to say so, if something else has taken its date since it was decided."""
+    latest = _latest_runs(store, [step.run]).get(_date_of(step.run))
+    if not isinstance(latest, RunRecord):
+        return True
+    if not _is_busy(store, latest) and ((latest.key, latest.end) == step.seen or not _has_same_conf(latest, step.run)):
+        return True
+    step.action, step.run = "keep" if latest.state is DagRunState.SUCCESS else "leave", latest
+    return False
 
 
-def carry_out(dag: DAG, steps: list[Step], options: RunOptions, limit: int | None, show: bool) -> None:
+def _carry_out(dag: DAG, store: Store, steps: list[Step], chosen: RunOptions, limit: int | None, show: bool) -> None:
     limit = dag.max_active_runs if limit is None else limit
     if not isinstance(limit, int) or limit < 1:
         raise FlownbError(f"max_active_runs must be a whole number of 1 or more, not {limit!r}.")
-    store, todo = open_store(), [step.run for step in steps if step.action in ("run", "resume")]
+    todo = [step for step in steps if step.action in ("run", "resume")]
     if not todo:
         return
-    options.echo = False
-    options.fingerprints = reuse.fingerprints(dag, todo[0], options.mock)
+    chosen.echo = False
+    chosen.fingerprints = reuse.fingerprints(dag, chosen.mock)
 
     def runners() -> Iterator[Runner]:
-        for run in todo:
-            own = dataclasses.replace(options, kept=to_resume(dag, run, store)) if run.key else options
+        for step in todo:
+            run, own = step.run, chosen
+            if step.action == "resume":
+                own = replace(chosen, kept=store.tasks(run.key))
+                run.notes = resume.clear_unfinished(dag, store, own.kept, own.mock)
             runner = Runner(dag, run, store, own)
-            runner.begin()
-            launch.active[store.home, run.key] = runner
-            yield runner
+            if runner.begin(only_if=functools.partial(_is_still_due, store, step)):
+                launch.active[store.home, run.key] = runner
+                yield runner
+            else:
+                progress.add(step.run.state)
 
     def ended(runner: Runner) -> None:
         launch.active.pop((store.home, runner.run.key), None)
@@ -138,27 +164,21 @@ def carry_out(dag: DAG, steps: list[Step], options: RunOptions, limit: int | Non
         Backfill(runners(), limit, ended).execute()
 
 
-def to_resume(dag: DAG, run: RunRecord, store: Store) -> list[TaskRecord]:
-    records, run.notes = store.tasks(run.key), []
-    clearing.clear(dag, records, [record for record in records if record.state in State.failed_states])
-    return records
-
-
-def frame(steps: list[Step], dry_run: bool) -> DataFrame:
+def _frame(store: Store, steps: list[Step], dry_run: bool) -> DataFrame:
     from flownb.views import frames
 
     table = frames.runs([step.run for step in steps])
     table.insert(3, "action", [step.action for step in steps])
     if dry_run:
         table.loc[table["action"] == "run", ["run_id", "state"]] = None
-    if any(errors := [_first_error(step.run) if step.run.state is DagRunState.FAILED else "" for step in steps]):
+    if any(errors := [_first_error(store, step.run) for step in steps]):
         table["error"] = errors
     if any(notes := [" ".join(step.run.notes) for step in steps]):
         table["notes"] = notes
     return table
 
 
-def _first_error(run: RunRecord) -> str:
-    failed = (task for task in open_store().tasks(run.key) if task.state is State.FAILED)
-    first = min(failed, key=lambda task: task.end or 0, default=None)
+def _first_error(store: Store, run: RunRecord) -> str:
+    tasks = store.tasks(run.key) if run.state is DagRunState.FAILED else []
+    first = min((task for task in tasks if task.state is State.FAILED), key=lambda task: task.end or 0, default=None)
     return f"{first.task_id}: {first.error}" if first else ""

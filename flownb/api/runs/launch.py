@@ -5,18 +5,19 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flownb import project
 from flownb.engine.protocols import RunOptions
 from flownb.engine.runner import Runner
 from flownb.model import dates
 from flownb.model.errors import FlownbError, suggest
-from flownb.model.records import RunRecord
+from flownb.model.records import RunRecord, RunSetup
 from flownb.model.states import DagRunType
 from flownb.model.timetables import runs
 from flownb.model.timetables.base import DagRunInfo
+from flownb.model.timetables.dialects import dates_depend_on_dialect
+from flownb.source import history
 from flownb.store import cleaning
 from flownb.store.database import Store, open_store
 
@@ -29,8 +30,8 @@ class _Used(NamedTuple):
     manual: bool
 
 
-#: The date that each DAG last ran for in this process, by store and id.
-_last_used: dict[tuple[object, str], _Used] = {}
+#: The date that each DAG last ran for in this process, by store, id and source.
+_last_used: dict[tuple[object, str, str], _Used] = {}
 #: The runs in progress in this process, by store and key.
 active: dict[tuple[object, int], Runner] = {}
 
@@ -39,7 +40,7 @@ def make_ready(dag: Workflow) -> None:
     """Pick up edits to its files, and refuse a DAG that Airflow would, or whose dates can't be known."""
     dag.refresh()
     dag.validate()
-    if dag.dialect_is_open and _dates_differ(dag):
+    if dag.dialect_is_open and dates_depend_on_dialect(dag):
         raise FlownbError(
             f"{dag.dag_id} could be written for Airflow 2 or 3, and they give its schedule different dates: in 2 a run "
             "covers the interval before it, and in 3 it is dated when it starts. Choose with airflow=2 or airflow=3 "
@@ -47,28 +48,48 @@ def make_ready(dag: Workflow) -> None:
         )
 
 
-def _dates_differ(dag: Workflow) -> bool:
-    if "schedule" not in dag.settings:
-        return bool(dag.start_date)  # Airflow 2 then runs it daily, and 3 never.
-    return isinstance(dag.schedule, str | timedelta) and dag.timetable.periodic
-
-
 def new_run(
     dag: Workflow, logical_date: dates.When | None = None, conf: Mapping[str, Any] | None = None, manual: bool = False
 ) -> RunRecord:
     """A record, not stored yet, for the run that the arguments mean. See "Dates" in the manual."""
     make_ready(dag)
-    key = (project.home(), dag.dag_id)
+    store = open_store()
+    source = history.source_of(dag, store)
+    key = (store.home, dag.dag_id, source)
     info, manual = _date(dag, logical_date, manual, _last_used.get(key))
     moment = info.run_after if manual else info.logical_date
     kind = DagRunType.MANUAL if manual else DagRunType.SCHEDULED
     run = RunRecord(dag.dag_id, kind, moment, *info.data_interval, info.run_after, dialect=dag.dialect.version)
-    run.conf = checked_conf(dag, conf)
+    run.conf, run.source = checked_conf(dag, conf), source
     for name in run.conf if dag.params else ():
         if name not in dag.params and (hint := suggest(name, dag.params)):
             run.notes.append(f"conf has {name!r}, which is no param of {dag.dag_id}.{hint}")
     _last_used[key] = _Used(moment, manual)
     return run
+
+
+def new_test(dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None, manual: bool) -> RunRecord:
+    """A record for a test of one task."""
+    if test := test_on_pulled_run(dag, logical_date, conf):
+        make_ready(dag)
+        return test
+    test = new_run(dag, logical_date, conf, manual)
+    test.run_type = DagRunType.TEST
+    return test
+
+
+def test_on_pulled_run(
+    dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None
+) -> RunRecord | None:
+    """A record with the dates, conf and Variables of a pulled run, if that is the newest run, or the date's newest."""
+    newest = history.runs_on(dag, logical_date) if logical_date else history.runs_of(dag, tests=True, limit=1)
+    if not (newest and (pulled := newest[0]).setup.pulled_from and conf in (None, pulled.conf)):
+        return None
+    own = pulled.setup
+    setup = RunSetup(pulled_from=own.pulled_from, variables=own.variables, private_id=own.private_id)
+    when = (pulled.logical_date, pulled.data_interval_start, pulled.data_interval_end, pulled.run_after)
+    same: dict[str, Any] = {name: getattr(pulled, name) for name in ("conf", "dialect", "asset_events", "source")}
+    return RunRecord(dag.dag_id, DagRunType.TEST, *when, setup=setup, **same)
 
 
 def _date(dag: Workflow, asked: dates.When | None, manual: bool, last: _Used | None) -> tuple[DagRunInfo, bool]:
@@ -90,7 +111,7 @@ def _date(dag: Workflow, asked: dates.When | None, manual: bool, last: _Used | N
 def checked_conf(dag: Workflow, conf: Mapping[str, Any] | None) -> dict[str, Any]:
     """`conf` as Airflow would hold it, once the DAG's params have accepted it."""
     if not isinstance(conf, Mapping | None):
-        raise FlownbError(f"conf must be a dict, such as {{'limit': 10}}, not {conf!r:.80}.")
+        raise FlownbError(f"conf must be a dict, such as {{'limit': 10}}, not a {type(conf).__name__}.")
     try:
         stored: dict[str, Any] = json.loads(json.dumps(dict(conf), allow_nan=False)) if conf else {}
     except (TypeError, ValueError) as error:

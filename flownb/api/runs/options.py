@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from flownb.api.runs import mocks
 from flownb.engine.protocols import OtherDags, RunOptions
-from flownb.model.errors import BadArgument, suggest
+from flownb.model.dialect import DIALECTS
+from flownb.model.errors import BadArgument, FlownbError, suggest
+from flownb.model.records import RunRecord
 from flownb.model.runtime import Access
+from flownb.store.database import open_store
+from flownb.store.xcom.codec import Codec
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
@@ -25,6 +31,11 @@ class How(TypedDict, total=False):
     connections: Mapping[str, str] | None
 
 
+#: The arguments that send a run's work elsewhere, each a dict from one name to another.
+REDIRECTS = ("connections",)
+#: The arguments that say where tasks run, with their defaults.
+_EXECUTION = {"executor": "kernel", "workers": None, "fresh": False}
+
 #: How each DAG was last run, by id, so that a button does not run for real what the user had mocked.
 last: dict[str, How] = {}
 
@@ -34,24 +45,83 @@ def names(given: str | Iterable[str] | None) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def interactive(dag: Workflow, **how: Unpack[How]) -> RunOptions:
-    """Options for a run that someone is watching: it retries at once, and by default pages nobody."""
+def for_run(dag: Workflow, run: RunRecord, how: Mapping[str, Any]) -> RunOptions:
+    """The options for a run that someone is watching: it retries at once, and by default pages nobody.
+
+    `how` is laid over the run's `setup`, which is then brought up to date. So a stored run goes on as it was made.
+    Mocks and redirects are added to those that it has, and only an empty dict takes them away.
+    """
     for name in how.keys() - How.__annotations__.keys():
         raise BadArgument(f"There is no argument {name!r}.{suggest(name, How.__annotations__)}")
-    options = RunOptions(callbacks=how.get("callbacks", False), retries="at_once", echo=True, other_dags=_other_dags)
-    options.mock = {dag.get_task(task_id).task_id: value for task_id, value in (how.get("mock") or {}).items()}
-    options.access = Access(frozenset(names(how.get("allow"))), dict(how.get("connections") or {}))
-    if options.access.redirect:
+    before = run.setup
+    callbacks = how.get("callbacks", before.callbacks)
+    if callbacks and before.pulled_from:
+        raise FlownbError(f"{run.run_id} was pulled from a server, so it calls no callbacks. Leave callbacks out.")
+    options = RunOptions(callbacks=callbacks, retries="at_once", echo=True, other_dags=_other_dags)
+    redirects = {kind: found for kind in REDIRECTS if (found := _redirects(run, kind, how.get(kind)))}
+    options.access = Access(frozenset(names(how.get("allow"))), redirects.get("connections", {}))
+    if how.get("connections"):
         from flownb.secrets.connections import check_redirects
 
         check_redirects(options.access)
-    place = (how.get("executor", "kernel"), how.get("workers"), how.get("fresh", False))
-    if place != ("kernel", None, False):
+    execution = {**_EXECUTION, **({} if "executor" in how else before.execution)}
+    execution |= {name: how[name] for name in _EXECUTION if name in how}
+    if execution != _EXECUTION:
         from flownb.executors.choose import executor_for
 
-        options.executor = executor_for(*place)
-    last[dag.dag_id] = how
+        options.executor = executor_for(**execution)
+    options.mock, stored_mocks = _mocks(dag, run, how.get("mock"))
+    run.setup = replace(
+        before, mocks=stored_mocks, redirects=redirects, callbacks=callbacks, execution=_kept(execution)
+    )
+    if run.start and redirects != before.redirects:
+        run.setup = run.setup.kept_apart()  # Its work is in two places, so it stands for neither.
+    last[dag.dag_id] = How(**{**how, **redirects, "mock": options.mock})  # type: ignore[typeddict-item]
     return options
+
+
+def interactive(dag: Workflow, **how: Unpack[How]) -> RunOptions:
+    """`for_run`, for callers that have not moved to it yet."""
+    from flownb.model import dates
+    from flownb.model.states import DagRunType
+
+    return for_run(dag, RunRecord(dag.dag_id, DagRunType.MANUAL, None, None, None, dates.now()), how)
+
+
+def _redirects(run: RunRecord, kind: str, given: Mapping[str, str] | None) -> dict[str, str]:
+    if given is None:
+        return dict(run.setup.redirects.get(kind, {}))
+    if not (isinstance(given, Mapping) and all(isinstance(name, str) for pair in given.items() for name in pair)):
+        raise FlownbError(f"{kind} takes a dict from one name to another, not {given!r:.80}.")
+    both = {**run.setup.redirects.get(kind, {}), **given} if given else {}
+    return {name: other for name, other in both.items() if name != other}
+
+
+def _mocks(dag: Workflow, run: RunRecord, given: Mapping[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values, and the same as they are stored."""
+    if not isinstance(given, Mapping | None):
+        raise FlownbError(f"mock takes a dict of results by task id, not {given!r:.80}.")
+    earlier = run.setup.mocks if given is None or given else {}
+    if not (given or earlier):
+        return {}, {}
+    if not given and (gone := earlier.keys() - dag.task_dict.keys()):
+        raise FlownbError(
+            f"{min(gone)} was mocked in this run, and is no longer in {dag.dag_id}. If it was renamed, it would now "
+            'run for real. Say which tasks to mock: mock={"TASK": …}, or mock={} for none.'
+        )
+    codec = Codec(DIALECTS[run.dialect], open_store().files)
+    new = {dag.get_task(task_id).task_id: value for task_id, value in (given or {}).items()}
+    kept = {task_id: each for task_id, each in earlier.items() if task_id in dag.task_dict and task_id not in new}
+    values = {task_id: mocks.restored(task_id, each, codec) for task_id, each in kept.items()}
+    return values | new, kept | {task_id: mocks.stored(value, codec) for task_id, value in new.items()}
+
+
+def _kept(execution: Mapping[str, Any]) -> dict[str, Any]:
+    """What another process can repeat. A client can't be stored, and an address with a login must not be."""
+    executor = execution["executor"]
+    if not isinstance(executor, str) or "@" in executor or "?" in executor:
+        return {}
+    return {name: value for name, value in execution.items() if value != _EXECUTION[name]}
 
 
 def _other_dags() -> OtherDags:

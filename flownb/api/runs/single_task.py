@@ -7,33 +7,33 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
-from types import FunctionType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flownb.api.dagrun import DagRun
 from flownb.api.runs import launch, options
-from flownb.api.taskinstance import TaskInstance
+from flownb.api.taskinstance import MappedResult, TaskInstance
 from flownb.engine.protocols import Job, RunOptions
 from flownb.engine.runner import Runner
 from flownb.engine.task import run as attempt
 from flownb.engine.task.instance import RuntimeTaskInstance
-from flownb.fingerprint.bytecode import facts
 from flownb.model import runtime, scope
 from flownb.model.dates import When
 from flownb.model.errors import FlownbError
 from flownb.model.operator import BaseOperator
 from flownb.model.records import TaskRecord
-from flownb.model.states import DagRunType, State
-from flownb.model.xcom_arg import RETURN_KEY, references
+from flownb.model.states import State
 from flownb.operators.calling import wants
 from flownb.operators.python import CallsFunction
 from flownb.secrets.masking import mask_value
+from flownb.source import history
 from flownb.source.task_cells import operator
-from flownb.staleness import reuse
-from flownb.staleness.report import NOT_RUN, StalenessReport, without_spares
-from flownb.staleness.results import PARTIAL
+from flownb.staleness import reads, reuse
+from flownb.staleness.reasons import Cause
+from flownb.staleness.report import StalenessReport, without_spares
 from flownb.store.database import open_store
+from flownb.store.results import PARTIAL
 from flownb.store.xcom.codec import Codec
+from flownb.views.listing import some
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
@@ -52,87 +52,77 @@ class UpstreamNeeded(FlownbError):
         self.cause, self.hint = cause, hint
 
 
-class MappedResult(TaskInstance):
-    """All the instances of a mapped task. Its state and error are those of the first that failed, if one did."""
+class Asked(NamedTuple):
+    """The arguments of `DAG.test_task` that say what to test."""
 
-    def xcom(self, key: str = RETURN_KEY) -> Any:
-        return self.run.output(self.task_id, key)
+    task_id: str
+    logical_date: When | None
+    conf: Mapping[str, Any] | None
+    manual: bool
+    map_index: int | None
+    upstream: bool
+    refresh: Collection[str] = ()
+    inputs: Mapping[str, Any] | None = None
+    xcoms: Any = None
 
-    @property
-    def log(self) -> str:
-        return self.run.log(self.task_id)
 
+class SingleTaskTest:
+    """A task that is ready to `run`, or to give its `arguments`.
 
-class SingleTaskRun:
-    """One call of `test_task`: `gather`, then `run` or `arguments`."""
+    Making one finds the results before the task, and runs the tasks that lack one if that was asked for.
+    """
 
-    def __init__(
-        self,
-        dag: DAG,
-        task_id: str,
-        logical_date: When | None,
-        conf: Mapping[str, Any] | None,
-        manual: bool,
-        map_index: int | None,
-        how: options.How,
-    ) -> None:
-        self.dag, self.task_id, self.map_index = dag, task_id, map_index
-        self._asked = {"logical_date": logical_date and str(logical_date), "conf": conf, "manual": manual or None}
-        self.record = launch.new_run(dag, logical_date, conf, manual)
-        self.record.run_type = DagRunType.TEST
-        self.task = dag.get_task(task_id)
+    def __init__(self, dag: DAG, asked: Asked, how: options.How) -> None:
+        self.dag, self.asked, self.task_id = dag, asked, asked.task_id
+        self.record = launch.new_test(dag, asked.logical_date, asked.conf, asked.manual)
+        self.task = dag.get_task(asked.task_id)
         self.store = open_store()
-        self.options = options.interactive(dag, **how)
+        self.options = options.for_run(dag, self.record, how)
         self.options.retries = "never"
-        if map_index is not None and not self.task.get_needs_expansion():
-            if map_index != -1:
-                raise FlownbError(f"{task_id} is not mapped, so it has no map_index.")
-            self.map_index = None
+        is_mapped = self.task.get_needs_expansion()
+        if not is_mapped and asked.map_index not in (None, -1):
+            raise FlownbError(f"{asked.task_id} is not mapped, so it has no map_index.")
+        self.map_index = asked.map_index if is_mapped else None
         #: The results that the task can read.
         self.kept: list[TaskRecord] = []
         #: The tasks before it that have no result fit to read.
         self.lacking: set[str] = set()
         #: The task and its neighbours: all of the DAG that its run has to plan.
         self._near: list[str] = []
+        #: The tasks whose results are made up, or made from what is.
         self._unreal = set(self.options.mock)
+        #: A task before it that had to run, and failed.
         self._failed: TaskRecord | None = None
+        self._gather()
 
-    def gather(
-        self,
-        upstream: bool,
-        refresh: str | Collection[str] = (),
-        inputs: Mapping[str, Any] | None = None,
-        xcoms: Any = None,
-    ) -> Self:
-        """Find the results before the task, and run what is lacking if that is allowed."""
-        dag, above = self.dag, self.dag.reach([self.task_id], upstream=True)
-        again = reuse.task_ids_in(dag, refresh) - {self.task_id}
-        for name in sorted(again - above):
-            raise FlownbError(f"{name} is not upstream of {self.task_id}, so refreshing it would change nothing here.")
-        given = self._take_handmade(inputs, xcoms)
-        self.survey = survey = StalenessReport(
-            dag, self.record, self.store, self.options.access, above, again, self._unreal
-        )
-        self._unreal |= given | ({self.task_id} if inputs or given else set())
-        reads = self._reads(given)
-        by_hand = bool(inputs or given)
-        self._near = [*reads, *self._unreal, *dag.upstream[self.task_id], self.task_id, *dag.downstream[self.task_id]]
-        if not by_hand and (upstream or _mentions_a_pull(self.task)):
-            reads |= dag.upstream[self.task_id]
-        due = self._needed(reads | (dag.reach(again) | again) & above, given)
-        if not (upstream or again or due <= self.options.mock.keys()):
-            raise self._refusal(min(reads & due - self.options.mock.keys() or reads & due), due)
-        fresh = above - survey.stale - given
-        self.kept += survey.records(fresh)
-        self.lacking = survey.stale - due - given
-        self.record.notes += survey.reuse_note(fresh)
+    def _gather(self) -> None:
+        dag, asked, task_id, mocked = self.dag, self.asked, self.task_id, self.options.mock.keys()
+        above = dag.reach([task_id], upstream=True)
+        refreshed = reuse.task_ids_in(dag, asked.refresh) - {task_id}
+        for name in sorted(refreshed - above):
+            raise FlownbError(f"{name} is not upstream of {task_id}, so refreshing it would change nothing here.")
+        given = self._take_handmade(asked.inputs, asked.xcoms)
+        self.report = StalenessReport(dag, self.record, self.store, self.options.access, above, refreshed, mocked)
+        by_hand = bool(asked.inputs or given)
+        self._unreal |= given | ({task_id} if by_hand else set())
+        read = self._reads(given)
+        self._near = [*read, *self._unreal, *dag.upstream[task_id], task_id, *dag.downstream[task_id]]
+        if not by_hand and (asked.upstream or reads.mentions_a_pull(self.task)):
+            read |= dag.upstream[task_id]
+        due = self._needed(read | (dag.reach(refreshed) | refreshed) & above, given)
+        if not (asked.upstream or refreshed or due <= mocked):
+            missing = read & due
+            raise self._refusal(min(missing - mocked or missing), due)
+        fresh = above - self.report.stale - given
+        self.kept += self.report.records(fresh)
+        self.lacking = self.report.stale - due - given
+        self.record.notes += self.report.reuse_note(fresh)
         if due:
             self._run_first(due)
-        if stood_in := sorted((given | self.options.mock.keys()) & above):
-            self.record.notes.append(f"Mocked: {_some(stood_in)}. The result is not reused as a real one.")
+        if stood_in := sorted((given | mocked) & above):
+            self.record.notes.append(f"Mocked: {some(stood_in)}. The result is not reused as a real one.")
         if not by_hand:
-            self._note_lacking(reads)
-        return self
+            self._note_lacking(read)
 
     def _take_handmade(self, inputs: Mapping[str, Any] | None, xcoms: Any) -> set[str]:
         if not (inputs or xcoms):
@@ -147,15 +137,14 @@ class SingleTaskRun:
             codec = Codec(self.dag.dialect, self.store.files)
             records = handmade.xcom_records(self.dag, xcoms, codec, self.record.notes)
             self.kept += [record for record in records if record.task_id != self.task_id]
-        return {record.task_id for record in self.kept}
+        given = {record.task_id for record in self.kept}
+        made_by_hand = dict.fromkeys(sorted(given), "XComs") | ({self.task_id: "inputs"} if inputs else {})
+        self.record.setup = replace(self.record.setup, inputs=made_by_hand)
+        return given
 
     def _reads(self, given: set[str]) -> set[str]:
         """The tasks whose outputs are its arguments."""
-        task = self.task
-        group = task.get_closest_mapped_task_group()
-        expansions: list[Any] = [getattr(task, "expansion", None), group and group.expansion]
-        mapped = [expansion.value for expansion in expansions if expansion]
-        found = {(source.task_id, key) for source, key in references([*vars(task).values(), *mapped])}
+        found = reads.arguments_from(self.task)
         for source, key in sorted(found):
             self.dag.get_task(source)
             if source in given and not any(key in (each.xcoms or ()) for each in self.kept if each.task_id == source):
@@ -170,7 +159,7 @@ class SingleTaskRun:
         todo = list(wanted)
         while todo:
             name = todo.pop()
-            if name in self.survey.stale and name not in due and name not in given:
+            if name in self.report.stale and name not in due and name not in given:
                 due.add(name)
                 todo += () if self._stands_alone(name) else self.dag.upstream[name]
         return due
@@ -179,10 +168,10 @@ class SingleTaskRun:
         return task_id in self.options.mock and not self.dag.task_dict[task_id].get_needs_expansion()
 
     def _refusal(self, source: str, among: Collection[str]) -> UpstreamNeeded:
-        survey = self.survey
-        culprit = source if survey.causes.get(source) == NOT_RUN else survey.cause_above(source, among)
-        why = survey.causes.get(culprit, "follows a task that is not fresh")
-        if why == NOT_RUN:
+        report = self.report
+        culprit = source if report.reason(source).cause is Cause.NOT_RUN else report.cause_above(source, among)
+        why: str = report.reason(culprit)
+        if report.reason(culprit).cause is Cause.NOT_RUN:
             day = (self.record.logical_date or self.record.run_after).astimezone(self.dag.timezone)
             why += f" for {day:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
             why += " with this conf" if self.record.conf else ""
@@ -192,7 +181,7 @@ class SingleTaskRun:
         )
 
     def _other_date(self) -> str:
-        latest = [] if self.survey.results else self.store.runs(self.dag.dag_id, tests=True, limit=1)
+        latest = [] if self.report.results else history.runs_of(self.dag, tests=True, limit=1)
         if not (latest and latest[0].logical_date):
             return ""
         conf = f", conf={mask_value(latest[0].conf)}" if latest[0].conf else ""
@@ -200,7 +189,13 @@ class SingleTaskRun:
 
     def _fix(self) -> str:
         """The call that was made, with `upstream=True`."""
-        asked = {**self._asked, "map_index": self.map_index}
+        date, conf, manual = self.asked.logical_date, self.asked.conf, self.asked.manual
+        asked = {
+            "logical_date": date and str(date),
+            "conf": conf,
+            "manual": manual or None,
+            "map_index": self.map_index,
+        }
         given = "".join(f"{name}={mask_value(value)!r}, " for name, value in asked.items() if value is not None)
         variables = (name for name, value in vars(sys.modules["__main__"]).items() if value is self.dag)
         name = next((name for name in variables if not name.startswith("_")), "dag")
@@ -208,7 +203,7 @@ class SingleTaskRun:
 
     def _run_first(self, due: set[str]) -> None:
         chosen = replace(self.options, kept=self.kept, only=due, forced=list(filter(self._stands_alone, due)))
-        chosen.fingerprints = self.survey.fingerprints_for(due, self._unreal - {self.task_id})
+        chosen.fingerprints = self.report.fingerprints_for(due, self._unreal - {self.task_id})
         with _keeping_variables():
             first = launch.start(self.dag, replace(self.record, notes=[]), chosen)
         made = [record for record in first.plan.records() if record.task_id in due]
@@ -217,21 +212,21 @@ class SingleTaskRun:
         self._failed = next((record for record in made if record.state is State.FAILED), None)
         ran = [name for name in first.plan.nodes if name in due and name not in self.options.mock]
         notes = [f"{record.task_id}: {note}" for record in made for note in record.notes or ()]
-        self.record.notes += [*([f"Ran first: {_some(ran)}."] if ran else []), *first.run.notes, *notes]
+        self.record.notes += [*([f"Ran first: {some(ran)}."] if ran else []), *first.run.notes, *notes]
 
-    def _note_lacking(self, reads: set[str]) -> None:
+    def _note_lacking(self, read: set[str]) -> None:
         if lacking := sorted(self.lacking & self.dag.upstream[self.task_id]):
             self.record.notes.append(
-                f"It follows {_some(lacking)} without reading any output, so it ran although that has no fresh result. "
+                f"It follows {some(lacking)} without reading any output, so it ran although that has no fresh result. "
                 f"To run that first: {self._fix()}"
             )
-        if skipped := [each.task_id for each in self.kept if each.state is State.SKIPPED and each.task_id in reads]:
-            self.record.notes.append(f"It reads {_some(sorted(set(skipped)))}, which was skipped, and so gets None.")
+        if skipped := [each.task_id for each in self.kept if each.state is State.SKIPPED and each.task_id in read]:
+            self.record.notes.append(f"It reads {some(sorted(set(skipped)))}, which was skipped, and so gets None.")
 
     def run(self, background: bool = False) -> TaskInstance:
         dag, task_id = self.dag, self.task_id
         chosen = self._options_for_the_task()
-        chosen.fingerprints = self.survey.fingerprints_for([task_id], self._unreal)
+        chosen.fingerprints = self.report.fingerprints_for([task_id], self._unreal)
         if self.map_index is not None:
             chosen.fingerprints = {task_id: PARTIAL}
         if self._failed and not (self.task.trigger_rule in _AFTER_FAILURE or self.task.is_teardown):
@@ -240,10 +235,10 @@ class SingleTaskRun:
             runner = launch.start(self._dag_with_the_task(), self.record, chosen, background, self.store)
         run = DagRun(dag, self.record, runner.store, runner)
         records = run.records(task_id)
-        for error in {record.error for record in records if record.error}:
-            for source, why in chosen.unavailable.items():
-                if why in error:
-                    raise self._refusal(source, self.survey.stale)
+        pulls = {name for record in records if record.error for name in record.uses or ()}
+        for source in sorted(self.lacking):
+            if f"xcom:{source}" in pulls:
+                raise self._refusal(source, self.report.stale)
         first = next((record for record in records if record.state not in State.success_states), records[0])
         whole = self.map_index is None and first.map_index >= 0
         return (MappedResult if whole else TaskInstance)(run, first)
@@ -290,20 +285,6 @@ def _keeping_variables() -> Iterator[None]:
         yield
 
 
-def _mentions_a_pull(task: BaseOperator) -> bool:
-    """A quick look, to refuse before the task starts. A pull that is out of sight is refused when it happens."""
-    kind = getattr(task, "operator_class", type(task))
-    values = [*getattr(task, "partial_kwargs", vars(task)).values(), kind.execute]
-    for value in values:
-        if isinstance(value, list | tuple | dict):
-            values += value.values() if isinstance(value, dict) else value
-        elif "xcom_pull" in (
-            value if isinstance(value, str) else facts(value.__code__).names if isinstance(value, FunctionType) else ()
-        ):
-            return True
-    return False
-
-
 def _arguments_of(task: BaseOperator, context: Any) -> dict[str, Any]:
     if isinstance(task, operator.CellTask):
         return task.arguments(context)
@@ -312,7 +293,3 @@ def _arguments_of(task: BaseOperator, context: Any) -> dict[str, Any]:
     call = wants(task.python_callable).signature.bind(*task.op_args, **task.determine_kwargs(context))
     call.apply_defaults()
     return dict(call.arguments)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

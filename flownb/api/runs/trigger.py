@@ -14,10 +14,14 @@ from flownb.api.runs import launch
 from flownb.engine.protocols import RunOptions
 from flownb.engine.runner import Runner
 from flownb.model import dates
-from flownb.model.errors import AirflowException, FlownbError, LimitExceeded, suggest
+from flownb.model.errors import AirflowException, AirflowFailException, FlownbError, LimitExceeded, suggest
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunState, DagRunType
-from flownb.store import scheduling
+from flownb.source import history
+from flownb.staleness import reuse
+from flownb.store import scheduling, sources
+from flownb.store.database import Store
+from flownb.views.listing import some
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
@@ -34,19 +38,18 @@ class _Triggered(RunOptions):
 
 def trigger(runner: Runner, request: Mapping[str, Any]) -> tuple[str, bool]:
     """The id of the run asked for, and whether it was started. One that exists is started only with `reset`."""
-    store, dag_id, date = runner.store, request["dag_id"], request["logical_date"]
+    store, dag_id = runner.store, request["dag_id"]
     dag = None if scheduling.owns(store, runner.run.key) else _loaded(dag_id)
     origin = f"Triggered by {request['by']} of {runner.run.dag_id}, run {runner.run.run_id}."
     if dag is None and request["is_retry"] and (earlier := scheduling.noted_run(store, dag_id, origin)):
         return earlier, True  # The try that started it was cut off, as by a restart.
     run = _record(runner, dag, request)
     with store.transaction():
-        twins = store.runs(dag_id, run_id=run.run_id, limit=1) if run.run_id else []
-        twins = twins or (store.runs(dag_id, logical_date=date, limit=1) if date else [])
-        if twins and not request["reset"]:
-            return twins[0].run_id, False
-        if twins:
-            run = _reset(runner, twins[0])
+        existing = _existing(store, run)
+        if existing and not request["reset"]:
+            return existing.run_id, False
+        if existing:
+            run = _reset(runner, existing)
         run.notes = [origin, *filter(None, [request["note"]])]
         if dag is None:
             scheduling.enqueue(store, run)
@@ -58,11 +61,19 @@ def trigger(runner: Runner, request: Mapping[str, Any]) -> tuple[str, bool]:
         options = _Triggered(
             how.executor, how.callbacks, how.retries, access=how.access, other_dags=how.other_dags, chain=chain
         )
+        options.fingerprints = reuse.fingerprints(dag, unreal=dag.task_dict)
         started = launch.start(dag, run, options, background=True, store=store)
         for cause in chain:
             cause.triggered.append(started)
         runner.note(f"It triggered {dag_id}: {run.run_id}.")
     return run.run_id, True
+
+
+def _existing(store: Store, run: RunRecord) -> RunRecord | None:
+    """The run that has its id or its date. A rehearsal must never reset a real run, or be turned away by one."""
+    found = store.runs(run.dag_id, run_id=run.run_id) if run.run_id else []
+    found += store.runs(run.dag_id, logical_date=run.logical_date) if run.logical_date else []
+    return next(filter(run.has_same_history, found), None)
 
 
 def _chain(runner: Runner) -> tuple[Runner, ...]:
@@ -83,7 +94,9 @@ def _record(runner: Runner, dag: DAG | None, request: Mapping[str, Any]) -> RunR
         run.conf = launch.checked_conf(dag, request["conf"])
         if date:
             run.data_interval_start, run.data_interval_end = dag.timetable.manual_interval(date)
-    run.run_id = request["run_id"]
+    run.run_id, run.source = request["run_id"], source_of(runner, dag_id)
+    # It is a rehearsal exactly as its cause is. The mocks and inputs are those of another DAG's tasks.
+    run.setup = dataclasses.replace(runner.run.setup, mocks={}, inputs={})
     return run
 
 
@@ -104,9 +117,27 @@ def _loaded(dag_id: str) -> DAG:
     return dag
 
 
+def source_of(runner: Runner, dag_id: str) -> str:
+    """That of the DAG in this process, or in the scheduler's folder, or else of the only one with runs."""
+    store = runner.store
+    scheduled, is_scheduler_run = scheduling.summary(store, dag_id), scheduling.owns(store, runner.run.key)
+    if (dag := registry.dags.get(dag_id)) and not (scheduled and is_scheduler_run):
+        return history.source_of(dag, store)
+    known = sources.with_runs(store, dag_id)
+    if scheduled and (is_scheduler_run or len(known) != 1):
+        return sources.claim(store, dag_id, scheduled["fileloc"])
+    if runner.run.source in known or not known:
+        return runner.run.source
+    if len(known) > 1:
+        listed = some(sorted(name or "a kernel with no file" for name in known))
+        raise AirflowFailException(f"{dag_id} has runs from several files: {listed}. Load the one that is meant.")
+    return known[0]
+
+
 def state_of(runner: Runner, dag_id: str, run_id: str) -> DagRunState | None:
     """An interrupted run that the scheduler will resume counts as queued."""
-    run = runner.store.run(dag_id, run_id)
+    seen = runner.host.runs(dag_id, run_id=run_id)
+    run = next((run for run in seen if run.setup.visibility == runner.run.setup.visibility), None)
     if run and run.state is DagRunState.INTERRUPTED and scheduling.owns(runner.store, run.key):
         return DagRunState.QUEUED
     return run.state if run else None

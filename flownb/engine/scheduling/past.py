@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from contextvars import ContextVar
 from datetime import datetime
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from flownb.model.operator import BaseOperator
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunState, DagRunType, State
 from flownb.model.workflow import Workflow
-from flownb.store import rows, scheduling
+from flownb.store import scheduling
 from flownb.store.database import Store
 
 
@@ -37,7 +38,8 @@ def allows(store: Store, dag: Workflow, run: RunRecord, task: BaseOperator) -> b
     found = {name for name, _ in states}
     # A run stores an instance only once something has happened to it, so in an unfinished run it may be yet to come.
     states += [(name, None) for name in wanted if name not in found and (not is_over or name == task.task_id)]
-    if is_over and task.task_id not in found and task.ignore_first_depends_on_past and _is_first(store, run, task):
+    may_be_first = is_over and task.task_id not in found and task.ignore_first_depends_on_past
+    if may_be_first and not store.has_run_before(run, task.task_id):
         return True
     unmet = [(name, state) for name, state in states if state not in State.success_states]
     if not unmet or not is_over:
@@ -55,20 +57,12 @@ def allows(store: Store, dag: Workflow, run: RunRecord, task: BaseOperator) -> b
 
 def _run_before(store: Store, dag: Workflow, run: RunRecord) -> RunRecord | None:
     """The latest run of the latest earlier date. With catchup, as on Airflow, manual runs are not in the sequence."""
-    date = run.logical_date
-    while date and (earlier := store.runs(dag.dag_id, before=date, limit=1)):
+    date, seen = run.logical_date, functools.partial(store.runs, dag.dag_id, source=run.source, seen_by=run.setup)
+    while date and (earlier := seen(before=date, limit=1)):
         date = earlier[0].logical_date
         if not dag.catchup or earlier[0].run_type is not DagRunType.MANUAL:
             return earlier[0]
-        for other in store.runs(dag.dag_id, logical_date=date):
+        for other in seen(logical_date=date):
             if other.run_type is not DagRunType.MANUAL:
                 return other
     return None
-
-
-def _is_first(store: Store, run: RunRecord, task: BaseOperator) -> bool:
-    return not store.sql(
-        "SELECT 1 FROM runs JOIN tasks ON run = key "
-        "WHERE dag_id = ? AND logical_date < ? AND run_type != 'test' AND task_id = ? LIMIT 1",
-        (run.dag_id, rows.micros(run.logical_date), task.task_id),
-    )

@@ -15,7 +15,7 @@ from flownb.model.assets import Asset, AssetAlias, AssetRef, BaseAsset, Metadata
 from flownb.model.errors import FlownbError
 from flownb.model.records import TaskRecord
 from flownb.model.states import DagRunType
-from flownb.store import scheduling
+from flownb.store import asset_events
 
 if TYPE_CHECKING:
     from flownb.engine.runner import Runner
@@ -216,5 +216,5 @@ def publish(runner: Runner, record: TaskRecord) -> None:
             keys = [
                 key for item in (Asset(**update["asset"]), *map(AssetAlias, update["aliases"])) for key in item.keys
             ]
-            scheduling.add_event(runner.store, keys, update | about)
+            asset_events.add(runner.store, keys, update | about, run.setup)
         runner.commit()

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 
-from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.records import RunRecord, RunSetup, TaskRecord
 from flownb.model.workflow import Workflow
 from flownb.secrets.masking import mask
 from flownb.views.format import duration, instance_name, moment, plural, printable, state_name
+from flownb.views.listing import some
 from flownb.views.results.failure import traceback
 from flownb.views.state.status import status_of
 from flownb.views.theme import look
@@ -29,7 +30,11 @@ def dag_facts(dag: Workflow) -> list[str]:
 
 
 def run_facts(run: RunRecord, zone: tzinfo) -> list[str]:
-    """Its logical date and its data interval, in the DAG's time zone."""
+    """Its logical date and its data interval, in the DAG's time zone, and whether it is a rehearsal."""
+    return _dates(run, zone) + ([f"rehearsal ({rehearsal(run.setup)})"] if run.setup.is_rehearsal else [])
+
+
+def _dates(run: RunRecord, zone: tzinfo) -> list[str]:
     if run.logical_date is None:
         return [f"no logical date, triggered {moment(run.run_after, zone)} {zone}"]
     start, end = run.data_interval_start, run.data_interval_end
@@ -40,6 +45,15 @@ def run_facts(run: RunRecord, zone: tzinfo) -> list[str]:
     else:
         interval = f"interval {moment(start, zone)} → {moment(end, zone)}"
     return [f"{moment(run.logical_date, zone)} {zone}", interval]
+
+
+def rehearsal(setup: RunSetup) -> str:
+    """What makes a run a rehearsal, such as `mocked page; warehouse → dev`. Empty for a real run."""
+    parts = [f"pulled from {setup.pulled_from}"] if setup.pulled_from else []
+    parts += [f"mocked {some(setup.mocks)}"] if setup.mocks else []
+    parts += [f"hand-made {kind} for {task_id}" for task_id, kind in setup.inputs.items()]
+    parts += [f"{name} → {other}" for pairs in setup.redirects.values() for name, other in pairs.items()]
+    return mask("; ".join(parts)) or ("follows from mocks or redirects" if setup.is_rehearsal else "")
 
 
 def elapsed(run: RunRecord) -> str:
@@ -58,8 +72,7 @@ def notes(run: RunRecord, records: Sequence[TaskRecord]) -> list[str]:
         if any(note.startswith(origin.capitalize()) for note in run.notes):
             continue
         if names := list(dict.fromkeys(record.task_id for record in records if record.origin == origin)):
-            more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-            found.append(f"{origin.capitalize()}, not run: {', '.join(names[:8])}{more}.")
+            found.append(f"{origin.capitalize()}, not run: {some(names, 8)}.")
     for record in records:
         found += (note if record.task_id in note else f"{record.task_id}: {note}" for note in record.notes or ())
     found = list(dict.fromkeys(found))
