@@ -59,7 +59,7 @@ def xcoms(records: Sequence[TaskRecord], codec: Codec) -> pd.DataFrame:
         "task_id": pd.Series([task.task_id for task, _, _ in rows], dtype=str),
         "map_index": pd.Series([task.map_index for task, _, _ in rows], dtype=int),
         "key": pd.Series([key for _, key, _ in rows], dtype=str),
-        "value": _objects([mask_value(codec.view(text), key) for _, key, text in rows]),
+        "value": _objects([mask_value(codec.stored(text), key) for _, key, text in rows]),
     }
     if any(origins := [task.origin for task, _, _ in rows]):
         columns["origin"] = _objects(origins)

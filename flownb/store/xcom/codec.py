@@ -14,6 +14,7 @@ from flownb.model.dialect import Dialect
 from flownb.model.errors import LimitExceeded
 from flownb.store.files import new_file, writing
 from flownb.store.xcom import decoding
+from flownb.store.xcom.cell_values import from_xcom
 from flownb.store.xcom.encoding import Encoder, Unstorable, Written, tag
 
 IN_ROW = 64_000
@@ -61,7 +62,16 @@ class Codec:
         return self._load(text, decoding.object_for_task, self._frame)
 
     def view(self, text: str, frame: Callable[[Path], Any] | None = None) -> Any:
-        """The value, to be looked at. `frame` may stand in for reading a whole DataFrame from its file."""
+        """The value, to be looked at. `frame` may stand in for reading a whole DataFrame from its file.
+
+        What a task cell converted in order to store it, such as a Series, is converted back.
+        """
+        if decoding.is_converted(data := self._json(text)):
+            return from_xcom(self.stored(data))
+        return self.stored(data, frame)
+
+    def stored(self, text: str, frame: Callable[[Path], Any] | None = None) -> Any:
+        """The value, to be looked at, as Airflow would hold it."""
         read = (lambda name: frame(self.folder / name)) if frame else self._frame
         return self._load(text, decoding.object_for_viewer, read)
 
