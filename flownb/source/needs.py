@@ -25,7 +25,7 @@ _PROVIDER_TEMPLATES = (".sql", ".hql", ".sh", ".json", ".yaml", ".yml", ".html",
 _NAMED = r"""(?:\.get\(\s*["']([^"']+)|\[["']([^"']+)|\.(\w+))"""
 _CONNECTION_IN_TEMPLATE = re.compile(rf"\{{[{{%][^}}]*?\bconn{_NAMED}")
 _VARIABLE_IN_TEMPLATE = re.compile(rf"\bvar\.(?:value|json){_NAMED}")
-_INCLUDED = re.compile(r"""\{%-?\s*(?:include|import|extends|from)\s+["']([^"']+)""")
+INCLUDED = re.compile(r"""\{%-?\s*(?:include|import|extends|from)\s+["']([^"']+)""")
 _OWN_ENVIRONMENT = re.compile(r"virtualenv|external_python|ExternalPython|Virtualenv|\.docker|\.kubernetes")
 
 
@@ -107,23 +107,31 @@ def named_in(trees: Iterable[ast.Module], dags: Collection[Workflow], templates:
     return Named(connections, variables, calls.texts(r"getenv|environ\.get"), computed)
 
 
+def template_texts(task: BaseOperator) -> Iterator[tuple[str, bool]]:
+    """Each text among a task's templated arguments, and whether it names a template file."""
+    kind, given = vars(task).get("operator_class", type(task)), _arguments(task)
+    is_provider = hasattr(kind, "provider")
+    endings = (*kind.template_ext, *_PROVIDER_TEMPLATES * is_provider, *[".ipynb"] * ("input_nb" in given))
+    for name in given if is_provider else kind.template_fields:
+        if name.partition("_")[0] not in ("", "doc") and name != "given":
+            yield from ((text, text.endswith(endings) and "output" not in name) for text in _texts(given.get(name)))
+
+
+def template_folders(dag: Workflow) -> list[str]:
+    search = dag.template_searchpath or ()
+    return [dag.folder, *map(str, [search] if isinstance(search, str | os.PathLike) else search)]
+
+
 def template_files(dag: Workflow) -> dict[str, Path]:
     """The files that its tasks' templates are read from, and those that they include, by the names used for them."""
-    search = dag.template_searchpath or ()
-    folders = [dag.folder, *([search] if isinstance(search, str | os.PathLike) else search)]
-    found, waiting = {}, []
-    for task in dag.tasks:
-        kind, given = vars(task).get("operator_class", type(task)), _arguments(task)
-        is_provider = hasattr(kind, "provider")
-        endings = (*kind.template_ext, *_PROVIDER_TEMPLATES * is_provider, *[".ipynb"] * ("input_nb" in given))
-        fields = [name for name in (given if is_provider else kind.template_fields) if "output" not in name]
-        waiting += [text for name in fields for text in _texts(given.get(name)) if text.endswith(endings)]
+    folders, found = template_folders(dag), {}
+    waiting = [text for task in dag.tasks for text, is_file in template_texts(task) if is_file]
     while waiting:
         name = waiting.pop()
         path = next((Path(folder, name) for folder in folders if os.path.isfile(os.path.join(folder, name))), None)
         if path and not os.path.isabs(name) and ".." not in Path(name).parts and name not in found:
             found[name] = path
-            waiting += _INCLUDED.findall(path.read_text(errors="replace"))
+            waiting += INCLUDED.findall(path.read_text(errors="replace"))
     return dict(sorted(found.items()))
 
 
