@@ -99,6 +99,16 @@ class Dialect(NamedTuple):
     rules_span_mapped_group: bool
     #: XComs may hold a DataFrame of pandas 3.
     stores_pandas_3: bool
+    #: Where its server has the REST API.
+    rest_api: str
+    #: The API takes a token that `/auth/token` gives for a login, and not the login itself.
+    api_tokens: bool
+    #: The API gives a log as JSON records.
+    structured_logs: bool
+    #: The API gives an XCom as it is displayed, with its dicts sorted, and not as it is stored.
+    api_displays_xcoms: bool
+    #: The server keeps the source that each run had.
+    dag_versions: bool
 
 
 class DialectChoice(NamedTuple):
@@ -188,6 +198,11 @@ DIALECTS = {
         missing_trigger_rules=_names("all_done_min_one_success"),
         rules_span_mapped_group=True,
         stores_pandas_3=False,
+        rest_api="/api/v1",
+        api_tokens=False,
+        structured_logs=False,
+        api_displays_xcoms=True,
+        dag_versions=False,
     ),
     3: Dialect(
         version=3,
@@ -237,6 +252,11 @@ DIALECTS = {
         missing_trigger_rules=frozenset(),
         rules_span_mapped_group=False,
         stores_pandas_3=True,
+        rest_api="/api/v2",
+        api_tokens=True,
+        structured_logs=True,
+        api_displays_xcoms=False,
+        dag_versions=True,
     ),
 }
 

@@ -140,3 +140,9 @@ def suggest(name: str, options: Iterable[str]) -> str:
     in_group = [option for option in options if option.endswith(f".{name}") or option.lower() == name.lower()]
     near = in_group or difflib.get_close_matches(name, options, n=1)
     return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    """Names for a message: "a, b and 3 more"."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
