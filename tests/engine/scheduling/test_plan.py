@@ -152,3 +152,99 @@ def test_a_skip_does_not_wait_for_a_retry_beside_it():
     with DAG("d") as dag:
         [skip(), named(fail, "flaky", retries=1)()] >> echo()
     assert states(dag.run())["echo"] == "skipped"
+
+
+def test_a_run_fails_when_its_last_task_was_cut_off():
+    with DAG("d") as dag:
+        fail() >> echo() >> named(echo, "drop")().as_teardown()
+    assert dag.run().state == "failed"
+
+
+def test_a_run_of_teardowns_alone_is_decided_by_the_last():
+    with DAG("d") as dag:
+        echo().as_teardown() >> fail().as_teardown()
+    assert dag.run().state == "failed"
+
+
+def test_a_resumed_run_keeps_what_finished_and_what_a_branch_ruled_out():
+    with DAG("d") as dag:
+        choose = task.branch(lambda: "left", task_id="choose")()
+        left, right = named(echo, "left")(), named(echo, "right", trigger_rule="all_done")()
+        choose >> [left, right] >> named(echo, "join", trigger_rule="none_failed")()
+    run = dag.run().clear("left", "right").resume()
+    assert states(run) == {"choose": "success", "left": "success", "right": "skipped", "join": "success"}
+    assert [ti.try_number for ti in run.get_task_instances()] == [1, 2, 0, 2]
+
+
+def test_a_resumed_run_repeats_only_the_instances_that_failed():
+    with DAG("d") as dag:
+        second = task(lambda n, ti: n // (ti.try_number + n - 1), task_id="second").expand(n=echo([1, 0]))
+        named(echo, "all")(second)
+    run = dag.run().resume()
+    assert [ti.try_number for ti in run.get_task_instances()] == [1, 1, 2, 1]
+    assert run.output("all") == [1, 0]
+
+
+def test_an_expansion_is_stored_in_the_place_of_its_placeholder():
+    with DAG("d", fail_fast=True) as dag:
+        task(lambda n: 1 // n, task_id="mapped").expand(n=echo([0, 1]))
+    dag.run().clear("echo").resume()
+    assert states(dag.get_run()) == {"echo": "success", "mapped[0]": "failed", "mapped[1]": "skipped"}
+
+
+def test_one_instance_runs_alone_whatever_its_rule():
+    with DAG("d") as dag:
+        named(echo, "mapped", trigger_rule="all_failed").expand(value=echo(["a", "b"]))
+    dag.run()
+    assert [dag.test_task("mapped", map_index=index).output for index in (0, 1)] == ["a", "b"]
+    assert dag.test_task("mapped").output == ["a", "b"]
+    with pytest.raises(FlownbError, match="has map indexes 0 to 1, not 2"):
+        dag.test_task("mapped", map_index=2)
+
+
+def test_the_limit_on_instances_is_inclusive(monkeypatch):
+    monkeypatch.setattr(plan, "MAX_INSTANCES", 3)
+    with DAG("d") as dag:
+        echo.expand(value=[1, 2, 3])
+    assert dag.run().state == "success"
+
+
+def test_a_branch_skips_a_task_that_a_failure_had_cut_off():
+    with DAG("d") as dag:
+        choose = task.branch(lambda: None, task_id="choose")()
+        echo() >> named(echo, "later")() >> choose
+        [fail(), choose] >> named(echo, "child")() >> named(echo, "last", trigger_rule="all_done")()
+    run = dag.run()
+    assert (states(run)["child"], states(run)["last"], run.state) == ("skipped", "success", "success")
+
+
+def test_a_teardown_waits_for_every_task_since_its_setup():
+    with DAG("d") as dag:
+        create, slow, last = named(echo, "create")(), named(echo, "slow")(), named(echo, "last")()
+        drop = named(echo, "drop")().as_teardown(setups=create)
+        create >> [fail(), named(echo, "first")() >> named(echo, "second")() >> named(echo, "third")() >> slow] >> last
+        create >> dag.get_task("first")
+        last >> drop
+    run = dag.run()
+    assert states(run)["last"] == "upstream_failed"
+    assert run.get_task_instance("slow").end_date <= run.get_task_instance("drop").start_date
+
+
+def test_mapping_over_a_task_of_a_mapped_group_fails():
+    @task_group
+    def each(number):
+        return named(echo, "inner")([number])
+
+    with DAG("d") as dag:
+        named(echo, "after").expand(value=each.expand(number=[1, 2]))
+    assert states(dag.run())["after"] == "upstream_failed"
+
+
+def test_a_skipped_source_skips_what_maps_over_it_unless_its_rule_fails_it_first():
+    with DAG("d") as dag:
+        source = skip()
+        named(echo, "lenient", trigger_rule="all_done").expand(value=source)
+        [fail(), source] >> named(echo, "strict", trigger_rule="none_failed").expand(value=source)
+        named(echo, "picky", trigger_rule="all_skipped").expand(value=named(fail, "broken")())
+    found = states(dag.run())
+    assert [found[name] for name in ("lenient", "strict", "picky")] == ["skipped", "upstream_failed", "skipped"]
