@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Editable(Protocol):
-    """What these commands ask of the magic's door, beyond `table.Notebook`."""
+    """What these commands ask of the notebook, beyond `table.Notebook`."""
 
     failures: Failures
 

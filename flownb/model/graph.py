@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, cast
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, cast
 
 from flownb.model import arguments, scope
 from flownb.model.errors import AirflowDagCycleException, DuplicateTaskIdFound, FlownbError, TaskNotFound, suggest
@@ -12,6 +12,10 @@ from flownb.model.operator import BaseOperator
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
+
+_TABLES = ("task_dict", "task_group_dict", "upstream", "downstream", "edge_info", "_rank", "_numbers", "_highest")
+#: The attributes that `Graph` gives a DAG. The rest are its settings.
+STRUCTURE = frozenset({*_TABLES, "dag_id", "revision", "task_group"})
 
 
 class Graph:
@@ -177,6 +181,21 @@ class Graph:
         self._release(group_id, group.parent_group)
         return group
 
+    def snapshot(self) -> Callable[[], None]:
+        """A function that puts back the tasks, groups and edges as they are now."""
+        saved = {name: _copied(getattr(self, name)) for name in _TABLES}
+        members = [(group, dict(group.children)) for group in (self.task_group, *self.task_group_dict.values())]
+
+        def restore() -> None:
+            for name, table in saved.items():
+                setattr(self, name, table)
+            for group, children in members:
+                group.children = {}
+                group.adopt(children)
+            self.revision += 1
+
+        return restore
+
     def _is_taken(self, node_id: str) -> bool:
         return node_id in self.task_dict or node_id in self.task_group_dict
 
@@ -234,3 +253,9 @@ class Graph:
                     came_from[other] = step
                     todo.append(other)
         return came_from
+
+
+def _copied(table: dict[str, Any]) -> dict[str, Any]:
+    """A copy, with copies of the sets or dicts that it holds."""
+    kind: Any = type(next(iter(table.values()), None))
+    return dict(zip(table, map(kind.copy, table.values()), strict=True)) if kind in (set, dict) else dict(table)

@@ -96,6 +96,15 @@ class TaskGroup(Linkable):
             self.children[task.task_id], task.task_group = task, self
         return task
 
+    def adopt(self, members: Mapping[str, BaseOperator | TaskGroup]) -> None:
+        """Take in tasks and groups that are in the DAG already, and in no other group."""
+        self.children.update(members)
+        for member in members.values():
+            if isinstance(member, TaskGroup):
+                member.parent_group = self
+            else:
+                member.task_group = self
+
     def __iter__(self) -> Iterator[BaseOperator]:
         """Its tasks, those of inner groups included."""
         for child in self.children.values():

@@ -75,11 +75,11 @@ class EdgeModifier(Linkable):
     def _attach(self, before: list[Linkable], after: list[Linkable]) -> None:
         self._before += before
         self._after += after
-        homes = {id(task.task_group) for end in self._before + self._after for task in end.roots}
+        groups = {id(task.task_group) for end in self._before + self._after for task in end.roots}
 
         def held(ends: list[Linkable]) -> list[Linkable]:
             # As in Airflow, a label that leaves a group ties the whole group, not only the task it was put on.
-            return [end._enclosing_group() or end for end in ends] if len(homes) > 1 else ends
+            return [end._enclosing_group() or end for end in ends] if len(groups) > 1 else ends
 
         link(before or held(self._before), after or held(self._after), self)
 

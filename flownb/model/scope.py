@@ -21,6 +21,10 @@ T = TypeVar("T")
 class Listener:
     """Hears of definitions as they are made. Override what you need."""
 
+    def declared_before(self, kind: type, dag_id: object) -> Workflow | None:
+        """A DAG is about to be declared. Gives the object to use again for it, if there is one."""
+        return None
+
     def dag_created(self, dag: Workflow) -> None:
         """A DAG was declared, with no tasks yet."""
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 from flownb.model import arguments, dates, runtime, scope, strictness
 from flownb.model.dialect import Dialect
 from flownb.model.errors import BadArgument, FlownbError, ParamValidationError
-from flownb.model.graph import Graph
+from flownb.model.graph import STRUCTURE, Graph
 from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET, DagParam, ParamsDict
 
@@ -78,8 +78,17 @@ class Workflow(Graph, DagSettings):
     entered = False
     origin: Origin | None = None
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """A notebook cell that declares its DAG again gets the same object, which keeps other cells' tasks."""
+        earlier = scope.listener.get().declared_before(cls, args[0] if args else kwargs.get("dag_id"))
+        if not isinstance(earlier, cls):
+            return super().__new__(cls)
+        earlier.replace_settings({})
+        return earlier
+
     def __init__(self, dag_id: str, dialect: Dialect, fileloc: str, settings: dict[str, Any]) -> None:
-        super().__init__(dag_id)
+        if getattr(self, "dag_id", None) != dag_id or dag_id is None:
+            super().__init__(dag_id)
         self.dialect = dialect
         self.fileloc = fileloc
         self.configure(settings)
@@ -108,6 +117,39 @@ class Workflow(Graph, DagSettings):
                 self.default_args[name] = dates.utc(dates.parse(self.default_args[name], self.timezone))
         self.revision += 1
         self._check_settings()
+
+    def current_settings(self) -> dict[str, Any]:
+        """Every attribute but the tasks, groups and edges."""
+        return {name: value for name, value in vars(self).items() if name not in STRUCTURE}
+
+    def replace_settings(self, settings: Mapping[str, Any]) -> None:
+        """Take the `current_settings` of another declaration, or of an earlier moment."""
+        for name in self.current_settings():
+            del vars(self)[name]
+        vars(self).update(settings)
+        self.revision += 1
+
+    def replace_definition(self, new: Workflow) -> None:
+        """Take the settings and the tasks of a DAG that was loaded again, so that this object stays current."""
+        revision = max(self.revision, new.revision)
+        for name in STRUCTURE:
+            setattr(self, name, getattr(new, name))
+        self.revision = revision
+        self.replace_settings(new.current_settings())
+        for task in self.task_dict.values():
+            vars(task)["_dag"] = self
+        for group in (self.task_group, *self.task_group_dict.values()):
+            group.dag = self
+
+    def snapshot(self) -> Callable[[], None]:
+        """A function that puts back the whole definition as it is now."""
+        settings, restore_graph = self.current_settings(), super().snapshot()
+
+        def restore() -> None:
+            self.replace_settings(settings)
+            restore_graph()
+
+        return restore
 
     def _current_names(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         given = {}

@@ -20,8 +20,8 @@ class Cell:
     took: dict[str, tuple[Cell, Any]] = field(default_factory=dict)
     #: A token for the value of each name that it bound.
     gave: dict[str, Any] = field(default_factory=dict)
-    #: Why it has to be run again, when another cell's change has overtaken it.
-    overtaken: str = ""
+    #: Why it has to be run again, after another cell's change.
+    rerun_reason: str = ""
     #: The DAG that it joined as a task cell without `--dag`.
     dag_id: str | None = None
     has_defined: bool = False

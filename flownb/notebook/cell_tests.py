@@ -11,7 +11,7 @@ from IPython.utils.capture import capture_output
 from flownb.compat.loader.import_rewriter import rewrite
 from flownb.model import scope
 from flownb.model.graph import Graph
-from flownb.notebook.dag_state import Book
+from flownb.notebook.dag_state import DagState
 from flownb.source.scopes import Names, analyse
 from flownb.source.task_cells import operator
 from flownb.source.task_cells.operator import CellTask, Step, Tested, compile_cell
@@ -37,10 +37,10 @@ class CellTests:
         self._namespace = namespace
         self._latest: _Latest | None = None
 
-    def run(self, book: Book, task_cell: TaskCell) -> tuple[Any, dict[str, Any]]:
+    def run(self, state: DagState, task_cell: TaskCell) -> tuple[Any, dict[str, Any]]:
         """Test a task as far as this cell of it. Gives the task instance and the task's variables."""
-        dag: Any = book.dag
-        task, wiring = dag.task_dict[task_cell.task_id], book.wirings[task_cell.task_id]
+        dag: Any = state.dag
+        task, wiring = dag.task_dict[task_cell.task_id], state.wirings[task_cell.task_id]
         parts = wiring.cell.parts or (task_cell,)
         done = parts[: parts.index(task_cell) + 1]
         tested: dict[str, Tested] = {}

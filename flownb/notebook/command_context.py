@@ -10,35 +10,37 @@ from flownb.fingerprint import scratch_variables
 from flownb.fingerprint.dag import Fingerprints
 from flownb.model.params import NOTSET
 from flownb.model.workflow import Workflow
-from flownb.notebook.dag_state import Book
-from flownb.notebook.session import Ledger
+from flownb.notebook.dag_state import DagState
+from flownb.notebook.session import Session
 from flownb.source.magic_lines import identifier
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
 
 
-class Door:
-    """See `commands.table.Notebook` and `commands.editing.Editable`."""
+class CommandContext:
+    """The running notebook as commands use it: `commands.table.Notebook` and `commands.test.Editable`."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self.namespace = ledger.namespace
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.namespace = session.namespace
         self.failures = Failures()
 
     def dags(self) -> Mapping[str, DAG]:
-        return cast("Mapping[str, DAG]", self.ledger.dags())
+        return cast("Mapping[str, DAG]", self.session.dags())
 
     def adopt(self, dags: Mapping[str, DAG]) -> None:
         for dag_id, dag in dags.items():
             name = identifier(dag_id)
             while not self.is_free(name):
                 name += "_dag"
-            self.ledger.books[:] = [book for book in self.ledger.books if book.declarer or book.dag.dag_id != dag_id]
-            self.ledger.books.append(book := Book(dag))
-            book.variable, self.namespace[name] = name, dag
+            self.session.states[:] = [
+                state for state in self.session.states if state.declarer or state.dag.dag_id != dag_id
+            ]
+            self.session.states.append(state := DagState(dag))
+            state.variable, self.namespace[name] = name, dag
             if name != dag_id:
-                self.ledger.notes.append(f"The DAG {dag_id} is in the variable {name}.")
+                self.session.notes.append(f"The DAG {dag_id} is in the variable {name}.")
 
     def is_free(self, name: str) -> bool:
         """Whether a DAG may be bound to this variable."""
@@ -52,11 +54,11 @@ class Door:
         }
         own = {name for name in own if self.namespace[name] is not variables[name]}
         kept = {name for name in own if isinstance(self.namespace[name], Workflow)}
-        for each in self.ledger.dags().values() if own else ():
+        for each in self.session.dags().values() if own else ():
             read = Fingerprints(each).globals_read()
             kept |= {name for name in own if (self.namespace.get("__name__"), name) in read}
         for name in sorted(kept):
-            self.ledger.notes.append(
+            self.session.notes.append(
                 f"The notebook keeps its own {name}, which the DAG needs, rather than that of {task_id}."
             )
         left = [name for name in variables if name not in kept]
@@ -66,4 +68,4 @@ class Door:
         return left
 
     def forget(self, dag: Workflow, node_id: str | None) -> None:
-        self.ledger.forget(dag, node_id)
+        self.session.forget(dag, node_id)

@@ -10,20 +10,20 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
 from flownb.commands import table
-from flownb.notebook.session import Ledger
+from flownb.notebook.session import Session
 from flownb.source import magic_lines
 
 _LINE = re.compile(r"\s*(%flow|%%task|%%?dag)\s(.*)")
 _TAKE_TASKS = frozenset({"--after", "--refresh", "--mock"})
 
 
-def register(shell: Any, ledger: Ledger) -> None:
+def register(shell: Any, session: Session) -> None:
     def match(context: CompletionContext) -> dict[str, Any]:
         line = _LINE.fullmatch(context.text_until_cursor)
         if not line:
             return {"completions": [], "suppress": False}
         *before, typed = re.split(r"[\s,]+", line[2])
-        found = [word for word in candidates(ledger, line[1], line[2], before, typed) if word.startswith(typed)]
+        found = [word for word in candidates(session, line[1], line[2], before, typed) if word.startswith(typed)]
         # IPython replaces only its own idea of the last word, which a dash or a comma ends.
         kept = len(typed) - len(context.token)
         return {"completions": [SimpleCompletion(word[kept:], type="param") for word in found], "suppress": bool(found)}
@@ -31,7 +31,7 @@ def register(shell: Any, ledger: Ledger) -> None:
     shell.Completer.custom_matchers.append(context_matcher(identifier="flownb", priority=100)(match))
 
 
-def candidates(ledger: Ledger, magic: str, line: str, before: list[str], typed: str) -> Iterable[str]:
+def candidates(session: Session, magic: str, line: str, before: list[str], typed: str) -> Iterable[str]:
     """The words that may follow `before` on a magic's line."""
     commands = table.commands()
     parser: ArgumentParser = magic_lines.task_parser() if magic == "%%task" else magic_lines.dag_parser()
@@ -41,7 +41,7 @@ def candidates(ledger: Ledger, magic: str, line: str, before: list[str], typed: 
         parser = table.parser_for(commands[before[0]], in_notebook=True)
     if typed.startswith("-"):
         return parser._option_string_actions
-    dags = ledger.dags()
+    dags = session.dags()
     named = [dags[word] for word in before if word in dags] or dags.values()
     task_ids = [task_id for dag in named for task_id in dag.task_dict]
     previous = re.split(r"\s+", line)[-2:][0]

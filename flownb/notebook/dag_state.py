@@ -9,19 +9,21 @@ from operator import contains
 from typing import Any
 
 from flownb.model import scope
-from flownb.model.graph import Graph
 from flownb.model.group import TaskGroup
 from flownb.model.workflow import Workflow
 from flownb.notebook.cell import Cell
+from flownb.source.declarations import Declaration
 from flownb.source.magic_lines import DagLine
 from flownb.source.task_cells.wiring import TaskCell, Wiring
 
 Edge = tuple[str, str]
-_STRUCTURE = frozenset(vars(Graph("any")))
 
 
-class Book:
-    """An edge belongs to the cells that drew it, and waits here while one of its ends is out of the DAG."""
+class DagState:
+    """Records which cell owns each task, group and edge of a DAG, so that running a cell again can replace them.
+
+    An edge may be drawn by several cells. While one of its ends is out of the DAG, it is kept in `waiting`.
+    """
 
     def __init__(self, dag: Workflow, declarer: Cell | None = None) -> None:
         self.dag = dag
@@ -33,10 +35,14 @@ class Book:
         self.variable: str | None = None
         self.line: DagLine | None = None
         # The values of these are never changed in place, so that a shallow copy is a snapshot.
+        #: The cell that made each task and group, and the position that it has among the others.
         self.owners: dict[str, Cell] = {}
         self.places: dict[str, int] = {}
+        #: The cells that drew each edge, with the label that each gave it.
         self.edges: dict[Edge, dict[Cell, str | None]] = {}
+        #: By the id of a task that is gone, the edges to draw again when it comes back.
         self.waiting: dict[str, frozenset[Edge]] = {}
+        #: The first cell of each task that is written as cells.
         self.task_cells: dict[str, TaskCell] = {}
         #: The cells that continue a task, with `--append`.
         self.appended: dict[Cell, TaskCell] = {}
@@ -46,7 +52,7 @@ class Book:
         #: Task cells that would miss another's change in place.
         self.refused: frozenset[str] = frozenset()
         #: Groups that were taken out while they held what other cells had put in them.
-        self.vacated: dict[str, TaskGroup] = {}
+        self.removed_groups: dict[str, TaskGroup] = {}
 
     def nodes_of(self, cell: Cell) -> list[str]:
         return [node_id for node_id, owner in self.owners.items() if owner is cell]
@@ -65,51 +71,27 @@ class Book:
         return sorted(cells, key=lambda cell: cell.order)
 
     def snapshot(self) -> Callable[[], None]:
-        """A function that puts the book and its DAG back as they are now."""
+        """A function that puts these records and the DAG back as they are now."""
         own = {name: copy(value) if type(value) is dict else value for name, value in vars(self).items()}
-        state = vars(self.dag)
-        settings = dict(state)
-        tables = {name: _copied(state[name]) for name in _STRUCTURE if type(state[name]) is dict}
-        groups = [(group, dict(group.children)) for group in (self.dag.task_group, *self.dag.task_group_dict.values())]
+        restore_dag = self.dag.snapshot()
 
         def restore() -> None:
-            revision = self.dag.revision + 1
             vars(self).update(own)
-            state.clear()
-            state.update(settings, **tables, revision=revision)
-            for group, children in groups:
-                group.children = {}
-                _adopt(group, children)
-            self._point_at(self.dag)
+            restore_dag()
 
         return restore
 
-    def redeclare(self, new: Workflow, same_object: bool) -> None:
-        """Take the settings of a new declaration. From now on the two objects are one DAG, with these tasks."""
-        state = vars(self.dag)
-        structure = {name: state[name] for name in _STRUCTURE}
-        state.clear()
-        state.update(vars(new), **structure)
-        state["revision"] += 1
-        if not same_object:
-            new.__dict__ = state
-            self._point_at(new)
-
-    def _point_at(self, dag: Workflow) -> None:
-        self.dag = dag
-        for group in (dag.task_group, *dag.task_group_dict.values()):
-            group.dag = dag
-        for task in dag.task_dict.values():
-            vars(task)["_dag"] = dag
+    def declaration(self) -> Declaration:
+        return Declaration(self.dag.dag_id, str(self.declarer or self.dag.fileloc), self.line)
 
     def add_node(self, node_id: str, cell: Cell) -> None:
         self.owners[node_id] = cell
         self.places.setdefault(node_id, cell.order)
-        if vacated := self.vacated.pop(node_id, None):
+        if removed := self.removed_groups.pop(node_id, None):
             if node_id not in self.dag.task_group_dict:
-                self.vacated[node_id] = vacated
+                self.removed_groups[node_id] = removed
             else:
-                _adopt(self.dag.task_group_dict[node_id], vacated.children)
+                self.dag.task_group_dict[node_id].adopt(removed.children)
         for edge in sorted(self.waiting.pop(node_id, ())):
             self._draw(edge)
 
@@ -157,7 +139,7 @@ class Book:
             members, group.children = group.children, {}
             self.dag.remove_group(node_id)
             group.children = members
-            self.vacated[node_id] = group
+            self.removed_groups[node_id] = group
 
     def retract(self, cell: Cell) -> None:
         """Take out exactly what a cell put in."""
@@ -167,18 +149,18 @@ class Book:
             self.remove_node(node_id)
             self.places.pop(node_id, None)
 
-    def clear_vacated(self) -> dict[Cell, str]:
+    def remove_orphaned_members(self) -> dict[Cell, str]:
         """Take out the members of groups that did not come back. Gives each cell that lost one, with the group."""
         lost = {}
-        while self.vacated:
-            group_id, group = self.vacated.popitem()
+        while self.removed_groups:
+            group_id, group = self.removed_groups.popitem()
             for member in list(group.children):
                 if member in self.owners:
                     lost[self.owners[member]] = group_id
                 self.remove_node(member)
         return lost
 
-    def loose_ends(self) -> dict[Cell, str]:
+    def missing_tasks(self) -> dict[Cell, str]:
         """Each cell with an edge to a task that is gone, and that task."""
         waiting = ((task_id, edge) for task_id, edges in self.waiting.items() for edge in edges)
         orphans = {cell: part.task_id for cell, part in self.appended.items() if part.task_id not in self.task_cells}
@@ -194,14 +176,3 @@ class Book:
             table.clear()
             table.update(ordered)
         self.dag.revision += 1
-
-
-def _copied(table: dict[str, Any]) -> dict[str, Any]:
-    kind: Any = type(next(iter(table.values()), None))
-    return dict(zip(table, map(kind.copy, table.values()), strict=True)) if kind in (set, dict) else dict(table)
-
-
-def _adopt(group: TaskGroup, members: dict[str, Any]) -> None:
-    group.children.update(members)
-    for member in members.values():
-        vars(member)["parent_group" if isinstance(member, TaskGroup) else "task_group"] = group

@@ -12,7 +12,7 @@ from flownb.engine.task import tracebacks
 from flownb.fingerprint import modules
 from flownb.model.errors import FlownbError
 from flownb.notebook import completion, errors, history
-from flownb.notebook.hooks import Watcher
+from flownb.notebook.hooks import ShellHooks
 from flownb.notebook.magics import Flow
 from flownb.notebook.progress import Progress
 from flownb.source import kernel
@@ -20,21 +20,21 @@ from flownb.source import kernel
 
 def load(shell: Any) -> None:
     """Register the magics and follow the shell's cells. Loading it again changes nothing."""
-    if any(isinstance(each, Watcher) for each in shell.ast_transformers):
+    if any(isinstance(each, ShellHooks) for each in shell.ast_transformers):
         return
-    watcher = Watcher(shell)
-    magics = Flow(shell, watcher)
+    hooks = ShellHooks(shell)
+    magics = Flow(shell, hooks)
     shell.register_magics(magics)
-    shell.ast_transformers.append(watcher)
-    shell.events.register("pre_run_cell", watcher.pre_run_cell)
-    shell.events.register("post_run_cell", watcher.post_run_cell)
-    watcher.join_running_cell()
+    shell.ast_transformers.append(hooks)
+    shell.events.register("pre_run_cell", hooks.pre_run_cell)
+    shell.events.register("post_run_cell", hooks.post_run_cell)
+    hooks.join_running_cell()
 
     adopt(project.root())
     modules.has_cells = True
-    kernel.provide(lambda: history.executed_cells(watcher.ledger))
-    completion.register(shell, watcher.ledger)
-    events.subscribe(magics.door.failures)
+    kernel.provide(lambda: history.executed_cells(hooks.session))
+    completion.register(shell, hooks.session)
+    events.subscribe(magics.context.failures)
     events.subscribe(Progress(shell))
     tracebacks.namers.append(lambda filename: errors.cell_name(shell, filename))
     stop_at_breakpoints()

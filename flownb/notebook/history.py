@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from flownb.notebook.cell import Cell
-from flownb.notebook.session import Ledger
+from flownb.notebook.session import Session
 from flownb.source import cells
 
 
-def executed_cells(ledger: Ledger) -> list[cells.Cell]:
+def executed_cells(session: Session) -> list[cells.Cell]:
     """The latest version of each cell that ran, in an order in which they would run again."""
     places: dict[Cell, tuple[int, ...]] = {}
     sources: dict[Cell, str] = {}
-    for book in ledger.declared():
-        for task_id in book.task_cells:
-            place = book.places[task_id]
-            for number, cell in enumerate([book.owners[task_id], *book.appended_to(task_id)]):
-                places[cell] = (max(place, book.declarer.order if book.declarer else 0), place + 1, number)
-                sources[cell] = cell.source.replace("%%task", f"%%task --dag {book.dag.dag_id}", 1)
-    for cell in _standing(ledger):
+    for state in session.declared():
+        for task_id in state.task_cells:
+            place = state.places[task_id]
+            for number, cell in enumerate([state.owners[task_id], *state.appended_to(task_id)]):
+                places[cell] = (max(place, state.declarer.order if state.declarer else 0), place + 1, number)
+                sources[cell] = cell.source.replace("%%task", f"%%task --dag {state.dag.dag_id}", 1)
+    for cell in _standing(session):
         places[cell], sources[cell] = (cell.order, 0), cell.source
     ordered: dict[Cell, None] = {}
     entered: set[Cell] = set()
@@ -35,12 +35,12 @@ def executed_cells(ledger: Ledger) -> list[cells.Cell]:
     return [cells.Cell(sources[cell], cell.number, id=cell.id) for cell in ordered]
 
 
-def _standing(ledger: Ledger) -> list[Cell]:
+def _standing(session: Session) -> list[Cell]:
     """The cells that are not tasks. An input with no id stands until later ones have replaced all that it made."""
-    defining = {cell for book in ledger.declared() for cell in (*book.contributors(), book.declarer)}
+    defining = {cell for state in session.declared() for cell in (*state.contributors(), state.declarer)}
     standing: list[Cell] = []
     rebound: set[str] = set()
-    for cell in reversed(ledger.cells):
+    for cell in reversed(session.cells):
         superseded = not cell.id and cell.has_defined and cell not in defining and cell.gave.keys() <= rebound
         if cell.source and not superseded and not cell.source.lstrip().startswith("%%task"):
             standing.append(cell)

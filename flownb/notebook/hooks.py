@@ -1,4 +1,4 @@
-"""Follows what an IPython shell runs, and tells the ledger."""
+"""Follows what an IPython shell runs, and tells the session."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from flownb.model import scope
 from flownb.model.dialect import DialectChoice
 from flownb.notebook.cell import Cell
 from flownb.notebook.errors import RunFailed
-from flownb.notebook.session import Ledger
+from flownb.notebook.session import Session
 from flownb.notebook.transaction import Edit
 from flownb.source.scopes import Names, analyse
 
@@ -24,12 +24,12 @@ from flownb.source.scopes import Names, analyse
 _NO_CLUE = frozenset({"flownb", "flownb.load", "flownb.export"})
 
 
-class Watcher:
+class ShellHooks:
     """IPython's `pre_run_cell` and `post_run_cell` listener, and one of its AST transformers."""
 
     def __init__(self, shell: Any) -> None:
         self.shell = shell
-        self.ledger = Ledger(shell.user_ns)
+        self.session = Session(shell.user_ns)
         #: The execution count of the running cell, and how many runs of cells are open, since they can nest.
         self.number = 0
         self._open: list[Any] = []
@@ -40,7 +40,7 @@ class Watcher:
         """Take over from the middle of the cell that loads the extension, which may go on to import and define."""
         *earlier, running = self.shell.history_manager.input_hist_raw
         for number, source in enumerate(earlier):
-            self.ledger.cells.append(cell := self.ledger.new_cell(None))
+            self.session.cells.append(cell := self.session.new_cell(None))
             cell.source, cell.number = source, number
             with suppress(SyntaxError):
                 tree = ast.parse(self.shell.transform_cell(source))
@@ -60,17 +60,17 @@ class Watcher:
         request = getattr(self.shell, "parent_header", {})
         metadata = request.get("metadata") or {}
         cell_id = cell_id or metadata.get("cellId")
-        self.ledger.undo()
-        self.ledger.delete(each for each in metadata.get("deletedCells") or () if each != cell_id)
+        self.session.undo()
+        self.session.delete(each for each in metadata.get("deletedCells") or () if each != cell_id)
         self.number, self._statements = number, []
-        edit = self.ledger.begin(cell_id, source)
+        edit = self.session.begin(cell_id, source)
         edit.unattended = request.get("content", {}).get("allow_stdin") is False
         self._clues.pop(edit.cell, None)
         scope.listener.set(edit)
 
     def visit(self, tree: ast.Module) -> ast.Module:
         """Each piece of the cell's Python passes through here before it runs."""
-        if (edit := self.ledger.edit) and isinstance(tree, ast.Module):
+        if (edit := self.session.edit) and isinstance(tree, ast.Module):
             self._statements += tree.body
             paths = _imported(tree)
             own = _clues(tree, paths, edit.source) | self._clues.get(edit.cell, detect.Clue.NONE)
@@ -94,15 +94,15 @@ class Watcher:
         if self._open:
             self._open.pop()
         if not self._open:
-            self.keep() if result and (result.success or _only_a_run_failed(result)) else self.ledger.undo()
+            self.keep() if result and (result.success or _only_a_run_failed(result)) else self.session.undo()
             self.tell()
 
     def editing(self) -> Edit:
         """The running cell's edit. Code that runs outside any cell, as from a start-up file, gets one of its own."""
-        if self.ledger.edit is None:
-            scope.listener.set(self.ledger.begin(None, "pass"))
-        assert self.ledger.edit
-        return self.ledger.edit
+        if self.session.edit is None:
+            scope.listener.set(self.session.begin(None, "pass"))
+        assert self.session.edit
+        return self.session.edit
 
     def binds(self, name: str) -> None:
         """A magic of the running cell has bound this variable."""
@@ -114,11 +114,11 @@ class Watcher:
             names = analyse(self._statements)
         except RecursionError:
             names = Names()
-        self.ledger.keep(names, self.number)
+        self.session.keep(names, self.number)
         self._statements = []
 
     def tell(self) -> None:
-        for note in self.ledger.take_notes():
+        for note in self.session.take_notes():
             print(note)
 
 

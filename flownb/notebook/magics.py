@@ -18,9 +18,9 @@ from flownb.model.graph import Graph
 from flownb.model.links import Linkable
 from flownb.notebook import declarations, errors, remarks, task_cells
 from flownb.notebook.cell import Cell
-from flownb.notebook.command_context import Door
-from flownb.notebook.dag_state import Book
-from flownb.notebook.hooks import Watcher
+from flownb.notebook.command_context import CommandContext
+from flownb.notebook.dag_state import DagState
+from flownb.notebook.hooks import ShellHooks
 from flownb.secrets.masking import mask, mask_displayed
 from flownb.source import magic_lines as lines
 from flownb.source.task_cells import operator
@@ -35,11 +35,11 @@ class Flow(Magics):
     autorun = Bool(False, help="Test each %%task cell as soon as it is run, as --run does.").tag(config=True)
     shell: Any
 
-    def __init__(self, shell: Any, watcher: Watcher) -> None:
+    def __init__(self, shell: Any, hooks: ShellHooks) -> None:
         super().__init__(shell)
-        self.watcher = watcher
-        self.ledger = watcher.ledger
-        self.door = Door(watcher.ledger)
+        self.hooks = hooks
+        self.session = hooks.session
+        self.context = CommandContext(hooks.session)
 
     @no_var_expand
     @line_cell_magic
@@ -60,20 +60,20 @@ class Flow(Magics):
         """
         with errors.below_the_magic(self.shell):
             given = lines.parse_dag(line)
-            if not self.door.is_free(given.variable):
-                kind = type(self.ledger.namespace[given.variable]).__name__
+            if not self.context.is_free(given.variable):
+                kind = type(self.session.namespace[given.variable]).__name__
                 raise FlownbError(
                     f"The variable {given.variable} holds a {kind}, not a DAG. Choose another with --as NAME."
                 )
             statements, last = self._compiled(line, cell or "")
-            dag = declarations.declare(self.ledger, self.watcher.editing(), given)
-            self.ledger.namespace[given.variable] = dag
-            self.watcher.binds(given.variable)
+            dag = declarations.declare(self.session, self.hooks.editing(), given)
+            self.session.namespace[given.variable] = dag
+            self.hooks.binds(given.variable)
             with dag:
                 exec(statements, self.shell.user_global_ns, self.shell.user_ns)
                 value = eval(last, self.shell.user_global_ns, self.shell.user_ns)
             if cell is not None:
-                self.watcher.keep()
+                self.hooks.keep()
             display(dag)  # type: ignore[no-untyped-call]
             return None if _is_wiring(value) else value
 
@@ -89,7 +89,7 @@ class Flow(Magics):
 
     def _remember(self, source: str) -> str:
         """A file name under which tracebacks and debuggers find this source."""
-        return str(self.shell.compile.cache(source, self.watcher.number, raw_code=source))
+        return str(self.shell.compile.cache(source, self.hooks.number, raw_code=source))
 
     @no_var_expand
     @cell_magic
@@ -108,35 +108,35 @@ class Flow(Magics):
             parsed = read_cell(given, cell, self._remember(f"# %%task {line}\n{cell}"), first_line=2)
             if given.conn:
                 parsed = replace(parsed, filename=self._remember(f"# %%task {line}\n{parsed.body}"))
-            edit = self.watcher.editing()
-            book = edit.book_of(declarations.dag_for(self.ledger, edit.cell, given))
-            notes = task_cells.add(book, edit.cell, parsed, self.ledger.namespace)
-            self.watcher.keep()
-            self.ledger.notes += notes
-            print(remarks.describe(book, given.task_id, self.ledger.namespace))
-            self.watcher.tell()
-            return self._try(book, edit.cell, parsed) if (self.autorun if given.run is None else given.run) else None
+            edit = self.hooks.editing()
+            state = edit.state_of(declarations.dag_for(self.session, edit.cell, given))
+            notes = task_cells.add(state, edit.cell, parsed, self.session.namespace)
+            self.hooks.keep()
+            self.session.notes += notes
+            print(remarks.describe(state, given.task_id, self.session.namespace))
+            self.hooks.tell()
+            return self._try(state, edit.cell, parsed) if (self.autorun if given.run is None else given.run) else None
 
-    def _try(self, book: Book, cell: Cell, task_cell: TaskCell) -> Any:
+    def _try(self, state: DagState, cell: Cell, task_cell: TaskCell) -> Any:
         """Test a task cell, and behave as if it had run as a plain one."""
-        dag, task_id = book.dag, task_cell.task_id
-        ti, variables = self.ledger.tests.run(book, task_cell)
-        print(_trial_text(ti))
+        dag, task_id = state.dag, task_cell.task_id
+        ti, variables = self.session.tests.run(state, task_cell)
+        print(_test_text(ti))
         if ti.failed:
             if task_cell.line.append and not cell.id:  # It can't be edited, only entered again.
-                del book.appended[cell]
-                task_cells.rewire(book, self.ledger.namespace)
+                del state.appended[cell]
+                task_cells.rewire(state, self.session.namespace)
             failure = _failure(ti)
             failure.traceback = ti.exception and errors.render(self.shell, ti.exception, ti.exception.__traceback__)
             raise failure
         shown = variables.pop(operator.SHOWN, None)
         if returned := task_cell.returned:
             shown, variables = variables.get(returned), {returned: variables.get(returned)}
-        assigned = book.wirings[task_id].cell.names.assigned
+        assigned = state.wirings[task_id].cell.names.assigned
         data = {
             name: value for name, value in variables.items() if name not in dag.dialect.context_keys or name in assigned
         }
-        self.door.leave(dag, task_id, data)
+        self.context.leave(dag, task_id, data)
         return mask_displayed(shown)
 
     @no_var_expand
@@ -149,12 +149,12 @@ class Flow(Magics):
         %flow debug
         """
         with errors.below_the_magic(self.shell):
-            request = table.parse(lines.words(line), self.door)
+            request = table.parse(lines.words(line), self.context)
             if request is None:
                 return None
             if request.command.target and not request.args.file and request.command.name != "forget":
-                self.ledger.advise()
-                self.watcher.tell()
+                self.session.advise()
+                self.hooks.tell()
             result = request.command.run(request)
             failed = output.has_failed(result)
             if request.args.json:
@@ -170,7 +170,7 @@ class Flow(Magics):
             return None
 
 
-def _trial_text(ti: Any) -> str:
+def _test_text(ti: Any) -> str:
     """The state, date and notes, without the output or the traceback, which the cell shows in its own way."""
     bare = replace(ti.record, xcoms=None, log="", log_file=None)
     text = words.task_text(ti.run.dag, ti.run.record, [bare]).splitlines()

@@ -8,14 +8,14 @@ from itertools import count
 from typing import Any
 
 from flownb.fingerprint import scratch_variables
-from flownb.model.errors import FlownbError, suggest
+from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.links import Linkable
 from flownb.model.workflow import Workflow
 from flownb.notebook import task_cells
 from flownb.notebook.cell import Cell
 from flownb.notebook.cell_tests import CellTests
-from flownb.notebook.dag_state import Book
+from flownb.notebook.dag_state import DagState
 from flownb.notebook.transaction import Edit
 from flownb.notebook.variables import Dependencies
 from flownb.source.scopes import Names
@@ -23,15 +23,17 @@ from flownb.source.scopes import Names
 _WIRES = re.compile(r"\bdag\s*=|>>|<<|\bchain\(|\bwith \w+ ?[:,]")
 
 
-class Ledger:
+class Session:
     """Each run of a cell is `begin`, then `keep` or `undo`. What the user should be told gathers in `notes`."""
 
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
         #: In the order of their latest declarations.
-        self.books: list[Book] = []
+        self.states: list[DagState] = []
         self.cells: list[Cell] = []
         self.notes: list[str] = []
+        #: The notes that name cells to run again. Each look at the notebook replaces them.
+        self._advice: list[str] = []
         self.edit: Edit | None = None
         self.tests = CellTests(namespace)
         self._by_id: dict[str, Cell] = {}
@@ -54,7 +56,7 @@ class Ledger:
             if cell_id:
                 self._by_id[cell_id] = cell
         self._before = dict(zip(list(self.namespace), map(id, list(self.namespace.values())), strict=False))
-        self.edit = Edit(self.books, cell, source)
+        self.edit = Edit(self.states, cell, source)
         self.edit.begin()
         return self.edit
 
@@ -68,9 +70,9 @@ class Ledger:
         edit.keep()
         self.tests.note_cell(cell.source, names)
         self.notes += edit.notes
-        for book in edit.opened:
+        for state in edit.opened:
             try:
-                self.notes += task_cells.rewire(book, self.namespace, rebuild=book in edit.new_defaults)
+                self.notes += task_cells.rewire(state, self.namespace, rebuild=state in edit.new_defaults)
             except FlownbError as error:
                 self.notes.append(str(error))
         self._unbind_retired()
@@ -101,7 +103,7 @@ class Ledger:
                         self.namespace[name] = self._definitions[name]
                     elif name not in self._before:
                         del self.namespace[name]
-        self._dependencies.spoil(edit.cell, self._before)
+        self._dependencies.record_failure(edit.cell, self._before)
 
     def delete(self, cell_ids: Iterable[str]) -> None:
         """A deleted cell is one that now defines nothing. It keeps its place, in case the deletion is undone."""
@@ -112,72 +114,66 @@ class Ledger:
 
     def forget(self, dag: Workflow, node_id: str | None) -> None:
         """Remove a task, a group or the whole DAG, for good: its edges don't wait for it."""
-        book = next((book for book in self.books if vars(book.dag) is vars(dag)), None)
-        if book is None:
-            self.books.append(book := Book(dag))
+        state = next((state for state in self.states if state.dag is dag), None)
+        if state is None:
+            self.states.append(state := DagState(dag))
         if node_id is None:
-            book.retired = True
-            for cell in book.contributors():
-                book.retract(cell)
+            state.retired = True
+            for cell in state.contributors():
+                state.retract(cell)
             self._unbind_retired()
             return
-        owner = book.owners.get(node_id)
-        book.remove_node(node_id)
-        book.places.pop(node_id, None)
-        book.clear_vacated()
-        if owner and owner not in book.owners.values():
-            book.remove_edges(owner)
-        for task_id in list(book.waiting):
-            for edge in book.waiting.pop(task_id):
-                book.edges.pop(edge, None)
-        self.notes += task_cells.rewire(book, self.namespace)
+        owner = state.owners.get(node_id)
+        state.remove_node(node_id)
+        state.places.pop(node_id, None)
+        state.remove_orphaned_members()
+        if owner and owner not in state.owners.values():
+            state.remove_edges(owner)
+        for task_id in list(state.waiting):
+            for edge in state.waiting.pop(task_id):
+                state.edges.pop(edge, None)
+        self.notes += task_cells.rewire(state, self.namespace)
 
     def _unbind_retired(self) -> None:
-        for book in self.books:
-            if book.retired and book.variable and self.namespace.get(book.variable) is book.dag:
-                del self.namespace[book.variable]
+        for state in self.states:
+            if state.retired and state.variable and self.namespace.get(state.variable) is state.dag:
+                del self.namespace[state.variable]
 
-    def declared(self) -> list[Book]:
-        return [book for book in self.books if (book.declarer or book.variable) and not book.retired]
+    def declared(self) -> list[DagState]:
+        return [state for state in self.states if (state.declarer or state.variable) and not state.retired]
 
     def dags(self) -> dict[str, Workflow]:
         """The DAGs that cells declare or variables hold, by id, the one last declared last."""
-        known = {id(vars(book.dag)) for book in self.books if book.declarer or book.variable or book.retired}
+        known = {id(state.dag) for state in self.states if state.declarer or state.variable or state.retired}
         held = [value for name, value in self.namespace.items() if name[0] != "_" and isinstance(value, Workflow)]
         found: dict[str, Workflow] = {}
-        for dag in [*(dag for dag in held if id(vars(dag)) not in known), *(book.dag for book in self.declared())]:
+        for dag in [*(dag for dag in held if id(dag) not in known), *(state.dag for state in self.declared())]:
             found.pop(dag.dag_id, None)
             found[dag.dag_id] = dag
-        return found
-
-    def dag_named(self, name: str) -> Workflow:
-        dags = self.dags()
-        found = dags.get(name, self.namespace.get(name))
-        if not isinstance(found, Workflow):
-            raise FlownbError(f"There is no DAG {name!r}.{suggest(name, dags) or f' Declare it first: %dag {name}'}")
         return found
 
     def outdated(self) -> dict[Cell, str]:
         """The cells to run again for the DAGs to be what Restart and Run All would give, in order, with reasons."""
         reasons: dict[Cell, str] = {}
         defining = set(self._wiring)
-        for book in self.books:
-            cells = book.contributors()
-            if book.retired:
-                reasons |= dict.fromkeys(cells - {book.declarer}, f"the DAG {book.dag.dag_id} is gone")
+        for state in self.states:
+            cells = state.contributors()
+            if state.retired:
+                reasons |= dict.fromkeys(cells - {state.declarer}, f"the DAG {state.dag.dag_id} is gone")
             else:
-                defining |= cells | ({book.declarer} if book.declarer and book.declarer.id else set())
-                reasons |= {cell: f"it links {task_id}, which is gone" for cell, task_id in book.loose_ends().items()}
-        overtaken = {cell: cell.overtaken for cell in self.cells if cell.overtaken and (cell.id or cell in defining)}
-        reasons = self._dependencies.with_providers(self._dependencies.outdated(defining) | overtaken | reasons)
+                defining |= cells | ({state.declarer} if state.declarer and state.declarer.id else set())
+                reasons |= {
+                    cell: f"it links {task_id}, which is gone" for cell, task_id in state.missing_tasks().items()
+                }
+        marked = {cell: cell.rerun_reason for cell in self.cells if cell.rerun_reason and (cell.id or cell in defining)}
+        reasons = self._dependencies.with_providers(self._dependencies.outdated(defining) | marked | reasons)
         return {cell: reasons[cell] for cell in sorted(reasons, key=lambda cell: cell.order)}
 
     def advise(self) -> None:
-        self.notes = [note for note in self.notes if not note.startswith("Rerun ")]
-        self.notes += [f"Rerun {cell}: {reason}." for cell, reason in self.outdated().items()]
+        self._advice = [f"Rerun {cell}: {reason}." for cell, reason in self.outdated().items()]
 
     def take_notes(self) -> list[str]:
-        notes, self.notes = list(dict.fromkeys(self.notes)), []
+        notes, self.notes, self._advice = list(dict.fromkeys([*self.notes, *self._advice])), [], []
         return notes
 
 

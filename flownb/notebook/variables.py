@@ -65,7 +65,7 @@ class Dependencies:
         for name in cell.took:
             self._readers[name].discard(cell)
 
-    def spoil(self, cell: Cell, before: dict[str, int]) -> None:
+    def record_failure(self, cell: Cell, before: dict[str, int]) -> None:
         """A cell failed after it had bound names."""
         for name, value in list(self.namespace.items()):
             if name in self._bound and before.get(name) != id(value):

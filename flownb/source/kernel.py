@@ -56,9 +56,9 @@ def live_cells() -> list[Cell]:
     placed |= {(cell.number, 0): replace(cell, source="") for cell in saved if cell.kind == "code"}
     number = 0
     for position, cell in enumerate(executed, 1):
-        if twin := by_id.get(cell.id or "") or by_source.get(cell.source.strip()):
-            number = twin.number
-            placed[number, 0] = replace(twin, source=cell.source)
+        if in_file := by_id.get(cell.id or "") or by_source.get(cell.source.strip()):
+            number = in_file.number
+            placed[number, 0] = replace(in_file, source=cell.source)
         else:  # Not saved yet: it follows the cell that ran before it.
             placed[number, position] = cell
     return [placed[place] for place in sorted(placed)]

@@ -32,6 +32,11 @@ class DagLine:
     airflow: int | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments, with the dialect."""
+        return self.arguments | ({"airflow": self.airflow} if self.airflow else {})
+
 
 @dataclass(frozen=True)
 class TaskLine:

@@ -8,15 +8,15 @@ def _reset(folder):
     from flownb.fingerprint.scratch_variables import LEFT
     shell = get_ipython()
     shell.magics_manager.registry["Flow"].autorun = False
-    watcher = shell.magics_manager.registry["Flow"].watcher
+    hooks = shell.magics_manager.registry["Flow"].hooks
     os.chdir(folder)
     os.environ["FLOWNB_HOME"] = folder + "/home"
     for name in set(shell.user_ns) - set(shell.user_ns_hidden) - {"__name__"}:
         del shell.user_ns[name]
     LEFT.clear()
-    watcher._clues.clear()
-    watcher.ledger.__init__(shell.user_ns)
-    shell.magics_manager.registry["Flow"].door.failures.__init__()
+    hooks._clues.clear()
+    hooks.session.__init__(shell.user_ns)
+    shell.magics_manager.registry["Flow"].context.failures.__init__()
 """
 HELPERS = '''
 from flownb import DAG, BashOperator, EmptyOperator, Label, TaskGroup, task

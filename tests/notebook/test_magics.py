@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
+import flownb
 from tests.kernel import Kernel
+from tests.notebook_files import notebook
 
 SALES = """
 %%dag sales --schedule @daily --start 2025-01-01
@@ -186,3 +188,22 @@ def test_terminal_ipython_knows_a_task_by_its_id(tmp_path):
     shown = subprocess.run([sys.executable, "-c", launch], env=environment, capture_output=True, text=True, check=True)
     assert "got 2" in shown.stdout
     assert "└─" in shown.stdout
+
+
+@pytest.mark.parametrize("ids", [True, False])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["%dag a --retries 1", "%dag b", "%%dag a\npass", "%%task t\nx = 1"],
+        ["%dag a", "%dag b", "%dag a --retries 2", "%%task t\nx = 1", "%%task u --dag b\nx = 1"],
+        ["%dag a --as first", "a = first", "b = DAG('b')", "%%task t\nx = 1", "%%task u --dag first\nx = 1"],
+        ["%dag a --as first", "%dag b", "%%dag a\npass", "EmptyOperator(task_id='t', dag=a)"],
+    ],
+)
+def test_a_kernel_and_a_file_put_each_task_in_the_same_dag(kernel, cells, ids):
+    for number, cell in enumerate(cells):
+        kernel.run(cell, cell=str(number) if ids else None)
+    loaded = flownb.load(notebook("from flownb import DAG, EmptyOperator", *cells))
+    tasks = "[(t.task_id, t.retries) for t in dag.tasks]"
+    live = kernel.value(f"{{dag.dag_id: {tasks} for dag in [{', '.join(loaded)}]}}")
+    assert live == {dag_id: [(t.task_id, t.retries) for t in dag.tasks] for dag_id, dag in loaded.items()}

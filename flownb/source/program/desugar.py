@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from flownb.model.errors import FlownbError, suggest
+from flownb.model.errors import FlownbError
 from flownb.source import ipython_syntax, magic_lines
 from flownb.source.cells import Cell
+from flownb.source.declarations import Declaration, dag_of, declares
 from flownb.source.literals import Writer, text_literal
 from flownb.source.scopes import analyse
 from flownb.source.statements import Statement, split, without_display
@@ -46,6 +48,8 @@ class _Declaration:
     line: magic_lines.DagLine
     cell: Cell
     number: int
+    #: The line that gives the DAG its options, which may be a later one.
+    options: magic_lines.DagLine | None = None
 
 
 @dataclass
@@ -166,7 +170,11 @@ class _Magics:
             if isinstance(part, Statement):
                 found.append(replace(part, within=self.variables[part.within]) if part.within else part)
             elif isinstance(part, _Declaration):
-                found += [self._header(part)] if self.declared.get(part.line.dag_id) is part else []
+                variable = self.variables[part.line.dag_id]
+                if self.declared.get(part.line.dag_id) is part:
+                    found.append(self._header(part))
+                elif part.line.variable != variable:
+                    found.append(Statement.written(f"{part.line.variable} = {variable}", part.cell, part.number))
             elif cells[part.dag_id][part.parsed.task_id][-1] is part:
                 found += tasks.statements(part.dag_id, part.parsed.task_id)
         found += tasks.edges({a or b for part in found for a, b in _GROUP.findall(part.text)})
@@ -175,50 +183,46 @@ class _Magics:
 
     def _find_dags(self) -> None:
         """Give each magic the DAG that it means, and each such DAG a variable."""
-        last = None
         traced = any(
             isinstance(part, Statement) and re.search(r"DAG\b|@\S*dag\b|_dag\b", part.text) for part in self.parts
         )
+        so_far: dict[str, Declaration] = {}
+        last_above: list[tuple[_Task, list[Declaration]]] = []
+
+        def declare(declaration: Declaration) -> None:
+            so_far.pop(declaration.dag_id, None)
+            so_far[declaration.dag_id] = declaration
+
         for index, part in enumerate(self.parts):
             if isinstance(part, Statement):
                 for made in self.tracer.trace(part.node).makes if traced else ():
-                    last = made.dag_id
-                    self.plain |= {last: index} if last else {}
+                    self.plain[made.dag_id or ""] = index
+                    declare(Declaration(made.dag_id or "", part.where))
             elif isinstance(part, _Declaration):
-                last = self._declare(part)
+                with _located(part.cell):
+                    is_new = declares(part.line, so_far.get(part.line.dag_id))
+                if is_new:
+                    declare(Declaration(part.line.dag_id, part.cell.where(), part.line))
+                    # The header stays where the DAG first appears, above all that adds to it.
+                    first = self.declared.setdefault(part.line.dag_id, part)
+                    first.options = part.line
+                    self.variables[part.line.dag_id] = first.line.variable
+                elif part.line.dag_id not in self.variables:
+                    self._name_plain(part.line.dag_id, part.cell)
             else:
-                part.dag_id = part.parsed.line.dag_id or last or ""
-        for part in self.parts:
-            if isinstance(part, _Task) and part.dag_id not in self.variables:
-                self._name_plain(part.dag_id, part.cell)
-
-    def _declare(self, part: _Declaration) -> str:
-        dag_id, first = part.line.dag_id, self.declared.get(part.line.dag_id)
-        if dag_id in self.plain and not part.line.arguments:
-            if dag_id not in self.variables:
-                self._name_plain(dag_id, part.cell)
-        elif first is None:
-            self.declared[dag_id], self.variables[dag_id] = part, part.line.variable
-        elif part.line.arguments and first.line.arguments not in ({}, part.line.arguments):
-            raise FlownbError(
-                f"{part.cell.where()} gives the DAG {dag_id} other options than {first.cell.where()} does. "
-                f"Keep them in one cell, and start the other with a bare `%%dag {dag_id}`."
-            )
-        else:
-            airflow = part.line.airflow or first.line.airflow
-            first.line = replace(first.line, arguments=part.line.arguments or first.line.arguments, airflow=airflow)
-        return dag_id
+                last_above.append((part, list(so_far.values())[-1:]))
+        for task, above in last_above:
+            line = task.parsed.line
+            task.dag_id = dag_of(line, task.cell.where(), above, list(so_far.values()) if line.dag_id else ())
+            if task.dag_id not in self.variables:
+                self._name_plain(task.dag_id, task.cell)
 
     def _name_plain(self, dag_id: str, cell: Cell) -> None:
         """Find, or add, the variable of a DAG that plain Python declares."""
-        if dag_id not in self.plain:
-            hint = suggest(dag_id, [*self.plain, *self.declared])
-            wanted = (
-                f"the DAG {dag_id}, which no cell declares.{hint}"
-                if dag_id
-                else "a DAG, and none is declared above it."
+        if not dag_id:
+            raise FlownbError(
+                f"{cell.where()} adds to a DAG whose id is computed. Write the id out, or declare it with %dag NAME."
             )
-            raise FlownbError(f"{cell.where()} adds to {wanted} Declare it first: %dag {dag_id or 'NAME'}")
         statement = self.parts[self.plain[dag_id]]
         assert isinstance(statement, Statement)
         match statement.node:
@@ -263,7 +267,7 @@ class _Magics:
 
     def _header(self, part: _Declaration) -> Statement:
         line = part.line
-        arguments = self.writer.arguments(line.arguments | ({"airflow": line.airflow} if line.airflow else {}))
+        arguments = self.writer.arguments((part.options or line).options)
         call = (
             f"{self.writer.name(self.paths['DAG'])}({', '.join([f'dag_id={text_literal(line.dag_id)}', *arguments])})"
         )
@@ -271,10 +275,17 @@ class _Magics:
 
 
 def _joined(parts: list[_Task]) -> tuple[wiring.TaskCell, Cell]:
-    try:
+    with _located(parts[-1].cell):
         return wiring.joined([part.parsed for part in parts]), parts[0].cell
+
+
+@contextmanager
+def _located(cell: Cell) -> Iterator[None]:
+    """Name the cell in any refusal."""
+    try:
+        yield
     except FlownbError as error:
-        raise FlownbError(f"{parts[-1].cell.where()}: {error}") from None
+        raise FlownbError(f"{cell.where()}: {error}") from None
 
 
 def _bound_names(statements: list[Statement]) -> tuple[dict[str, str], set[str]]:
