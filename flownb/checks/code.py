@@ -8,14 +8,12 @@ from collections.abc import Iterator
 
 from flownb.checks import calls
 from flownb.checks.findings import Finding
-from flownb.checks.passwords import in_code as passwords
-from flownb.checks.passwords import named_values
+from flownb.checks.passwords import in_code, named_values
 from flownb.source.ipython_syntax import magic_of
 from flownb.source.program.program import Program, Source
 from flownb.source.statements import Statement
 from flownb.source.tracer.values import Call
 
-__all__ = ["check_code", "passwords", "reads_clock"]
 _SHELL_WRITES = re.compile(
     r"(?:>>?|\s-[oO]|--output(?:-document)?[= ]|\btee|\btouch|\bmkdir(?: -p)?|\b(?:cp|mv)\s.*\s|\bunzip\b.*\s-d)\s*"
     r"""["']?([\w./~-]*\w)|\bwget\b.*/([\w.-]+\.\w+)"""
@@ -28,7 +26,7 @@ def check_code(source: Source, program: Program) -> Iterator[Finding]:
             yield from _at_top_level(statement, call)
     yield from _shell_files(source, program)
     yield from _folders(source, program)
-    yield from passwords(program.tree, program.where)
+    yield from in_code(program.tree, program.where)
 
 
 def reads_clock(program: Program) -> bool:

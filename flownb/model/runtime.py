@@ -17,6 +17,8 @@ class Access(NamedTuple):
 
     allow: frozenset[str] = frozenset()
     redirect: Mapping[str, str] = MappingProxyType({})
+    #: Every connection is protected that was not marked as a development one, as for a run pulled from a server.
+    only_dev: bool = False
 
 
 class Host(Protocol):

@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any, Self
 
-from flownb.model import runtime
+from flownb.model import runtime, scope
 from flownb.model.operator import LoggingMixin
+from flownb.providers import held_connections, redirects
 from flownb.secrets import connection_uri, connections, masking
 from flownb.secrets.connections import check_redirects
 
@@ -24,15 +25,29 @@ def fields_of(conn_id: str) -> dict[str, Any]:
     """A connection's fields, as the running task, or else the caller, may see them."""
     host = runtime.current_host()
     if host is None:
-        return connections.get_connection(conn_id, current_access())
+        found = _outside_tasks(conn_id)
+        held_connections.note_top_level(conn_id, found)
+        return found
     fields = None
     try:
         fields = host.connection(conn_id)
+        held_connections.note_top_level(conn_id, fields)  # The task may be importing a module.
     finally:
         if running := runtime.current.get():
             running.use(f"connection:{conn_id}", fields and connections.target(fields))
     masking.remember_connection(conn_id, fields)  # This may be a worker, which has not seen them yet.
+    for ti in [running] if running else list(runtime.in_flight):  # A thread of the task's own inherits no context.
+        if ti in runtime.in_flight:
+            redirects.watches.setdefault(ti, held_connections.CacheWatch()).note(conn_id, fields)
     return fields
+
+
+def _outside_tasks(conn_id: str) -> dict[str, Any]:
+    try:
+        return connections.get_connection(conn_id, current_access())
+    except connections.ProtectedConnection as error:
+        error.args = (f'{error}\nOutside a task, allow it with `with flownb.using("{conn_id}"):` or with --allow.',)
+        raise
 
 
 @contextmanager
@@ -44,11 +59,13 @@ def using(*allow: str, connections: Mapping[str, str] = MappingProxyType({})) ->
     """
     access = runtime.Access(frozenset(allow), dict(connections))
     check_redirects(access)
-    token = _access_outside_tasks.set(access)
-    try:
+    with outside_tasks(access):
         yield
-    finally:
-        _access_outside_tasks.reset(token)
+
+
+def outside_tasks(access: runtime.Access) -> AbstractContextManager[None]:
+    """For the length of a `with`, lookups outside any task have this access."""
+    return scope.holding(_access_outside_tasks, access)
 
 
 class Connection:

@@ -26,7 +26,13 @@ def _row(conn_id: str, access: Access) -> dict[str, Any]:
     found = connections.describe(target)
     if found is None:
         return {"conn_id": conn_id, "uses": target, "host": None, "status": "not defined"}
-    status = "development" if not found["protected"] else "allowed" if target in access.allow else "protected"
+    status = (
+        "development"
+        if not connections.is_protected(found, access)
+        else "allowed"
+        if target in access.allow
+        else "protected"
+    )
     return {"conn_id": conn_id, "uses": target, "host": found["address"], "status": status}
 
 

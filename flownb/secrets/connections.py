@@ -7,7 +7,7 @@ from typing import Any
 
 from flownb.model.errors import AirflowNotFoundException, FlownbError, suggest
 from flownb.model.runtime import Access
-from flownb.secrets import masking, vault
+from flownb.secrets import environment, masking, vault
 from flownb.secrets.connection_uri import FIELDS, Fields, extra_of, parse
 
 PREFIX = "AIRFLOW_CONN_"
@@ -25,14 +25,20 @@ def get_connection(conn_id: str, access: Access) -> dict[str, Any]:
         if used != conn_id:  # Not Airflow's exception: some hooks answer that with the machine's own credentials.
             raise FlownbError(f"{conn_id} is redirected to {used}. {_not_defined(used)}")
         raise AirflowNotFoundException(_not_defined(conn_id))
-    if found["protected"] and used not in access.allow:
+    if is_protected(found, access) and used not in access.allow:
+        why = "it may lead to production" if found["protected"] else "this run was pulled from a server"
         raise ProtectedConnection(
-            f"The connection {used} is protected, since it may lead to production. "
+            f"The connection {used} is protected, since {why}. "
             f'Use it in this run with allow=["{used}"], use another with connections={{"{conn_id}": "OTHER"}}, '
             f"or mark it as a development one: flownb connections dev {used}"
         )
     masking.remember_connection(used, found)
     return {"conn_id": conn_id, **{name: found[name] for name in FIELDS}}
+
+
+def is_protected(found: Mapping[str, Any], access: Access) -> bool:
+    """Whether a run may use a connection, as `describe` gives it, only if it was allowed to."""
+    return bool(found["protected"] or (access.only_dev and not found.get("dev")))
 
 
 def redirected(conn_id: str, access: Access) -> str:
@@ -50,11 +56,12 @@ def as_environment(conn_id: str, fields: Mapping[str, Any]) -> dict[str, str]:
 def redirects_as_environment(access: Access) -> dict[str, str]:
     """For a program that a task starts. Where the stand-in can't be had, reading it fails rather than fall back."""
     variables: dict[str, str] = {}
-    for conn_id, used in access.redirect.items():
+    inherited = [each for each in connection_ids() if environment.users_value(PREFIX + each.upper())]
+    for conn_id in (*(inherited if access.only_dev else ()), *access.redirect):
         try:
             fields = get_connection(conn_id, access)
         except FlownbError:
-            fields = {"redirected_to_a_connection_that_is_missing_or_protected": used}
+            fields = {"redirected_to_a_connection_that_is_missing_or_protected": redirected(conn_id, access)}
         variables |= as_environment(conn_id, fields)
     return variables
 
@@ -85,7 +92,7 @@ def set_connections(connections: Mapping[str, Fields], protected: bool) -> None:
 def set_protected(conn_id: str, protected: bool) -> None:
     """Mark a stored connection as protected, or as a development one."""
     with vault.editing() as stored:
-        stored["connections"][conn_id] = {**_stored(conn_id), "protected": protected}
+        stored["connections"][conn_id] = {**_stored(conn_id), "protected": protected, "dev": not protected}
 
 
 def delete_connection(conn_id: str) -> None:
@@ -105,7 +112,13 @@ def describe(conn_id: str) -> dict[str, Any] | None:
         {"conn_type": found["conn_type"], "address": _address(found), "login": found["login"] or ""}
     )
     source = "environment" if os.environ.get(PREFIX + conn_id.upper()) else "stored"
-    return {"conn_id": conn_id, **shown, "protected": found["protected"], "source": source}
+    return {
+        "conn_id": conn_id,
+        **shown,
+        "protected": found["protected"],
+        "dev": bool(found.get("dev")),
+        "source": source,
+    }
 
 
 def target(fields: Mapping[str, Any]) -> tuple[Any, ...]:
@@ -118,7 +131,8 @@ def target(fields: Mapping[str, Any]) -> tuple[Any, ...]:
 
 def connection_ids() -> list[str]:
     """The id of every connection, stored or in the environment."""
-    ids = {name.removeprefix(PREFIX).lower() for name in os.environ if name.startswith(PREFIX) and os.environ[name]}
+    variables = environment.users_environment()
+    ids = {name.removeprefix(PREFIX).lower() for name in variables if name.startswith(PREFIX) and variables[name]}
     stored = vault.read()["connections"]
     return sorted({*stored, *(ids - {conn_id.lower() for conn_id in stored})})
 
@@ -131,7 +145,7 @@ def _address(fields: Fields) -> str:
 
 
 def _find(conn_id: str) -> Fields | None:
-    if spelled := os.environ.get(PREFIX + conn_id.upper()):
+    if spelled := environment.users_value(PREFIX + conn_id.upper()):
         return {**parse(conn_id, spelled), "protected": False}
     found: Fields | None = vault.read()["connections"].get(conn_id)
     return found

@@ -307,5 +307,4 @@ def _mask_column(column: Any, name: str) -> Any:
     return column.map(lambda cell: mask_value(cell, name))
 
 
-survey = refresh
 is_sensitive = definition.is_secret_name

@@ -155,3 +155,15 @@ def test_the_state_folder_is_private_unless_a_group_shares_the_project(home, hol
     variables.set_variable("region", "eu")
     assert home.stat().st_mode & 0o777 == folder
     assert (home / "secrets.lock").stat().st_mode & 0o777 == file
+
+
+def test_a_pulled_run_may_use_only_connections_marked_for_development(monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_INHERITED", URI)
+    connections.set_connections(dict.fromkeys(["added", "marked"], parse("db", URI)), protected=False)
+    connections.set_protected("marked", False)
+    pulled = Access(only_dev=True)
+    assert connections.get_connection("marked", pulled)["host"] == "db.example.com"
+    for conn_id in ("added", "inherited"):
+        with pytest.raises(connections.ProtectedConnection, match="pulled from a server"):
+            connections.get_connection(conn_id, pulled)
+    assert "db.example.com" not in connections.redirects_as_environment(pulled)["AIRFLOW_CONN_INHERITED"]

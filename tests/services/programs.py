@@ -148,3 +148,15 @@ def _create_conda(package, folder):
 
 def _run(*command):
     subprocess.run(command, check=True, capture_output=True, text=True)
+
+
+def libraries_python():
+    """Airflow 3 with libraries that build DAGs from its classes, and this checkout of flownb."""
+    airflow = environments.REQUIREMENTS["airflow3"][0]
+    libraries = ["astronomer-cosmos==1.15.*", "dag-factory==1.1.*", "duckdb", "pytest", "pytest-timeout"]
+    return environments.ensure("libraries", [airflow, *libraries, "-e", str(PROJECT)])
+
+
+def dbt():
+    """dbt for DuckDB. Its requirements and Airflow's don't fit in one environment."""
+    return environments.ensure("dbt", ["dbt-core<1.12", "dbt-duckdb"]).with_name("dbt")

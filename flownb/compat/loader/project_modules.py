@@ -58,8 +58,7 @@ class Project:
                 _active = self
                 self._enter()
             if any(entry and content_of(entry[0]) != entry[1] for entry in self.imported.values()):
-                self.forget(list(self.imported))
-                self.generation += 1
+                self.forget_all()
 
     def _enter(self) -> None:
         if _Finder not in sys.meta_path:
@@ -72,6 +71,11 @@ class Project:
     def _leave(self) -> None:
         sys.path[:] = [entry for entry in sys.path if entry not in self._on_path]
         self._put_away = {name: sys.modules.pop(name) for name in self.imported if name in sys.modules}
+
+    def forget_all(self) -> None:
+        """The project's files are all run again when they are next needed."""
+        self.forget(list(self.imported))
+        self.generation += 1
 
     def forget(self, names: Sequence[str]) -> None:
         """The next import of these modules runs them again."""

@@ -1,24 +1,26 @@
 """Stand-ins for what is not an operator: hooks, notifiers, triggers, functions and modules."""
 
 import functools
+import inspect
 import sys
-from abc import ABCMeta
 from typing import Any, ClassVar
 
 from flownb.model import runtime
 from flownb.providers import packages
 from flownb.providers.connection import current_access
 from flownb.providers.notifier import notify
+from flownb.providers.proxies import patches
 from flownb.providers.retired import successor
 from flownb.providers.runtime import real_class
 
 
-class ObjectType(ABCMeta):
+class ObjectType(patches.Patchable):
     """Calling the class gives the real object in a running task, and a `Recipe` for it anywhere else."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         recipe = Recipe(cls, args, kwargs)
-        return recipe._make() if runtime.current.get() else recipe
+        is_all_patches = patches.is_patched(cls) and not packages.can_import(*recipe._provider)
+        return recipe._make() if runtime.current.get() and not is_all_patches else recipe
 
     def __getitem__(cls, parameters: Any) -> "ObjectType":
         """For a generic base: `class Mine(AwsGenericHook[Client])`."""
@@ -86,6 +88,10 @@ class Recipe:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or _is_probe(name):
             raise AttributeError(name)
+        is_patched = isinstance(self._maker, type) and patches.is_patched(self._maker, name)
+        if is_patched and not packages.can_import(*self._provider):
+            patch = inspect.getattr_static(self._maker, name)
+            return patch.__get__(self, self._maker) if hasattr(type(patch), "__get__") else patch
         if _can_run(self._provider) or self._provider[1].endswith("Hook"):
             return getattr(self._made(), name)
         # Such as `ClusterGenerator(…).make()`, which only builds an operator's argument.

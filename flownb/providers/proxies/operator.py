@@ -1,12 +1,12 @@
 """The stand-in for a provider's operator or sensor. It records what it was given, and builds the real one to run."""
 
-from abc import ABCMeta
 from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 from flownb.model.dialect import DIALECTS
 from flownb.model.operator import SETTINGS, BaseOperator
 from flownb.providers import packages
+from flownb.providers.proxies import patches
 from flownb.providers.retired import successor
 from flownb.providers.runtime import real_class
 
@@ -19,7 +19,7 @@ _OURS = {
 }
 
 
-class OperatorType(ABCMeta):
+class OperatorType(patches.Patchable):
     def __getitem__(cls, parameters: Any) -> "OperatorType":
         """For a generic base: `class Mine(AwsBaseOperator[S3Hook])`."""
         return cls
@@ -93,6 +93,8 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
     def prepare_for_execution(self) -> Any:
         from flownb.providers.runtime.execute import Bridge
 
+        if patches.is_patched(type(self), "execute") and not _is_installed(type(self)):
+            return super().prepare_for_execution()
         return Bridge.to(super().prepare_for_execution())
 
     def execute(self: Any, context: Any) -> Any:

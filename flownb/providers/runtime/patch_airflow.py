@@ -17,7 +17,7 @@ from typing import Any
 from flownb import project
 from flownb.model import errors, runtime
 from flownb.providers import packages
-from flownb.providers.connection import fields_of
+from flownb.providers.connection import BaseHook, Connection
 from flownb.secrets import masking
 from flownb.secrets.connection_uri import FIELDS
 
@@ -170,7 +170,7 @@ def _lead_connections(connection: Any, users_own: bool) -> None:
 
     def get(conn_id: str, **_: Any) -> Any:
         try:
-            fields = fields_of(conn_id)
+            found = BaseHook.get_connection(conn_id)
         except errors.AirflowNotFoundException as error:
             if users_own and runtime.current_host() is None:
                 return original(conn_id)
@@ -180,7 +180,9 @@ def _lead_connections(connection: Any, users_own: bool) -> None:
                     f"to do that here: flownb connections add {conn_id} --type {kind}"
                 ) from None
             raise exceptions().AirflowNotFoundException(str(error)) from None
-        return connection(conn_id=conn_id, **{name: fields[name] for name in FIELDS})
+        if not isinstance(found, Connection):  # A test has patched the lookup.
+            return found
+        return connection(conn_id=conn_id, **{name: getattr(found, name) for name in FIELDS})
 
     async def async_get(conn_id: str, **_: Any) -> Any:
         return get(conn_id)
@@ -212,14 +214,15 @@ def _would_use_own_credentials() -> str | None:
 def _lead_variables(variable: Any, users_own: bool) -> None:
     from flownb.operators.variable import Variable
 
-    def led(original: Any, ours: Any) -> Any:
+    def led(original: Any, name: str) -> Any:
         def call(*args: Any, **kwargs: Any) -> Any:
+            ours = getattr(Variable, name)  # A test may have patched it.
             return (original if users_own and runtime.current_host() is None else ours)(*args, **kwargs)
 
         return staticmethod(call)
 
     for name in ("get", "set", "delete"):
-        setattr(variable, name, led(getattr(variable, name), getattr(Variable, name)))
+        setattr(variable, name, led(getattr(variable, name), name))
 
 
 def _lead_logs() -> None:

@@ -464,3 +464,19 @@ def test_a_method_replaced_on_a_subclass_is_the_one_that_runs():
     )
     type(done.dag.get_task("mine")).execute = lambda self, context: "second"
     assert done.dag.run().output("mine") == "second"
+
+
+def test_a_patched_hook_is_patched_for_the_providers_operators_too(sqlite):
+    from unittest import mock
+
+    hook = stand_in("airflow.providers.sqlite.hooks.sqlite", "SqliteHook")
+    code = """
+        from airflow.providers.sqlite.hooks.sqlite import SqliteHook
+        SQLExecuteQueryOperator(task_id="operator", conn_id="lite", sql="create table a (n)", do_xcom_push=False)
+        task(lambda: SqliteHook("lite").run("create table b (n)"), task_id="function")()
+    """
+    with mock.patch.object(hook, "run", return_value=None) as fake:
+        succeed(code)
+    assert (fake.call_count, sqlite.exists()) == (2, False)
+    succeed(code)
+    assert sqlite3.connect(sqlite).execute("select count(*) from sqlite_master").fetchone() == (2,)
