@@ -83,6 +83,8 @@ class Running(Protocol):
     """The try that is in progress: the `ti` of its context."""
 
     host: Host
+    #: The threads that the task has started.
+    threads: tuple[threading.Thread, ...]
 
     @property
     def context(self) -> Any: ...
@@ -105,22 +107,29 @@ current: ContextVar[Running | None] = ContextVar("running", default=None)
 in_flight: dict[Running, None] = {}
 
 
-def running() -> Running:
+def in_this_thread() -> Running | None:
+    """The try that this thread is working for, or None outside a task.
+
+    A thread that a task starts inherits no context, yet must see the task's, and must not slip past the run's `Access`.
+    One that no try in flight has started, as a long-lived pool's, is taken to work for the latest. The main one is not.
+    """
     found = current.get()
+    if found is None and in_flight and (thread := threading.current_thread()) is not threading.main_thread():
+        tries = list(in_flight)
+        return next((each for each in tries if thread in each.threads), tries[-1] if tries else None)
+    return found
+
+
+def running() -> Running:
+    found = in_this_thread()
     if found is None:
         raise AirflowException("There is a context only while a task runs. Move this call inside the task's function.")
     return found
 
 
 def current_host() -> Host | None:
-    """The running task's host, or None outside a task.
-
-    A thread that a task starts inherits no context, and must not slip past the run's `Access`. So any thread but the
-    main one is given the host of the latest try in flight.
-    """
-    found = current.get()
-    if found is None and threading.current_thread() is not threading.main_thread():
-        found = next(reversed(list(in_flight)), None)
+    """The running task's host, or None outside a task."""
+    found = in_this_thread()
     return found.host if found else None
 
 

@@ -17,7 +17,7 @@ class Variable:
     @staticmethod
     def get(key: str, default: Any = NOTSET, deserialize_json: bool = False, *, default_var: Any = NOTSET) -> Any:
         """The value. Airflow 3 calls the fallback `default`, and Airflow 2 `default_var`."""
-        host, running = runtime.current_host(), runtime.current.get()
+        host, running = runtime.current_host(), runtime.in_this_thread()
         text = host.variable(key) if host else variables.get_variable(key)
         if running:
             running.use(f"variable:{key}", text)

@@ -33,12 +33,11 @@ def fields_of(conn_id: str) -> dict[str, Any]:
         fields = host.connection(conn_id)
         held_connections.note_top_level(conn_id, fields)  # The task may be importing a module.
     finally:
-        if running := runtime.current.get():
+        if running := runtime.in_this_thread():
             running.use(f"connection:{conn_id}", fields and connections.target(fields))
     masking.remember_connection(conn_id, fields)  # This may be a worker, which has not seen them yet.
-    for ti in [running] if running else list(runtime.in_flight):  # A thread of the task's own inherits no context.
-        if ti in runtime.in_flight:
-            redirects.watches.setdefault(ti, held_connections.CacheWatch()).note(conn_id, fields)
+    if running and running in runtime.in_flight:
+        redirects.watches.setdefault(running, held_connections.CacheWatch()).note(conn_id, fields)
     return fields
 
 

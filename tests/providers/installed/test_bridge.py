@@ -472,6 +472,7 @@ def test_a_patched_hook_is_patched_for_the_providers_operators_too(sqlite):
     hook = stand_in("airflow.providers.sqlite.hooks.sqlite", "SqliteHook")
     code = """
         from airflow.providers.sqlite.hooks.sqlite import SqliteHook
+        from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
         SQLExecuteQueryOperator(task_id="operator", conn_id="lite", sql="create table a (n)", do_xcom_push=False)
         task(lambda: SqliteHook("lite").run("create table b (n)"), task_id="function")()
     """
