@@ -15,7 +15,7 @@ from flownb.model.errors import FlownbError, suggest
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunState, DagRunType
 from flownb.model.timetables.base import DataInterval
-from flownb.store import rows
+from flownb.store import rows, sources
 from flownb.store.database import Store
 
 _LOCK = "scheduler.lock"
@@ -115,6 +115,8 @@ def enqueue(store: Store, run: RunRecord) -> None:
     """Hand a run, new or stored, to the scheduler."""
     with store.transaction():
         run.state = DagRunState.QUEUED
+        if not run.key:
+            run.source = sources.claim(store, run.dag_id, (summary(store, run.dag_id) or {})["fileloc"])
         store.save_run(run) if run.key else store.add_run(run)
         store.sql("INSERT OR REPLACE INTO scheduled_runs (run) VALUES (?)", (run.key,))
 
