@@ -26,6 +26,7 @@ from flownb.model.errors import FlownbError, suggest
 from flownb.source.cells import Cell
 from flownb.source.magic_lines import identifier
 from flownb.source.program.program import Program, Source
+from flownb.source.program.unknown import unmarked
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
@@ -105,6 +106,8 @@ def read_source(
             f"{rule!r} can't be allowed.{suggest(rule, ALLOWABLE) or ' These can: ' + ', '.join(ALLOWABLE)}"
         )
     source, live = sources.find(given, dag_ids, cells)
+    if source.unknown:
+        raise Refused(str(unmarked(source.unknown, "Nothing was exported")))
     program = source.program(portable=True)
     return Read(source, program, live, dag_ids, allowed, _accepted(code.check_code(source, program), allowed))
 
@@ -129,7 +132,7 @@ def make_files(loaded: Loaded, out: AnyPath | None, bundle: AnyPath | None = Non
     path = _destination(out, bundle, next(iter(loaded.dags)))
     text, notes, values = rewrite_program(read.program, loaded.dags, target, read.source.cells)
     text, lint_notes = tidy(text, Path(os.path.abspath(path)), target, read.program)
-    needs = needs_of(ast.parse(text), loaded.dags, read.source.folders, read.source.local_environment())
+    needs = needs_of(ast.parse(text), loaded.dags, read.source.folders, read.source.kinds.local_environment())
     notes = [*notes, *lint_notes, *_limit_pandas(needs, target)]
     modules.require_importable(needs, target)
     if values:

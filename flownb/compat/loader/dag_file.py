@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,10 @@ from flownb.compat.loader.execute import LoadError, Script, run_script
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
+
+
+class PassedOver(UserWarning):
+    """A notebook was loaded without its lines of unknown effect. Its DAGs can be looked at, but not run."""
 
 
 class DagFile:
@@ -28,7 +33,13 @@ class DagFile:
         content = b"" if self.script else project_modules.content_of(self.path)
         if content is None:
             raise LoadError(f"{self.path} is no longer there. If it was moved, load it from its new place.")
-        defined = run_script(self.script or script_of(self.path, content), self.project, self.airflow)
+        script = self.script or script_of(self.path, content)
+        defined = run_script(script, self.project, self.airflow)
+        self.unknown = script.unknown
+        if self.unknown:
+            from flownb.source.program.unknown import passed_over
+
+            warnings.warn_explicit(passed_over(self.unknown), PassedOver, self.path, 0)
         self._content, self._generation = content, self.project.generation
         self._module, self.made_in = defined.module, defined.made_in
         self._defined = {dag.dag_id for dag in defined.dags}
@@ -71,6 +82,13 @@ class _Origin:
         """Load the file again if it or a project module was edited."""
         self._file.refresh(self._dag_id)
 
+    def require_runnable(self) -> None:
+        """Raise if the notebook has lines that must be marked before its tasks may run."""
+        if self._file.unknown:
+            from flownb.source.program.unknown import unmarked
+
+            raise unmarked(self._file.unknown, "Nothing was run")
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy in another process follows no edits."""
         return type(None), ()
@@ -79,13 +97,14 @@ class _Origin:
 def script_of(path: str, content: bytes) -> Script:
     # Only a file with cell markers or a jupytext header can be a notebook: others are spared the imports.
     if not path.endswith(".py") or b"# %" in content or b"jupyte" in content:
-        from flownb.source.cells import is_notebook
+        from flownb.source.cells import is_notebook, read_cells
 
         if is_notebook(Path(path)):
-            from flownb.source.program.program import notebook_program
+            from flownb.source.program.program import Source
 
-            program = notebook_program(Path(path))
-            return Script(path, program.text, program.where)
+            source = Source(read_cells(Path(path)), Path(path))
+            program = source.program()
+            return Script(path, program.text, program.where, source.unknown)
     if not path.lower().endswith(".py"):
         advice = (
             "Unzip it and load the folder." if path.endswith(".zip") else "Give a .py file, a notebook or a folder."

@@ -9,7 +9,7 @@ import sys
 import traceback
 import warnings
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context, copy_context
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -28,6 +28,7 @@ from flownb.secrets.masking import mask
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
+    from flownb.source.program.unknown import UnknownLine
 
 
 class LoadError(FlownbError):
@@ -40,6 +41,8 @@ class Script(NamedTuple):
     path: str
     content: str | bytes
     where: Callable[[int], str] | None = None
+    #: The notebook's lines that were passed over.
+    unknown: Sequence[UnknownLine] = ()
 
 
 class Defined(NamedTuple):

@@ -97,7 +97,7 @@ def _require_same(here: Mapping[str, Any], there: Mapping[str, Any], draft: Draf
     source, program = draft.source, draft.loaded.read.program
     works = [work for dag in draft.loaded.dags.values() for work in tasks.work_of(dag, source)]
     comparison = Comparison(
-        rewritten=rewritten_functions(program.tree, ast.parse(draft.text)) | source.printing,
+        rewritten=rewritten_functions(program.tree, ast.parse(draft.text)) | source.rewritten,
         task_cells={task_id for cells in source.task_inputs.values() for task_id in cells},
         unsettled={name_of(key) for work in works for key in work.effects.changes},
         reads_clock=code.reads_clock(program),

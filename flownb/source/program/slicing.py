@@ -7,6 +7,7 @@ import builtins
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from flownb.model.errors import FlownbError
 from flownb.source.cells import Cell
@@ -74,10 +75,23 @@ def definitions(statements: Sequence[Statement], dag_ids: Collection[str] | None
     return [each for each in defining if each.effects.touches & wanted or each.effects.touches - local]
 
 
+class Slice(NamedTuple):
+    statements: list[Statement]
+    keys: set[str]  # The names and objects that they, and their functions, use.
+
+
 class Slicer:
     """Follows each name that a statement reads back to the statements that gave it its value."""
 
-    def __init__(self, lowered: Lowered, tracer: Tracer, cells: Sequence[Cell]) -> None:
+    def __init__(
+        self,
+        lowered: Lowered,
+        tracer: Tracer,
+        cells: Sequence[Cell],
+        skipped: Sequence[tuple[Cell, ast.stmt]],
+        only_looking: bool,
+    ) -> None:
+        self._skipped, self._only_looking = skipped, only_looking
         self._all, self._broken, self._tracer, self._cells = lowered.statements, lowered.broken, tracer, cells
         self._place = {statement: index for index, statement in enumerate(self._all)}
         # These may bind any name: `import *`, `globals()[...] = ...` and `exec`.
@@ -88,7 +102,7 @@ class Slicer:
             for key in statement.effects.binds | statement.effects.changes:
                 self._history.setdefault(key, []).append(index)
 
-    def needed(self, roots: Iterable[Statement]) -> list[Statement]:
+    def needed(self, roots: Iterable[Statement]) -> Slice:
         """The roots and all that they need, each after what it needs at once and otherwise in the notebook's order."""
         before: dict[int, list[int]] = {}
         waiting, later = [self._place[root] for root in roots], set[str]()
@@ -98,7 +112,8 @@ class Slicer:
                 self._refuse_unfit(self._all[index])
                 before[index] = sorted(self._needed_at_once(index))
                 waiting += [*before[index], *self._needed_later(index, later)]
-        return [self._all[index] for index in _ordered(before)]
+        chosen = [self._all[index] for index in _ordered(before)]
+        return Slice(chosen, later.union(*(each.effects.reads | each.effects.may_read for each in chosen)))
 
     def _needed_at_once(self, index: int) -> set[int]:
         statement, found, from_below = self._all[index], set(), False
@@ -127,7 +142,7 @@ class Slicer:
             if history := self._history.get(key):
                 yield history[-1]
                 reader = self._all[history[-1]]
-            elif not (is_object(key) or key in _GIVEN):
+            elif not (is_object(key) or key in _GIVEN or (self._only_looking and self._skipped_setter(key))):
                 yield from self._missing(key, reader)
             value = Value(parts=frozenset([key])) if is_object(key) else tracer.top.names.get(key, DATA)
             keys = set(tracer.reach(value))
@@ -135,7 +150,16 @@ class Slicer:
                 keys |= {name for name in tracer.free_names(value.node) if around.holder(name) is tracer.top}
             waiting += [(each, reader) for each in sorted(keys)]
 
+    def _skipped_setter(self, name: str) -> str | None:
+        """Where a line that is marked `skip` sets the name."""
+        return next((cell.where(node.lineno) for cell, node in self._skipped if name in analyse([node]).bound), None)
+
     def _missing(self, name: str, reader: Statement) -> list[int]:
+        if place := self._skipped_setter(name):
+            raise FlownbError(
+                f"{reader.where} needs {name}, and the line that sets it ({place}) is marked `skip`. "
+                "Mark it `keep`, or compute the value in a task."
+            )
         if self._stars:
             return [self._place[star] for star in self._stars]
         word = re.compile(rf"\b{re.escape(name)}\b")

@@ -1,6 +1,8 @@
 """Where the project's own modules are, without importing them."""
 
-from collections.abc import Iterable
+import ast
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from pathlib import Path
 
 from flownb import project
@@ -23,3 +25,11 @@ def find_module(name: str, folders: Iterable[Path]) -> Path | None:
         if base.is_dir() and any(base.glob("*.py")):
             return base
     return None
+
+
+def modules_named(node: ast.AST) -> Iterator[str]:
+    """The dotted names that an import statement may load, each package before its modules."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        start = node.module.split(".") if isinstance(node, ast.ImportFrom) and node.module else []
+        for alias in node.names:
+            yield from accumulate([*start, *alias.name.split(".")], "{}.{}".format)

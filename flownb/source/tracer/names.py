@@ -1,4 +1,4 @@
-"""The tracer's ground: scopes, and noting what is read, bound, changed and handed on."""
+"""The tracer's first layer: scopes, and noting what is read, bound, changed and handed on."""
 
 from __future__ import annotations
 
@@ -6,11 +6,25 @@ import ast
 import builtins
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import Any
 
 from flownb.source.ipython_syntax import MAGIC
 from flownb.source.scopes import analyse
 from flownb.source.tracer import known_names as words
-from flownb.source.tracer.values import DATA, NONE, RESULT, Definition, Effects, Kind, Scope, Value, either
+from flownb.source.tracer.known_calls import is_in_memory
+from flownb.source.tracer.values import (
+    DATA,
+    NONE,
+    RESULT,
+    Action,
+    Definition,
+    Does,
+    Effects,
+    Kind,
+    Scope,
+    Value,
+    either,
+)
 
 
 class NameTracer(ABC):
@@ -28,6 +42,13 @@ class NameTracer(ABC):
         self._inside = NONE  # The DAGs of the enclosing `with` blocks.
         self._returned: list[list[Value]] = []  # One list for each call under way.
         self._definitions = self._runs = 0  # How often something has added to a DAG, and run one.
+        self._path: list[ast.stmt] = []  # The statements under way.
+        self._markable: int | None = None  # How many of them are outside any helper, once a helper is entered.
+        self._written: list[str] = []  # Each name, object and DAG that the current statement has given a value.
+        self._constants: set[str] = set()  # The objects that can't be changed: numbers and texts.
+        self._clients: dict[str, str] = {}  # The origin of each object whose calls may reach the world.
+        self._module_of: dict[Scope | str, str] = {}  # For the scope and the objects of a project's module, its name.
+        self._importing: list[str] = []  # The project's modules that are being read.
 
     @abstractmethod
     def _block(self, statements: Iterable[ast.stmt]) -> None: ...
@@ -70,6 +91,12 @@ class NameTracer(ABC):
             return value._replace(parts=frozenset([f"{value.origin.partition('.')[0]}#0"]))
         self._objects += 1
         self._held[key := f"{name}#{id(self._current)}.{self._objects}"] = Value(contents=value.contents)
+        if value.is_client and not value.boxed:
+            self._clients[key] = value.origin
+        elif value.text is not None and value.kind is Kind.DATA:
+            self._constants.add(key)
+        if self._importing:
+            self._module_of[key] = self._importing[-1]
         return value._replace(parts=frozenset([key]))
 
     def _bind(self, name: str, value: Value) -> None:
@@ -77,6 +104,9 @@ class NameTracer(ABC):
         scope.names[name] = self._identified(value, name)
         if scope in self._watched:
             (self.effects.changes if self._returned else self.effects.binds).add(name)
+            self._written.append(name)
+        elif scope in self._module_of and scope is not self.scope:  # `global`, in a module's function.
+            self._set_up(self._module_of[scope], name)
 
     def _look_up(self, name: str) -> Value:
         scope = self.scope.holder(name)
@@ -95,8 +125,9 @@ class NameTracer(ABC):
         return self._with_held(value) if value.boxed or value.kind <= Kind.IMPORTED else value
 
     def _with_held(self, value: Value) -> Value:
-        """A container takes the kind of the functions, DAGs and tasks that have been put in it."""
-        held = [each for key in value.parts if (each := self._held.get(key, DATA)).kind >= Kind.FUNCTION]
+        """A container takes the kind of the functions, DAGs, tasks and clients that have been put in it."""
+        inside = (self._held.get(key, DATA) for key in value.parts)
+        held = [each for each in inside if each.kind >= Kind.FUNCTION or (each.is_client and value.boxed)]
         return either([value, *held])._replace(boxed=True) if held else value
 
     def _attribute(self, value: Value, name: str) -> Value:
@@ -116,11 +147,27 @@ class NameTracer(ABC):
             case Kind.TASK_FACTORY | Kind.DAG_FACTORY if name in words.UNDERLYING:
                 return Value(Kind.FUNCTION, node=value.node, scope=value.scope)
             case Kind.CLASS | Kind.INSTANCE if value.scope and not value.boxed:
-                member = value.scope.names.get(name) or Value(Kind.IMPORTED if value.origin else Kind.DATA, path)
+                member = value.scope.names.get(name) or self._inherited(value, path)
                 member = member._replace(parts=member.parts | value.parts, contents=member.contents | value.contents)
                 return self._with_held(member) if member.boxed and member.kind is Kind.DATA else member
         inside = Value(parts=value.parts | value.contents, contents=value.contents)
         return value._replace(text=None) if value.kind >= Kind.PIECE else inside
+
+    def _inherited(self, owner: Value, path: str) -> Value:
+        """A member that its class, which is in sight, doesn't define."""
+        return Value(Kind.IMPORTED, path, is_client=not is_in_memory(path)) if owner.origin else DATA
+
+    def _note(self, does: Does, origin: str, node: ast.expr | None = None, **details: Any) -> None:
+        """Record an action of the statement that is under way."""
+        if path := tuple(self._path):
+            line = path[: self._markable][-1]
+            self.effects.actions.append(Action(does, origin, node or path[-1], path, line, **details))
+
+    def _set_up(self, origin: str, key: str | None = None) -> None:
+        """A library or a module is changed. What a module does to itself as it is imported is no change."""
+        if origin not in self._importing:
+            self.effects.settings.append((origin, key))
+            self._note(Does.SETS_UP, origin, texts=(key,))
 
     def _hold(self, value: Value) -> None:
         """A task, or code that isn't in sight, keeps a reference to it, so changes made further down matter too."""
@@ -131,13 +178,15 @@ class NameTracer(ABC):
         """`target` is changed in place, and may hold `value` from now on."""
         if target.origin == "builtins.globals()":
             self._touch(value.dags)
-        elif target.kind is Kind.IMPORTED and "()" not in target.origin and not target.boxed:
-            if words.LOOK_AND_FEEL.search(f"{target.origin}.{key}"):
-                return
-            self.effects.settings.append((target.origin, key))
-            if target.origin.startswith(("os.", "sys.")):
-                return
+        elif words.is_shared_state(target):
+            self._set_up(target.origin, key)
+            if target.origin.startswith(("os.", "sys.")) or "plotting" in f"{target.origin}.{key}":
+                return  # Not every use of these libraries depends on it.
+        else:
+            for module in sorted({self._module_of[key] for key in target.parts if key in self._module_of}):
+                self._set_up(module)
         self.effects.changes |= target.parts
+        self._written += target.parts
         if target.kind is Kind.PIECE and not target.boxed:
             self._touch(target.dags | value.dags)
         for key in target.parts:
@@ -171,6 +220,7 @@ class NameTracer(ABC):
 
     def _touch(self, dags: frozenset[str]) -> None:
         self.effects.touches |= dags
+        self._written += dags
         self._definitions += bool(dags)
 
 

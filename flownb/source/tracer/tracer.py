@@ -8,16 +8,19 @@ make or wire a DAG, which run one, and which names each of them reads, binds or 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeGuard
 
 from flownb.source.scopes import analyse
 from flownb.source.tracer import known_names as words
 from flownb.source.tracer.calls import CallTracer
-from flownb.source.tracer.modules import find_module
+from flownb.source.tracer.known_calls import is_in_memory
+from flownb.source.tracer.modules import find_module, modules_named
 from flownb.source.tracer.names import parameters
-from flownb.source.tracer.values import DATA, NONE, RESULT, Effects, Kind, Scope, Value, either
+from flownb.source.tracer.values import DATA, NONE, RESULT, Action, Does, Effects, Kind, Scope, Value, either
 
+_WITH = ("__enter__", "__exit__")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
@@ -29,12 +32,14 @@ class Tracer(CallTracer):
         self.functions: dict[str, Value] = {}  # By name, nested ones too, and methods as `Class.method`.
         self.folders = list(folders)
         self._modules: dict[str, Scope | None] = {}
+        self._import_actions: dict[str, list[Action]] = {}  # What importing each of the project's modules does.
+        self._module_imports: dict[str, set[str]] = {}
         self._shown: ast.expr | None = None
 
     def trace(self, node: ast.stmt, within: str | None = None, ends_cell: bool = False) -> Effects:
         """`within` is the variable of the DAG whose `%%dag` cell holds the statement."""
         self.effects, self._results, self._current, runs = Effects(), {}, node, self._runs
-        self._objects = 0
+        self._objects, self._written = 0, []
         self._inside = self.top.names.get(within or "", DATA).dags
         self._shown = node.value if ends_cell and isinstance(node, ast.Expr) else None
         self._execute(node)
@@ -60,11 +65,34 @@ class Tracer(CallTracer):
         self._watched, self._guessing = {self.top}, True
         return self.effects
 
+    def assume_imported(self, paths: Mapping[str, str]) -> None:
+        """Go on as if each name had been imported from its dotted path."""
+        for name, path in paths.items():
+            self._bind(name, words.recognised(Value(Kind.IMPORTED, path)))
+
+    def with_their_imports(self, modules: Iterable[str]) -> set[str]:
+        """These dotted names, and all that the project's own modules among them import."""
+        found, waiting = set[str](), list(modules)
+        while waiting:
+            if (name := waiting.pop()) and name not in found:
+                found.add(name)
+                self._imported(name)
+                waiting += [name.rpartition(".")[0], *self._module_imports.get(name, ())]
+        return found
+
+    def is_own_module(self, name: str) -> bool:
+        return self._imported(name).kind is Kind.MODULE
+
     # Statements
 
     def _execute(self, node: ast.stmt) -> None:
         definitions, runs, cuts = self._definitions, self._runs, len(self.effects.cuts)
+        actions, written = len(self.effects.actions), len(self._written)
+        self._path.append(node)
         self._statement(node)
+        self._path.pop()
+        if len(self.effects.actions) > actions:
+            self.effects.results.setdefault(node, set()).update(self._written[written:])
         if self._runs > runs and not self._returned:
             if self._definitions == definitions:
                 self.effects.cuts[cuts:] = [(node, None)]
@@ -84,6 +112,8 @@ class Tracer(CallTracer):
                 value = self._evaluate(node.value)
                 for target in node.targets:  # In `a = b = []`, both name one list.
                     self._assign(target, value := self._identified(value, getattr(target, "id", "item")))
+                if isinstance(node.value, ast.Constant):
+                    self._constants |= value.parts
             case ast.AnnAssign():
                 self._evaluate(node.annotation)
                 if node.value:
@@ -156,6 +186,9 @@ class Tracer(CallTracer):
                 self.effects.makes = [
                     each._replace(registers=True) if each.key in value.dags else each for each in self.effects.makes
                 ]
+            elif value.kind is Kind.INSTANCE and not value.boxed:
+                entered, _ = (self._enter(self._attribute(value, name), [value], {}, self._inside) for name in _WITH)
+                value = either([value, entered])
             if item.optional_vars:
                 self._assign(item.optional_vars, value)
         self._block(node.body)
@@ -166,20 +199,25 @@ class Tracer(CallTracer):
             if isinstance(node, ast.Import):
                 package = alias.name.partition(".")[0]
                 self._bind(alias.asname or package, self._imported(alias.name if alias.asname else package))
-                if not alias.asname and self.scope is self.top:  # `import a.b` adds to what `import a.c` gave.
-                    self.effects.may_read |= {package} if "." in alias.name else set()
             elif alias.name == "*":
                 self.scope.stars.append(node.module or "")
             else:
                 self._bind(alias.asname or alias.name, self._attribute(self._imported(node.module or ""), alias.name))
+        for name in modules_named(node):
+            self._imported(name)
+            for action in self._import_actions.get(name, ()):
+                self._note(
+                    action.does, action.origin, texts=action.texts, on_import=True, gives_value=action.gives_value
+                )
 
     def _imported(self, name: str) -> Value:
         if name not in self._modules:
             self._modules[name] = None
             if not (words.is_ours(name) or words.knows_no_dags(name)) and (path := find_module(name, self.folders)):
                 self._read_module(name, path)
-        scope = self._modules[name]
-        return Value(Kind.MODULE if scope else Kind.IMPORTED, name, scope=scope)
+        if scope := self._modules[name]:
+            return Value(Kind.MODULE, name, scope=scope)
+        return Value(Kind.IMPORTED, name, is_client=not is_in_memory(name))
 
     def _read_module(self, name: str, path: Path) -> None:
         try:
@@ -187,16 +225,22 @@ class Tracer(CallTracer):
         except (SyntaxError, ValueError):
             return  # Importing it will say what is wrong.
         package = name.split(".") if path.stem == "__init__" else name.split(".")[:-1]
+        imports = self._module_imports[name] = set()
         for node in ast.walk(tree):
             if isinstance(node, ast.ImportFrom) and node.level:
                 node.module = ".".join([*package[: len(package) + 1 - node.level], *filter(None, [node.module])])
-        saved = self.scope, self.effects, self._inside, self._definitions, self._runs
-        self.scope, self.effects, self._inside = Scope(), Effects(), NONE
-        self._modules[name] = self.scope
-        self._block(tree.body)
-        self.scope, self.effects, self._inside, self._definitions, self._runs = saved
+            imports.update(modules_named(node))
+        saved = self.scope, self.effects, self._inside, self._definitions, self._runs, self._written
+        self.scope, self.effects, self._inside, self._written = Scope(), Effects(), NONE, []
+        self._modules[name], self._module_of[self.scope] = self.scope, name
+        self._importing.append(name)
+        self._block(each for each in tree.body if not is_main_block(each))
+        self._importing.pop()
+        self._import_actions[name] = self.effects.actions
+        self.scope, self.effects, self._inside, self._definitions, self._runs, self._written = saved
 
     def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> None:
+        self._decorators.update(node.decorator_list)
         decorators = [self._evaluate(each, called=True) for each in node.decorator_list]
         if isinstance(node, ast.ClassDef):
             value = self._class(node)
@@ -209,6 +253,8 @@ class Tracer(CallTracer):
         for decorator in reversed(decorators):
             if decorator.kind is not Kind.DAG_DECORATOR:
                 self._escape(value)
+            if decorator.kind <= Kind.IMPORTED and (not words.is_library(decorator) or ".register" in decorator.origin):
+                self._change(decorator)  # As `@show.register` changes `show`.
             decorated = self._apply(decorator, [value], {})
             value = decorated if decorated.kind >= Kind.TASK_FACTORY else value
         self._bind(node.name, value)
@@ -228,6 +274,11 @@ class Tracer(CallTracer):
         inside, self.scope = self.scope, outside
         for base in bases:
             inside.names = base.scope.names | inside.names if base.kind is Kind.CLASS and base.scope else inside.names
+        for base in bases:
+            if base.kind is Kind.CLASS and base.scope and (hook := base.scope.names.get("__init_subclass__")):
+                self._enter(hook, [base], {}, self._inside)
+        for maker in bases[len(node.bases) :]:  # A metaclass may keep a register of its classes.
+            self._change(maker)
         self.functions |= {f"{node.name}.{name}": member for name, member in inside.names.items() if member.node}
         if any(base.kind is Kind.TASK_FACTORY for base in bases):
             return Value(Kind.TASK_FACTORY)
@@ -248,9 +299,22 @@ class Tracer(CallTracer):
                 owner = self._evaluate(target.value)
                 if owner.kind in (Kind.INSTANCE, Kind.CLASS) and owner.scope:
                     owner.scope.names[target.attr] = value
-                self._change(owner, value, target.attr)
+                if isinstance(target.value, ast.Call) and not owner.parts and owner.origin.count("()") == 1:
+                    self._set_up(owner.origin, target.attr)  # Nothing but the library holds what the call returned.
+                else:
+                    self._change(owner, value, target.attr)
             case ast.Subscript():
-                self._change(self._evaluate(target.value), value, self._evaluate(target.slice).text)
+                self._assign_item(target, value)
+
+    def _assign_item(self, target: ast.Subscript, value: Value) -> None:
+        owner, key = self._evaluate(target.value), self._evaluate(target.slice)
+        if owner.kind is Kind.INSTANCE and not owner.boxed:
+            special = self._attribute(owner, "__delitem__" if isinstance(target.ctx, ast.Del) else "__setitem__")
+            self._enter(special, [owner, key, value], {}, self._inside)
+        if owner.is_client and not owner.boxed and owner.origin.endswith("()") and not words.is_shared_state(owner):
+            self._note(Does.UNCLEAR, owner.origin, target, objects=owner.parts)  # It may be a store, such as Redis.
+        else:
+            self._change(owner, value, key.text)
 
     def _augment(self, node: ast.AugAssign) -> None:
         old, new = self._evaluate(node.target), self._evaluate(node.value)
@@ -277,7 +341,10 @@ class Tracer(CallTracer):
                     self._escape(value)
                 return value
             case ast.Attribute():
-                return self._attribute(self._evaluate(node.value, called), node.attr)
+                owner = self._evaluate(node.value, called)
+                value = self._attribute(owner, node.attr)
+                is_property = owner.kind is Kind.INSTANCE and _is_property(value.node)
+                return self._enter(value, [owner], {}, self._inside) if is_property else value
             case ast.Call():
                 return self._call(node)
             case ast.Subscript():
@@ -298,6 +365,11 @@ class Tracer(CallTracer):
                 return RESULT if either(parts).kind is Kind.RESULT else Value(text=text[:300])
             case ast.Starred():
                 return self._evaluate(node.value).item()
+            case ast.Await():
+                return self._evaluate(node.value)
+            case ast.Yield() | ast.YieldFrom() if self._returned:
+                self._returned[-1].append(self._evaluate(node.value))
+                return DATA
             case ast.NamedExpr():
                 self._assign(node.target, value := self._evaluate(node.value))
                 return value
@@ -326,7 +398,9 @@ class Tracer(CallTracer):
         if isinstance(node.op, ast.RShift | ast.LShift) and (value.kind is Kind.PIECE or value.dags or self._inside):
             return self._wire(values)
         if isinstance(node.op, ast.Add | ast.Div) and any(each.text for each in values):
-            return Value(text=("/" if isinstance(node.op, ast.Div) else "").join(each.text or "{}" for each in values))
+            text = ("/" if isinstance(node.op, ast.Div) else "").join(each.text or "{}" for each in values)
+            is_path = isinstance(node.op, ast.Div) and value.kind is Kind.IMPORTED
+            return Value(value.kind, value.origin, text, is_client=value.is_client) if is_path else Value(text=text)
         if value.boxed or (isinstance(node.op, ast.Add | ast.BitOr) and value.kind in (Kind.DATA, Kind.PIECE)):
             return value.item().box()  # Lists or dicts that are joined share their items.
         return RESULT if value.kind is Kind.RESULT else DATA
@@ -339,3 +413,20 @@ class Tracer(CallTracer):
         value = self._each([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt])[-1]
         self.scope = outside
         return value.box()
+
+
+def is_main_block(node: ast.AST) -> bool:
+    """Whether it is `if __name__ == "__main__":`."""
+    return isinstance(node, ast.If) and is_main_test(node.test) and isinstance(node.test.ops[0], ast.Eq)
+
+
+def is_main_test(node: ast.AST) -> TypeGuard[ast.Compare]:
+    """Whether it compares `__name__` with `"__main__"`."""
+    if not isinstance(node, ast.Compare) or len(node.ops) > 1 or not isinstance(node.ops[0], ast.Eq | ast.NotEq):
+        return False
+    sides = {getattr(each, "id", None) or getattr(each, "value", None) for each in (node.left, *node.comparators)}
+    return sides == {"__name__", "__main__"}
+
+
+def _is_property(node: ast.AST | None) -> bool:
+    return any(ast.unparse(each).endswith("property") for each in getattr(node, "decorator_list", ()))

@@ -29,6 +29,18 @@ class Kind(IntEnum):
     RESULT = auto()  # Comes from running something.
 
 
+class Does(IntEnum):
+    """What a call or an assignment does, when the code behind it is not in sight."""
+
+    READS = auto()  # Computes, shows, reads, or makes an object.
+    CHANGES = auto()  # Changes an object in memory.
+    SETS_UP = auto()  # Changes a library, a module or the environment, in this process only.
+    MAKES_FOLDER = auto()
+    WRITES_FILE = auto()
+    UNCLEAR = auto()
+    ACTS = auto()  # Is named as something that changes the world, such as a delete.
+
+
 class Value(NamedTuple):
     kind: Kind = Kind.DATA
     origin: str = ""  # The dotted path of an import; `()` marks a call, as in `sqlite3.connect().execute`.
@@ -39,6 +51,7 @@ class Value(NamedTuple):
     parts: frozenset[str] = NONE  # The objects that it may be, or be inside of: see `is_object`.
     contents: frozenset[str] = NONE  # The objects that may be inside it.
     boxed: bool = False  # A container of such values, rather than one of them.
+    is_client: bool = False  # It is, or is of, a library whose calls may reach the world.
 
     def box(self) -> Value:
         """A new container of it."""
@@ -73,7 +86,7 @@ def either(values: Iterable[Value]) -> Value:
     """A value that may be any of these."""
     best, dags, parts, contents, count = DATA, NONE, NONE, NONE, 0
     for value in values:
-        best = value if value.kind >= best.kind else best
+        best = value if (value.kind, value.is_client) >= (best.kind, best.is_client) else best
         dags, parts, contents, count = dags | value.dags, parts | value.parts, contents | value.contents, count + 1
     return best if count < 2 else best._replace(dags=dags, parts=parts, contents=contents, text=None)
 
@@ -110,6 +123,24 @@ class Call(NamedTuple):
     texts: tuple[str | None, ...]  # What is known of its object, if it has one, and of its arguments, as text.
 
 
+class Action(NamedTuple):
+    """A call or an assignment that does more than compute a value or change an object in memory."""
+
+    does: Does
+    origin: str
+    node: ast.expr | ast.stmt
+    #: The statements under way, from the top-level one inwards, through the functions that were called.
+    path: tuple[ast.stmt, ...]
+    #: The innermost of them that only the top level runs, and so the line on which a mark belongs.
+    line: ast.stmt
+    texts: tuple[str | None, ...] = ()
+    objects: frozenset[str] = NONE  # Those that it is called on or given.
+    #: It is a library's function whose result is used, which is how most values are made.
+    gives_value: bool = False
+    in_dag: bool = False  # It is inside a DAG's block.
+    on_import: bool = False  # A module of the project does it while it is imported.
+
+
 @dataclass
 class Effects:
     """What running one top-level statement would do to the notebook's names, objects and DAGs."""
@@ -123,6 +154,9 @@ class Effects:
     touches: set[str] = field(default_factory=set)  # The keys of the DAGs that it defines or adds to.
     calls: list[Call] = field(default_factory=list)
     settings: list[tuple[str, str | None]] = field(default_factory=list)  # Such as ("os.environ", "HOME").
+    actions: list[Action] = field(default_factory=list)
+    #: For each line with an action: the names and objects that it gives a value, and the DAGs that it adds to.
+    results: dict[ast.stmt, set[str]] = field(default_factory=dict)
     environment: set[str | None] = field(default_factory=set)  # The environment variables that it reads.
     runs: bool = False
     # What must go for the statement to define without running: each with the expression to leave in its place.
