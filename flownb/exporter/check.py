@@ -8,12 +8,14 @@ from pathlib import Path
 from flownb.checks import code, passwords
 from flownb.checks.check import check_dag
 from flownb.checks.findings import Finding, Findings
+from flownb.checks.unknown_lines import unknown_lines
 from flownb.compat.loader.load import dag_files
 from flownb.exporter import sources
 from flownb.model import scope, strictness
 from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError
 from flownb.source.program.program import Source
+from flownb.source.program.unknown import UnmarkedLines
 
 
 def check_path(path: str, dag_id: str | None = None, airflow: int | str | None = None) -> Findings:
@@ -37,7 +39,14 @@ def check_path(path: str, dag_id: str | None = None, airflow: int | str | None =
 def _check_file(path: str, dag_id: str | None, airflow: int | None) -> Iterator[Finding]:
     dag_ids = [dag_id] if dag_id else None
     source, _ = sources.find(path, dag_ids)
-    yield from (found := list(code.check_code(source, source.program(portable=True))))
+    found = list(unknown_lines(source))
+    try:
+        program = source.program(portable=True)
+    except UnmarkedLines:  # The DAGs are built by one of them.
+        yield from found
+        return
+    found += code.check_code(source, program)
+    yield from found
     yield from passwords.in_saved_notebook(source.path)
     if not any(each.rule == "top-level-read" for each in found):
         refused: list[Finding] = []

@@ -8,11 +8,14 @@ from flownb.checks.findings import Findings
 from flownb.exporter.draft import Draft
 from flownb.exporter.requirements import Needs
 from flownb.exporter.verify.verify import Verification
+from flownb.source.program.left_out import left_out
 
 
 @dataclass(repr=False)
 class Export:
-    """`text` is the DAG file. `differences` come from `run=True`, and `outdated` from `check=True`."""
+    """`text` is the DAG file. `verified` says what was compared, and `left_out` lists the lines that do something
+    here and are not in the file. `differences` come from `run=True`, and `outdated` from `check=True`.
+    """
 
     path: Path
     text: str
@@ -22,6 +25,7 @@ class Export:
     findings: Findings
     notes: list[str]
     verified: list[str]
+    left_out: list[str]
     written: list[Path] = field(default_factory=list)
     outdated: list[Path] = field(default_factory=list)
     differences: list[str] = field(default_factory=list)
@@ -51,6 +55,7 @@ class Export:
         else:
             lines = [f"Wrote {self.path}: {what}." if self.written else f"{self.path} is up to date: {what}."]
             lines += [f"Verified: {'; '.join(self.verified)}.", *(f"Needs {line}" for line in self.needs.lines())]
+            lines += [f"Left out: {line}" for line in self.left_out]
         return "\n".join(
             [*lines, *(f"Warning: {each}" for each in self.findings), *(f"Note: {each}" for each in self.notes)]
         )
@@ -66,5 +71,6 @@ def report_of(draft: Draft, verification: Verification) -> Export:
         draft.findings,
         draft.notes + verification.notes,
         verification.same,
+        left_out(draft.source),
         differences=verification.differences,
     )

@@ -102,12 +102,16 @@ def _damage(text: str, error: json.JSONDecodeError) -> str:
     return f"its JSON {cause} at line {error.lineno}. Save it again, or restore it from git or .ipynb_checkpoints."
 
 
+def jupytext_format(path: Path) -> dict[str, str]:
+    """Jupytext's own reader for Quarto needs the Quarto program, and the fences are those of R Markdown."""
+    suffix = path.suffix.lower()
+    return {"extension": ".Rmd" if suffix in (".rmd", ".qmd") else suffix}
+
+
 def _jupytext_cells(text: str, path: Path) -> Any:
     import jupytext
 
-    suffix = ".Rmd" if path.suffix.lower() == ".rmd" else path.suffix.lower()
     try:
-        # Jupytext's own reader for Quarto needs the Quarto program; the fences are those of R Markdown.
-        return jupytext.reads(text, fmt={"extension": ".Rmd" if suffix == ".qmd" else suffix}).cells
+        return jupytext.reads(text, fmt=jupytext_format(path)).cells
     except Exception as error:
         raise FlownbError(f"jupytext could not read {path}: {error}") from None

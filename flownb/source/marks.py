@@ -52,10 +52,17 @@ def read_marks(cell: Cell) -> Marks:
     return Marks(replace(cell, source=_blanked(cell.source, text, skipped)), kept, skipped)
 
 
-def without_marks(source: str) -> str:
-    """For telling whether two versions of a cell differ in their marks alone."""
-    lines = (_MARK.sub("", line).rstrip() for line in source.split("\n"))
-    return "\n".join(filter(None, lines))
+def has_marks(source: str) -> bool:
+    return _MARK.search(source) is not None
+
+
+def code_of(source: str) -> str:
+    """A text that is equal for two versions of a cell if they differ only in marks, comments and layout."""
+    magic, body = ipython_syntax.split_cell_magic("\n".join(_MARK.sub("", line) for line in source.split("\n")))
+    try:
+        return magic + ast.dump(ipython_syntax.parse(body)[1])
+    except SyntaxError:
+        return magic + body.strip()
 
 
 def with_skips(cell: Cell, statements: Collection[ast.stmt]) -> Cell:
@@ -118,7 +125,7 @@ def _tokens(text: str) -> Iterator[tokenize.TokenInfo]:
 
 def _logical_line_ends(text: str) -> dict[int, int]:
     """For each line of code, the line on which its brackets and strings are all closed."""
-    ends, start = {}, 0
+    ends, start = dict[int, int](), 0
     for token in _tokens(text):
         if token.type == tokenize.NEWLINE:
             ends |= dict.fromkeys(range(start, token.start[0] + 1), token.start[0])
@@ -143,7 +150,7 @@ def _marks_by_line(cell: Cell, text: str, tree: ast.Module, has_cell_mark: bool)
     for node in ast.walk(tree):
         for line_number in (first_line(node), node.lineno) if isinstance(node, ast.stmt) else ():
             starts.setdefault(ends[line_number], set()).add(first_line(node))  # type: ignore[arg-type]
-    found = {}
+    found: dict[int, str] = {}
     for number in sorted(comments)[has_cell_mark:]:
         if mark := _mark_in(comments[number], cell, number):
             end = ends.get(number) or min((end for line, end in ends.items() if line > number), default=0)

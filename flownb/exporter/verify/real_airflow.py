@@ -38,25 +38,34 @@ def ask(python: str, files: Mapping[str, bytes], name: str, needs: Needs, run_on
         for relative, content in files.items():
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             (folder / relative).write_bytes(content)
-        environment = {key: value for key, value in os.environ.items() if not key.startswith(("AIRFLOW_", "PYTHON"))}
-        environment |= {
-            key: value for key, value in os.environ.items() if key.startswith(("AIRFLOW_VAR_", "AIRFLOW_CONN_"))
-        }
-        environment |= _stored(needs, with_connections=bool(run_on)) | {
-            "AIRFLOW_HOME": scratch,
-            "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-            "PATH": os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")]),
-        }
-        side = Path(__file__).with_name("airflow_script.py")
-        start = f"import runpy, sys; sys.path.pop(0); runpy.run_path({str(side)!r}, run_name='__main__')"
-        command = [python, "-c", start, str(folder / name), str(answer), *filter(None, [run_on])]
-        done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
-        if not answer.exists():
-            reason = masking.mask(done.stderr.decode(errors="replace").strip()[-1500:])
-            if "No module named 'airflow'" in reason:
-                raise FlownbError(f"{python} has no Airflow. Give --verify-with the Python of an environment that has.")
-            raise FlownbError(f"The Airflow of {python} stopped before it could answer:\n{reason}")
-        return json.loads(answer.read_text().replace(f"{folder}/", ""))
+        script = Path(__file__).with_name("airflow_script.py")
+        arguments = [str(folder / name), str(answer), *filter(None, [run_on])]
+        text = run_script(python, script, arguments, Path(scratch), _stored(needs, with_connections=bool(run_on)))
+        return json.loads(text.replace(f"{folder}/", ""))
+
+
+def run_script(python: str, script: Path, arguments: list[str], home: Path, settings: Mapping[str, str]) -> str:
+    """Run a script with that Airflow and a throwaway `home`, and return the answer.json that it writes there."""
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(("AIRFLOW_", "PYTHON"))}
+    environment |= {
+        key: value for key, value in os.environ.items() if key.startswith(("AIRFLOW_VAR_", "AIRFLOW_CONN_"))
+    }
+    environment |= {
+        **settings,
+        "AIRFLOW_HOME": str(home),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "PATH": os.pathsep.join([os.path.dirname(python), os.environ.get("PATH", "")]),
+    }
+    start = f"import runpy, sys; sys.path.pop(0); runpy.run_path({str(script)!r}, run_name='__main__')"
+    done = subprocess.run(
+        [python, "-c", start, *arguments], env=environment, stdin=subprocess.DEVNULL, capture_output=True
+    )
+    if not (answer := home / "answer.json").exists():
+        reason = masking.mask(done.stderr.decode(errors="replace").strip()[-1500:])
+        if "No module named 'airflow'" in reason:
+            raise FlownbError(f"{python} has no Airflow. Give --verify-with the Python of an environment that has.")
+        raise FlownbError(f"The Airflow of {python} stopped before it could answer:\n{reason}")
+    return answer.read_text()
 
 
 def _stored(needs: Needs, with_connections: bool) -> dict[str, str]:

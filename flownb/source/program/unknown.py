@@ -49,9 +49,8 @@ def unmarked(lines: Sequence[UnknownLine], stopped: str) -> UnmarkedLines:
     file = lines[0].cell.file
     command = f"flownb mark {file} --skip" if file else "%flow mark --skip"
     shortcut = "" if all(line.is_needed for line in lines) else f" To skip them all: {command}"
-    return UnmarkedLines(
-        f"{stopped}. flownb can't tell whether the DAG needs {these} outside any task:{listing}\n{HOW_TO_MARK}{shortcut}"
-    )
+    problem = f"flownb can't tell whether the DAG needs {these} outside any task:{listing}"
+    return UnmarkedLines(f"{stopped}. {problem}\n{HOW_TO_MARK}{shortcut}")
 
 
 def passed_over(lines: Sequence[UnknownLine]) -> str:

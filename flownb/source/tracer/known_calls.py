@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import sys
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from flownb.source.tracer.values import Does
@@ -73,7 +74,7 @@ def is_in_memory(origin: str) -> bool:
     library = library_of(origin)
     if library.startswith(("airflow.", "flownb")) or library == "airflow":
         return not re.search(r"Hook\b|Session\b|_session\b|ObjectStoragePath\b", origin)
-    return not origin or library in IN_MEMORY or _GIVES_DATA.search(origin) is not None
+    return not library or library in IN_MEMORY or _GIVES_DATA.search(origin) is not None
 
 
 # Names
@@ -258,4 +259,4 @@ def _elsewhere(call: OutsideCall) -> Does:
 def _verbs(name: str) -> set[str]:
     """A name's first word, and any that follows "and" or "or", as in `find_one_and_delete`."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [name]
-    return {words[0], *(word for before, word in zip(words, words[1:], strict=False) if before in ("and", "or"))}
+    return {words[0], *(word for before, word in pairwise(words) if before in ("and", "or"))}

@@ -108,6 +108,9 @@ class Tracer(CallTracer):
         match node:
             case ast.Expr(value=ast.Call() as call):
                 self._call(call, unused=True, shown=call is self._shown)
+            case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=items)) if _pair_up(names, items):
+                for name, item in zip(names, self._each(items), strict=True):
+                    self._assign(name, item)
             case ast.Assign():
                 value = self._evaluate(node.value)
                 for target in node.targets:  # In `a = b = []`, both name one list.
@@ -428,5 +431,20 @@ def is_main_test(node: ast.AST) -> TypeGuard[ast.Compare]:
     return sides == {"__name__", "__main__"}
 
 
+def _pair_up(targets: list[ast.expr], values: list[ast.expr]) -> bool:
+    return len(targets) == len(values) and not any(isinstance(each, ast.Starred) for each in (*targets, *values))
+
+
 def _is_property(node: ast.AST | None) -> bool:
     return any(ast.unparse(each).endswith("property") for each in getattr(node, "decorator_list", ()))
+
+
+def settings_made(statement: ast.stmt, imports: Mapping[str, str]) -> list[tuple[str, str | None]]:
+    """The library settings that a statement is known to make, given the dotted path of each imported name.
+
+    >>> settings_made(ast.parse("pd.set_option('mode.x', 1)").body[0], {"pd": "pandas"})
+    [('pandas.set_option', 'mode.x')]
+    """
+    tracer = Tracer()
+    tracer.assume_imported(imports)
+    return tracer.trace(statement).settings

@@ -1,0 +1,87 @@
+"""The statements that set up libraries and modules, for a process that is to run a DAG's tasks."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from flownb.model.errors import FlownbError
+from flownb.source import live
+from flownb.source.cells import Cell
+from flownb.source.program.program import Source
+from flownb.source.statements import Statement
+from flownb.source.tracer.known_calls import is_standard, library_of
+from flownb.source.tracer.known_names import is_ours
+from flownb.source.tracer.values import Action, Does
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from flownb.model.workflow import Workflow
+
+
+class ProcessSetup(NamedTuple):
+    """`statements` are Python, in order, without the imports and definitions that they use.
+
+    The environment, the import path and the working directory are not among them.
+    `unknown` names each unmarked line that may have changed a library which the tasks use.
+    """
+
+    statements: list[str]
+    unknown: list[str]
+
+
+def process_setup(dag: Workflow) -> ProcessSetup | None:
+    """None if the code that defines the DAG can't be found or read."""
+    try:
+        for cells, path in live.candidates(dag):
+            if found := _setup_in(tuple(cells), path, dag.dag_id, bool(dag.origin)):
+                return found
+    except FlownbError:
+        pass
+    return None
+
+
+@lru_cache(maxsize=8)
+def _setup_in(cells: tuple[Cell, ...], path: Path, dag_id: str, is_loaded: bool) -> ProcessSetup | None:
+    source = Source(cells, path, [dag_id])
+    if not source.roots:
+        return None
+    kinds = source.kinds
+    unclear = [line for line in kinds.unknown if _may_set_up(line.action)]
+    # Every process on Airflow runs a DAG file whole, so nothing in it is in doubt.
+    is_run_whole = is_loaded and cells[0].kind == "file"
+    actions = {id(line.action) for line in unclear if is_run_whole}
+    whole = {*kinds.set_up, *(each for each in kinds.kept_statements if _may_matter(each))}
+
+    def repeated(statement: Statement) -> Iterator[str]:
+        chosen = [each for each in statement.effects.actions if id(each) in actions or kinds.is_library_setting(each)]
+        if statement.effects.touches:  # The DAG itself is not to be made again.
+            yield from map(ast.unparse, dict.fromkeys(each.line for each in chosen if _stands_alone(each, statement)))
+        elif statement in whole or any(id(each) in actions for each in chosen):
+            yield statement.text
+
+    statements = [text for statement in source.statements for text in repeated(statement)]
+    return ProcessSetup(statements, [] if is_run_whole else [f"{line.where}: {line.text}" for line in unclear])
+
+
+def _may_set_up(action: Action) -> bool:
+    """Whether it is a call of a library, rather than of an object or of something that only acts on the world."""
+    if action.does is Does.SETS_UP:
+        return True
+    library = library_of(action.origin)
+    if "()" in action.origin or not library or is_ours(library) or is_standard(library):
+        return False
+    name = action.origin.rpartition(".")[2]
+    return action.does is Does.UNCLEAR or name.startswith(("set", "add", "patch", "update", "reset"))
+
+
+def _may_matter(kept: Statement) -> bool:
+    """A kept line that defines something, or calls an object, has had its effect on the values that tasks get."""
+    return kept.is_import or any(map(_may_set_up, kept.effects.actions))
+
+
+def _stands_alone(action: Action, statement: Statement) -> bool:
+    return not statement.effects.results.get(action.line, set()) & statement.effects.touches
