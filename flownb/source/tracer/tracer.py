@@ -108,9 +108,9 @@ class Tracer(CallTracer):
         match node:
             case ast.Expr(value=ast.Call() as call):
                 self._call(call, unused=True, shown=call is self._shown)
-            case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=items)) if _pair_up(names, items):
-                for name, item in zip(names, self._each(items), strict=True):
-                    self._assign(name, item)
+            case ast.Assign(targets=[ast.Tuple(elts=left)], value=ast.Tuple(elts=right)) if _pair_up(left, right):
+                for target, item in zip(left, self._each(right), strict=True):
+                    self._assign(target, item)
             case ast.Assign():
                 value = self._evaluate(node.value)
                 for target in node.targets:  # In `a = b = []`, both name one list.

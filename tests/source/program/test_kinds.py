@@ -68,6 +68,7 @@ ACTS = [
     "class Lake:\n    def __enter__(self):\n        fs.rm('x')\nwith Lake():\n    seen = 1",
     "class Lake:\n    @property\n    def empty(self):\n        return fs.rm('x')\nseen = Lake().empty",
     "other = fs\nother.rm('x')",
+    "from types import SimpleNamespace\na, b = [fs, 1]\nSimpleNamespace(a=a).a.zap('x')",
     "rm = fs.rm\nrm('x')",
     "seen = partial(fs.rm, 'x')()",
     "seen = getattr(fs, 'rm')('x')",
