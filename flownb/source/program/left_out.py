@@ -15,7 +15,7 @@ from flownb.source.tracer.values import Does
 
 #: Magics that only show something, or belong to flownb.
 _HARMLESS = re.compile(
-    r"%%?(flow|dag|task|(re)?load_ext|autoreload|matplotlib|config|who\w*|pwd|ls|history|lsmagic|markdown|html|latex)\b"
+    r"%%?(flow|dag|task|(re)?load_ext|autoreload|matplotlib|config|who\w*|pwd|ls|cat|history|lsmagic|markdown|html|latex)\b"
     r"|%env *\w*$|\?|.*\?$"
 )
 _DOES = {

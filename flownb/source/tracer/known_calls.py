@@ -145,7 +145,7 @@ _READS = _words(
     "hist scatter bar line heatmap unique nunique value mean sum min max isna isnull dropna fillna astype assign "
     "tolist close debug warning error raise generate sql table connect cursor client resource session bucket blob "
     "collection dataset filesystem open which cpu getcwd listdir scandir strip split lower upper startswith endswith "
-    "with joinpath"
+    "with joinpath result"
 )
 _MAKES_NO_CHANGE = re.compile(
     r"^(sqlalchemy\.[\w.]+|importlib\.[\w.]+|tempfile\.\w+|os\.(get\w+|fspath|urandom))$"
