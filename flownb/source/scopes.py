@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from flownb.fingerprint.bytecode import QUERY_VARIABLE
+from flownb.source.text_names import Text
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -30,6 +31,10 @@ class Names:
     """Do so on every path."""
     changed: set[str] = field(default_factory=set)
     """Changed in place by `x[...] = `, `x.a = `, `del x[...]` or `inplace=True`."""
+    text: Text = field(default_factory=Text)
+    """Its strings, and the calls that look variables up by a name in a string."""
+    bound_at_lookups: set[str] | None = None
+    """What is sure to be bound at each such call."""
     declared_global: set[str] = field(default_factory=set)
     function_only: list[ast.stmt | ast.expr] = field(default_factory=list)
     """Each `return`, `yield` and `await` that is outside any function."""
@@ -96,7 +101,20 @@ class _Block(ast.NodeVisitor):
         self.names.certain = set.intersection(*ends) if ends else before
 
     def visit_Constant(self, node: ast.Constant) -> None:
-        pass
+        if isinstance(node.value, str):
+            self.names.text.strings.add(node.value)
+
+    def note_lookup(self) -> None:
+        names = self.names
+        names.bound_at_lookups = names.certain & (
+            names.certain if names.bound_at_lookups is None else names.bound_at_lookups
+        )
+
+    def take_text(self, inner: Names) -> None:
+        self.names.text.strings |= inner.text.strings
+        if inner.text.lookups:
+            self.names.text.lookups |= inner.text.lookups
+            self.note_lookup()
 
     def visit_Name(self, node: ast.Name) -> None:
         if isinstance(node.ctx, ast.Store):
@@ -117,6 +135,8 @@ class _Block(ast.NodeVisitor):
 
     def visit_Call(self, node: ast.Call) -> None:
         self.generic_visit(node)
+        if self.names.text.note_call(node):
+            self.note_lookup()
         if isinstance(node.func, ast.Name):
             self.names.called.add(node.func.id)
         elif isinstance(node.func, ast.Attribute):
@@ -189,6 +209,14 @@ class _Block(ast.NodeVisitor):
         self.visit(node.test)
         self.branches(node.body, node.orelse, [])
 
+    def visit_With(self, node: ast.With) -> None:
+        self.each(node.items)
+        managers = (getattr(item.context_expr, "func", None) for item in node.items)
+        if any("suppress" in (getattr(each, "id", None), getattr(each, "attr", None)) for each in managers):
+            self.branches(node.body, [])
+        else:
+            self.each(node.body)
+
     def visit_Try(self, node: ast.Try | ast.TryStar) -> None:
         self.branches([*node.body, *node.orelse], *([handler, *handler.body] for handler in node.handlers))
         self.each(node.finalbody)
@@ -231,6 +259,7 @@ class _Block(ast.NodeVisitor):
         self.each([*given.defaults, *given.kw_defaults, *(parameter.annotation for parameter in parameters)])
         inner = analyse([node.body] if isinstance(node, ast.Lambda) else node.body)
         self.names.declared_global |= inner.declared_global
+        self.take_text(inner)
         local = (inner.bound - inner.declared_global) | {parameter.arg for parameter in parameters}
         self.names.changed |= inner.changed - local
         return inner.reads - local
@@ -242,6 +271,7 @@ class _Block(ast.NodeVisitor):
         for name in body.names.immediate:
             self.read(name)
         self.names.declared_global |= body.names.declared_global
+        self.take_text(body.names)
         self.bind(node.name)
         # Methods don't see the class's own names.
         self.waiting[node.name] = body.names.reads.union(*body.waiting.values())
@@ -255,6 +285,7 @@ class _Block(ast.NodeVisitor):
             self.read(name)
         self.read_later(names.reads)
         self.names.called |= names.called
+        self.take_text(names)
         self.names.changed |= names.changed - names.bound
         # `:=` binds outside the comprehension, if the loop turns at all.
         self.branches([part.target for part in ast.walk(node) if isinstance(part, ast.NamedExpr)], [])
