@@ -25,6 +25,9 @@ class Origin(Protocol):
     def refresh(self) -> None:
         """Load them again if they were edited, and give the DAG its new definition."""
 
+    def require_runnable(self) -> None:
+        """Raise if the file has statements that must be marked before its tasks may run."""
+
     def modules(self) -> list[ModuleType]:
         """The file's module, and the project's that it imported."""
 

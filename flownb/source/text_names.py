@@ -20,10 +20,9 @@ _KINDS_BY_CALL = {
     **dict.fromkeys(("sql", "execute", "executemany", "sqldf", "from_query", "table", "SQLContext"), (SQL,)),
     "query": (SQL, QUERY),
     "eval": (QUERY,),
-    **dict.fromkeys(
-        ["ols", "wls", "gls", "glsar", "glm", "rlm", "gee", "logit", "probit", "mnlogit", "poisson", "negativebinomial", "quantreg", "mixedlm", "phreg", "from_formula", "dmatrix", "dmatrices", "model_matrix", "feols"],
-        (FORMULA,),
-    ),
+    **dict.fromkeys(("ols", "wls", "gls", "glsar", "glm", "rlm", "gee", "logit", "probit", "mnlogit"), (FORMULA,)),
+    **dict.fromkeys(("poisson", "negativebinomial", "quantreg", "mixedlm", "phreg", "feols"), (FORMULA,)),
+    **dict.fromkeys(("from_formula", "dmatrix", "dmatrices", "model_matrix"), (FORMULA,)),
 }
 #: The names of the calls that may look variables up.
 LOOKUP_CALLS = frozenset({*_KINDS_BY_CALL, "locals", "vars", "dir", "globals", "exec"})
