@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.compat.loader import project_modules
 from flownb.compat.loader.execute import LoadError, Script, run_script
+from flownb.model.runtime import Access
+from flownb.providers.connection import current_access, outside_tasks
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
@@ -27,6 +29,7 @@ class DagFile:
         """With a `script`, that is run in place of what the file holds, and edits are not followed."""
         self.path, self.project, self.airflow, self.script = path, project, airflow, script
         self.dags: dict[str, DAG] = {}
+        self._access = current_access()
         self._load()
 
     def _load(self) -> None:
@@ -34,7 +37,8 @@ class DagFile:
         if content is None:
             raise LoadError(f"{self.path} is no longer there. If it was moved, load it from its new place.")
         script = self.script or script_of(self.path, content)
-        defined = run_script(script, self.project, self.airflow)
+        with outside_tasks(self._access):
+            defined = run_script(script, self.project, self.airflow)
         self.unknown = script.unknown
         if self.unknown:
             from flownb.source.program.unknown import passed_over
@@ -59,6 +63,17 @@ class DagFile:
                 now = ", ".join(sorted(self._defined)) or "none"
                 raise LoadError(f"{self.path} no longer defines {dag_id}. Load it again: its DAGs are now {now}.")
 
+    def reload(self, access: Access) -> None:
+        with project_modules.lock:
+            self.project.activate()
+            self.project.forget_all()
+            before, self._access = self._access, access
+            try:
+                self._load()
+            except LoadError:
+                self._access = before
+                raise
+
     def modules(self) -> list[ModuleType]:
         return [self._module, *self.project.modules()]
 
@@ -77,6 +92,7 @@ class _Origin:
         self._file, self._dag_id = file, dag_id
         self.worker_setup = file.project.activate
         self.modules = file.modules
+        self.reload = file.reload
 
     def refresh(self) -> None:
         """Load the file again if it or a project module was edited."""

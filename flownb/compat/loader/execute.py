@@ -9,8 +9,8 @@ import sys
 import traceback
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Sequence
-from contextvars import Context, copy_context
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from flownb.compat.loader.compile import Source, compile_source
 from flownb.compat.loader.project_modules import Project
 from flownb.compat.names import detect
-from flownb.model import scope
+from flownb.model import scope, unsaved
 from flownb.model.code_location import PACKAGE_FOLDER
 from flownb.model.dialect import DialectChoice
 from flownb.model.errors import FlownbError
@@ -57,10 +57,10 @@ def run_script(script: Script, project: Project, airflow: int | None) -> Defined
     filename = script.path if isinstance(script.content, bytes) else f"{script.path}#dags"
     if isinstance(script.content, str):
         linecache.cache[filename] = (len(script.content), None, script.content.splitlines(True), filename)
-    else:
+    elif filename not in unsaved.changes:  # An edited file's lines are in the cache, and not on disk.
         linecache.cache.pop(filename, None)
     try:
-        return _isolated().run(_run, script, filename, project, airflow)
+        return _run(script, filename, project, airflow)
     except (Exception, SystemExit) as error:
         raise LoadError(mask(_explained(error, script, filename, project))) from _without_our_frames(error)
 
@@ -101,11 +101,17 @@ def _module_files(dotted: str, importer: str, project: Project) -> set[str]:
     return {file for file in files if file.endswith(".py")}
 
 
-def _isolated() -> Context:
-    context = copy_context()
-    for stack in (scope.dags, scope.groups, scope.brackets):
-        context.run(stack.set, ())
-    return context
+@contextmanager
+def _outside_any_dag(listener: scope.Listener, choice: DialectChoice) -> Iterator[None]:
+    """Not in a copy of the context, which would lose the file's settings: decimal and numpy keep theirs there."""
+    with (
+        scope.holding(scope.dags, ()),
+        scope.holding(scope.groups, ()),
+        scope.holding(scope.brackets, ()),
+        scope.holding(scope.dialect_choice, choice),
+        scope.listening(listener),
+    ):
+        yield
 
 
 class _Collector(scope.Listener):
@@ -121,10 +127,9 @@ def _run(script: Script, filename: str, project: Project, airflow: int | None) -
     content = script.content
     source = project.source(filename, content)[1] if isinstance(content, bytes) else compile_source(content, filename)
     module, collector = _new_module(script.path), _Collector(project)
-    scope.listener.set(collector)
-    scope.dialect_choice.set(DialectChoice(airflow, spelled(source, project), Path(project.root)))
+    choice = DialectChoice(airflow, spelled(source, project), Path(project.root))
     try:
-        with project.running_file(script.path):
+        with _outside_any_dag(collector, choice), project.running_file(script.path):
             exec(source.code, vars(module))
     finally:
         # On Airflow, each file that imports a module gets the DAGs it makes. So such a module is not kept.
