@@ -2,10 +2,10 @@ from flownb.api.assets import asset as asset
 from flownb.api.dag import DAG as DAG
 from flownb.api.dag import dag as dag
 from flownb.api.dagrun import DagRun as DagRun
-from flownb.api.overview import dashboard as dashboard
 from flownb.api.overview import dependencies as dependencies
 from flownb.api.taskinstance import TaskInstance as TaskInstance
 from flownb.compat.loader.load import load as load
+from flownb.exporter.mark import mark as mark
 from flownb.exporter.pipeline import export as export
 from flownb.model.assets import Asset as Asset
 from flownb.model.assets import AssetAlias as AssetAlias
@@ -88,6 +88,11 @@ from flownb.providers.connection import using as using
 from flownb.providers.notifier import BaseNotifier as BaseNotifier
 from flownb.scheduler.service import start_scheduler as start_scheduler
 from flownb.secrets.masking import mask_secret as mask_secret
+from flownb.webserver.accounts import add_user as add_user
+from flownb.webserver.accounts import change_user as change_user
+from flownb.webserver.accounts import delete_user as delete_user
+from flownb.webserver.accounts import list_users as list_users
+from flownb.webserver.notebook import dashboard as dashboard
 
 __version__: str
 

@@ -63,7 +63,12 @@ class Request:
             return self.notebook.dags()
         from flownb.compat.loader.load import load
 
-        return load(self.args.file, airflow=self.args.airflow)
+        if "connection" not in self.args:
+            return load(self.args.file, airflow=self.args.airflow)
+        from flownb.providers.connection import using
+
+        with using(*self.args.allow or (), connections=dict(self.args.connection or ())):  # For its top level.
+            return load(self.args.file, airflow=self.args.airflow)
 
     @functools.cached_property
     def dag(self) -> DAG:
