@@ -1,5 +1,6 @@
 """Writes exports whole or not at all, and never over what someone else wrote."""
 
+import codecs
 import hashlib
 import json
 import os
@@ -7,20 +8,29 @@ import re
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from flownb import project
 from flownb.exporter.errors import Refused
 from flownb.exporter.requirements import Needs
+from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError
 
-_STAMP = re.compile(rb"\A# Exported for Airflow [\d.]+, checksum (\w+)\..*\n")
+_STAMP = re.compile(rb"\A# Exported for Airflow (?P<airflow>[\d.]+), checksum (?P<checksum>\w+)\..*\n")
 # Lists the other files of a bundle with their checksums, since not all of them can carry a comment.
 MANIFEST = ".exported.json"
 
 
+class Stamp(NamedTuple):
+    """What the first line of an export says."""
+
+    airflow: str
+    checksum: str
+
+
 def stamped(text: str, target: int, source: Path | None = None) -> str:
     """The text under a first line that has its checksum, and names its `source` by the path within its project."""
-    version = "2.11" if target == 2 else "3"
+    version = DIALECTS[target].label
     stamp = f"# Exported for Airflow {version}, checksum {_checksum(text.encode())}. Edit the source and export again."
     if source and source.is_file():
         name = Path(os.path.relpath(source, project.root(source.parent))).as_posix()
@@ -28,6 +38,16 @@ def stamped(text: str, target: int, source: Path | None = None) -> str:
         if name.isprintable() and not re.search("coding[:=]", name):
             stamp += f" Source: {name}"
     return f"{stamp}\n{text}"
+
+
+def read_stamp(text: str) -> Stamp | None:
+    found = _STAMP.match(text.encode())
+    return Stamp(found["airflow"].decode(), found["checksum"].decode()) if found else None
+
+
+def checksum_of(text: str) -> str:
+    """What the first line of this export would say if it had not been edited."""
+    return _checksum(_STAMP.sub(b"", text.encode()))
 
 
 def unstamped(text: str) -> str:
@@ -70,14 +90,13 @@ def require_ours(paths: list[Path], bundle: Path | None) -> None:
     for path in (path for path in paths if path.exists() and path.name != MANIFEST):
         if path.is_dir():
             raise FlownbError(f"{path} is a folder. Name a file, such as {path / 'my_dag.py'}.")
-        content = path.read_bytes()
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         stamp = _STAMP.match(content)
-        written, now = (stamp[1].decode(), content[stamp.end() :]) if stamp else (listed.get(path), content)
+        written, now = (stamp["checksum"].decode(), content[stamp.end() :]) if stamp else (listed.get(path), content)
         if written != _checksum(now):
             why = "has been edited since it was exported" if written else "was not written by an export"
-            raise Refused(
-                f"{path} {why}, and would be lost. Choose another path, or overwrite it with --force (force=True)."
-            )
+            advice = "Carry the edits back with sync" if stamp else "Choose another path"
+            raise Refused(f"{path} {why}, and would be lost. {advice}, or overwrite it with --force (force=True).")
 
 
 def write(path: Path, content: bytes) -> None:

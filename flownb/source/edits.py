@@ -1,12 +1,16 @@
 """Changes to source text, placed by syntax tree nodes, that leave the rest (comments too) as it was written."""
 
 import ast
+import io
 import re
+import tokenize
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 Located = ast.stmt | ast.expr | ast.keyword | ast.arg | ast.alias
 _COMMA = re.compile(rb"\s*,")
+_SPACES = re.compile(rb"[ \t]*")
+_Change = tuple[int, int, str]
 
 
 class Edits:
@@ -16,9 +20,9 @@ class Edits:
         self._data = text.encode()  # The tree's columns count bytes.
         self._starts = [0, *accumulate(len(line) + 1 for line in self._data.split(b"\n"))]
         self._first_line = first_line
-        self._changes: list[tuple[int, int, str]] = []
+        self._changes: list[_Change] = []
         self._added: dict[ast.Call, list[str]] = {}
-        self._removed: set[ast.keyword] = set()
+        self._removed: dict[Located, tuple[int, int]] = {}
 
     def span(self, node: Located) -> tuple[int, int]:
         assert node.end_lineno is not None and node.end_col_offset is not None
@@ -28,9 +32,13 @@ class Edits:
         start, end = self.span(node)
         return self._data[start:end].decode()
 
+    def edited_source(self, node: Located) -> str:
+        """The source of a node with the changes made inside it so far, for code that is about to be moved."""
+        start, end = self.span(node)
+        return self._applied([each for each in self._changes if start <= each[0] < end and each[1] <= end], start, end)
+
     def indentation(self, node: Located) -> str:
-        line = self._text_of(node.lineno)
-        return line[: len(line) - len(line.lstrip())]
+        return indentation(self._text_of(node.lineno))
 
     def replace(self, node: Located, text: str) -> None:
         self._changes.append((*self.span(node), text))
@@ -48,10 +56,24 @@ class Edits:
         end = self.span(node)[1]
         self._changes.append((end - len(node.attr.encode()), end, name))
 
-    def replace_parameters(self, function: ast.FunctionDef | ast.AsyncFunctionDef, text: str) -> None:
-        parts = (each for each in ast.iter_child_nodes(function.args) if isinstance(each, ast.arg | ast.expr))
-        start, end = self._data.index(b"(", self.span(function)[0]) + 1, max(self.span(part)[1] for part in parts)
-        self._changes.append((start, self._past_comma(end), text))
+    def replace_module(self, statement: ast.ImportFrom, module: str) -> None:
+        """Change what follows `from`."""
+        start, end = self.span(statement)
+        found = re.compile(rb"from[\s\\]+(.+?)[\s\\]+import\b", re.DOTALL).match(self._data, start, end)
+        assert found
+        self._changes.append((*found.span(1), module))
+
+    def comments(self, node: Located) -> list[str]:
+        """Those between the first and last character of a node that holds no strings."""
+        return re.findall(r"#.*", self.source(node))
+
+    def starts_line(self, node: Located) -> bool:
+        return not self._data[self._line(node.lineno) : self.span(node)[0]].strip()
+
+    def insert_after(self, statement: ast.stmt, text: str) -> None:
+        """Put whole lines below a statement."""
+        at = self._line((statement.end_lineno or 0) + 1)
+        self._changes.append((at, at, text) if at <= len(self._data) else (at - 1, at - 1, f"\n{text}"))
 
     def insert_before(self, statement: ast.stmt, text: str, comments: bool = True) -> None:
         """Put whole lines above a statement and, with `comments`, above the comments that introduce it."""
@@ -77,33 +99,59 @@ class Edits:
         """Give a call one more keyword argument."""
         self._added.setdefault(call, []).append(text)
 
-    def remove_argument(self, argument: ast.keyword) -> None:
-        start, end = self.span(argument)
-        self._removed.add(argument)
-        self._changes.append((start, self._past_comma(end), ""))
+    def remove_argument(self, first: Located, last: Located | None = None) -> None:
+        """Take out an argument, a parameter or an imported name. `last` is the value of a dict's key, or a default."""
+        self._removed[first] = self.span(first)[0], self.span(last or first)[1]
 
-    def _past_comma(self, end: int) -> int:
-        comma = _COMMA.match(self._data, end)
-        return comma.end() if comma else end
+    def _removals(self) -> Iterator[_Change]:
+        """Each goes with its comma, and with its line if nothing else is on it."""
+        stretches: list[tuple[int, int]] = []
+        for start, end in sorted(self._removed.values()):
+            end = self._past(_SPACES, self._past(_COMMA, end))
+            stretches.append((stretches.pop()[0] if stretches and stretches[-1][1] == start else start, end))
+        refilled = {self.span(call)[1] - 1 for call in self._added}
+        for start, end in stretches:
+            before = self._data[self._data.rfind(b"\n", 0, start) + 1 : start]
+            following, had_comma = self._data[end : end + 1], self._data[start:end].rstrip().endswith(b",")
+            if not before.strip():
+                start, end = (start - len(before), end + 1) if following == b"\n" else (start, end)
+            elif following in b")]}\n" and end not in refilled:
+                start -= len(before) - len(before.rstrip() if had_comma else before.rstrip().removesuffix(b","))
+            yield start, end, ""
 
-    def _additions(self) -> Iterator[tuple[int, int, str]]:
+    def _past(self, pattern: re.Pattern[bytes], start: int) -> int:
+        found = pattern.match(self._data, start)
+        return found.end() if found else start
+
+    def _additions(self) -> Iterator[_Change]:
+        """New arguments get lines of their own where the last argument has one."""
         for call, texts in self._added.items():
-            end, text = self.span(call)[1] - 1, ", ".join(texts)
-            if given := sorted(list[Located]([*call.args, *call.keywords]), key=self.span):
-                tail = self._data[self.span(given[-1])[1] : end].split(b"\n")
-                if b"," in b"".join(line.split(b"#")[0] for line in tail):
-                    text = f"{text},"
-                elif given[-1] not in self._removed:
-                    text = f", {text}"
-            yield end, end, text
+            bracket = self.span(call)[1] - 1
+            last = max(list[Located]([*call.args, *call.keywords]), key=self.span, default=None)
+            if last is None:
+                yield bracket, bracket, ", ".join(texts)
+                continue
+            end, indent = self.span(last)[1], self.indentation(last)
+            tail = re.sub(rb"#.*", b"", self._data[end:bracket])
+            has_comma, is_kept = b"," in tail, last not in self._removed
+            if b"\n" in tail and b")" not in tail:
+                line = self._line(call.end_lineno or 0)
+                yield end, end, "," * (is_kept and not has_comma)
+                yield line, line, "".join(f"{indent}{text},\n" for text in texts)
+            else:
+                gap = f"\n{indent}" if self.starts_line(last) else " "
+                yield bracket, bracket, ("," * (not has_comma) + gap) * is_kept + f",{gap}".join(texts)
 
     def result(self) -> str:
-        pieces, done, changes = [], 0, [*self._changes, *self._additions()]
-        for start, end, text in sorted(changes, key=lambda change: (change[0], change[1] > change[0])):
+        return self._applied([*self._changes, *self._removals(), *self._additions()], 0, len(self._data))
+
+    def _applied(self, changes: list[_Change], done: int, stop: int) -> str:
+        pieces = []
+        for start, end, text in sorted(changes, key=lambda change: (change[0], change[1] > change[0], -change[1])):
             if start >= done:
                 pieces += [self._data[done:start], text.encode()]
                 done = end
-        return b"".join([*pieces, self._data[done:]]).decode()
+        return b"".join([*pieces, self._data[done:stop]]).decode()
 
     def _text_of(self, line: int) -> str:
         return self._data[self._line(line) : self._line(line + 1)].decode()
@@ -118,12 +166,21 @@ def first_line(statement: ast.stmt) -> int:
     return decorators[0].lineno if decorators else statement.lineno
 
 
+def indentation(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
 def indented(text: str) -> str:
     """Source moved one level in, with the inside of its multi-line strings untouched."""
+    inside, lines = lines_in_strings(text), enumerate(text.split("\n"), 1)
+    return "\n".join(line if number in inside or not line.strip() else f"    {line}" for number, line in lines)
+
+
+def lines_in_strings(text: str) -> set[int]:
+    """The numbers of the lines that begin inside a string, where indentation is part of the value."""
     inside: set[int] = set()
     if '"""' in text or "'''" in text or "\\\n" in text:
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, ast.Constant | ast.JoinedStr):
-                inside.update(range(node.lineno + 1, (node.end_lineno or 0) + 1))
-    lines = enumerate(text.split("\n"), 1)
-    return "\n".join(line if number in inside or not line.strip() else f"    {line}" for number, line in lines)
+        for token in tokenize.generate_tokens(io.StringIO(text).readline):
+            if tokenize.tok_name[token.type] in ("STRING", "FSTRING_MIDDLE", "TSTRING_MIDDLE"):
+                inside.update(range(token.start[0] + 1, token.end[0] + 1))
+    return inside

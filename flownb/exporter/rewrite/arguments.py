@@ -1,29 +1,23 @@
-"""Rewrites the arguments of DAGs and operators so that they mean on the target what they mean here."""
+"""Rewrites the arguments of operators and of Airflow's other classes, so that the target takes them."""
 
 from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Iterator
-from datetime import UTC, timedelta, tzinfo
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from datetime import UTC
+from typing import Any
 
 from flownb.checks.tasks import callable_of
-from flownb.exporter.rewrite.base import Rewrite, is_dag, keywords_of
-from flownb.model import dates
+from flownb.exporter.rewrite.base import Argument, Rewrite, keywords_of
+from flownb.exporter.rewrite.context_values import CannotCarry
+from flownb.exporter.rewrite.dags import rewrite_dates
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import Unsupported
 from flownb.providers import retired
-from flownb.source.literals import text_literal
 from flownb.source.tracer.known_names import OPERATOR, is_ours
 
-if TYPE_CHECKING:
-    from flownb.model.workflow import Workflow
-
 _OLDER = DIALECTS[2].renamed
-_DAG_NAMES = ("schedule_interval", "timetable", "concurrency")
-_LOOKS_ONLY = ("default_view", "orientation", "full_filepath")  # Airflow 3's pages don't have these.
-_NO_SLAS = "Airflow 3 has no SLAs, so {} would never fire. Remove it, and give the DAG a DeadlineAlert there."
 # Of the standard operators, with the names that both Airflows take.
 _RETIRED = {
     "skip_exit_code": "skip_on_exit_code",
@@ -44,123 +38,64 @@ _RENAMED = {
 
 
 def rewrite_arguments(rewrite: Rewrite) -> None:
-    for site, dags in dag_sites(rewrite):
-        _dag(rewrite, site, dags)
-    for path, site, _ in rewrite.sites():
+    for path, site, _ in rewrite.sites:
         if isinstance(site, ast.Call) and is_ours(path):
             _renamed(rewrite, path, site)
     for call in rewrite.nodes(ast.Call):
         if {"task_id", "python_callable"} & keywords_of(call).keys() or is_ours(rewrite.path(call.func)):
             _task(rewrite, call)
-    if any(dag.dialect.version == 2 for dag in rewrite.dags.values()):
+    if rewrite.in_place or any(dag.dialect.renamed for dag in rewrite.dags):
         _older_words(rewrite)
-    if rewrite.target == 2:
-        _refuse_what_came_with_3(rewrite)
+    _retired_bases(rewrite)
+    _async_tasks(rewrite)
+    _missing_rules(rewrite)
 
 
-def _refuse_what_came_with_3(rewrite: Rewrite) -> None:
-    called = (callable_of(task) for dag in rewrite.dags.values() for task in dag.tasks)
+def _async_tasks(rewrite: Rewrite) -> None:
+    if rewrite.target.async_tasks:
+        return
+    called = (callable_of(task) for dag in rewrite.dags for task in dag.tasks)
     awaited = {function.__name__ for function in called if inspect.iscoroutinefunction(function)}
     for function in rewrite.nodes(ast.AsyncFunctionDef):
         if function.name in awaited:
-            rewrite.refuse(function, "Airflow 2 has no async tasks. Call asyncio.run in a plain function.")
-    for node in (*rewrite.nodes(ast.Constant), *rewrite.nodes(ast.Attribute)):
-        if str(getattr(node, "attr", None) or getattr(node, "value", None)).lower() == "all_done_min_one_success":
-            rewrite.refuse(node, "Airflow 2 has no trigger rule all_done_min_one_success. Choose another.")
+            rewrite.problem(function, "Airflow 2 has no async tasks. Call asyncio.run in a plain function.")
 
 
-def dag_sites(rewrite: Rewrite) -> Iterator[tuple[ast.expr, list[Workflow]]]:
-    """Each `DAG(...)` and `@dag`, with the DAGs that it may have made."""
-    named = []
-    for path, site, function in rewrite.sites():
-        if is_dag(path):
-            given = [
-                *getattr(site, "args", ()),
-                *(each.value for each in keywords_of(site).values() if each.arg == "dag_id"),
-            ]
-            named.append((site, getattr(given[0], "value", None) if given else function and function.name))
-    ids = {dag_id for _, dag_id in named if isinstance(dag_id, str)}
-    others = [dag for dag_id, dag in rewrite.dags.items() if dag_id not in ids]
-    for site, dag_id in named:
-        yield site, [rewrite.dags[dag_id]] if isinstance(dag_id, str) and dag_id in rewrite.dags else others
+def _missing_rules(rewrite: Rewrite) -> None:
+    for rule in rewrite.target.missing_trigger_rules:
+        for node in (*rewrite.nodes(ast.Constant), *rewrite.nodes(ast.Attribute)):
+            if str(getattr(node, "attr", None) or getattr(node, "value", None)).lower() == rule:
+                rewrite.problem(node, f"Airflow {rewrite.target.version} has no trigger rule {rule}. Choose another.")
 
 
-def _dag(rewrite: Rewrite, site: ast.expr, dags: list[Workflow]) -> None:
-    given, added = keywords_of(site), []
-    for name, keyword in given.items():
-        if name == "airflow" or (name in _LOOKS_ONLY and rewrite.target == 3):
-            rewrite.edits.remove_argument(keyword)
-        elif name in _DAG_NAMES:
-            rewrite.edits.rename(keyword, _OLDER[name])
-        elif name == "sla_miss_callback" and rewrite.target == 3 and rewrite.converted:
-            rewrite.refuse(keyword, _NO_SLAS.format(name))
-    if not dags:
-        return
-    _dates(rewrite, given, dags[0].timezone)
-    if len(wrappers := {_timetable(rewrite, dag) for dag in dags}) > 1:
-        rewrite.refuse(
-            site,
-            f"this makes DAGs with schedules of different kinds or time zones, which Airflow {rewrite.target} "
-            "would read differently. Give each a timetable, such as CronDataIntervalTimetable(cron, timezone=...).",
-        )
-    before, after = wrappers.pop()
-    if schedule := next((given[name] for name in ("schedule", "schedule_interval") if name in given), None):
-        rewrite.edits.wrap(schedule.value, before, after)
-    elif not any({"schedule", "schedule_interval", "timetable"} & dag.settings.keys() for dag in dags) and (
-        # Airflow 2 takes its default schedule without a start date, but not the same one written out.
-        rewrite.target == 3 or dags[0].start_date or dags[0] in rewrite.converted
-    ):
-        added.append(f"schedule={before}{rewrite.writer.value(dags[0].dialect.default_schedule)}{after}")
-    if dags[0] in rewrite.converted and not any("catchup" in dag.settings for dag in dags):
-        # Airflow 3 refuses to catch up without a start date, and there would be nothing to catch up on.
-        added.append(f"catchup={all(dag.catchup and bool(dag.start_date) for dag in dags)}")
-    rewrite.add_arguments(site, added)
-    if rewrite.target == 2 and not (added or isinstance(site, ast.Call)):
-        rewrite.edits.wrap(site, after="()")  # Its @dag needs them.
-
-
-def _dates(rewrite: Rewrite, given: dict[str, ast.keyword], zone: tzinfo) -> None:
-    """Airflow takes only a datetime, so one is written for a text or a `date(...)`."""
-    for value in (given[name].value for name in ("start_date", "end_date") if name in given):
-        if isinstance(value, ast.Constant) and isinstance(value.value, str):
-            rewrite.edits.replace(value, rewrite.writer.value(dates.parse(value.value, zone)))
-        elif isinstance(value, ast.Call) and rewrite.path(value.func) == "datetime.date":
-            rewrite.edits.replace(value.func, rewrite.writer.name("datetime.datetime"))
-
-
-def _timetable(rewrite: Rewrite, dag: Workflow) -> tuple[str, str]:
-    """What goes round a bare cron string or timedelta, which Airflow 2 and 3 read differently."""
-    kind = type(dag.timetable).__name__
-    if dag not in rewrite.converted or dag.schedule is dag.timetable or not kind.startswith(("Cron", "Delta")):
-        return "", ""
-    zone = f", timezone={_zone(rewrite, dag.timezone)}" if kind.startswith("Cron") else ""
-    return f"{rewrite.airflow_name(kind)}(", f"{zone})"
-
-
-def _zone(rewrite: Rewrite, zone: tzinfo) -> str:
-    if name := getattr(zone, "key", None):
-        return text_literal(name)
-    seconds = int((zone.utcoffset(None) or timedelta()).total_seconds())
-    return f"{rewrite.writer.name('pendulum')}.fixed_timezone({seconds})" if seconds else '"UTC"'
+def _retired_bases(rewrite: Rewrite) -> None:
+    """A subclass hands its arguments on where they can't be rewritten."""
+    for base in (base for each in rewrite.nodes(ast.ClassDef) for base in each.bases):
+        module, _, name = rewrite.path(base).rpartition(".")
+        if retired.is_provider_module(module) and (successor := retired.successor(module, name)).reshape:
+            renamed = "".join(f" {old} is now {new}." for old, new in successor.renamed.items())
+            rewrite.problem(
+                base, f"{successor.name} replaces {name}, and takes other arguments.{renamed} Adapt this subclass."
+            )
 
 
 def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
-    path = path.removesuffix(".partial")
+    path, is_sdk = path.removesuffix(".partial"), rewrite.target.task_sdk
     names = next((names for end, names in _RENAMED.items() if path.endswith(end)), {})
-    names = names if rewrite.target == 3 else {new: old for old, new in names.items() if new != "logical_date"}
+    names = names if is_sdk else {new: old for old, new in names.items() if new != "logical_date"}
     module, _, name = path.rpartition(".")
     given = keywords_of(call)
-    if rewrite.target == 3 and module.endswith(".Variable") and name in ("update", "setdefault"):
-        rewrite.refuse(call, f"Airflow 3 has no Variable.{name}. Use get and set.")
+    if is_sdk and module.endswith(".Variable") and name in ("update", "setdefault"):
+        rewrite.problem(call, f"Airflow 3 has no Variable.{name}. Use get and set.")
     if retired.is_provider_module(module):
         successor = retired.successor(module, name)
         if successor.reshape or len({successor.renamed.get(each, each) for each in given}) < len(given):
             return _reshaped(rewrite, call, successor)
         names = dict(successor.renamed)
-    if name == "CronTriggerTimetable" and rewrite.target == 2 and "run_immediately" in given:
-        rewrite.refuse(call, "Airflow 2's CronTriggerTimetable has no run_immediately. Remove it.")
-    if name == "Asset" and rewrite.target == 2 and (len(call.args) > 1 or given.keys() - {"uri", "extra"}):
-        rewrite.refuse(call, "a Dataset of Airflow 2 has only a uri and extra. Give the Asset just those.")
+    if name == "CronTriggerTimetable" and not is_sdk and "run_immediately" in given:
+        rewrite.problem(call, "Airflow 2's CronTriggerTimetable has no run_immediately. Remove it.")
+    if name == "Asset" and rewrite.target.datasets and (len(call.args) > 1 or given.keys() - {"uri", "extra"}):
+        rewrite.problem(call, "a Dataset of Airflow 2 has only a uri and extra. Give the Asset just those.")
     for old in names.keys() & given.keys():
         rewrite.edits.rename(given[old], names[old])
     return None
@@ -169,9 +104,12 @@ def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
 def _reshaped(rewrite: Rewrite, call: ast.Call, successor: retired.Successor) -> None:
     """A retired provider class whose successor takes its arguments in another shape, or one for several."""
     given = keywords_of(call)
-    defaults = {name for dag in rewrite.dags.values() for name in dag.default_args}
-    if len(given) < len(call.keywords) or defaults & successor.renamed.keys():
-        rewrite.refuse(call, f"{successor.name} replaces this class, with other arguments. Write them out in the call.")
+    defaults = {name for dag in rewrite.dags for name in dag.default_args} - given.keys()
+    if len(given) < len(call.keywords) or defaults & {*successor.renamed, *successor.moved}:
+        rewrite.problem(
+            call, f"{successor.name} replaces this class, with other arguments. Write them out in the call."
+        )
+        return
     alike: dict[str, ast.expr] = {}  # Expressions that are spelt the same count as equal.
     values = {
         name: each.value.value
@@ -182,14 +120,18 @@ def _reshaped(rewrite: Rewrite, call: ast.Call, successor: retired.Successor) ->
     try:
         wanted = successor.arguments(values)
     except (Unsupported, TypeError, AttributeError) as error:
-        rewrite.refuse(call, f"{successor.name} replaces this class, and its arguments can't be converted: {error}")
+        rewrite.problem(call, f"{successor.name} replaces this class, and its arguments can't be converted: {error}")
+        return
 
     def spelled(value: Any) -> str:
         if isinstance(value, dict):
             return "{" + ", ".join(f"{spelled(key)}: {spelled(item)}" for key, item in value.items()) + "}"
         if isinstance(value, list):
             return f"[{', '.join(map(spelled, value))}]"
-        return rewrite.edits.source(value) if isinstance(value, ast.expr) else rewrite.writer.value(value)
+        if isinstance(value, str) and rewrite.changes_dialect:
+            with suppress(CannotCarry):  # It has been reported where the string is.
+                value = rewrite.values.template(value)
+        return rewrite.edits.edited_source(value) if isinstance(value, ast.expr) else rewrite.writer.value(value)
 
     for name, keyword in given.items():
         new = successor.renamed.get(name, name)
@@ -205,12 +147,10 @@ def _task(rewrite: Rewrite, call: ast.Call) -> None:
     given = keywords_of(call)
     if "provide_context" in given:
         rewrite.edits.remove_argument(given["provide_context"])
-    if "sla" in given and rewrite.target == 3 and rewrite.converted:
-        rewrite.refuse(given["sla"], _NO_SLAS.format("sla"))
     path = rewrite.path(call.func).removesuffix(".partial")
     if is_ours(path) and (OPERATOR.search(path) or ".task" in path):
         if not retired.is_provider_module(path.rpartition(".")[0]):
-            _dates(rewrite, given, UTC)
+            rewrite_dates(rewrite, {name: Argument(each, each.value) for name, each in given.items()}, UTC)
             for old in _RETIRED.keys() & given.keys():
                 rewrite.edits.rename(given[old], _RETIRED[old])
         for old in ("task_concurrency", "xcom_push"):
@@ -225,19 +165,12 @@ def _older_words(rewrite: Rewrite) -> None:
         for key, value in zip(node.keys, node.values, strict=True):
             name = getattr(key, "value", None)
             if key and name == "task_concurrency":
-                rewrite.edits.replace(key, text_literal(_OLDER["task_concurrency"]))
-            elif (
-                key
-                and name == "sla"
-                and rewrite.target == 3
-                and any(dag.default_args.get("sla") for dag in rewrite.converted)
-            ):
-                rewrite.refuse(key, _NO_SLAS.format("sla"))
+                rewrite.edits.replace(key, rewrite.quoted(_OLDER["task_concurrency"], like=key))
             elif name == "trigger_rule":
                 rules.append(value)
     for rule in rules:
         if isinstance(rule, ast.Constant) and rule.value in ("dummy", "none_failed_or_skipped"):
-            rewrite.edits.replace(rule, text_literal(_OLDER[str(rule.value)]))
+            rewrite.edits.replace(rule, rewrite.quoted(_OLDER[str(rule.value)], like=rule))
     for attribute in rewrite.nodes(ast.Attribute):
         if attribute.attr in ("DUMMY", "NONE_FAILED_OR_SKIPPED") and rewrite.path(attribute.value).endswith(
             ".TriggerRule"

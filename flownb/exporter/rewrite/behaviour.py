@@ -8,17 +8,18 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
-from flownb.exporter.errors import Refused
-from flownb.exporter.rewrite.base import Rewrite, keywords_of
+from flownb.exporter.rewrite.base import Problem, Rewrite, keywords_of
+from flownb.exporter.rewrite.context_values import CannotCarry
 from flownb.model.xcom_arg import RETURN_KEY, references
 from flownb.operators.branching import BranchMixIn
 
 if TYPE_CHECKING:
     from flownb.model.operator import BaseOperator
 
-WHICH_TASK = "xcom_pull without task_ids looks at every task in Airflow 2, and only at its own in 3. Give it task_ids=."
+_DEFAULTS = {"default", "default_var"}
 _EARLY_RULES = ("one_success", "one_failed", "one_done")
 _DATABASE = re.compile(r"airflow\.(.*\.)?(provide_session|create_session|settings\.Session|DagRun\.find)")
+_DATABASE_MODEL = re.compile(r"airflow\.models\.(\w+\.)?(DagBag|DagModel|DagRun|TaskInstance|XCom|Pool)(\.\w+)?")
 
 
 def carry_behaviour(rewrite: Rewrite) -> None:
@@ -29,6 +30,7 @@ def carry_behaviour(rewrite: Rewrite) -> None:
     _rules_in_mapped_groups(rewrite)
     _empty_maps(rewrite)
     _database(rewrite)
+    _missing_variables(rewrite)
 
 
 def _tasks(rewrite: Rewrite) -> Iterator[BaseOperator]:
@@ -39,11 +41,10 @@ def _is_expanded(task: BaseOperator) -> bool:
     return task.is_mapped or task.get_closest_mapped_task_group() is not None
 
 
-def _where(rewrite: Rewrite, *patterns: str) -> str:
-    """The place of the first pattern that the program has."""
-    text = rewrite.program.text
-    found = next(filter(None, (re.search(pattern, text) for pattern in patterns)), None)
-    return rewrite.program.where(text.count("\n", 0, found.start() if found else 0) + 1)
+def _line(rewrite: Rewrite, *patterns: str) -> int:
+    """That of the first pattern that the text has, or 0."""
+    found = next(filter(None, (re.search(pattern, rewrite.text) for pattern in patterns)), None)
+    return rewrite.text.count("\n", 0, found.start()) + 1 if found else 0
 
 
 def _naming(task_id: str) -> tuple[str, str]:
@@ -62,31 +63,55 @@ def _pulls(rewrite: Rewrite) -> None:
         positional = call.args[1:] if getattr(call.func.value, "id", "") == "self" else call.args
         task_ids = given["task_ids"].value if "task_ids" in given else next(iter(positional), None)
         if len(given) < len(call.keywords) or any(isinstance(each, ast.Starred) for each in call.args):
-            rewrite.refuse(
+            rewrite.problem(
                 call,
-                "Airflow 2 and 3 read some arguments of xcom_pull differently, and export can't see these. "
+                "Airflow 2 and 3 read some arguments of xcom_pull differently, and these are not in sight. "
                 "Write them out in the call.",
             )
-        if "map_indexes" in given:
             continue
         if task_ids is None or (isinstance(task_ids, ast.Constant) and task_ids.value is None):
-            rewrite.refuse(call, WHICH_TASK)
-        if "default" in given:
-            rewrite.refuse(
+            _name_the_source(rewrite, call, task_ids)
+        if "map_indexes" in given:
+            continue
+        if "default" in given and getattr(given["default"].value, "value", "") is not None:
+            rewrite.problem(
                 call,
                 "Airflow 3 ignores the default= of xcom_pull here, and Airflow 2 uses it. "
                 "Test the result for None instead.",
             )
-        if isinstance(task_ids, ast.Constant) and task_ids.value in always_all and rewrite.target == 3:
+        if not rewrite.changes_dialect:
+            continue
+        if isinstance(task_ids, ast.Constant) and task_ids.value in always_all and not rewrite.target.query_style_pulls:
             # Airflow 3 would give a lone instance's value bare. Asked for a list of tasks, it always gives a list.
             rewrite.edits.wrap(task_ids, "[", "]")
-        elif isinstance(task_ids, ast.List | ast.Tuple | ast.ListComp) and rewrite.target == 2:
+        elif isinstance(task_ids, ast.List | ast.Tuple | ast.ListComp) and rewrite.target.query_style_pulls:
             # Airflow 2 gives a lazy sequence, which a task can't return, and leaves out the values that are missing.
             if _may_name(task_ids, mapped) or "include_prior_dates" in given:
                 rewrite.edits.wrap(call, "list(", ")")
             else:
                 rewrite.edits.wrap(call, "[", f" for {loop_name()} in {rewrite.edits.source(task_ids)}]")
                 rewrite.edits.replace(task_ids, loop_name())
+
+
+def _name_the_source(rewrite: Rewrite, call: ast.Call, written_none: ast.expr | None) -> None:
+    given = keywords_of(call)
+    key = getattr(rewrite.resolved(given["key"].value), "value", None) if "key" in given else RETURN_KEY
+    is_plain = isinstance(key, str) and rewrite.changes_dialect and "dag_id" not in given and len(call.args) < 2
+    try:
+        task_id = rewrite.values.pusher(str(key) if is_plain else None)
+    except CannotCarry as error:
+        rewrite.problem(call, str(error))
+        return
+    is_text = "key" in given and isinstance(given["key"].value, ast.Constant)
+    in_braces = any(call in ast.walk(each) for each in rewrite.nodes(ast.JoinedStr))
+    if in_braces and not is_text:
+        rewrite.problem(call, f"xcom_pull without task_ids looks at other tasks only in Airflow 2. Name {task_id}.")
+        return
+    literal = rewrite.quoted(task_id, like=given["key"].value) if is_text else f'"{task_id}"'
+    if written_none:
+        rewrite.edits.replace(written_none, literal)
+    else:
+        rewrite.edits.add_argument(call, f"task_ids={literal}")
 
 
 def _may_name(task_ids: ast.expr, names: Collection[str]) -> bool:
@@ -100,12 +125,12 @@ def _branch_results(rewrite: Rewrite) -> None:
         used = {task.task_id for each in dag.tasks for task, key in references(vars(each)) if key == RETURN_KEY}
         for branch in (task.task_id for task in dag.tasks if isinstance(task, BranchMixIn)):
             pull = rf"""xcom_pull\((task_ids ?= ?)?\\?["']{re.escape(branch)}\\?["']\s*\)"""
-            if branch in used or re.search(pull, rewrite.program.text):
-                raise Refused(
-                    f"{_where(rewrite, pull, *_naming(branch))}: a task reads what the branch {branch} returns, which "
-                    "Airflow 2 keeps and Airflow 3 does not. Have the branch push its choice with ti.xcom_push, and "
-                    "pull that key."
+            if branch in used or re.search(pull, rewrite.text):
+                text = (
+                    f"a task reads what the branch {branch} returns, which Airflow 2 keeps and Airflow 3 does not. "
+                    "Have the branch push its choice with ti.xcom_push, and pull that key."
                 )
+                rewrite.problems.append(Problem(_line(rewrite, pull, *_naming(branch)), text))
 
 
 def _post_execute(rewrite: Rewrite) -> None:
@@ -122,14 +147,14 @@ def _post_execute(rewrite: Rewrite) -> None:
         }
         reads = any(getattr(each, "id", "") == "result" and each not in handed_on for each in nodes)
         if reads and _takes_result(method):
-            rewrite.refuse(
+            rewrite.problem(
                 method,
                 "Airflow 2 gives a post_execute method the result, and Airflow 3 gives it None. Keep the result on "
                 "self in execute, or pass a function as post_execute=, which gets it in both.",
             )
         required = arguments.args[: len(arguments.args) - len(arguments.defaults)]
-        if len(required) > 2 or not (arguments.kwarg or _takes_result(method)):
-            rewrite.refuse(method, "for both Airflows, this must be post_execute(self, context, result=None).")
+        if len(required) > 2 or not (arguments.kwarg or arguments.vararg or _takes_result(method)):
+            rewrite.problem(method, "for both Airflows, this must be post_execute(self, context, result=None).")
 
 
 def _takes_result(method: ast.FunctionDef) -> bool:
@@ -141,11 +166,11 @@ def _every_rule(rewrite: Rewrite) -> None:
     calls = (each for each in rewrite.nodes(ast.Call) if getattr(each.func, "id", "") != "isinstance")
     for node in (*loops, *(each.args[0] for each in calls if len(each.args) == 1)):
         if rewrite.path(node).endswith(".TriggerRule"):
-            rewrite.refuse(node, "TriggerRule has other members in Airflow 2 than in 3. List the rules that you mean.")
+            rewrite.problem(node, "TriggerRule has other members in Airflow 2 than in 3. List the rules that you mean.")
 
 
 def _rules_in_mapped_groups(rewrite: Rewrite) -> None:
-    for task in _tasks(rewrite) if rewrite.target == 2 else ():
+    for task in _tasks(rewrite) if rewrite.target.rules_span_mapped_group else ():
         group = task.get_closest_mapped_task_group()
         if (
             group is not None
@@ -153,11 +178,12 @@ def _rules_in_mapped_groups(rewrite: Rewrite) -> None:
             and task.trigger_rule in _EARLY_RULES
             and any(each.get_closest_mapped_task_group() is group for each in task.upstream_list)
         ):
-            raise Refused(
-                f"{_where(rewrite, f'(?i){task.trigger_rule}', *_naming(task.task_id))}: in a mapped group, Airflow 2 "
-                f"applies {task.trigger_rule} to every index at once, so {task.task_id} would run where it does not "
-                "here. Give it all_done, and have it look at what the tasks before it returned."
+            text = (
+                f"in a mapped group, Airflow 2 applies {task.trigger_rule} to every index at once, so {task.task_id} "
+                "would run where it does not here. Give it all_done, and have it look at what the tasks before it "
+                "returned."
             )
+            rewrite.problems.append(Problem(_line(rewrite, f"(?i){task.trigger_rule}", *_naming(task.task_id)), text))
 
 
 def _empty_maps(rewrite: Rewrite) -> None:
@@ -165,14 +191,29 @@ def _empty_maps(rewrite: Rewrite) -> None:
     readers = (task for task in _tasks(rewrite) if task.trigger_rule != "all_success" and not _is_expanded(task))
     read = ((each, task) for task in readers for each, _ in references(vars(task)))
     pairs = {(each.task_id, task.task_id) for each, task in read if _is_expanded(each)}
-    rewrite.notes += [
-        f"{_where(rewrite, *_naming(reader))}: when {source} has no results, {reader} gets None on Airflow 2 and an "
-        "empty sequence on 3. `values or []` suits both."
-        for source, reader in sorted(pairs)
-    ]
+    for source, reader in sorted(pairs):
+        text = (
+            f"when {source} has no results, {reader} gets None on Airflow 2 and an empty sequence on 3. "
+            "`values or []` suits both."
+        )
+        rewrite.notes.append(Problem(_line(rewrite, *_naming(reader)), text))
 
 
 def _database(rewrite: Rewrite) -> None:
-    for path, site, _ in rewrite.sites() if rewrite.target == 3 else ():
-        if _DATABASE.fullmatch(path):
-            rewrite.refuse(site, "Airflow 3 lets no DAG's code reach its database. Use the context, or its REST API.")
+    for path, site, _ in () if rewrite.target.database_models else rewrite.sites:
+        if _DATABASE.fullmatch(path) or _DATABASE_MODEL.fullmatch(path):
+            rewrite.problem(site, "Airflow 3 lets no DAG's code reach its database. Use the context, or its REST API.")
+
+
+def _missing_variables(rewrite: Rewrite) -> None:
+    for block in () if rewrite.target.missing_variable_is_key_error else rewrite.nodes(ast.Try):
+        caught = {getattr(node, "id", "") for each in block.handlers if each.type for node in ast.walk(each.type)}
+        for call in (node for each in block.body if "KeyError" in caught for node in ast.walk(each)):
+            is_get = isinstance(call, ast.Call) and rewrite.path(call.func).endswith(".Variable.get")
+            if (
+                isinstance(call, ast.Call)
+                and is_get
+                and len(call.args) < 2
+                and not _DEFAULTS & keywords_of(call).keys()
+            ):
+                rewrite.problem(call, "a missing Variable is no KeyError in Airflow 3. Give the call a default.")

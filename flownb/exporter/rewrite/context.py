@@ -3,47 +3,62 @@
 from __future__ import annotations
 
 import ast
-import copy
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from flownb.checks.tasks import callable_of, supplied_arguments
-from flownb.exporter.rewrite.base import Rewrite
-from flownb.exporter.rewrite.behaviour import WHICH_TASK
-from flownb.exporter.rewrite.context_values import CannotCarry, ContextValues
+from flownb.exporter.rewrite.base import Function, Problem, Rewrite
+from flownb.exporter.rewrite.context_values import CannotCarry
+from flownb.model.arguments import as_list
 from flownb.model.dialect import ONLY_IN_2, lacking_in_3
 from flownb.source.edits import Located
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CONTEXT_NAMES = {"context", "ctx"}
-_TASK_INSTANCE = re.compile(r"""\b(ti|task_instance)\b["']?[\])]?$""")
-_DAG_RUN = re.compile(r"""\bdag_run\b["']?[\])]?$""")
-_PULL_IN_TEMPLATE = re.compile(r"xcom_pull\(\s*key\s*=(?![^)]*task_ids)")
+_METHODS_GIVEN_CONTEXT = (
+    "execute",
+    "poke",
+    "pre_execute",
+    "post_execute",
+    "execute_complete",
+    "choose_branch",
+    "notify",
+)
+_OWNERS = {
+    "ti": re.compile(r"""\b(ti|task_instance)\b["']?[\])]?$"""),
+    "dag_run": re.compile(r"""\bdag_run\b["']?[\])]?$"""),
+}
+NEIGHBOURS_NOTE = (
+    "next_* and prev_* dates now follow the data interval. In a run triggered by hand, Airflow 2 gave the logical date "
+    "for both."
+)
 
 
-def rewrite_context(rewrite: Rewrite, values: ContextValues) -> None:
-    _templates(rewrite, values)
-    supplied = _supplied(rewrite)
-    _lookups(rewrite, values, supplied, _parameters(rewrite, values, supplied))
-    if rewrite.target == 3:
-        _attributes(rewrite)
-    if values.neighbours_used:
-        rewrite.notes.append(
-            "next_* and prev_* dates now follow the data interval. In a run triggered by hand, Airflow 2 gave the "
-            "logical date for both."
-        )
+def rewrite_context(rewrite: Rewrite) -> None:
+    _templates(rewrite)
+    functions = _Functions(rewrite)
+    for function in rewrite.functions:
+        functions.replace_parameters(function)
+    _lookups(rewrite, functions)
+    if not rewrite.target.database_models:
+        _attributes(rewrite, functions)
+    if rewrite.values.neighbours_used:
+        rewrite.notes.append(Problem(0, NEIGHBOURS_NOTE))
 
 
 @contextmanager
-def _at(rewrite: Rewrite, node: Located) -> Iterator[None]:
+def _reporting(rewrite: Rewrite, node: Located) -> Iterator[None]:
     try:
         yield
     except CannotCarry as error:
-        rewrite.refuse(node, str(error))
+        rewrite.problem(node, str(error))
 
 
-def _templates(rewrite: Rewrite, values: ContextValues) -> None:
+def _templates(rewrite: Rewrite) -> None:
+    def failed(node: Located, lines_down: int, text: str) -> None:
+        rewrite.problems.append(Problem(node.lineno + lines_down, text))
+
     formatted = rewrite.nodes(ast.JoinedStr)
     inner = {part for node in formatted for part in ast.walk(node) if part is not node}
     prose = {each.value for each in rewrite.nodes(ast.Expr)}
@@ -51,110 +66,152 @@ def _templates(rewrite: Rewrite, values: ContextValues) -> None:
     for node in (*formatted, *(each for each in rewrite.nodes(ast.Constant) if isinstance(each.value, str))):
         if node in inner or node in prose or "{" not in (source := rewrite.edits.source(node)):
             continue
-        if isinstance(node, ast.JoinedStr) and "{{{{" not in source and "{{%" not in source:
-            continue
-        if _PULL_IN_TEMPLATE.search(source):
-            rewrite.refuse(node, WHICH_TASK)
-        with _at(rewrite, node):
-            if (carried := values.template(source)) != source:
-                rewrite.edits.replace(node, carried)
-
-
-def _supplied(rewrite: Rewrite) -> dict[str, set[str]]:
-    """For each task's function, by name, the arguments that the DAG passes it."""
-    supplied: dict[str, set[str]] = {}
-    for task in (task for dag in rewrite.converted for task in dag.tasks):
-        if function := callable_of(task):
-            supplied.setdefault(getattr(function, "__name__", ""), set()).update(supplied_arguments(task))
-    return supplied
-
-
-def _parameters(rewrite: Rewrite, values: ContextValues, supplied: dict[str, set[str]]) -> dict[Function, set[str]]:
-    """`def load(execution_date)` becomes `def load(logical_date)`. Returns each function's new parameters."""
-    result = {}
-    for function in rewrite.functions:
-        named = [*function.args.args, *function.args.kwonlyargs]
-        result[function] = {each.arg for each in named}
-        from_context = values.lost - supplied.get(function.name, values.lost)
-        if lost := [each for each in named if each.arg in from_context]:
-            with _at(rewrite, lost[0]):
-                result[function] = _replace_parameters(rewrite, function, lost, values)
-    return result
-
-
-def _replace_parameters(rewrite: Rewrite, function: Function, lost: list[ast.arg], values: ContextValues) -> set[str]:
-    """A value that the target lacks is worked out on the function's first line."""
-    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
-    taken = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
-    arguments, lines = copy.deepcopy(function.args), []
-    for parameter in lost:
-        if not any(node.id == parameter.arg for node in names):
-            _drop(arguments, parameter.arg)
-            continue
-        source, steps = values.recipe(parameter.arg)
-        if source in taken:
-            _drop(arguments, parameter.arg)
-        elif any(node.id == source for node in names):
-            rewrite.refuse(
-                parameter,
-                f"{parameter.arg} is {source} in Airflow 3, a name that {function.name} has for something else.",
-            )
+        if isinstance(node, ast.JoinedStr):
+            # Two braces are one in the value, so Jinja's code opens with four. One opens an expression of Python's.
+            pieces = re.split(r"((?<!\{)\{[^{}%][^{}]*\})", source) if "{{{{" in source or "{{%" in source else []
+            masked = "\0".join(pieces[::2])
+            texts = rewrite.values.template(masked, partial(failed, node)).split("\0")
+            carried = "".join(map("".join, zip(texts, [*pieces[1::2], ""], strict=True))) if pieces else source
         else:
-            twin = next(each for each in (*arguments.args, *arguments.kwonlyargs) if each.arg == parameter.arg)
-            twin.arg, twin.annotation = source, None if steps else twin.annotation
-        if steps or source in taken or len(lost) > 1:
+            carried = rewrite.values.template(source, partial(failed, node))
+        if carried != source:
+            rewrite.edits.replace(node, carried)
+
+
+class _Functions:
+    """What is known of how the text's functions are called."""
+
+    def __init__(self, rewrite: Rewrite) -> None:
+        self._rewrite, self._lost = rewrite, rewrite.values.lost
+        #: For each task's function, by name, the arguments that the DAG passes it.
+        self._supplied: dict[str, set[str]] = {}
+        self._callbacks: set[str] = set()
+        self._new_parameters: dict[Function, set[str]] = {}
+        for dag in rewrite.dags if rewrite.in_place else rewrite.converted:
+            for owner in (dag, *dag.tasks):
+                given = [value for name, value in vars(owner).items() if re.fullmatch(r"on_\w+_callback", name)]
+                self._callbacks |= {getattr(each, "__name__", "") for value in given for each in as_list(value)}
+            for task in dag.tasks:
+                if function := callable_of(task):
+                    name = getattr(getattr(function, "func", function), "__name__", "")
+                    self._supplied.setdefault(name, set()).update(supplied_arguments(task), _bound(function))
+
+    def _passed(self, function: Function) -> set[str]:
+        """The keywords that the user's own code calls it with."""
+        in_place = self._rewrite.in_place
+        return set(in_place.keywords_passed.get(function.name, ()) if in_place else ())
+
+    def is_own_argument(self, function: Function, name: str) -> bool:
+        """Whether `kwargs[name]` in a function is an argument of the user's, and not from the context."""
+        if function.name in self._supplied:
+            return name in self._supplied[function.name]
+        return name == "conf" or name in self._passed(function)
+
+    def has_parameter(self, function: Function, name: str) -> bool:
+        named = (each.arg for each in (*function.args.args, *function.args.kwonlyargs))
+        return name in self._new_parameters.get(function, named)
+
+    def context_parameter(self, function: Function) -> str | None:
+        """The name under which it is handed the whole context as one argument."""
+        names = [each.arg for each in function.args.args if each.arg != "self"]
+        is_given = function.name in self._callbacks or function.name in _METHODS_GIVEN_CONTEXT
+        return names[0] if is_given and names else next((name for name in names if name in _CONTEXT_NAMES), None)
+
+    def is_task(self, function: Function) -> bool:
+        return function.name in self._supplied
+
+    def replace_parameters(self, function: Function) -> None:
+        """`def load(execution_date)` becomes `def load(logical_date)`."""
+        rewrite, own = self._rewrite, self._supplied.get(function.name, set())
+        lost = [each for each in (*function.args.args, *function.args.kwonlyargs) if each.arg in self._lost - own]
+        passed = self._passed(function)
+        dated = [each for each in lost if each.arg != "conf"]
+        if lost and self.is_task(function):
+            if clash := next((each for each in lost if each.arg in passed), None):
+                text = f"{function.name} gets {clash.arg} from the context as a task, and from a call elsewhere"
+                rewrite.problem(clash, f"{text}. Airflow 3 has none: pass it in op_kwargs, as a template.")
+                return
+            with _reporting(rewrite, lost[0]):
+                self._new_parameters[function] = _replace_parameters(rewrite, function, lost)
+        elif dated and dated[0].arg not in passed and ("**" in passed or self._may_be_task(function)):
+            text = f"if {function.name} gets {dated[0].arg} from a task's context, Airflow 3 has none"
+            rewrite.problem(dated[0], f"{text}. Take logical_date or the data interval, or rename the parameter.")
+
+    def _may_be_task(self, function: Function) -> bool:
+        """Whether it is handed to an operator or decorated as a task, though no loaded DAG shows that."""
+        rewrite = self._rewrite
+        given = (each.value for each in rewrite.nodes(ast.keyword) if each.arg == "python_callable")
+        return any(getattr(each, "id", "") == function.name for each in given) or any(
+            decorated is function and ".task" in path for path, _, decorated in rewrite.sites
+        )
+
+
+def _bound(function: object) -> list[str]:
+    """The keywords that `functools.partial` has fixed."""
+    return list(getattr(function, "keywords", None) or ())
+
+
+def _replace_parameters(rewrite: Rewrite, function: Function, lost: list[ast.arg]) -> set[str]:
+    """A value that the target lacks is worked out on the function's first line. Returns the new parameters."""
+    edits, arguments = rewrite.edits, function.args
+    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    taken = {each.arg for each in (*arguments.args, *arguments.kwonlyargs)}
+    recipes = {each: rewrite.values.recipe(each.arg) for each in lost if any(node.id == each.arg for node in names)}
+    others = {node.id for node in names} | {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
+    for parameter, (source, _) in recipes.items():
+        if source in others - taken:
+            raise CannotCarry(
+                f"{parameter.arg} is {source} in Airflow 3, a name that {function.name} has for something else."
+            )
+    defaults: dict[ast.arg, ast.expr | None] = dict(zip(arguments.args[::-1], arguments.defaults[::-1], strict=False))
+    defaults.update(zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True))
+    lines = []
+    for parameter in lost:
+        source, steps = recipes.get(parameter, ("", ""))
+        if not source or source in taken:
+            edits.remove_argument(parameter, defaults.get(parameter))
+        elif steps:
+            edits.replace(parameter, source)  # Its annotation goes too.
+        else:
+            edits.rename(parameter, source)
+        if source and (steps or source in taken or len(lost) > 1):
             lines.append(f"{parameter.arg} = {source}{steps}")
         else:
             for node in names:
                 if node.id == parameter.arg:
-                    rewrite.edits.replace(node, source)
+                    edits.replace(node, source)
         taken.add(source)
-    rewrite.edits.replace_parameters(function, ast.unparse(arguments))
     first = function.body[bool(ast.get_docstring(function)) and len(function.body) > 1]
-    if first.lineno == function.lineno:
-        rewrite.edits.wrap(first, "".join(f"{line}; " for line in lines))
+    if edits.starts_line(first):
+        edits.insert_before(first, "".join(f"{edits.indentation(first)}{line}\n" for line in lines))
     else:
-        rewrite.edits.insert_before(first, "".join(f"{rewrite.edits.indentation(first)}{line}\n" for line in lines))
-    return {each.arg for each in (*arguments.args, *arguments.kwonlyargs)}
+        edits.wrap(first, "".join(f"{line}; " for line in lines))
+    return taken - {each.arg for each in lost}
 
 
-def _drop(arguments: ast.arguments, name: str) -> None:
-    for at, each in enumerate(arguments.kwonlyargs):
-        if each.arg == name:
-            del arguments.kwonlyargs[at], arguments.kw_defaults[at]
-    for at, each in enumerate(arguments.args):
-        if each.arg == name:
-            if (from_end := len(arguments.args) - at) <= len(arguments.defaults):
-                del arguments.defaults[-from_end]
-            del arguments.args[at]
-
-
-def _lookups(
-    rewrite: Rewrite, values: ContextValues, supplied: dict[str, set[str]], named: dict[Function, set[str]]
-) -> None:
+def _lookups(rewrite: Rewrite, functions: _Functions) -> None:
     """`context["next_ds"]` and `kwargs.get("next_ds")`."""
     holders = set(_CONTEXT_NAMES)
     for assignment in rewrite.nodes(ast.Assign):
         if _is_current_context(rewrite, assignment.value):
             holders |= {getattr(target, "id", "") for target in assignment.targets}
     for node, holder, key in _keyed(rewrite):
-        if (name := key.value) not in values.lost:
+        if (name := str(key.value)) not in rewrite.values.lost:
             continue
-        variable = getattr(holder, "id", "")
-        function = _taking_keywords(rewrite, variable, node)
-        if not (function or variable in holders or _is_current_context(rewrite, holder)):
+        variable, around = getattr(holder, "id", ""), rewrite.functions_around(node)
+        function = next((each for each in around if each.args.kwarg and each.args.kwarg.arg == variable), None)
+        is_parameter = any(functions.context_parameter(each) == variable for each in around)
+        if not (function or is_parameter or variable in holders or _is_current_context(rewrite, holder)):
             continue
-        if function and name in supplied.get(function.name, ()):
-            continue  # It is an argument of the user's own, by that name.
-        with _at(rewrite, node):
-            source, steps = values.recipe(str(name))
-        # Inside an f-string's braces, only the key's kind of quote is sure to be allowed.
-        quote = rewrite.edits.source(key)[-1]
-        if function and source in named[function]:  # Then it is not among the other keywords.
-            rewrite.edits.replace(node, source)
-        else:
-            rewrite.edits.replace(key, f"{quote}{source}{quote}")
-        rewrite.edits.wrap(node, after=steps.replace("'", quote))
+        if function and functions.is_own_argument(function, name):
+            continue
+        with _reporting(rewrite, node):
+            source, steps = rewrite.values.recipe(name)
+            if function and functions.has_parameter(function, source):  # Then it is not among the other keywords.
+                rewrite.edits.replace(node, source)
+            else:
+                rewrite.edits.replace(key, rewrite.quoted(source, like=key))
+            rewrite.edits.wrap(node, after=steps.replace("'", rewrite.edits.source(key)[-1]))
 
 
 def _keyed(rewrite: Rewrite) -> Iterator[tuple[ast.expr, ast.expr, ast.Constant]]:
@@ -167,21 +224,37 @@ def _keyed(rewrite: Rewrite) -> Iterator[tuple[ast.expr, ast.expr, ast.Constant]
                 yield node, holder, key
 
 
-def _taking_keywords(rewrite: Rewrite, variable: str, node: ast.expr) -> Function | None:
-    """The innermost function round a node that has `**variable`."""
-    around = (each for each in rewrite.functions if each.lineno <= node.lineno <= (each.end_lineno or 0))
-    taking = (each for each in around if each.args.kwarg and each.args.kwarg.arg == variable)
-    return max(taking, key=lambda each: each.lineno, default=None)
-
-
 def _is_current_context(rewrite: Rewrite, node: ast.expr) -> bool:
     return isinstance(node, ast.Call) and rewrite.path(node.func).endswith(".get_current_context")
 
 
-def _attributes(rewrite: Rewrite) -> None:
+def _attributes(rewrite: Rewrite, functions: _Functions) -> None:
+    """What `ti` and `dag_run` have only as models of Airflow 2's database."""
     for node in rewrite.nodes(ast.Attribute):
-        for owner, pattern in {"ti": _TASK_INSTANCE, "dag_run": _DAG_RUN}.items():
-            if node.attr in ONLY_IN_2[owner] and pattern.search(rewrite.edits.source(node.value)):
-                if (owner, node.attr) != ("dag_run", "execution_date"):
-                    rewrite.refuse(node, lacking_in_3(owner, node.attr))
+        for owner, pattern in _OWNERS.items():
+            if node.attr not in ONLY_IN_2[owner] or not pattern.search(rewrite.edits.source(node.value)):
+                continue
+            if (owner, node.attr) == ("dag_run", "execution_date"):
                 rewrite.edits.rename_attribute(node, "logical_date")
+            elif node.attr.endswith("_date") and (date := _logical_date(rewrite, functions, node)):
+                rewrite.edits.replace(node, date)
+            else:
+                rewrite.problem(node, lacking_in_3(owner, node.attr))
+
+
+def _logical_date(rewrite: Rewrite, functions: _Functions, node: ast.Attribute) -> str | None:
+    """What serves for `ti.execution_date`, if `ti` is the running task's and its context is at hand."""
+    if not (around := rewrite.functions_around(node)) or "logical_date" in rewrite.values.lost:
+        return None
+    function, variable = around[0], getattr(node.value, "id", None)
+    loops = (each.target for each in ast.walk(function) if isinstance(each, ast.For | ast.comprehension))
+    if any(getattr(each, "id", "") == variable for each in loops):
+        return None
+    if functions.is_task(function) and functions.has_parameter(function, "logical_date"):
+        return "logical_date"
+    keywords = function.args.kwarg.arg if function.args.kwarg and functions.is_task(function) else None
+    if not (holder := functions.context_parameter(function) or keywords):
+        return None
+    string = next((each for each in rewrite.nodes(ast.JoinedStr) if node in ast.walk(each)), None)
+    quote = "'" if string and rewrite.edits.source(string).endswith('"') else '"'
+    return f"{holder}[{quote}logical_date{quote}]"

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
-from flownb.model.dialect import DIALECTS, ONLY_IN_2, lacking_in_3
+from flownb.exporter.rewrite.pushes import pushers
+from flownb.model.dialect import DIALECTS, ONLY_IN_2, Dialect, lacking_in_3
 from flownb.model.timetables.ticks import PRESETS
+from flownb.model.xcom_arg import RETURN_KEY
 from flownb.source.literals import duration
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
 
-_TEMPLATE_CODE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
+TEMPLATE_CODE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|(?P<owner>\b\w+\.|[.|]\s*)?\b(?P<name>[a-z_]\w*)\b(?!\s*=[^=])""")
+_PULL_WITHOUT_TASK = re.compile(
+    r"""xcom_pull\((?![^)]*task_ids)(\s*(?=\))|\s*key\s*=\s*(?:(?P<quote>\\?["'])(?P<key>[^"'\\]*)(?P=quote))?)"""
+)
 _DATED = {
     "ds",
     "ds_nodash",
@@ -57,14 +62,13 @@ class Recipe(NamedTuple):
 class ContextValues:
     """For DAGs that move to the Airflow `target`."""
 
-    def __init__(self, dags: Iterable[Workflow], target: int) -> None:
+    def __init__(self, dags: Iterable[Workflow], target: Dialect) -> None:
         self._dags, self._target = list(dags), target
-        self.lost = set(DIALECTS[5 - target].context_keys - DIALECTS[target].context_keys)
+        self.lost = {key for each in DIALECTS.values() for key in each.context_keys} - target.context_keys
         self.neighbours_used = False
         # A run that assets trigger has no dates in Airflow 3.
-        self._undated = target == 3 and all(
-            type(dag.timetable).__name__ == "AssetTriggeredTimetable" for dag in self._dags
-        )
+        kinds = {type(dag.timetable).__name__ for dag in self._dags}
+        self._undated = not target.always_dated and kinds == {"AssetTriggeredTimetable"}
         self.lost |= _DATED if self._undated else set()
 
     def recipe(self, name: str) -> Recipe:
@@ -75,7 +79,7 @@ class ContextValues:
             return Recipe("prev_data_interval_start_success")
         if not (parts := re.fullmatch(r"(next_|prev_|yesterday_|tomorrow_)?(execution_date|ds|ds_nodash)", name)):
             raise CannotCarry(
-                f"Airflow {self._target} has no {name} in its context. {_ADVICE.get(name, 'Do without it.')}"
+                f"Airflow {self._target.version} has no {name} in its context. {_ADVICE.get(name, 'Do without it.')}"
             )
         self.neighbours_used |= parts[1] in ("next_", "prev_")
         shifts = {"yesterday_": ".subtract(days=1)", "tomorrow_": ".add(days=1)"}
@@ -84,33 +88,70 @@ class ContextValues:
         return Recipe("data_interval_end" if parts[1] == "next_" else "logical_date", shift + text)
 
     def _back_one_period(self, name: str) -> str:
-        periods = {_period(dag) for dag in self._dags}
-        if len(periods) > 1 or (period := periods.pop()) is None:
+        periods = {period_of(dag) for dag in self._dags}
+        if len(periods) != 1 or (period := periods.pop()) is None:
             raise CannotCarry(
                 f"Airflow 3 has no {name}, and this schedule's runs are not evenly spaced in UTC, so it can't be "
                 "worked out. Use data_interval_start and data_interval_end."
             )
         return f".subtract({period})" if period else ""
 
-    def template(self, text: str) -> str:
-        """The text with its Jinja code rewritten. It works on a string's source as on its value. Raises CannotCarry."""
+    def pusher(self, key: str | None) -> str:
+        """The one task that pushes an XCom, which a pull without `task_ids` found in Airflow 2. Raises CannotCarry."""
+        found = [pushers(dag, key) for dag in self._dags] if key and not self._target.query_style_pulls else []
+        tasks = {task.task_id: task for each in found for task in each}
+        if len(tasks) == 1 and not any(task.get_needs_expansion() for task in tasks.values()):
+            return next(iter(tasks))
+        hint = f" It may be pushed by {', '.join(list(tasks)[:5])}." if tasks else ""
+        raise CannotCarry(
+            "xcom_pull without task_ids looks at every task in Airflow 2, and only at its own in 3. "
+            f"Give it task_ids=.{hint}"
+        )
+
+    def template(self, text: str, failed: Callable[[int, str], None] | None = None) -> str:
+        """The text with its Jinja code rewritten. It works on a string's source as on its value.
+
+        Code that can't be carried raises CannotCarry. With `failed`, it stays, and that is told its line and why.
+        """
         if "{{" not in text and "{%" not in text:
             return text
-        own = set(re.findall(r"\{%-?\s*(?:set|for)\s+(\w+)", text))
-        own |= {name for dag in self._dags for name in dag.user_defined_macros or ()}
-        return _TEMPLATE_CODE.sub(lambda code: self._code(code[0], own), text)
+        bound = re.findall(r"\{%-?\s*(?:(?:set|for)\s+([\w, ]+?)\s*(?:=|\bin\b|-?%)|macro\s+\w+\((.*?)\))", text)
+        own = set(re.findall(r"\w+", " ".join(map("".join, bound))))
+        # The context wins over a macro of the same name, so only one that Airflow 2 did not hide is the user's own.
+        own |= {name for dag in self._dags for name in dag.user_defined_macros or ()} - DIALECTS[2].context_keys
+
+        def carried(code: re.Match[str]) -> str:
+            try:
+                return self._code(code[0], own)
+            except CannotCarry as error:
+                if not failed:
+                    raise
+                failed(text.count("\n", 0, code.start()), str(error))
+                return code[0]
+
+        return TEMPLATE_CODE.sub(carried, text)
+
+    def _pull(self, pull: re.Match[str]) -> str:
+        if not pull["quote"]:
+            task_id = self.pusher(None if pull[1].strip() else RETURN_KEY)
+            raise CannotCarry(f"xcom_pull without task_ids looks at other tasks only in Airflow 2. Name {task_id}.")
+        return f"{pull[0]}, task_ids={pull['quote']}{self.pusher(pull['key'])}{pull['quote']}"
 
     def _code(self, code: str, own: Collection[str]) -> str:
-        carried = _NAME.sub(lambda word: self._word(word, own), code)
+        carried = _NAME.sub(lambda word: self._word(word, own), _PULL_WITHOUT_TASK.sub(self._pull, code))
         is_one_name = re.fullmatch(r"\{+-?\s*\w+\s*-?\}+", code)
         return re.sub(r"(?<=[\s{-])\((.*)\)", r"\1", carried) if is_one_name else carried
 
     def _word(self, word: re.Match[str], own: Collection[str]) -> str:
         name, owner = word["name"], word["owner"]
-        if owner in ("dag_run.", "ti.", "task_instance.") and name == "execution_date" and self._target == 3:
+        if (
+            owner in ("dag_run.", "ti.", "task_instance.")
+            and name == "execution_date"
+            and not self._target.execution_date
+        ):
             return "dag_run.logical_date" if owner == "dag_run." else "logical_date"
         holder = {"ti.": "ti", "task_instance.": "ti", "dag_run.": "dag_run"}.get(owner)
-        if holder and name in ONLY_IN_2[holder] and self._target == 3:
+        if holder and name in ONLY_IN_2[holder] and not self._target.database_models:
             raise CannotCarry(lacking_in_3(holder, name))
         if owner and owner[:-1] in self.lost and owner[:-1] not in own:
             return f"{self._in_jinja(owner[:-1])}.{name}"
@@ -125,7 +166,7 @@ class ContextValues:
         )
 
 
-def _period(dag: Workflow) -> str | None:
+def period_of(dag: Workflow) -> str | None:
     """The arguments of `subtract` that lead to the run before. Empty for a DAG that is only ever triggered."""
     if isinstance(dag.schedule, timedelta):
         return duration(dag.schedule)

@@ -8,18 +8,19 @@ from flownb.exporter.rewrite.base import Rewrite, is_dag, keywords_of
 from flownb.source.cells import Cell
 from flownb.source.literals import text_literal
 from flownb.source.magic_lines import identifier
+from flownb.source.program.program import Program
 from flownb.source.tracer.known_names import OPERATOR, is_ours
 
 _INLINE = 60  # Characters. Longer text gets a constant of its own.
 
 
-def add_documentation(rewrite: Rewrite, cells: Sequence[Cell]) -> None:
+def add_documentation(rewrite: Rewrite, program: Program, cells: Sequence[Cell]) -> None:
     """A cell takes the text if it declares just one DAG or, declaring none, defines just one task."""
     above = {cell: text.source.strip() for text, cell in pairwise(cells) if text.kind == "markdown"}
     dags: dict[Cell, list[tuple[ast.expr, str]]] = {}
     tasks: dict[Cell, list[tuple[ast.expr, str]]] = {}
-    for path, site, function in rewrite.sites() if above else ():
-        cell = rewrite.program.statement_at(site.lineno).cell
+    for path, site, function in rewrite.sites if above else ():
+        cell = program.statement_at(site.lineno).cell
         given = [
             *getattr(site, "args", ()),
             *(each.value for name, each in keywords_of(site).items() if name in ("dag_id", "task_id")),
@@ -47,6 +48,6 @@ def _spelled(rewrite: Rewrite, site: ast.expr, name: str, text: str) -> str:
     if len(text) <= _INLINE and "\n" not in text:
         return literal
     constant = rewrite.writer.fresh(identifier(f"{name}_doc").strip("_").upper().lstrip("0123456789_"))
-    holder = next(each for each in rewrite.program.tree.body if (each.end_lineno or 0) >= site.lineno)
+    holder = next(each for each in rewrite.tree.body if (each.end_lineno or 0) >= site.lineno)
     rewrite.edits.insert_before(holder, f"{constant} = {literal}\n\n")
     return constant

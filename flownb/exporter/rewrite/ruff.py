@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flownb.exporter.errors import Refused
+from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError
 from flownb.source.program.program import Program
 
@@ -22,18 +23,19 @@ class Tidied(NamedTuple):
 
 def tidy(text: str, out: Path, target: int, program: Program) -> Tidied:
     """What ruff still objects to is the user's own code: it stays as written, under a `noqa` line."""
+    is_for_3 = DIALECTS[target].task_sdk  # The rules AIR3xx are about what such an Airflow lacks.
     text, found = _pass(text, out, "--fixable", _HARMLESS_FIXES)
-    if target == 3 and any(each["code"].startswith("AIR3") and each["fix"] for each in found):
+    if is_for_3 and any(each["code"].startswith("AIR3") and each["fix"] for each in found):
         text, found = _pass(text, out, "--unsafe-fixes", "--fixable", "AIR3,I001,F401")
     lines, notes = text.split("\n"), dict[str, str]()
     for each in found:
         code, line = each["code"], lines[each["location"]["row"] - 1].strip()
         # A parameter that still has the name of an old context value is one that the DAG itself passes.
         is_parameter = code == "AIR301" and line.startswith("def ")
-        if code in ("invalid-syntax", "F821") or (target == 3 and code in _BROKEN_ON_3 and not is_parameter):
+        if code in ("invalid-syntax", "F821") or (is_for_3 and code in _BROKEN_ON_3 and not is_parameter):
             advice = f" {each['fix']['message']}" if each["fix"] else ""
             raise Refused(f"{_place(program, line)}: {each['message']}.{advice}")
-        if not code.startswith("AIR3") or target == 3:
+        if not code.startswith("AIR3") or is_for_3:
             notes.setdefault(
                 code, f"ruff's {code} is switched off in the file, for {_place(program, line)}: {each['message']}"
             )

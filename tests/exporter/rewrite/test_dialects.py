@@ -142,7 +142,7 @@ def test_an_upgraded_file_keeps_its_comments_and_upgrades_to_itself():
     text = flownb.export(file("old.py", OLD), "new.py", airflow=3).text
     assert "# What it read." in text
     assert "def named(logical_date, **_):" in text
-    assert flownb.export("new.py", "again.py").text == text
+    assert flownb.export("new.py", "again.py").text == text.replace("Source: old.py", "Source: new.py")
 
 
 def old_dag(body, schedule='"@daily"'):
