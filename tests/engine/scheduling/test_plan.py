@@ -1,9 +1,11 @@
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from flownb import DAG, EmptyOperator, FlownbError, ShortCircuitOperator, TaskGroup, task, task_group
 from flownb.engine.scheduling import plan
+from flownb.model.states import TaskInstanceState
 from tests.outcomes import echo, fail, named, skip, states
 
 UPSTREAM = {"s": echo, "f": fail, "k": skip}
@@ -213,9 +215,12 @@ def test_a_branch_skips_a_task_that_a_failure_had_cut_off():
     with DAG("d") as dag:
         choose = task.branch(lambda: None, task_id="choose")()
         echo() >> named(echo, "later")() >> choose
-        [fail(), choose] >> named(echo, "child")() >> named(echo, "last", trigger_rule="all_done")()
+        child = [fail(), choose] >> named(echo, "child")()
+        [child, choose >> named(echo, "other")()] >> named(echo, "last", trigger_rule="one_success")()
+        [dag.get_task("fail"), choose] >> named(echo, "leaf")()
     run = dag.run()
-    assert (states(run)["child"], states(run)["last"], run.state) == ("skipped", "success", "success")
+    assert [states(run)[name] for name in ("child", "last", "leaf")] == ["skipped"] * 3
+    assert run.state == "success"
 
 
 def test_a_teardown_waits_for_every_task_since_its_setup():
@@ -237,7 +242,8 @@ def test_mapping_over_a_task_of_a_mapped_group_fails():
 
     with DAG("d") as dag:
         named(echo, "after").expand(value=each.expand(number=[1, 2]))
-    assert states(dag.run())["after"] == "upstream_failed"
+    run = dag.run()
+    assert (states(run)["after"], run.state) == ("upstream_failed", "failed")
 
 
 def test_a_skipped_source_skips_what_maps_over_it_unless_its_rule_fails_it_first():
@@ -248,3 +254,68 @@ def test_a_skipped_source_skips_what_maps_over_it_unless_its_rule_fails_it_first
         named(echo, "picky", trigger_rule="all_skipped").expand(value=named(fail, "broken")())
     found = states(dag.run())
     assert [found[name] for name in ("lenient", "strict", "picky")] == ["skipped", "upstream_failed", "skipped"]
+
+
+class Stepper:
+    """Drives a plan by hand, so that a test chooses the order in which instances end."""
+
+    def __init__(self, dag, length=2):
+        self.plan = plan.Plan(dag, SimpleNamespace(output_length=lambda task_id: length))
+        self.plan.begin()
+        self.plan.decide()
+
+    def instance(self, task_id, index=-1):
+        return self.plan.nodes[task_id], self.plan.nodes[task_id].instances[index]
+
+    def end(self, task_id, state, index=-1):
+        self.plan.end(*self.instance(task_id, index), TaskInstanceState(state))
+        self.plan.decide()
+
+    def state(self, task_id, index=-1):
+        return self.instance(task_id, index)[1].state
+
+
+@pytest.mark.parametrize(("second", "verdict"), [("failed", "upstream_failed"), ("success", "skipped")])
+def test_a_skipped_setup_waits_for_the_setup_that_runs_beside_it(second, verdict):
+    with DAG("d") as dag:
+        setups = [named(echo, name)().as_setup() for name in "ab"]
+        setups >> named(echo, "always", trigger_rule="always")() >> named(echo, "work", trigger_rule="all_done")()
+    steps = Stepper(dag)
+    steps.end("always", "success")
+    steps.end("a", "skipped")
+    assert steps.state("work") is None
+    steps.end("b", second)
+    assert steps.state("work") == verdict
+
+
+def test_in_a_mapped_group_a_skip_waits_for_the_same_index_alone():
+    @task_group
+    def each(number):
+        [named(echo, "a")(number), named(echo, "b")(number)] >> named(echo, "after")()
+
+    with DAG("d") as dag:
+        each.expand(number=[1, 2])
+    steps = Stepper(dag)
+    steps.end("each.a", "skipped", 0)
+    assert steps.state("each.after", 0) is None
+    steps.end("each.b", "success", 0)
+    assert [steps.state("each.after", index) for index in (0, 1)] == ["skipped", None]
+
+
+def test_a_task_that_is_set_aside_twice_stops_counting_once():
+    with DAG("d") as dag:
+        [named(echo, name)() for name in "abc"] >> echo()
+    steps = Stepper(dag)
+    for _ in range(2):
+        steps.plan.set_aside(*steps.instance("a"))
+    steps.end("b", "skipped")
+    assert steps.state("echo") is None
+
+
+def test_an_expansion_clears_its_instances_in_the_same_round_and_has_them_stored():
+    with DAG("d") as dag:
+        named(echo, "mapped").expand(value=echo())
+    steps = Stepper(dag)
+    steps.end("echo", "success")
+    assert [steps.state("mapped", index) for index in (0, 1)] == ["scheduled"] * 2
+    assert [record.map_index for record in steps.plan.changed if record.task_id == "mapped"] == [0, 1]
