@@ -1,1 +1,6 @@
-"""Airflow's import paths, and the loader of DAG files."""
+"""Lets code that was written for Airflow run on flownb.
+
+`loader` runs DAG files with their `airflow` imports pointed at the package `flownb.compat.airflow`. That package asks
+`resolve` for each name, and gets one of flownb's classes, a provider's stand-in, or a placeholder that refuses to be
+used. Start at `loader.load`.
+"""

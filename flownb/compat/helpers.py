@@ -74,7 +74,7 @@ def merge_dicts(dict1: Mapping[Any, Any], dict2: Mapping[Any, Any]) -> dict[Any,
 def import_string(dotted_path: str) -> Any:
     from importlib import import_module
 
-    from flownb.compat.loader.import_rewriter import PREFIX, is_airflow
+    from flownb.airflow_names.import_paths import PREFIX, is_airflow
 
     module, _, name = dotted_path.rpartition(".")
     try:

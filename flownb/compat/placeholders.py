@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NoReturn, TypeVar
 
-from flownb.compat.names import import_paths
+from flownb.airflow_names import import_paths
 from flownb.compat.unsupported import UnsupportedAttribute, placeholder
 from flownb.model.errors import Unsupported
 from flownb.model.operator import BaseOperator

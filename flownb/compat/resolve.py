@@ -4,9 +4,9 @@ import importlib
 import sys
 from typing import Any
 
+from flownb.airflow_names import import_paths
+from flownb.airflow_names.import_paths import PREFIX
 from flownb.compat.loader import project_modules
-from flownb.compat.loader.import_rewriter import PREFIX
-from flownb.compat.names import import_paths
 from flownb.model.errors import suggest
 
 _EXAMPLES = "airflow.example_dags"
@@ -15,7 +15,7 @@ _FLAT = ("airflow.operators", "airflow.operators.sensors", "airflow.sensors", "a
 _SDK = ("airflow.sdk", "airflow.providers.common.compat.sdk")
 
 
-def answer(module: str, name: str) -> Any:
+def attribute(module: str, name: str) -> Any:
     """The attribute `name` of Airflow's `module`."""
     path = f"{module}.{name}"
     if name in import_paths.PATHS.get(module, ()):
@@ -45,8 +45,8 @@ def public_names(module: str) -> list[str]:
 
 
 def _ours(name: str) -> Any:
-    home, attribute = import_paths.location(name)
-    return getattr(sys.modules.get(home) or importlib.import_module(home), attribute)
+    module, ours = import_paths.location(name)
+    return getattr(sys.modules.get(module) or importlib.import_module(module), ours)
 
 
 def _rest_of_sdk(module: str, name: str) -> Any:
@@ -61,10 +61,10 @@ def _rest_of_sdk(module: str, name: str) -> Any:
 
 
 def _from_elsewhere(module: str, name: str) -> Any:
+    from flownb.airflow_names.retired import is_provider_module
     from flownb.compat.loader import plugins
     from flownb.compat.unsupported import placeholder
     from flownb.providers.proxies.factory import stand_in
-    from flownb.providers.retired import is_provider_module
 
     if module in import_paths.PATHS and name in import_paths.NAMES:
         return _ours(name)  # Airflow's modules pass on what they import, and files lean on that.
@@ -85,8 +85,10 @@ def _from_elsewhere(module: str, name: str) -> Any:
 
 
 def _hint(module: str, name: str) -> str:
-    homes = [path for path, names in import_paths.PATHS.items() if name in names]
-    if not homes:
+    modules = [path for path, names in import_paths.PATHS.items() if name in names]
+    if not modules:
         return suggest(name, import_paths.PATHS.get(module, ()))
-    best = next((path for path in homes if path.startswith(("airflow.sdk", "airflow.providers.standard"))), homes[0])
+    best = next(
+        (path for path in modules if path.startswith(("airflow.sdk", "airflow.providers.standard"))), modules[0]
+    )
     return f" Import it from {best}."

@@ -3,7 +3,7 @@
 import functools
 from typing import Any, NoReturn
 
-from flownb.compat.loader.import_rewriter import PREFIX
+from flownb.airflow_names.import_paths import PREFIX
 from flownb.model.errors import Unsupported
 
 #: Classes that can't be built or queried here, but whose instances a task finds in its context.

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from flownb.model import runtime, scope
 from flownb.model.operator import LoggingMixin
-from flownb.providers import held_connections, redirects
+from flownb.providers import held_connections, packages, redirects
 from flownb.secrets import connection_uri, connections, masking
 from flownb.secrets.connections import check_redirects
 
@@ -125,6 +125,9 @@ class Connection:
         """The provider's hook for this type of connection."""
         from flownb.providers.runtime import patch_airflow
 
+        if not packages.is_installed("airflow.providers.common.compat"):
+            raise packages.missing(f"The connection {self.conn_id}", packages.package_for(str(self.conn_type)))
+        link_airflow()
         return patch_airflow.real_connection(vars(self)).get_hook(hook_params=hook_params)
 
     def __repr__(self) -> str:
@@ -157,3 +160,16 @@ class BaseHook(LoggingMixin):
 
     def get_conn(self) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no get_conn(self) method.")
+
+
+def link_airflow() -> None:
+    """Import real Airflow, once, and have its hooks get their connections here."""
+    from flownb.providers.runtime import patch_airflow
+
+    patch_airflow.link(_for_airflow)
+
+
+def _for_airflow(conn_id: str) -> Any:
+    """A connection's fields, or whatever a test's patch of the lookup returns."""
+    found = BaseHook.get_connection(conn_id)
+    return vars(found) if isinstance(found, Connection) else found

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from flownb.airflow_names.retired import successor
 from flownb.model.operator import BaseOperator
 from flownb.model.runtime import Access
 from flownb.providers.proxies.operator import ProviderOperator
-from flownb.providers.retired import successor
 from flownb.secrets import connections
 
 

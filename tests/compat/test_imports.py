@@ -7,7 +7,7 @@ import pytest
 import flownb
 from flownb.compat import resolve
 from flownb.compat.loader.import_rewriter import rewrite
-from flownb.compat.names import import_paths
+from flownb.airflow_names import import_paths
 from flownb.model.errors import Unsupported
 
 
@@ -20,7 +20,7 @@ def run(source):
 def test_every_name_in_the_table_has_an_object():
     for module, names in import_paths.PATHS.items():
         for name in names:
-            assert not hasattr(resolve.answer(module, name), "_refusal")
+            assert not hasattr(resolve.attribute(module, name), "_refusal")
 
 
 @pytest.mark.parametrize(

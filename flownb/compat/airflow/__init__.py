@@ -5,9 +5,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from flownb.airflow_names import import_paths
+from flownb.airflow_names.import_paths import PREFIX
 from flownb.compat import resolve
-from flownb.compat.loader.import_rewriter import PREFIX
-from flownb.compat.names import import_paths
 
 
 class _Module(ModuleType):
@@ -16,11 +16,11 @@ class _Module(ModuleType):
         if name == "__all__":
             return resolve.public_names(path)
         if name == "__version__":
-            return resolve.answer("airflow.version", "version")
+            return resolve.attribute("airflow.version", "version")
         if name.startswith("_"):
             raise AttributeError(f"module {path!r} has no attribute {name!r}")
-        found = resolve.answer(path, name)
-        if name in import_paths.PATHS.get(path, ()):  # Other answers depend on the project or the dialect.
+        found = resolve.attribute(path, name)
+        if name in import_paths.PATHS.get(path, ()):  # Other names depend on the project or the dialect.
             vars(self)[name] = found
         return found
 

@@ -1,4 +1,4 @@
-"""A user's Python file, compiled with its `airflow` imports answered by flownb."""
+"""A user's Python file, compiled with its `airflow` imports pointed at flownb."""
 
 import ast
 import marshal
@@ -11,8 +11,8 @@ from types import CodeType
 from typing import NamedTuple
 
 import flownb
+from flownb.airflow_names import detect
 from flownb.compat.loader.import_rewriter import import_statements, rewrite
-from flownb.compat.names import detect
 
 
 class Source(NamedTuple):

@@ -6,7 +6,9 @@ The new path is compiled into the code, so it also holds for an import inside a 
 import ast
 from typing import TypeVar
 
-PREFIX = "flownb.compat."
+from flownb.airflow_names.import_paths import PREFIX, is_airflow
+
+__all__ = ["PREFIX", "import_statements", "is_airflow", "rewrite"]
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 Import = ast.Import | ast.ImportFrom
 Tree = TypeVar("Tree", bound=ast.AST)
@@ -33,10 +35,6 @@ def rewrite(tree: Tree, statements: list[Import] | None = None) -> Tree:
         elif node.module and not node.level and is_airflow(node.module):
             node.module = PREFIX + node.module
     return tree
-
-
-def is_airflow(module: str) -> bool:
-    return module == "airflow" or module.startswith("airflow.")
 
 
 def _redirected(alias: ast.alias) -> ast.alias:

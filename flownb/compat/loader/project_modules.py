@@ -1,4 +1,4 @@
-"""A project's own modules: where they are, importing them with `airflow` answered, and forgetting them when edited.
+"""A project's own modules: where they are, importing them for flownb, and forgetting them when edited.
 
 One project is active at a time. Its folders are at the end of `sys.path`, as on Airflow, and its modules are in
 `sys.modules`; so two projects can each have a `utils`.
@@ -134,8 +134,8 @@ def project_of(path: str, root: str | None = None) -> Project:
     dags_folder = next((place for place in around if place.name == "dags"), None)
     if not root:
         near = around[:2] if top == folder else around
-        homes = (place for place in near if any((place / name).is_dir() for name in ("dags", "plugins")))
-        top = dags_folder.parent if dags_folder else next(homes, top)
+        roots = (place for place in near if any((place / name).is_dir() for name in ("dags", "plugins")))
+        top = dags_folder.parent if dags_folder else next(roots, top)
     return _project(str(top), str(dags_folder or folder))
 
 
@@ -145,7 +145,7 @@ def active() -> Project:
 
 
 def adopt(root: str | os.PathLike[str]) -> None:
-    """Answer `airflow` in the modules that notebook cells import from this project."""
+    """Rewrite the `airflow` imports of the modules that notebook cells import from this project."""
     project = _project(os.path.abspath(root), os.path.abspath(os.path.join(root, "dags")))
     _adopted[:] = [*project.folders, os.getcwd()]
     sys.path += [folder for folder in project.folders if folder not in sys.path and os.path.isdir(folder)]

@@ -5,13 +5,14 @@ import inspect
 import sys
 from typing import Any, ClassVar
 
+from flownb.airflow_names.retired import successor
 from flownb.model import runtime
 from flownb.providers import packages
 from flownb.providers.connection import current_access
 from flownb.providers.notifier import notify
 from flownb.providers.proxies import patches
-from flownb.providers.retired import successor
 from flownb.providers.runtime import real_class
+from flownb.providers.runtime.importing import import_real
 
 
 class ObjectType(patches.Patchable):
@@ -135,7 +136,7 @@ class Reference:
         self._calls_before = len(origin._calls) if origin else 0
 
     def _find(self) -> Any:
-        found = self._origin._make(self._calls_before) if self._origin else packages.real(*self._provider)
+        found = self._origin._make(self._calls_before) if self._origin else import_real(*self._provider)
         return functools.reduce(getattr, self._path, found)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -149,11 +150,7 @@ class Reference:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if self._path or not self._provider[1].islower():
-            return Reference(self._provider, (*self._path, name), self._origin)
-        from flownb.providers.proxies.factory import stand_in
-
-        return stand_in(".".join(self._provider), name)
+        return Reference(self._provider, (*self._path, name), self._origin)
 
     def __repr__(self) -> str:
         return ".".join([*self._provider, *self._path])
@@ -173,10 +170,10 @@ def realised(value: Any) -> Any:
         return kind(map(realised, value))
     if kind is Recipe:
         return value._make()
-    if kind is Reference:
+    if issubclass(kind, Reference):
         return value._find()
     if kind is ObjectType:
-        return real_class.real_class(value) if "provider" in vars(value) else real_class.twin_of(value, ProviderObject)
+        return real_class.real_class(value) if "provider" in vars(value) else real_class.spliced(value)
     return value
 
 

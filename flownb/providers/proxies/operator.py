@@ -3,15 +3,15 @@
 from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
+from flownb.airflow_names.retired import successor
 from flownb.model.dialect import DIALECTS
 from flownb.model.operator import SETTINGS, BaseOperator
 from flownb.providers import packages
 from flownb.providers.proxies import patches
-from flownb.providers.retired import successor
 from flownb.providers.runtime import real_class
+from flownb.providers.runtime.build_operator import INHERITED, build
+from flownb.providers.runtime.execute import Bridge
 
-#: Holds the place of the real class's entries in `template_fields = (*Base.template_fields, "mine")`.
-INHERITED = "<the provider's>"
 _OURS = {
     *SETTINGS,
     *(old for old, new in DIALECTS[2].renamed.items() if new in SETTINGS),
@@ -79,8 +79,6 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
         if "_place" in state and "given" in state and not name.startswith("_"):
             # A subclass's `__init__` reads what the provider's would have set.
             if _is_installed(type(self)):
-                from flownb.providers.runtime.build_operator import build
-
                 setattr(self, name, getattr(build(self), name))
                 return state[name]
             if name not in self._defaults:
@@ -91,11 +89,10 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
         raise AttributeError(f"{type(self).__name__} was given no {name!r}.")
 
     def prepare_for_execution(self) -> Any:
-        from flownb.providers.runtime.execute import Bridge
-
         if patches.is_patched(type(self), "execute") and not _is_installed(type(self)):
             return super().prepare_for_execution()
-        return Bridge.to(super().prepare_for_execution())
+        task = super().prepare_for_execution()
+        return Bridge.to(task, build(task))
 
     def execute(self: Any, context: Any) -> Any:
         """The engine runs what `prepare_for_execution` returns. This is for code that calls an operator itself."""

@@ -7,6 +7,7 @@ from abc import ABCMeta
 from typing import Any
 
 from flownb.providers import packages
+from flownb.providers.runtime.importing import import_real
 
 _MISSING = object()
 #: For each patch in force, the real class if it is installed, and what that had under the name.
@@ -20,7 +21,7 @@ class Patchable(ABCMeta):
         if "provider" in vars(cls) and name not in ("__abstractmethods__", "_abc_impl", "__slotnames__"):
             if (cls, name) not in _in_force:
                 provider = vars(cls)["provider"]
-                real = packages.real(*provider) if packages.can_import(*provider) else None
+                real = import_real(*provider) if packages.can_import(*provider) else None
                 _in_force[cls, name] = real, vars(real).get(name, _MISSING) if real else _MISSING
             if real := _in_force[cls, name][0]:
                 setattr(real, name, value)

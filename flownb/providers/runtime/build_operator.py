@@ -1,19 +1,25 @@
 """Building a provider's real operator from its stand-in, with our templates and branching beneath it."""
 
+from __future__ import annotations
+
 import copy
 import inspect
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from flownb.airflow_names.retired import successor
 from flownb.model import errors, runtime
 from flownb.model.operator import SETTINGS, BaseOperator
 from flownb.model.params import literal
 from flownb.operators.branching import SkipMixin
 from flownb.providers.proxies.objects import ObjectType, Recipe, realised
-from flownb.providers.proxies.operator import INHERITED, ProviderOperator
-from flownb.providers.retired import successor
 from flownb.providers.runtime import context_lock, patch_airflow, real_class
 
+if TYPE_CHECKING:
+    from flownb.providers.proxies.operator import ProviderOperator
+
+#: Holds the place of the real class's entries in `template_fields = (*Base.template_fields, "mine")`.
+INHERITED = "<the provider's>"
 #: The settings that providers read. The others matter to the engine alone, and some hold objects of ours.
 _SHARED = frozenset(
     {
@@ -27,15 +33,15 @@ def build(task: ProviderOperator) -> Any:
     """The real operator, as it would be on Airflow before its templates are rendered."""
     state, stand_in = vars(task), real_class.stand_in_of(type(task))
     is_sensor = hasattr(real_class.real_class(stand_in), "poke")
-    twin = real_class.twin_of(type(task), ProviderOperator, _Poking if is_sensor else None, _Beneath)
-    if inspect.isabstract(twin.real_class):
-        twin.__abstractmethods__ = {
-            name for name in twin.real_class.__abstractmethods__ if _is_abstract(getattr(twin, name))
+    spliced_class = real_class.spliced(type(task), _Poking if is_sensor else None, _Beneath)
+    if inspect.isabstract(spliced_class.real_class):
+        spliced_class.__abstractmethods__ = {
+            name for name in spliced_class.real_class.__abstractmethods__ if _is_abstract(getattr(spliced_class, name))
         }
-    real = object.__new__(twin)
-    for own in real_class.own_classes(type(task), ProviderOperator):  # Such as `aws_hook_class = S3Hook`.
+    real = object.__new__(spliced_class)
+    for own in real_class.own_classes(type(task)):  # Such as `aws_hook_class = S3Hook`.
         for name, value in vars(own).items():
-            if type(value) in (ObjectType, Recipe) and value is getattr(twin, name):
+            if type(value) in (ObjectType, Recipe) and value is getattr(spliced_class, name):
                 vars(real)[name] = realised(value)
     vars(real).update({name: state[name] for name in task._early})
 
@@ -54,7 +60,7 @@ def build(task: ProviderOperator) -> Any:
     vars(real).update(_dag=task._dag, params=task.params, email=task.email)
     vars(real).update(upstream_task_ids=task.upstream_task_ids, downstream_task_ids=task.downstream_task_ids)
     for name in ("template_fields", "template_ext"):
-        vars(real)[name] = _with_inherited(getattr(real, name), getattr(twin.real_class, name))
+        vars(real)[name] = _with_inherited(getattr(real, name), getattr(spliced_class.real_class, name))
     for name in task._late:
         _assign(real, name, state[name], task)
     for name, value in task.given.items():
@@ -90,11 +96,11 @@ def _is_abstract(method: Any) -> bool:
 
 
 class _Poking:
-    """Comes before a sensor's classes. It takes a turn for each poke, so that waiting holds up no other task."""
+    """Comes before a sensor's classes. It holds the lock only for each poke, so that waiting holds up no other task."""
 
     def poke(self, context: Any) -> Any:
         try:
-            with context_lock.turn(context):
+            with context_lock.holding(context):
                 result = super().poke(context)  # type: ignore[misc]
         except (errors.AirflowSkipException, errors.AirflowFailException, errors.AirflowSensorTimeout) as error:
             if type(error).__module__ != errors.__name__:

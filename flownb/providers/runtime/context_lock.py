@@ -13,7 +13,7 @@ _holder: object = None
 
 
 @contextmanager
-def turn(context: Any) -> Iterator[None]:
+def holding(context: Any) -> Iterator[None]:
     """Wait until no other task is in provider code, and give Airflow this task's context."""
     global _holder
     me = runtime.current.get() or threading.current_thread()
@@ -29,11 +29,11 @@ def turn(context: Any) -> Iterator[None]:
         with patch_airflow.current_context(context):
             yield
     finally:
-        give_up(me)
+        release(me)
 
 
-def give_up(task: object) -> None:
-    """End a task's turn, also if it was killed in a call that never returns."""
+def release(task: object) -> None:
+    """Free the lock if this task has it, also if it was killed in a call that never returns."""
     global _holder
     with _changed:
         if _holder is task:

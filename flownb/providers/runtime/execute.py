@@ -7,9 +7,8 @@ from typing import Any, Self
 
 from flownb.model import errors, runtime
 from flownb.model.operator import BaseOperator
-from flownb.providers.proxies.operator import ProviderOperator
+from flownb.providers.connection import link_airflow
 from flownb.providers.runtime import context_lock, patch_airflow
-from flownb.providers.runtime.build_operator import build
 
 
 class Bridge(BaseOperator):
@@ -20,8 +19,8 @@ class Bridge(BaseOperator):
     _try: object
 
     @classmethod
-    def to(cls, task: ProviderOperator) -> Self:
-        real, bridge = build(task), object.__new__(cls)
+    def to(cls, task: BaseOperator, real: Any) -> Self:
+        bridge = object.__new__(cls)
         ours = {name: value for name, value in vars(task).items() if hasattr(BaseOperator, name) or name == "_label"}
         vars(bridge).update(ours, task_id=task.task_id, _real=real, _type=task.task_type, _try=runtime.current.get())
         # A provider may have its own default for these.
@@ -61,7 +60,7 @@ class Bridge(BaseOperator):
         self._real.post_execute(context, result)
 
     def on_kill(self) -> None:
-        context_lock.give_up(self._try)
+        context_lock.release(self._try)
         self._real.on_kill()
 
     def _names_a_file(self) -> bool:
@@ -73,7 +72,7 @@ class Bridge(BaseOperator):
     def _running(self, context: Any) -> Iterator[None]:
         theirs = patch_airflow.exceptions()
         try:
-            with nullcontext() if hasattr(self._real, "poke") else context_lock.turn(context):
+            with nullcontext() if hasattr(self._real, "poke") else context_lock.holding(context):
                 yield
         except theirs.TaskDeferred as deferred:
             raise errors.TaskDeferred(
@@ -99,7 +98,7 @@ class _Trigger:
 
     async def run(self) -> AsyncIterator[Any]:
         if self.real is None:
-            patch_airflow.link()
+            link_airflow()
             module, _, name = self.path.rpartition(".")
             self.real = getattr(importlib.import_module(module), name)(**self.kwargs)
         async for event in self.real.run():

@@ -1,4 +1,4 @@
-"""Importing real Airflow as a library, and leading its connections, Variables, logs and errors through flownb."""
+"""Importing real Airflow as a library, and routing its connections, Variables, logs and errors through flownb."""
 
 import functools
 import importlib
@@ -8,7 +8,7 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from types import SimpleNamespace
@@ -17,7 +17,6 @@ from typing import Any
 from flownb import project
 from flownb.model import errors, runtime
 from flownb.providers import packages
-from flownb.providers.connection import BaseHook, Connection
 from flownb.secrets import masking
 from flownb.secrets.connection_uri import FIELDS
 
@@ -33,13 +32,13 @@ _ADOPTED = (
     "TaskDeferralTimeout",
 )
 _FALLING_BACK = {"airflow.providers.amazon.aws.hooks.": "aws", "airflow.providers.cncf.kubernetes.hooks.": "kubernetes"}
-_linking = threading.Lock()
+_linking = threading.RLock()
 
 
-def link() -> None:
+def link(look_up: Callable[[str], Any]) -> None:
     """Import Airflow, once. It gets no database, and neither reads nor writes the user's Airflow home."""
     with _linking:
-        _link()
+        _link(look_up)
 
 
 def exceptions() -> Any:
@@ -53,9 +52,6 @@ def is_airflow_3() -> bool:
 
 def real_connection(fields: Mapping[str, Any]) -> Any:
     """Airflow's `Connection` with these fields."""
-    if not packages.is_installed("airflow.providers.common.compat"):
-        raise packages.missing(f"The connection {fields['conn_id']}", packages.package_for(str(fields["conn_type"])))
-    link()
     return _models().Connection(conn_id=fields["conn_id"], **{name: fields[name] for name in FIELDS})
 
 
@@ -84,7 +80,7 @@ def _sdk_raises() -> bool:
 
 
 @functools.cache
-def _link() -> None:
+def _link(look_up: Callable[[str], Any]) -> None:
     users_own = "airflow" in sys.modules
     with _as_library():
         importlib.import_module("airflow.exceptions")
@@ -92,15 +88,15 @@ def _link() -> None:
             _start_up()
         importlib.import_module("airflow.providers.common.compat.sdk").conf.get("core", "dags_folder")
         models = _models()
-        _lead_connections(models.Connection, users_own)
+        _route_connections(models.Connection, look_up, users_own)
         _explain_unknown_types(models.Connection)
-        _lead_variables(models.Variable, users_own)
-        _lead_secrets()
+        _route_variables(models.Variable, users_own)
+        _route_secrets()
         safeguard = _module("airflow.sdk.bases.operator", "airflow.models.baseoperator").ExecutorSafeguard
     safeguard.test_mode = True  # Else it warns that `execute` is called outside Airflow's own runner.
     _adopt_exceptions()
     if is_airflow_3():
-        _lead_logs()
+        _route_logs()
     else:
         safeguard._sentinel = SimpleNamespace(callers={})  # Airflow 2 sets this up for the importing thread only.
 
@@ -119,7 +115,7 @@ def _masker() -> Any:
     return _module("airflow.sdk.execution_time.secrets_masker", "airflow.utils.log.secrets_masker").SecretsMasker
 
 
-def _lead_secrets() -> None:
+def _route_secrets() -> None:
     """Hooks tell Airflow of the tokens that they are handed while they run."""
     masker = _masker()
     original = masker.add_mask
@@ -163,14 +159,14 @@ def _adopt_exceptions() -> None:
         theirs.__bases__ = (*bases, ours)
 
 
-def _lead_connections(connection: Any, users_own: bool) -> None:
+def _route_connections(connection: Any, look_up: Callable[[str], Any], users_own: bool) -> None:
     """Every hook gets its connection from one class method. Airflow that the user imported keeps its own."""
     method = "get" if is_airflow_3() else "get_connection_from_secrets"
     original = getattr(connection, method)
 
     def get(conn_id: str, **_: Any) -> Any:
         try:
-            found = BaseHook.get_connection(conn_id)
+            found = look_up(conn_id)
         except errors.AirflowNotFoundException as error:
             if users_own and runtime.current_host() is None:
                 return original(conn_id)
@@ -180,9 +176,7 @@ def _lead_connections(connection: Any, users_own: bool) -> None:
                     f"to do that here: flownb connections add {conn_id} --type {kind}"
                 ) from None
             raise exceptions().AirflowNotFoundException(str(error)) from None
-        if not isinstance(found, Connection):  # A test has patched the lookup.
-            return found
-        return connection(conn_id=conn_id, **{name: getattr(found, name) for name in FIELDS})
+        return real_connection({**found, "conn_id": conn_id}) if type(found) is dict else found
 
     async def async_get(conn_id: str, **_: Any) -> Any:
         return get(conn_id)
@@ -211,10 +205,10 @@ def _would_use_own_credentials() -> str | None:
     return next((kind for name in callers for start, kind in _FALLING_BACK.items() if name.startswith(start)), None)
 
 
-def _lead_variables(variable: Any, users_own: bool) -> None:
+def _route_variables(variable: Any, users_own: bool) -> None:
     from flownb.operators.variable import Variable
 
-    def led(original: Any, name: str) -> Any:
+    def routed(original: Any, name: str) -> Any:
         def call(*args: Any, **kwargs: Any) -> Any:
             ours = getattr(Variable, name)  # A test may have patched it.
             return (original if users_own and runtime.current_host() is None else ours)(*args, **kwargs)
@@ -222,10 +216,10 @@ def _lead_variables(variable: Any, users_own: bool) -> None:
         return staticmethod(call)
 
     for name in ("get", "set", "delete"):
-        setattr(variable, name, led(getattr(variable, name), name))
+        setattr(variable, name, routed(getattr(variable, name), name))
 
 
-def _lead_logs() -> None:
+def _route_logs() -> None:
     """Airflow 3 logs through structlog, which prints even debugging lines unless it is configured."""
     import structlog
 

@@ -1,13 +1,13 @@
 """The class that really runs for a stand-in, or for a user's subclass of one.
 
-A user's class was defined on a stand-in, yet its `super()` has to reach the provider's class. So the twin derives
+A user's class was defined on a stand-in, yet its `super()` has to reach the provider's class. So a new class derives
 from the provider's class and has the user's classes spliced in front of it, in its method resolution order.
 """
 
 import functools
 from typing import Any
 
-from flownb.providers import packages
+from flownb.providers.runtime.importing import import_real
 
 
 def stand_in_of(cls: type) -> Any:
@@ -17,19 +17,20 @@ def stand_in_of(cls: type) -> Any:
 
 def real_class(cls: type) -> Any:
     """The provider's own class behind `cls`."""
-    return packages.real(*stand_in_of(cls).provider)
+    return import_real(*stand_in_of(cls).provider)
 
 
-def own_classes(cls: type, root: type) -> tuple[type, ...]:
-    """The user's classes among `cls` and its bases. `root` is the base of all stand-ins of this kind."""
-    return tuple(base for base in cls.__mro__ if base not in root.__mro__ and "provider" not in vars(base))
+def own_classes(cls: type) -> tuple[type, ...]:
+    """The user's classes among `cls` and its bases."""
+    ours = stand_in_of(cls).__mro__
+    return tuple(base for base in cls.__mro__ if base not in ours and "provider" not in vars(base))
 
 
 @functools.lru_cache(maxsize=512)
-def twin_of(cls: type, root: type, first: type | None = None, beneath: type | None = None) -> Any:
+def spliced(cls: type, first: type | None = None, beneath: type | None = None) -> Any:
     """`first` comes before the user's classes; `beneath` after the provider's classes and before Airflow's own."""
     real = real_class(cls)
-    own = [base for base in own_classes(cls, root) if base not in real.__mro__]
+    own = [base for base in own_classes(cls) if base not in real.__mro__]
     # A mixin listed after the stand-in gives way to it.
     position = cls.__mro__.index(stand_in_of(cls))
     before = [base for base in own if cls.__mro__.index(base) < position]
@@ -43,10 +44,10 @@ def twin_of(cls: type, root: type, first: type | None = None, beneath: type | No
         def mro(cls) -> list[type]:
             return [cls, *order]
 
-    twin = Splicing(cls.__name__, (real,), {"__module__": real.__module__, "real_class": real})
-    # Python caches methods, and tells only true subclasses when one is replaced: the twin would call freed memory.
-    twin.__bases__ = (real, *own)
-    return twin
+    spliced_class = Splicing(cls.__name__, (real,), {"__module__": real.__module__, "real_class": real})
+    # Python caches methods, and tells only true subclasses when one is replaced: this one would call freed memory.
+    spliced_class.__bases__ = (real, *own)
+    return spliced_class
 
 
 def _is_providers(cls: type) -> bool:

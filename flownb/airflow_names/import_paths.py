@@ -1,5 +1,12 @@
 """The import paths of Airflow 1.10, 2 and 3, and what flownb has for each. Only text: nothing is imported here."""
 
+#: Before an `airflow` path, this gives the module that answers for it here.
+PREFIX = "flownb.compat."
+
+
+def is_airflow(module: str) -> bool:
+    return module == "airflow" or module.startswith("airflow.")
+
 
 def _spread(rows: dict[str, str]) -> dict[str, frozenset[str]]:
     return {
@@ -128,7 +135,7 @@ PATHS = _spread(
 )
 
 #: Where we keep each name. Those not listed are `flownb`'s own exports; `theirs=ours` is a name that differs.
-_HOMES = {
+_OUR_MODULES = {
     "model.operator": "LoggingMixin",
     "model.mapping": "MappedOperator",
     "model.group": "MappedTaskGroup",
@@ -157,7 +164,7 @@ _HOMES = {
 }
 _LOCATIONS = {
     entry.partition("=")[0]: (f"flownb.{module}", entry.rpartition("=")[2])
-    for module, entries in _HOMES.items()
+    for module, entries in _OUR_MODULES.items()
     for entry in entries.split()
 }
 

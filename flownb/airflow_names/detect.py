@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from enum import Flag, auto
 from typing import Literal
 
-from flownb.compat.loader.import_rewriter import PREFIX, Import, is_airflow
+from flownb.airflow_names.import_paths import PREFIX, is_airflow
 
 Spelled = Literal[2, 3, "open"] | None
 
@@ -34,6 +34,15 @@ _PATHS = {
         r"airflow\.(decorators|operators|sensors|hooks|models|datasets|Dataset|utils\.(task_group|edgemodifier))\b"
     ),
 }
+_ONLY_IN_1 = r"(operators|sensors|hooks|operators\.sensors)\.[A-Z]\w+$|conf$|utils\.apply_defaults"
+#: More paths that fail on a version. They are too common in files for the other one to tell a dialect.
+_FAILING = {
+    3: rf"airflow\.({_ONLY_IN_1}|Dataset|datasets|sensors\.(?!time_sensor)\w+_sensor\b"
+    r"|utils\.helpers\.(chain|cross_downstream)"
+    r"|utils\.(weekday|dag_parsing_context|template|module_loading|log\.secrets_masker))",
+    2: rf"airflow\.({_ONLY_IN_1}|Asset|task\.\w+_rule|providers\.standard)",
+}
+_ONLY_IN_THE_OTHER = {2: Clue.ONLY_3, 3: Clue.ONLY_2}
 _RETIRED_ARGUMENTS = ("schedule_interval", "provide_context")
 
 
@@ -65,7 +74,12 @@ def clue_of(path: str) -> Clue:
     return next((clue for clue, pattern in _PATHS.items() if pattern.match(path)), fallback)
 
 
-def imported(statements: list[Import]) -> list[str]:
+def fails_on(path: str, version: int) -> bool:
+    """Whether importing this dotted path is known to fail on that major version of Airflow."""
+    return clue_of(path) is _ONLY_IN_THE_OTHER[version] or re.match(_FAILING[version], path) is not None
+
+
+def imported(statements: list[ast.Import | ast.ImportFrom]) -> list[str]:
     """Dotted paths, each ending in the imported name. A relative one keeps its leading dots."""
     paths = []
     for node in statements:
