@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from flownb.checks import code, passwords, runs, tasks
 from flownb.checks.findings import Finding, Findings
+from flownb.checks.unknown_lines import unknown_lines
 from flownb.model.errors import FlownbError
 from flownb.source.live import source_of
 from flownb.source.program.program import Source
@@ -19,7 +20,8 @@ def check(dag: Workflow) -> Findings:
     """What would go wrong with a live DAG on Airflow."""
     try:
         source = source_of([dag])
-        found = [*code.check_code(source, source.program(portable=True)), *passwords.in_saved_notebook(source.path)]
+        found = [*unknown_lines(source), *code.check_code(source, source.program(portable=True))]
+        found += passwords.in_saved_notebook(source.path)
     except FlownbError as error:
         unread = Finding("source", f"DAG {dag.dag_id}", str(error), "Its code is unchecked until then.", blocks=True)
         return Findings([unread, *runs.catchup(dag), *runs.big_xcoms(dag)])

@@ -19,6 +19,7 @@ from typing import Any
 
 from flownb import project as settings
 from flownb.compat.loader.compile import Source, compile_file
+from flownb.model import unsaved
 from flownb.model.code_location import is_installed
 from flownb.operators.configuration import conf
 
@@ -172,8 +173,7 @@ def project_attribute(path: str) -> Any:
 def content_of(path: str) -> bytes | None:
     """Edits are told by content, since two saves can share a time stamp. None for a file that is gone."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read()
+        return unsaved.read(path)
     except FileNotFoundError:
         return None
 
