@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import flownb
+from flownb.airflow_names import import_paths
 from flownb.compat import resolve
 from flownb.compat.loader.import_rewriter import rewrite
-from flownb.airflow_names import import_paths
 from flownb.model.errors import Unsupported
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from flownb.airflow_names.import_paths import PREFIX, is_airflow
 
-__all__ = ["PREFIX", "import_statements", "is_airflow", "rewrite"]
+
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 Import = ast.Import | ast.ImportFrom
 Tree = TypeVar("Tree", bound=ast.AST)

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
+from flownb.airflow_names.retired import is_provider_module, successor
 from flownb.model.errors import Unsupported
 from flownb.providers.proxies.factory import stand_in
 from flownb.providers.proxies.objects import realised
-from flownb.airflow_names.retired import is_provider_module, successor
 from flownb.providers.runtime import real_class
 from tests.providers.dags import AWS_SUBCLASS, errors, load, run, states, succeed
 
