@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from flownb.airflow_names.import_paths import PREFIX, is_airflow
 
-
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 Import = ast.Import | ast.ImportFrom
 Tree = TypeVar("Tree", bound=ast.AST)
