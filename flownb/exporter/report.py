@@ -25,6 +25,7 @@ class Export:
     findings: Findings
     notes: list[str]
     verified: list[str]
+    not_compared: list[str]
     left_out: list[str]
     written: list[Path] = field(default_factory=list)
     outdated: list[Path] = field(default_factory=list)
@@ -54,7 +55,9 @@ class Export:
             ]
         else:
             lines = [f"Wrote {self.path}: {what}." if self.written else f"{self.path} is up to date: {what}."]
-            lines += [f"Verified: {'; '.join(self.verified)}.", *(f"Needs {line}" for line in self.needs.lines())]
+            lines.append(f"Verified: {'; '.join(self.verified)}.")
+            lines += [f"Not compared: {'; '.join(self.not_compared)}."] if self.not_compared else []
+            lines += [f"Needs {line}" for line in self.needs.lines()]
             lines += [f"Left out: {line}" for line in self.left_out]
         return "\n".join(
             [*lines, *(f"Warning: {each}" for each in self.findings), *(f"Note: {each}" for each in self.notes)]
@@ -71,6 +74,7 @@ def report_of(draft: Draft, verification: Verification) -> Export:
         draft.findings,
         draft.notes + verification.notes,
         verification.same,
+        verification.not_compared,
         left_out(draft.source),
         differences=verification.differences,
     )

@@ -41,6 +41,7 @@ class Describer:
 
     def __init__(self, file: str, text: Callable[[str], str] = str) -> None:
         self._file, self._text = file, text
+        self.opaque: set[str] = set()  # The types of the objects that are described by their type alone.
         self._open: list[int] = []
         self._known: dict[int, tuple[Any, Fact]] = {}
 
@@ -132,7 +133,12 @@ class Describer:
             case ModuleType():
                 return "a module"
             case dict():
-                return {str(self.value(key)).removeprefix("'"): self.value(item) for key, item in value.items()}
+                items = {str(self.value(key)).removeprefix("'"): self.value(item) for key, item in value.items()}
+                return (
+                    items
+                    if len(items) <= _LONG
+                    else f"{len(items)} items with the digest {_digest(sorted(items.items()))}"
+                )
             case list() | tuple() | set() | frozenset():
                 return self._collection(value)
             case FunctionType():
@@ -225,7 +231,10 @@ class Describer:
             "dateutil",
             "sklearn",
         )
-        return re.sub(r" at 0x\w+", "", repr(value)) if stable else f"a {kind.__name__}"
+        if stable:
+            return re.sub(r" at 0x\w+", "", repr(value))
+        self.opaque.add(kind.__name__)
+        return f"a {kind.__name__}"
 
 
 def _borrowed(state: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from flownb.checks import code, tasks
 from flownb.exporter.draft import AnyPath, Draft
 from flownb.exporter.errors import Refused
-from flownb.exporter.rewrite.context_values import CannotCarry
+from flownb.exporter.rewrite.context_values import CannotCarry, ContextValues
 from flownb.exporter.verify import outcomes, real_airflow
 from flownb.exporter.verify.clean_process import FreshProcess
 from flownb.exporter.verify.compare import Comparison, Difference, rewritten_functions
@@ -38,9 +39,10 @@ _FILE_FIX = (
 
 @dataclass
 class Verification:
-    """What was found to be the same, what a run found to differ, and notes for the report."""
+    """What was found to be the same, what was not compared, what a run found to differ, and notes."""
 
-    same: list[str] = field(default_factory=list)
+    same: list[str]
+    not_compared: list[str]
     differences: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -51,11 +53,9 @@ def verify(draft: Draft, fresh: FreshProcess, python: AnyPath | None, run: bool,
     moment = dates.utc(dates.parse(date or dates.now().replace(microsecond=0))).isoformat() if run else None
     dags, target = draft.loaded.dags, draft.loaded.target
     fresh.load(draft.text, draft.source.path, target)
-    _require_same(_facts_here(draft), fresh.facts(), draft)
-    count = sum(len(dag.task_dict) for dag in dags.values())
-    done = Verification(
-        [f"a fresh process gives the same {count} task{'s' * (count != 1)}, edges, arguments and values"]
-    )
+    describer = Describer(str(draft.source.path), partial(_carried, draft.context_values))
+    _require_same({dag_id: describer.dag(dag) for dag_id, dag in dags.items()}, fresh.facts(), draft)
+    done = Verification([_compared(draft)], list(_not_compared(draft, describer.opaque, bool(python), run)))
     if python:
         answer = real_airflow.ask(str(python), draft.folder, draft.path.name, draft.needs, moment)
         real_airflow.require_same_graphs(answer, dags, target)
@@ -78,17 +78,33 @@ def _compare_runs(
         done.notes += [f"{dag_id} failed in both runs." for dag_id in failed]
 
 
-def _facts_here(draft: Draft) -> dict[str, Any]:
-    values = draft.context_values
+def _compared(draft: Draft) -> str:
+    count = sum(len(dag.task_dict) for dag in draft.loaded.dags.values())
+    if draft.loaded.read.live:
+        other = "the live DAG has"
+    else:
+        other = f"{draft.source.path.name} gives" + " from its needed statements" * (not draft.source.is_dag_file)
+    return (
+        f"loaded in a fresh process, the file has the same {count} task{'s' * (count != 1)}, edges, schedule, "
+        f"arguments and values as {other}"
+    )
 
-    def carried(text: str) -> str:
-        try:
-            return values.template(text) if values else text
-        except CannotCarry:
-            return text  # Not in the source as a template, or it would have been refused: documentation, say.
 
-    describer = Describer(str(draft.source.path), carried)
-    return {dag_id: describer.dag(dag) for dag_id, dag in draft.loaded.dags.items()}
+def _not_compared(draft: Draft, opaque: set[str], on_airflow: bool, run: bool) -> Iterator[str]:
+    if not run:
+        yield "what the tasks compute (add --run)"
+    if not on_airflow:
+        yield "how Airflow itself reads the file (add --verify-with)"
+    if opaque:
+        yield f"the state inside objects of the type {', '.join(sorted(opaque))}"
+
+
+def _carried(values: ContextValues | None, text: str) -> str:
+    """A text of the source, as the file has it."""
+    try:
+        return values.template(text) if values else text
+    except CannotCarry:
+        return text  # Not in the source as a template, or it would have been refused: documentation, say.
 
 
 def _require_same(here: Mapping[str, Any], there: Mapping[str, Any], draft: Draft) -> None:

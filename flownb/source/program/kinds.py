@@ -180,14 +180,18 @@ class Kinds:
         library, *inner = module.split(".")
         if known.EXTENSIONS.match(module):
             return any(each in known.IN_MEMORY and not known.is_standard(each) for each in self._libraries)
-        if library in self._libraries:  # `import xml.dom` makes `xml.dom` work wherever `xml` is imported.
-            submodules = inner if isinstance(node, ast.Import) else inner[:1] if len(inner) == 1 else inner[:-1]
-            is_named = submodules and re.search(rf"\w\.{re.escape(submodules[-1])}\.\w", self._text)
-            return bool(is_named) and ".".join([library, *submodules]) not in self._modules
-        if knows_no_dags(library) or not isinstance(node, ast.Import) or self.tracer.is_own_module(library):
+        is_used = library in self._libraries
+        # `import xml.dom` makes `xml.dom` work wherever `xml` is imported.
+        submodules = inner if isinstance(node, ast.Import) or len(inner) == 1 else inner[:-1]
+        if is_used and submodules and re.search(rf"\w\.{re.escape(submodules[-1])}\.\w", self._text):
+            return ".".join([library, *submodules]) not in self._modules
+        if knows_no_dags(library) or self.tracer.is_own_module(library):
             return False
-        # Nothing uses its name, so it can only be there for what importing it does.
-        return not any(name in self._names_read for name, _ in imported_names(node)) and find_spec(library) is not None
+        # If no code uses the name, it can only be there for what importing it does.
+        is_unread = not any(name in self._names_read or name == "*" for name, _ in imported_names(node))
+        if isinstance(node, ast.ImportFrom):
+            return is_used and is_unread and module.islower()
+        return bool(inner) if is_used else is_unread and find_spec(library) is not None
 
     @cached_property
     def _process_settings(self) -> list[Statement]:
@@ -222,8 +226,8 @@ class Kinds:
         actions = [action for action in statement.effects.actions if not self._is_kept(action)]
         if statement in self._unrepeatable:
             yield from filter(self.is_library_setting, actions)
-        if (magic_of(statement.node) or "").startswith("%run ") and statement.node not in self.kept:
-            yield Action(Does.UNCLEAR, "%run", statement.node, (statement.node,), statement.node)
+        if (magic := magic_of(statement.node) or "").startswith(("%run ", "%cd ")) and statement.node not in self.kept:
+            yield Action(Does.UNCLEAR, magic.split()[0], statement.node, (statement.node,), statement.node)
         is_reached = any(name in self._reached.keys for name in statement.effects.binds)
         for action in actions:
             if action.does <= Does.SETS_UP or (action.on_import and (is_reached or not is_needed)):
@@ -238,11 +242,13 @@ class Kinds:
         """Whether leaving it out may change what a task finds."""
         if action.does is Does.MAKES_FOLDER or (is_ours(action.origin) and known.is_in_memory(action.origin)):
             return False  # The checks and the export's report say what Airflow lacks without these.
+        library = known.library_of(action.origin)
+        if library not in known.PLOTTING and not action.through.isdisjoint(self._reached.keys | self._modules):
+            return True
         names_same_file = any(word in self._words_in_texts for text in action.texts for word in _path_parts(text or ""))
         uses_same_object = not action.objects.isdisjoint(self._reached.keys)
         if action.does is Does.WRITES_FILE:
             return names_same_file or (uses_same_object and action.origin.startswith(("pathlib.", "builtins.open")))
-        library = known.library_of(action.origin)
         return (
             uses_same_object
             or library in (*self._libraries, "", "builtins")

@@ -48,9 +48,12 @@ def as_written(statements: list[Statement]) -> Program:
     return _joined(_as_written(statements))
 
 
-def laid_out(statements: list[Statement], names_used: Collection[str], set_up: Collection[Statement]) -> Program:
-    """An import of `set_up` whose name is not used is marked, so that no linter takes it out."""
-    for_effect = {each for each in set_up if "import" in each.text and each.effects.binds.isdisjoint(names_used)}
+def laid_out(statements: list[Statement], wanted: Collection[Statement]) -> Program:
+    """`wanted` stay even if no code uses their names, so the imports among them are hidden from linters."""
+    importing = [each for each in wanted if "import" in each.text]
+    nodes = (node for each in statements for node in ast.walk(each.node)) if importing else ()
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    for_effect = {each for each in importing if names.isdisjoint(each.effects.binds)}
     chunks = _laid_out(statements)
     return _joined(
         (_IMPORT_LINE.sub(r"\g<0>  # noqa: F401", text) if each in for_effect else text, each) for text, each in chunks

@@ -7,6 +7,7 @@ import builtins
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from flownb.model.errors import FlownbError
@@ -15,11 +16,14 @@ from flownb.source.ipython_syntax import MAGIC, magic_of
 from flownb.source.program.desugar import Lowered, syntax_message
 from flownb.source.scopes import analyse
 from flownb.source.statements import Statement, annotation_names, without_runs
+from flownb.source.text_names import CODE, LOOKUP_CALLS, Text
+from flownb.source.tracer.modules import modules_named
 from flownb.source.tracer.tracer import Tracer
 from flownb.source.tracer.values import DATA, Value, is_object, name_of
 
 _ROUNDS = 4
 _BINDS_ANY = re.compile(r"\bimport \*|\bglobals\(\)(\[.*\]\s*=[^=]|\.update\()|\bexec\(")
+_MAY_LOOK_UP = re.compile(rf"\b({'|'.join(LOOKUP_CALLS)})\(|\bformula\s*=")
 _GIVEN = {*vars(builtins), "__file__", "__builtins__", MAGIC, "get_ipython"} - {"display", "_", "__IPYTHON__"}
 
 
@@ -78,6 +82,7 @@ def definitions(statements: Sequence[Statement], dag_ids: Collection[str] | None
 class Slice(NamedTuple):
     statements: list[Statement]
     keys: set[str]  # The names and objects that they, and their functions, use.
+    named_in_text: set[str]  # Such as a table in DuckDB's SQL.
 
 
 class Slicer:
@@ -94,6 +99,7 @@ class Slicer:
         self._skipped, self._only_looking = skipped, only_looking
         self._all, self._broken, self._tracer, self._cells = lowered.statements, lowered.broken, tracer, cells
         self._place = {statement: index for index, statement in enumerate(self._all)}
+        self._texts: dict[int, Text] = {}
         # These may bind any name: `import *`, `globals()[...] = ...` and `exec`.
         self._stars = [each for each in self._all if _BINDS_ANY.search(each.text) and not each.effects.runs]
         # For each name and each object, the statements that bind or change it.
@@ -107,13 +113,45 @@ class Slicer:
         before: dict[int, list[int]] = {}
         waiting, later = [self._place[root] for root in roots], set[str]()
         waiting += [index for index, each in enumerate(self._all) if getattr(each.node, "module", "") == "__future__"]
+        in_text: set[str] = set()
         while waiting:
             if (index := waiting.pop()) not in before:
                 self._refuse_unfit(self._all[index])
                 before[index] = sorted(self._needed_at_once(index))
                 waiting += [*before[index], *self._needed_later(index, later)]
+            if not waiting:  # The text may be in any of the statements, so this comes once they are all known.
+                waiting += [each for each in self._named_in_text(before, in_text, later) if each not in before]
         chosen = [self._all[index] for index in _ordered(before)]
-        return Slice(chosen, later.union(*(each.effects.reads | each.effects.may_read for each in chosen)))
+        return Slice(chosen, later.union(*(each.effects.reads | each.effects.may_read for each in chosen)), in_text)
+
+    def _named_in_text(self, chosen: Collection[int], found: set[str], later: set[str]) -> Iterator[int]:
+        """The statements behind the variables that a library would look up by name. A task cell declares its own."""
+        looking = [
+            index for index in chosen if not self._all[index].task_id and _MAY_LOOK_UP.search(self._all[index].text)
+        ]
+        strings = {text for index in chosen for text in self._text_of(index).strings} if looking else set()
+        for index in looking:
+            statement = self._all[index]
+            lookups = self._text_of(index).lookups | ({CODE} if "globals()" in statement.text else set())
+            names = Text(strings, lookups).names(self._imported) & self._history.keys()
+            functions = [node for node in ast.walk(statement.node) if isinstance(node, ast.FunctionDef | ast.Lambda)]
+            for name in sorted(names.difference(*map(self._tracer.local_names, functions))):
+                found.add(name)
+                if functions:
+                    yield from self._last_values([(name, statement)], later)
+                for key in (name, *self._tracer.reach(self._tracer.top.names.get(name, DATA))):
+                    history = self._history.get(key, [])
+                    yield from history[: bisect_left(history, index)][-1:] if not functions else ()
+
+    def _text_of(self, index: int) -> Text:
+        if index not in self._texts:
+            self._texts[index] = analyse([self._all[index].node]).text
+        return self._texts[index]
+
+    @cached_property
+    def _imported(self) -> set[str]:
+        importing = (each.node for each in self._all if "import" in each.text)
+        return {name for node in importing for inner in ast.walk(node) for name in modules_named(inner)}
 
     def _needed_at_once(self, index: int) -> set[int]:
         statement, found, from_below = self._all[index], set(), False
@@ -131,9 +169,13 @@ class Slicer:
 
     def _needed_later(self, index: int, seen: set[str]) -> Iterator[int]:
         """A function reads its names when a task runs, by when they have their last values."""
-        tracer = self._tracer
         waiting = [(key, self._all[index]) for key in sorted(self._all[index].effects.reads_later)]
         waiting += [(name, self._all[index]) for name in annotation_names(self._all[index]) if name in self._history]
+        return self._last_values(waiting, seen)
+
+    def _last_values(self, waiting: list[tuple[str, Statement]], seen: set[str]) -> Iterator[int]:
+        """`waiting` has names and objects, each with the statement that reads it."""
+        tracer = self._tracer
         while waiting:
             key, reader = waiting.pop()
             if key in seen:

@@ -10,7 +10,20 @@ from flownb.source.tracer import known_calls as known
 from flownb.source.tracer import known_names as words
 from flownb.source.tracer.known_calls import OutsideCall
 from flownb.source.tracer.names import NameTracer, parameters
-from flownb.source.tracer.values import DATA, NONE, RESULT, Call, Definition, Does, Kind, Made, Scope, Value, either
+from flownb.source.tracer.values import (
+    DATA,
+    NONE,
+    RESULT,
+    Call,
+    Definition,
+    Does,
+    Effects,
+    Kind,
+    Made,
+    Scope,
+    Value,
+    either,
+)
 
 Keywords = dict[str | None, Value]
 _CALL_DEPTH = 12
@@ -45,6 +58,8 @@ class CallTracer(NameTracer):
         self._guessing = True  # Whether a method of unknown meaning, called for its effect, changes its object.
         self._receiver: ast.expr | None = None  # The `make()` of `make().run()`.
         self._decorators: set[ast.expr] = set()
+        self._clients_given: set[tuple[Definition, str]] = set()  # A function is followed anew for each kind of client.
+        self.functions: dict[str, Value] = {}  # By name, nested ones too, and methods as `Class.method`.
         self._seeded: set[str] = set()
 
     def _call(self, node: ast.Call, unused: bool = False, shown: bool = False) -> Value:
@@ -108,6 +123,10 @@ class CallTracer(NameTracer):
             return subject._replace(dags=subject.dags | given.dags)
         if (subject.kind is Kind.PIECE or subject.dags) and not subject.boxed and name in words.WIRING:
             return self._wire([subject, given])
+        if subject.origin == "builtins.super()":
+            for method in [each for path, each in self.functions.items() if path.endswith(f".{name}")]:
+                if method.node not in self._entered:
+                    self._may_enter(method, [self.scope.names.get("self", DATA), *arguments], keywords)
         callee = self._attribute(subject, name)
         if words.is_library(subject) or (subject.kind is Kind.MODULE and not subject.boxed):
             return self._function_call(callee, site)
@@ -173,12 +192,13 @@ class CallTracer(NameTracer):
     def _call_back(self, subject: Value, site: _Site) -> None:
         """As in `map(fs.rm, paths)` or `frame.apply(lambda row: …)`."""
         item = either([subject, *site.arguments[1:]]).item()
+        item = subject if getattr(site.node.func, "attr", "") == "pipe" else item
         for function in (
             *site.arguments[:1],
             *(site.keywords[name] for name in ("key", "func") if name in site.keywords),
         ):
             if function.kind is Kind.FUNCTION and not function.boxed:
-                self._enter(function, [item], {}, self._inside)
+                self._apply(function, [item], {})
             elif function.kind is Kind.IMPORTED and not function.boxed and not function.origin.endswith("()"):
                 self._outside(function, function.origin, "()" in function.origin, _Site(site.node, [item], {}))
 
@@ -226,6 +246,8 @@ class CallTracer(NameTracer):
                     self._enter(callee, arguments, keywords, dags)
                 return Value(Kind.PIECE, dags=dags)
             case Kind.FUNCTION:
+                for other in callee.others:
+                    self._may_enter(other, arguments, keywords)
                 return self._enter(callee, arguments, keywords, self._inside)
             case Kind.CLASS if callee.scope:
                 members = Scope(dict(callee.scope.names), callee.scope.parent)
@@ -233,7 +255,8 @@ class CallTracer(NameTracer):
                 instance = self._identified(instance, getattr(callee.node, "name", ""))
                 self._escape(callee)
                 self._escape(callee, now=True)
-                self._enter(self._attribute(callee, "__init__"), [instance, *arguments], keywords, self._inside)
+                for name in ("__new__", "__init__", "__post_init__"):
+                    self._enter(self._attribute(callee, name), [instance, *arguments], keywords, self._inside)
                 return instance
         return self._call_outside(callee, arguments, given)
 
@@ -299,26 +322,42 @@ class CallTracer(NameTracer):
             return DATA
         results = self._results.setdefault(node, [])
         spent = len(results) >= _CALLS_OF_ONE or (results and self._objects > _OBJECTS)
-        if spent or node in self._entered or len(self._entered) > _CALL_DEPTH:
+        clients = {(node, each.origin) for each in (*arguments, *keywords.values()) if each.is_client}
+        if (spent and clients <= self._clients_given) or node in self._entered or len(self._entered) > _CALL_DEPTH:
             self._escape(function, now=True)
             for argument in (*arguments, *keywords.values()) if self._guessing and results else ():
                 self.effects.changes |= argument.parts
             return either(results)
-        saved = self.scope, self._inside, self._markable
+        self._clients_given |= clients
+        saved = self.scope, self._inside, self._markable, self._through
+        if arguments and arguments[0].kind is Kind.INSTANCE:
+            self._through |= arguments[0].parts
+        if function.scope in self._module_of:
+            self._through |= {self._module_of[function.scope]}
         # Only the top level runs the body of a `@dag` function, so its lines can be marked like any other.
         is_own_dag = function.kind in (Kind.DAG_FACTORY, Kind.TASK_FACTORY) and function.scope not in self._module_of
         if self._markable is None and not is_own_dag:
             self._markable = len(self._path) or None
-        names = dict.fromkeys(self._local_names(node), DATA)
+        names = dict.fromkeys(self.local_names(node), DATA)
         names |= _bound(node.args, self._defaults.get(node, {}), arguments, keywords)
         self.scope, self._inside = Scope(names, function.scope), inside
         self._entered.add(node)
         self._returned.append([])
         self._block([ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body)
         self._entered.remove(node)
-        self.scope, self._inside, self._markable = saved
+        self.scope, self._inside, self._markable, self._through = saved
         results.append(either(self._returned.pop()))
         return results[-1]
+
+    def _may_enter(self, function: Value, arguments: list[Value], keywords: Keywords) -> None:
+        """A function that the call may run as well. What it changes and does counts, but not what it defines."""
+        effects, counts, self.effects = self.effects, (self._definitions, self._runs), Effects()
+        self._enter(function, arguments, keywords, self._inside)
+        effects.actions += self.effects.actions
+        effects.settings += self.effects.settings
+        effects.changes |= self.effects.changes
+        effects.may_read |= self.effects.may_read | self.effects.reads
+        self.effects, (self._definitions, self._runs) = effects, counts
 
     def _make(self, dag_id: str | None, registers: bool = True) -> Value:
         key = f"{id(self._current)}.{len(self.effects.makes)}"

@@ -54,7 +54,7 @@ EXTENSIONS = re.compile(
 #: Their objects reach the world, but importing them changes nothing else.
 CLIENTS = _words(
     "requests httpx aiohttp urllib3 sqlalchemy duckdb boto3 botocore s3fs gcsfs fsspec google azure psycopg psycopg2 "
-    "pymysql pymongo redis pyspark dask dotenv mlflow"
+    "pymysql pymongo redis pyspark dask dotenv mlflow pytest papermill scrapbook nbformat"
 )
 
 
@@ -81,7 +81,7 @@ def is_in_memory(origin: str) -> bool:
 
 _GIVES_DATA = re.compile(
     r"^os\.(path|environ|getenv|getcwd|listdir|walk|stat)\b|^urllib\.parse\."
-    r"|\.(json|fetch(all|one|many|df|_df|numpy)|df|to_(dict|pandas|dataframe|df|numpy)|toPandas|tolist|read_text"
+    r"|\.(json|fetch(all|one|many|df|_df|numpy)|df|pl|arrow|DataReader|to_(dict|pandas|dataframe|df|numpy)|toPandas|tolist|read_text"
     r"|get_(pandas_df|df|records|first)|ls|dotenv_values)\(\)"
 )
 _SETS_UP = re.compile(
@@ -92,7 +92,7 @@ _SETS_UP = re.compile(
 )
 _SETS_UP_ELSEWHERE = re.compile(
     r"^(os\.(chdir|putenv|unsetenv|umask)|site\.addsitedir|dotenv\.load_dotenv|socket\.setdefaulttimeout"
-    r"|(sqlite3|psycopg2?[\w.]*|fsspec)\.register_\w+|boto3\.setup_default_session|nest_asyncio\.apply"
+    r"|(sqlite3|psycopg2?[\w.]*|fsspec|duckdb)\.register\w*|boto3\.setup_default_session|nest_asyncio\.apply"
     r"|[\w.]*urllib3\.disable_warnings|urllib\.request\.install_opener|dask\.config\.set"
     r"|multiprocessing\.set_start_method)$"
 )
@@ -149,6 +149,7 @@ _READS = _words(
 )
 _MAKES_NO_CHANGE = re.compile(
     r"^(sqlalchemy\.[\w.]+|importlib\.[\w.]+|tempfile\.\w+|os\.(get\w+|fspath|urandom))$"
+    r"|^duckdb\.[\w.()]*(sql|table|query|from_\w+|read_\w+|Expression)\(\)[\w.()]*\.(?!write|to_|insert|create|update|exec)\w+$"
     r"|^[\w.]+\.(create|make|build)_(\w+_)?(client|engine|session|connection|pool|context|app|logger|parser)$"
 )
 _DATA_METHODS = frozenset(name for kind in (list, dict, set, str, bytes) for name in vars(kind))
@@ -188,7 +189,7 @@ def what_it_does(call: OutsideCall) -> Does:
     """
     if call.origin in RUNS_TEXT:
         return Does.UNCLEAR
-    if _OPENS.match(call.name) and any(text and re.fullmatch(r"[wx][bt+]*(:\w+)?", text) for text in call.texts):
+    if _opens_to_write(call):
         return Does.WRITES_FILE if is_in_memory(call.origin) else Does.ACTS
     if call.name in ("mkdir", "makedirs") and library_of(call.origin) in ("os", "pathlib", ""):
         return Does.MAKES_FOLDER
@@ -199,6 +200,14 @@ def what_it_does(call: OutsideCall) -> Does:
 
 def is_data_method(name: str) -> bool:
     return name in _DATA_METHODS
+
+
+def _opens_to_write(call: OutsideCall) -> bool:
+    positional = call.texts[: len(call.texts) - len(call.keywords)]
+    if call.origin == "builtins.open" and positional[1:2] == (None,):  # Its mode is not known.
+        return True
+    modes = (re.fullmatch(r"([wx][bt+]*|r[bt]?\+[bt]?)(:\w+)?", text or "") for text in call.texts)
+    return bool(_OPENS.match(call.name)) and any(modes)
 
 
 def _in_memory(call: OutsideCall) -> Does:

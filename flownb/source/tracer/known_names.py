@@ -28,13 +28,14 @@ OWN_COMMANDS = _words("load export dashboard dependencies start_scheduler")
 CHANGING_FIRST_ARGUMENT = re.compile(
     r"builtins\.(setattr|delattr|next)$|random\.shuffle$|heapq\.heap|bisect\.insort|^operator\.(set|del)item$"
     r"|^numpy\.(copyto|put\w*|place|fill_diagonal|\w+\.at)$|^networkx\.(set|add)_\w+$"
+    r"|^builtins\.(dict|list|set)\.(update|setdefault|append|extend|insert|add|pop|remove|clear|sort)$"
 )
 #: These call the function that they are given at once.
 CALLING_BACK = re.compile(
     r"\.(\w*map\w*|filter|sorted|sort|min|max|reduce|\w*apply\w*|pipe|transform|agg|submit|run|\w*call|timeit)$"
 )
 #: These return what they are given, or something that behaves as it does.
-PASSING_ON = re.compile(r"functools\.partial$|contextlib\.(closing|nullcontext)$|tqdm\.[\w.]*tqdm\w*$")
+PASSING_ON = re.compile(r"functools\.partial$|builtins\.vars$|contextlib\.(closing|nullcontext)$|tqdm\.[\w.]*tqdm\w*$")
 IMPORTING = ("importlib.import_module", "builtins.__import__")
 #: A function with such a name may add tasks to the DAG whose block it is called in.
 BUILDS_TASKS = re.compile(r"(?i)task|dag|group|operator|sensor|pipeline")

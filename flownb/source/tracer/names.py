@@ -44,6 +44,7 @@ class NameTracer(ABC):
         self._definitions = self._runs = 0  # How often something has added to a DAG, and run one.
         self._path: list[ast.stmt] = []  # The statements under way.
         self._markable: int | None = None  # How many of them are outside any helper, once a helper is entered.
+        self._through = NONE  # The modules and the objects whose functions are under way.
         self._written: list[str] = []  # Each name, object and DAG that the current statement has given a value.
         self._constants: set[str] = set()  # The objects that can't be changed: numbers and texts.
         self._clients: dict[str, str] = {}  # The origin of each object whose calls may reach the world.
@@ -70,7 +71,7 @@ class NameTracer(ABC):
                 self._free[node], self._locals[node] = frozenset(body.reads - local), local
         return self._free[node]
 
-    def _local_names(self, node: Definition) -> set[str]:
+    def local_names(self, node: Definition) -> set[str]:
         self.free_names(node)
         return self._locals[node]
 
@@ -161,7 +162,9 @@ class NameTracer(ABC):
         """Record an action of the statement that is under way."""
         if path := tuple(self._path):
             line = path[: self._markable][-1]
-            self.effects.actions.append(Action(does, origin, node or path[-1], path, line, **details))
+            self.effects.actions.append(
+                Action(does, origin, node or path[-1], path, line, through=self._through, **details)
+            )
 
     def _set_up(self, origin: str, key: str | None = None) -> None:
         """A library or a module is changed. What a module does to itself as it is imported is no change."""

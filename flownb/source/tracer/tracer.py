@@ -29,7 +29,6 @@ class Tracer(CallTracer):
 
     def __init__(self, folders: Sequence[Path] = ()) -> None:
         super().__init__()
-        self.functions: dict[str, Value] = {}  # By name, nested ones too, and methods as `Class.method`.
         self.folders = list(folders)
         self._modules: dict[str, Scope | None] = {}
         self._import_actions: dict[str, list[Action]] = {}  # What importing each of the project's modules does.
@@ -259,7 +258,10 @@ class Tracer(CallTracer):
             if decorator.kind <= Kind.IMPORTED and (not words.is_library(decorator) or ".register" in decorator.origin):
                 self._change(decorator)  # As `@show.register` changes `show`.
             decorated = self._apply(decorator, [value], {})
-            value = decorated if decorated.kind >= Kind.TASK_FACTORY else value
+            if decorated.kind >= Kind.TASK_FACTORY:
+                value = decorated
+            elif decorated.kind is value.kind is Kind.FUNCTION and decorated.node is not value.node:
+                value = value._replace(others=(*value.others, decorated))
         self._bind(node.name, value)
 
     def _function(self, node: _Function) -> Value:

@@ -52,6 +52,7 @@ class Value(NamedTuple):
     contents: frozenset[str] = NONE  # The objects that may be inside it.
     boxed: bool = False  # A container of such values, rather than one of them.
     is_client: bool = False  # It is, or is of, a library whose calls may reach the world.
+    others: tuple[Value, ...] = ()  # The other functions that calling it may run, such as a decorator's wrapper.
 
     def box(self) -> Value:
         """A new container of it."""
@@ -85,10 +86,16 @@ def name_of(key: str) -> str:
 def either(values: Iterable[Value]) -> Value:
     """A value that may be any of these."""
     best, dags, parts, contents, count = DATA, NONE, NONE, NONE, 0
+    functions: dict[Definition | None, Value] = {}
     for value in values:
         best = value if (value.kind, value.is_client) >= (best.kind, best.is_client) else best
         dags, parts, contents, count = dags | value.dags, parts | value.parts, contents | value.contents, count + 1
-    return best if count < 2 else best._replace(dags=dags, parts=parts, contents=contents, text=None)
+        if value.kind is Kind.FUNCTION:
+            functions |= {each.node: each._replace(others=(), boxed=False) for each in (value, *value.others)}
+    if count < 2:
+        return best
+    others = tuple(each for each in functions.values() if each.node is not best.node)
+    return best._replace(dags=dags, parts=parts, contents=contents, text=None, others=others)
 
 
 @dataclass(eq=False)
@@ -135,6 +142,8 @@ class Action(NamedTuple):
     line: ast.stmt
     texts: tuple[str | None, ...] = ()
     objects: frozenset[str] = NONE  # Those that it is called on or given.
+    #: The project's modules whose functions led to it, and the objects whose methods did.
+    through: frozenset[str] = NONE
     #: It is a library's function whose result is used, which is how most values are made.
     gives_value: bool = False
     in_dag: bool = False  # It is inside a DAG's block.
