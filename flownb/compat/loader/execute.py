@@ -16,9 +16,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
+from flownb.airflow_names import detect
 from flownb.compat.loader.compile import Source, compile_source
 from flownb.compat.loader.project_modules import Project
-from flownb.compat.names import detect
 from flownb.model import scope, unsaved
 from flownb.model.code_location import PACKAGE_FOLDER
 from flownb.model.dialect import DialectChoice

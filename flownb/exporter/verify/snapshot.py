@@ -14,13 +14,13 @@ from enum import Enum
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from flownb.airflow_names.retired import successor
 from flownb.fingerprint.values import data_digest
 from flownb.model.assets import BaseAsset
 from flownb.model.group import TaskGroup
 from flownb.model.operator import PLACEMENT, SETTINGS, BaseOperator
 from flownb.model.workflow import DagSettings, Workflow
 from flownb.model.xcom_arg import PlainXComArg
-from flownb.providers.retired import successor
 
 # A fact is a string, or a dict of facts. Its first character tells a text (') and a moment (@) from the rest.
 Fact = Any
