@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flownb.engine.protocols import Executor
 from flownb.model.errors import FlownbError, suggest
+
+if TYPE_CHECKING:
+    from flownb.executors.worker.setup import FindStatements
 
 NAMES = ("kernel", "threads", "subprocess", "dask", "celery")
 #: Airflow's executors, without the word "executor".
@@ -18,7 +21,9 @@ _PARALLELISM = 32
 _FEWEST_PROCESSES = 4
 
 
-def executor_for(executor: Any = "kernel", workers: int | None = None, fresh: bool = False) -> Executor | None:
+def executor_for(
+    executor: Any = "kernel", workers: int | None = None, fresh: bool = False, find_setup: FindStatements | None = None
+) -> Executor | None:
     """None stands for the kernel. Besides a name, `executor` may be a Dask client or address, or a Redis URL."""
     name, place = _parse(executor)
     check_workers(workers)
@@ -30,12 +35,12 @@ def executor_for(executor: Any = "kernel", workers: int | None = None, fresh: bo
                 f'The kernel runs one task at a time. For {workers}, add executor="threads" or "subprocess".'
             )
         return None
-    from flownb.executors.sharing import Shared
+    from flownb.executors.sharing import SharedExecutor
 
-    return Shared(_build(name, place, workers, fresh))
+    return SharedExecutor(_build(name, place, workers, fresh, find_setup))
 
 
-def _build(name: str, place: Any, workers: int | None, fresh: bool) -> Executor:
+def _build(name: str, place: Any, workers: int | None, fresh: bool, find_setup: FindStatements | None) -> Executor:
     processes = workers or max(os.cpu_count() or 1, _FEWEST_PROCESSES)
     if name == "threads":
         from flownb.engine.threads import ThreadExecutor
@@ -44,7 +49,7 @@ def _build(name: str, place: Any, workers: int | None, fresh: bool) -> Executor:
     if name == "subprocess":
         from flownb.executors.subprocess import SubprocessExecutor
 
-        return SubprocessExecutor(processes, fresh)
+        return SubprocessExecutor(processes, fresh, find_setup)
     from flownb.executors.remote.executor import RemoteExecutor
 
     require_extra(name)
@@ -52,10 +57,16 @@ def _build(name: str, place: Any, workers: int | None, fresh: bool) -> Executor:
         from flownb.executors.dask import connect
 
         cluster = connect(place, processes)
-        return RemoteExecutor(cluster, processes if cluster.shares_machine else workers or _PARALLELISM, fresh)
+        return RemoteExecutor(
+            cluster, processes if cluster.shares_machine else workers or _PARALLELISM, fresh, find_setup
+        )
     from flownb.executors.celery import Broker
 
-    return RemoteExecutor(Broker.at(place), workers or _PARALLELISM, fresh)
+    return RemoteExecutor(Broker.at(place), workers or _PARALLELISM, fresh, find_setup)
+
+
+def uses_processes(executor: Any) -> bool:
+    return _parse(executor)[0] not in ("kernel", "threads")
 
 
 def check_workers(workers: object) -> None:

@@ -10,7 +10,7 @@ from flownb.engine.task.run import run_task
 from flownb.model.runtime import Host
 
 
-class Shared:
+class SharedExecutor:
     """Jobs beyond the slots wait here, in order. Those of sensors don't: one may be waiting for another run's task."""
 
     def __init__(self, executor: Executor) -> None:

@@ -6,7 +6,8 @@ from concurrent.futures import Future
 
 from flownb.engine.protocols import Job, Outcome, RunInfo, Write
 from flownb.executors.worker import process
-from flownb.executors.worker.server import Conversation
+from flownb.executors.worker.server import JobServer
+from flownb.executors.worker.setup import FindStatements
 from flownb.model.runtime import Host
 from flownb.model.states import DagRunState
 
@@ -14,24 +15,24 @@ from flownb.model.states import DagRunState
 class SubprocessExecutor:
     """A job has a process to itself, so its death is no other's. Processes stay warm for later jobs and runs."""
 
-    def __init__(self, slots: int, fresh: bool) -> None:
+    def __init__(self, slots: int, fresh: bool, find_setup: FindStatements | None) -> None:
         self.slots = slots
-        self._fresh = fresh
+        self._fresh, self._find_setup = fresh, find_setup
         self._running: dict[Future[Outcome], tuple[RunInfo, process.Listener]] = {}
         self._stopping: list[process.Process] = []
 
     def submit(self, job: Job, host: Host, write: Write) -> Future[Outcome]:
-        conversation = Conversation(job, host, write, shares_machine=True, shares_store=True)
-        future, order = conversation.future, conversation.order()
+        server = JobServer(job, host, write, shares_machine=True, shares_store=True, find=self._find_setup)
+        future, frame = server.future, server.job_frame()
 
-        def listen(frame: bytes) -> None:
-            if answer := conversation.hear(frame):
+        def listen(received: bytes) -> None:
+            if answer := server.handle(received):
                 worker.send(answer)
 
         self._running[future] = job.run, listen
         future.add_done_callback(self._running.pop)
-        worker = process.engage(listen, self._fresh)
-        worker.send(order)
+        worker = process.acquire(listen, self._fresh, server.group)
+        worker.send(frame)
         return future
 
     def kill(self, future: Future[Outcome]) -> None:
@@ -39,11 +40,11 @@ class SubprocessExecutor:
             self._stopping += process.stop_job(running[1])
 
     def release(self, run: RunInfo) -> None:
-        run.cache.pop("shipment", None)
+        run.cache.pop("packed", None)
         for future, (owner, _) in list(self._running.items()):
             if owner is run:  # An interrupt landed in `submit`.
                 self.kill(future)
         stopping, self._stopping = self._stopping, []
         if run.record.state is DagRunState.INTERRUPTED:
-            stopping += process.dismiss_idle()
+            stopping += process.stop_idle()
         process.wait_for(stopping, process.SECONDS_TO_WAIT)

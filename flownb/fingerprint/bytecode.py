@@ -17,6 +17,9 @@ WHOLE = ""
 QUERY_VARIABLE = re.compile(r"""'[^']*'|"[^"]*"|@([^\W\d]\w*)""")
 
 _GLOBAL, _NAME, _IMPORT, _CONSTANT = (opmap[name] for name in ("LOAD_GLOBAL", "LOAD_NAME", "IMPORT_NAME", "LOAD_CONST"))
+_STORE_GLOBAL = frozenset({opmap["STORE_GLOBAL"], opmap["DELETE_GLOBAL"]})
+_STORE_FREE = frozenset({opmap["STORE_DEREF"], opmap["DELETE_DEREF"]})
+_STORE_ATTRIBUTE = frozenset({opmap["STORE_ATTR"], opmap["DELETE_ATTR"]})
 _FREE = frozenset(code for name, code in opmap.items() if code in hasfree and name.endswith("DEREF"))
 # How far an instruction's argument is shifted to make room for a flag.
 _ATTRIBUTE_SHIFTS = {opmap["LOAD_METHOD"]: 0} if sys.version_info < (3, 12) else {}
@@ -32,6 +35,11 @@ class Facts(NamedTuple):
     names: frozenset[str]
     #: The modules that it may import, a relative one with its leading dots.
     imports: tuple[str, ...]
+    #: The globals and variables of enclosing functions that it assigns, and the attributes that it assigns of anything.
+    assigned: frozenset[str] = frozenset()
+    assigned_attributes: frozenset[str] = frozenset()
+    #: Its string constants.
+    texts: tuple[str, ...] = ()
 
 
 _known: dict[int, tuple[Facts, weakref.ref[CodeType]]] = {}
@@ -52,14 +60,19 @@ def facts(code: CodeType) -> Facts:
 
 def _study(code: CodeType) -> Facts:
     names, constants = code.co_names, list(code.co_consts)
-    found, free, imports = _scan(code) if names or code.co_freevars else ({}, {}, [])
+    found, free, imports, assigned, assigned_attributes = _scan(code)
     mentioned = frozenset(names)
+    texts = [each for each in constants if type(each) is str]
+    texts += [item for each in constants if type(each) is tuple for item in each if type(item) is str]
     for index, constant in enumerate(constants):
         if isinstance(constant, CodeType):
             inner = facts(constant)
             constants[index] = inner.digest
             mentioned |= inner.names
             imports += inner.imports
+            assigned |= inner.assigned
+            assigned_attributes |= inner.assigned_attributes
+            texts += inner.texts
             for ours, theirs in ((found, inner.globals), (free, inner.free)):
                 for name, attributes in theirs.items():
                     ours.setdefault(name, set()).update(attributes)
@@ -70,15 +83,18 @@ def _study(code: CodeType) -> Facts:
             constants[index] = None
     signature = (code.co_varnames, code.co_argcount, code.co_kwonlyargcount, code.co_flags & 0x0F, code.co_freevars)
     made = digest((code.co_code, code.co_exceptiontable, names, constants, signature))
-    return Facts(made, dict(sorted(found.items())), free, mentioned, tuple(imports))
+    stores = frozenset(assigned), frozenset(assigned_attributes)
+    return Facts(made, dict(sorted(found.items())), free, mentioned, tuple(imports), *stores, tuple(texts))
 
 
-def _scan(code: CodeType) -> tuple[dict[str, set[str]], dict[str, set[str]], list[str]]:
+def _scan(code: CodeType) -> tuple[dict[str, set[str]], dict[str, set[str]], list[str], set[str], set[str]]:
     """Read the instructions directly: `dis` takes longer than a whole task may."""
     found: dict[str, set[str]] = {}
     free: dict[str, set[str]] = {}
     imports: list[str] = []
-    names, raw = code.co_names, code.co_code
+    assigned: set[str] = set()
+    assigned_attributes: set[str] = set()
+    names, raw = code.co_names, code.co_code if code.co_names or code.co_freevars else b""
     loaded: set[str] | None = None
     high = level = members = 0
     for operation, low in zip(raw[::2], raw[1::2], strict=True):
@@ -99,7 +115,13 @@ def _scan(code: CodeType) -> tuple[dict[str, set[str]], dict[str, set[str]], lis
         elif operation in _FREE:
             variables = [*dict.fromkeys(code.co_varnames + code.co_cellvars), *code.co_freevars]
             loaded = free.setdefault(variables[argument], set())
+            if operation in _STORE_FREE and variables[argument] in code.co_freevars:
+                assigned.add(variables[argument])
+        elif operation in _STORE_GLOBAL:
+            assigned.add(names[argument])
+        elif operation in _STORE_ATTRIBUTE:
+            assigned_attributes.add(names[argument])
         elif operation == _IMPORT:
             module = "." * code.co_consts[level] + names[argument]
             imports += [module, *(f"{module}{'.' * bool(names[argument])}{x}" for x in code.co_consts[members] or ())]
-    return found, free, imports
+    return found, free, imports, assigned, assigned_attributes

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 
 from flownb.fingerprint.bytecode import Facts, digest, facts
+from flownb.model import unsaved
 from flownb.model.code_location import PACKAGE_FOLDER, is_installed
 
 #: The notebook extension sets it.
@@ -103,8 +104,7 @@ def _find(name: str, search: list[str] | None) -> ModuleSpec | None:
 
 def _read(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        return unsaved.read(path)
     except OSError:
         return b""
 

@@ -16,14 +16,14 @@ from typing import Any, NamedTuple
 
 from flownb.fingerprint import modules, scratch_variables
 from flownb.fingerprint.bytecode import WHOLE, Facts, digest, facts
-from flownb.fingerprint.values import PLAIN, Description, Incomparable, Unrunnable
+from flownb.fingerprint.values import PLAIN, Description, Incomparable, NoBearing, Unrunnable
 from flownb.model.operator import PLACEMENT, SETTINGS, BaseOperator
 from flownb.model.params import NOTSET
 
 ARGUMENTS = "(arguments)"
 _MARKS_LENGTH = 240
 NO_BEARING = frozenset(
-    {*PLACEMENT, "task_id", "handover", "task_display_name", "ui_color", "ui_fgcolor"}
+    {*PLACEMENT, "task_id", "task_display_name", "ui_color", "ui_fgcolor"}
     | {name for name in SETTINGS if name.startswith("doc") or name.endswith("_callback")}
 )
 #: A list or set that is only added to, such as a record of calls, can't affect the result.
@@ -66,7 +66,7 @@ class Fingerprinter:
     def of(self, task: BaseOperator) -> str:
         """Raises `Incomparable`, naming the value, if the task uses one whose changes can't be seen."""
         description = Description()
-        given = {name: value for name, value in vars(task).items() if name not in NO_BEARING}
+        given = {name: value for name, value in vars(task).items() if has_bearing(name, value)}
         group = task.get_closest_mapped_task_group()
         try:
             for name, value in given.items():
@@ -214,6 +214,11 @@ class Fingerprinter:
         # Until an edited module is reloaded, what runs is not what its file says.
         uses += [(name, sys.modules[name]) for name in files if self._edit(_namespace_of(name))]
         return sorted(files)
+
+
+def has_bearing(name: str, value: Any) -> bool:
+    """Whether an operator's attribute can affect its result."""
+    return name not in NO_BEARING and not isinstance(value, NoBearing)
 
 
 def changes(before: str, now: str) -> list[str]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.model.errors import AirflowException, AirflowSkipException
 from flownb.model.operator import BaseOperator
+from flownb.secrets.environment import users_environment
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -37,7 +38,7 @@ def context_variables(ti: Any) -> dict[str, str]:
 
 def inherited_environment(ti: Any) -> dict[str, str]:
     """What a program that a task starts inherits. Without the redirects, it could reach production past them."""
-    return {**os.environ, **ti.host.redirects()}
+    return {**users_environment(), **ti.host.redirects()}
 
 
 class RunsProgram(BaseOperator):

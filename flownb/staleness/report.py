@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from flownb import project
+from flownb.engine.task import outside
 from flownb.engine.task.instance import digest
+from flownb.engine.task.reads import MOST_FILES
 from flownb.fingerprint import task as fingerprint
 from flownb.fingerprint.cache import Remembering
 from flownb.fingerprint.dag import Fingerprints, setting_of
@@ -31,6 +33,7 @@ from flownb.source.task_cells.operator import CellTask
 from flownb.staleness.reasons import Cause, Reason, changed
 from flownb.staleness.results import latest_results
 from flownb.store.database import FILE, Store, open_store
+from flownb.store.results import Result
 
 NOT_RUN = Reason(Cause.NOT_RUN, "has not run")
 
@@ -74,7 +77,7 @@ class StalenessReport(Fingerprints):
         taker = Remembering(setting_of(dag), dag)
         super().__init__(dag, taker)
         self._taken.update(taker.unchanged(task_ids))
-        self.run, self.access = run, access
+        self.run, self.access, self._store = run, access, store
         self.results = latest_results(store, run, task_ids)
         self._uses: dict[str, str | None] = {}
         #: The tasks that are stale for a reason of their own, each with a phrase that follows "which".
@@ -112,14 +115,18 @@ class StalenessReport(Fingerprints):
         if isinstance(task, CellTask) and (variable := not_stored(record, task)):
             return Reason(Cause.INCOMPLETE, f"ran before any task read {variable}, so it did not store that")
         for name, then in result.uses.items():
+            if name == "uncounted:":
+                return Reason(Cause.UNCERTAIN, f"may be stale: it reads over {MOST_FILES:,} files")
             if what := self._changed_use(task, name, then):
                 return changed(what)
         return None
 
     def _changed_use(self, task: BaseOperator, name: str, then: str) -> str | None:
         kind, _, what = name.partition(":")
-        if kind == "spare":
+        if kind in ("spare", "wrote"):
             return None
+        if kind in outside.READERS:
+            return self._changed_outside(task, name, then)
         if kind == "changed":
             return (
                 f"it changes {what} in place"
@@ -135,8 +142,32 @@ class StalenessReport(Fingerprints):
         if kind not in _READERS:
             return "it reads other runs"
         if name not in self._uses:
-            self._uses[name] = _digest_now(lambda: _READERS[kind](what, self.access))
+            self._uses[name] = _digest_now(lambda: _READERS[kind](what, self.access), kind == "file")
         return None if self._uses[name] == then else f"the {kind} {os.path.basename(what)} changed"
+
+    def _changed_outside(self, task: BaseOperator, name: str, then: str) -> str | None:
+        if name not in self._uses:
+            self._uses[name] = outside.digest_now(name)
+        kind, _, what = name.partition(":")
+        if self._uses[name] == then or (kind == "path" and self._is_as_left_by_later_task(task, what)):
+            return None
+        if kind == "environment":
+            return f"the environment variable {what} changed" if what else "the environment changed"
+        if kind == "folder":
+            return "the working directory changed"
+        is_one_file = kind == "path" and not (os.path.isdir(what) or outside.is_pattern(what))
+        return f"the file {os.path.basename(what)} changed" if is_one_file else f"the files in {_shown(what)} changed"
+
+    def _is_as_left_by_later_task(self, task: BaseOperator, database: str) -> bool:
+        """A DAG often loads its results into the database file that it reads. That alone outdates nothing."""
+        if not outside.is_database(database):
+            return False
+        written = (result.uses.get(f"wrote:{database}") for result in self._later_results(task))
+        return self._uses[f"path:{database}"] in written
+
+    def _later_results(self, task: BaseOperator) -> Iterable[Result]:
+        later = self.dag.reach([task.task_id])
+        return [result for task_id, result in latest_results(self._store, self.run, later).items() if task_id in later]
 
     def cause_above(self, task_id: str, among: Collection[str]) -> str:
         """The first task, from the top, whose staleness reaches this one."""
@@ -161,7 +192,9 @@ class StalenessReport(Fingerprints):
             if len(task_ids) == 1
             else f"{len(task_ids)} tasks, the oldest ({oldest}) from {age} ago"
         )
-        return [f'Reused {what}. To run it again: refresh=["{oldest}"].']
+        return [
+            f'Reused {what}. Outside data other than local files is not tracked. To run it again: refresh=["{oldest}"].'
+        ]
 
 
 def _connection(conn_id: str, access: Access) -> object:
@@ -183,12 +216,16 @@ _READERS: dict[str, Callable[[str, Access], object]] = {
 }
 
 
-def _digest_now(read: Callable[[], object]) -> str | None:
+def _shown(path: str) -> str:
+    return path.removeprefix(os.getcwd() + os.sep)
+
+
+def _digest_now(read: Callable[[], object], is_template: bool = False) -> str | None:
     try:
         value = read()
     except (FlownbError, OSError, ValueError):
         return None
-    return "" if value is None else digest(value)
+    return digest(value) if is_template else outside.digest(value)
 
 
 def _difference(task: BaseOperator, before: str | None, now: str | Exception) -> Reason:

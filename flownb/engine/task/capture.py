@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any, Literal, TextIO
 
 from flownb.engine.protocols import Write
+from flownb.model import runtime
 from flownb.secrets.masking import mask
 from flownb.secrets.stream import MaskedStream
 
@@ -55,12 +56,17 @@ class Output:
 
 
 current: ContextVar[Output | None] = ContextVar("output", default=None)
-#: The output of the task on the main thread. Threads that it starts inherit no context, so they fall back on this.
+#: The output of the task on the main thread. Threads that no running task has started fall back on this.
 foreground: Output | None = None
 
 
 def _target() -> Output | None:
-    return current.get() or foreground
+    found = current.get()
+    if found is None and runtime.in_flight:
+        thread = threading.current_thread()
+        owner: Any = next((each for each in list(runtime.in_flight) if thread in each.threads), None)
+        return owner.output if owner else foreground
+    return found
 
 
 class _Router:
@@ -143,6 +149,14 @@ def export(variables: dict[str, str]) -> None:
             if name not in _saved_environment:
                 _saved_environment[name] = os.environ.get(name)
             os.environ[name] = _exported[name] = value
+    if len(_exported) > len(variables):
+        for name in _exported.keys() - variables.keys():
+            os.environ.pop(name, None)
+            _exported.pop(name, None)
+
+
+def forget_exported(name: str) -> None:
+    _exported.pop(name, None)
 
 
 def _consoles() -> list[logging.Handler]:

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from hashlib import blake2b
 from threading import Thread
 from typing import Any
 
+from flownb.engine.isolation.guard import Guard
 from flownb.engine.protocols import Job, Outcome, RunInfo
+from flownb.engine.task import outside
 from flownb.engine.task.accessors import DagRunView, instant
+from flownb.engine.task.capture import Output
 from flownb.engine.task.context import Context
 from flownb.engine.task.lookups import Lookups
+from flownb.engine.task.reads import Reads
 from flownb.engine.templating.render import Renderer
 from flownb.model.dialect import ONLY_IN_2, lacking_in_3
 from flownb.model.errors import XComNotFound, suggest
@@ -33,11 +38,9 @@ _IN_2: dict[str, Callable[[RuntimeTaskInstance], Any]] = {
 }
 
 
-def digest(value: object) -> str:
-    """What `TaskRecord.uses` holds for a value."""
-    import hashlib
-
-    return hashlib.blake2b(repr(value).encode(errors="replace"), digest_size=12).hexdigest()
+def digest(template: object) -> str:
+    """What `TaskRecord.uses` holds for a template file. It is code, so unlike a value it needs no key to compare."""
+    return blake2b(repr(template).encode(errors="replace"), digest_size=12).hexdigest()
 
 
 class RuntimeTaskInstance(Lookups, LoggingMixin):
@@ -55,6 +58,10 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
     stats_tags: Mapping[str, str] = {}
     #: The threads that the task has started.
     threads: tuple[Thread, ...] = ()
+    #: The programs and database connections that it has started: see `stopping.end_work`.
+    started: tuple[Any, ...] = ()
+    output: Output | None = None
+    _reads: Reads | None = None
 
     def __init__(self, job: Job, host: Host) -> None:
         self.job = job
@@ -66,6 +73,18 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
         self.try_number = job.try_number
         self.outcome = Outcome(xcoms=job.xcoms)
         self.context = Context(self)
+        self.guard = Guard()
+
+    @property
+    def reads(self) -> Reads:
+        """The files and environment variables that it reads. Most tasks read none, so it is made on first use."""
+        self._reads = self._reads or Reads(str(self.run.codec.folder))
+        return self._reads
+
+    def record_reads(self) -> None:
+        if reads := self._reads:
+            self.outcome.uses = {**(self.outcome.uses or {}), **reads.finish()} or None
+            self._reads = None
 
     @property
     def dag_id(self) -> str:
@@ -251,7 +270,8 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
         return Renderer(self.task, (), self.context).environment()
 
     def use(self, name: str, value: object) -> None:
-        self.outcome.uses = {**(self.outcome.uses or {}), name: "" if value is None else digest(value)}
+        uses = self.outcome.uses = self.outcome.uses or {}
+        uses[name] = digest(value) if name.startswith("file:") else outside.digest(value)
 
     def note(self, text: str) -> None:
         if text not in (self.outcome.notes or ()):

@@ -11,8 +11,9 @@ from contextlib import suppress
 from typing import Any
 
 from flownb import project
+from flownb.engine.host import RunHost
 from flownb.engine.protocols import Deferral, Job, Outcome, Write
-from flownb.engine.task import callbacks, capture, timeouts, tracebacks
+from flownb.engine.task import audit, callbacks, capture, paths, timeouts, tracebacks
 from flownb.engine.task.instance import RuntimeTaskInstance
 from flownb.engine.templating.render import Renderer
 from flownb.model import errors, runtime
@@ -23,6 +24,7 @@ from flownb.model.states import State
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.operators.bash import context_variables
 from flownb.operators.calling import wait_for
+from flownb.providers import redirects
 
 _NOT_RETRIED = (errors.AirflowFailException, errors.AirflowSensorTimeout, errors.AirflowTaskTerminated)
 _MAIN_THREAD = threading.main_thread().ident
@@ -34,7 +36,9 @@ def run_task(job: Job, host: runtime.Host, write: Write) -> Outcome:
     Whatever the task raises becomes the outcome. Only KeyboardInterrupt passes, after `on_kill`.
     """
     ti, output, outer = RuntimeTaskInstance(job, host), capture.Output(write), capture.foreground
+    ti.output = output
     running, routed = runtime.current.set(ti), capture.current.set(output)
+    audit.listen()
     runtime.in_flight[ti] = None
     in_foreground = threading.get_ident() == _MAIN_THREAD
     if in_foreground:
@@ -51,17 +55,31 @@ def run_task(job: Job, host: runtime.Host, write: Write) -> Outcome:
             callbacks.after_try(ti, None)
         return ti.outcome
     finally:
-        del runtime.in_flight[ti]
-        output.close()
+        runtime.in_flight.pop(ti, None)
         if in_foreground:
             capture.foreground = outer
         capture.current.reset(routed)
         runtime.current.reset(running)
+        _clean_up(ti)
+        output.close()
         job.on_kill = None
         # The context and `ti` point at each other, and frames that the task was handed should go now.
         if ti.outcome.exception is None:
             ti.task = job.task
             ti.context.known.clear()
+
+
+def _clean_up(ti: RuntimeTaskInstance) -> None:
+    try:
+        ti.record_reads()
+    finally:
+        names = ti.guard.restore()
+        redirects.end_try(ti)
+    if names:
+        ti.note(
+            f"It changed {', '.join(names)}, which flownb has put back: on Airflow no other task would see the change. "
+            "Return what later tasks need."
+        )
 
 
 def prepare(ti: RuntimeTaskInstance) -> BaseOperator:
@@ -73,6 +91,7 @@ def prepare(ti: RuntimeTaskInstance) -> BaseOperator:
         templated = pulled if all_templated else pulled.intersection(task.operator_class.template_fields)
         task = task.unmap({name: literal(value) if name in templated else value for name, value in mapped.items()})
     task = ti.task = task.prepare_for_execution()
+    ti.guard.begin(task)
     task.render_template_fields(ti.context)
     return task
 
@@ -82,6 +101,7 @@ def _run(ti: RuntimeTaskInstance) -> None:
     if job.mock:
         _push(ti, _mocked(ti, job.mock[0]))
         return
+    redirects.begin_try(ti, ti.run.cache, in_worker=type(ti.host) is not RunHost)
     if job.task._params:
         context["params"]  # Fails the task, as on Airflow, if conf breaks the rules of one of its own params.
     if job.task.retry_policy:
@@ -89,6 +109,8 @@ def _run(ti: RuntimeTaskInstance) -> None:
     task = prepare(ti)
     job.on_kill = functools.partial(_kill, ti)
     capture.export(context_variables(ti))
+    for path in paths.named_by(task, ti.guard.reach, context):
+        ti.reads.may_read(path)
     if task._pre_execute_hook:
         task._pre_execute_hook(context)
     task.pre_execute(context)
@@ -100,6 +122,7 @@ def _run(ti: RuntimeTaskInstance) -> None:
         if task.map_index_template:
             with suppress(Exception):
                 ti.outcome.map_label = str(Renderer(task, (), context, native=False).value(task.map_index_template))
+    ti.guard.check()
     if task.outlets or inspect.isgenerator(result):
         from flownb.engine.task import asset_events
 

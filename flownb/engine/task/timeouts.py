@@ -9,10 +9,13 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from flownb.engine.isolation import stopping
+from flownb.model import runtime
 from flownb.model.errors import AirflowTaskTerminated, AirflowTaskTimeout
 
 #: Told how many seconds a timed call on the main thread may take, and None when it is over.
 watchers: list[Callable[[float | None], None]] = []
+inject = stopping.inject
 
 
 def call_within(seconds: float, work: Callable[[], Any]) -> Any:
@@ -41,14 +44,6 @@ def call_within(seconds: float, work: Callable[[], Any]) -> Any:
             watcher(None)
 
 
-def inject(thread: threading.Thread, error: type[BaseException]) -> None:
-    """Raise `error` in another thread, as soon as it next runs Python code."""
-    import ctypes
-
-    if thread.is_alive() and thread.ident:
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(error))
-
-
 def _on_own_thread(seconds: float, work: Callable[[], Any], timeout: AirflowTaskTimeout) -> Any:
     # A thread inside a blocking call can't be stopped, so the caller waits beside it and leaves it behind.
     results: list[Any] = []
@@ -69,7 +64,8 @@ def _on_own_thread(seconds: float, work: Callable[[], Any], timeout: AirflowTask
                 raise timeout
             thread.join(min(0.1, deadline - time.monotonic()))
     except BaseException as error:
-        inject(thread, AirflowTaskTimeout if error is timeout else AirflowTaskTerminated)
+        stopping.inject(thread, AirflowTaskTimeout if error is timeout else AirflowTaskTerminated)
+        stopping.end_work([thread], getattr(runtime.current.get(), "started", ()))
         raise
     if errors:
         raise errors[0]

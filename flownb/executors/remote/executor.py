@@ -21,12 +21,13 @@ from typing import Protocol
 import flownb
 from flownb.engine.protocols import Job, Outcome, RunInfo, Write
 from flownb.executors.worker import process, protocol
-from flownb.executors.worker.server import Conversation
+from flownb.executors.worker.server import JobServer
+from flownb.executors.worker.setup import FindStatements
 from flownb.model.errors import FlownbError
 from flownb.model.runtime import Host
 from flownb.model.states import DagRunState
 
-#: Each end looks about it this often, in seconds, and a relay says that it is alive.
+#: Each end checks on the other this often, in seconds, and a relay says that it is alive.
 TICK = 0.5
 #: A relay that misses so many ticks in a row is taken for dead.
 SILENT_TICKS = 30
@@ -90,16 +91,16 @@ def ticking(mailbox: Mailbox) -> Iterator[bytes | None]:
         yield item
 
 
-class _Errand:
-    """One job, seen through by a thread of its own."""
+class _RemoteJob:
+    """One job on a cluster. A thread of its own carries its frames."""
 
-    def __init__(self, cluster: Cluster, conversation: Conversation, fresh: bool) -> None:
-        self._cluster, self._conversation, self._fresh = cluster, conversation, fresh
-        self._order = conversation.order()
+    def __init__(self, cluster: Cluster, server: JobServer, fresh: bool) -> None:
+        self._cluster, self._server, self._fresh = cluster, server, fresh
+        self._job_frame = server.job_frame()
         self._relay: Mailbox | None = None
         self._is_stopped = False
         self._lock = threading.Lock()
-        self.thread = threading.Thread(target=self._run, name=f"flownb {conversation.job.task.task_id}", daemon=True)
+        self.thread = threading.Thread(target=self._run, name=f"flownb {server.job.task.task_id}", daemon=True)
 
     def _run(self) -> None:
         name = f"flownb-{os.urandom(16).hex()}"
@@ -107,17 +108,17 @@ class _Errand:
         with suppress(Exception), ExitStack() as stack:
             try:
                 inbox = stack.enter_context(closing(self._cluster.mailbox(name)))
-                self._converse(
-                    inbox, stack.enter_context(self._cluster.request(name, self._conversation.job.task.queue))
+                self._exchange_frames(
+                    inbox, stack.enter_context(self._cluster.request(name, self._server.job.task.queue))
                 )
             except FlownbError as error:
-                self._conversation.fail(error)
+                self._server.fail(error)
             except Exception as error:
-                self._conversation.fail(protocol.WorkerLost(f"The cluster failed: {type(error).__name__}: {error}"))
-            self._conversation.fail(protocol.WorkerLost("The task was stopped."))
+                self._server.fail(protocol.WorkerLost(f"The cluster failed: {type(error).__name__}: {error}"))
+            self._server.fail(protocol.WorkerLost("The task was stopped."))
 
-    def _converse(self, inbox: Mailbox, request: Request) -> None:
-        conversation, silence, has_complained = self._conversation, 0, False
+    def _exchange_frames(self, inbox: Mailbox, request: Request) -> None:
+        server, silence, has_complained = self._server, 0, False
         for frame in ticking(inbox):
             silence = 0 if frame else silence + 1
             if frame is None:
@@ -128,22 +129,27 @@ class _Errand:
                     )
                 if advice and silence >= _TICKS_TO_COMPLAIN and not has_complained:
                     has_complained = True
-                    conversation.write(f"{conversation.job.task.task_id} is waiting for a worker. {advice}\n", "err")
+                    server.write(f"{server.job.task.task_id} is waiting for a worker. {advice}\n", "err")
             elif frame[:1] == protocol.HELLO:
-                self._greet(*json.loads(frame[1:]))
-            elif self._relay and (answer := conversation.hear(frame)):
+                self._answer_hello(*json.loads(frame[1:]))
+            elif self._relay and (answer := server.handle(frame)):
                 self._send(answer)
-            if conversation.future.done() or (self._is_stopped and not self._relay):
+            if server.future.done() or (self._is_stopped and not self._relay):
                 return
 
-    def _greet(self, name: str, versions: str) -> None:
+    def _answer_hello(self, name: str, versions: str) -> None:
         relay = self._cluster.mailbox(name)
         with self._lock:
             if self._relay or self._is_stopped or versions != VERSIONS:
                 relay.put(protocol.STOP)
             else:
                 self._relay = relay
-                relay.put(protocol.TERMS + json.dumps([_KERNEL, self._fresh]).encode() + b"\n" + self._order)
+                relay.put(
+                    protocol.HEADER
+                    + json.dumps([_KERNEL + self._server.group, self._fresh]).encode()
+                    + b"\n"
+                    + self._job_frame
+                )
         if versions != VERSIONS:
             raise protocol.WorkerLost(
                 f"The worker has {versions}, and this kernel has {VERSIONS}. They must be the same."
@@ -168,28 +174,28 @@ class _Errand:
 class RemoteExecutor:
     """It assumes no shared disk: code, templates and the store's files all go through the cluster."""
 
-    def __init__(self, cluster: Cluster, slots: int, fresh: bool) -> None:
+    def __init__(self, cluster: Cluster, slots: int, fresh: bool, find_setup: FindStatements | None) -> None:
         self.slots = slots
-        self._cluster, self._fresh = cluster, fresh
-        self._running: dict[Future[Outcome], _Errand] = {}
-        self._stopping: list[_Errand] = []
+        self._cluster, self._fresh, self._find_setup = cluster, fresh, find_setup
+        self._running: dict[Future[Outcome], _RemoteJob] = {}
+        self._stopping: list[_RemoteJob] = []
 
     def submit(self, job: Job, host: Host, write: Write) -> Future[Outcome]:
-        conversation = Conversation(job, host, write, self._cluster.shares_machine, shares_store=False)
-        errand = self._running[conversation.future] = _Errand(self._cluster, conversation, self._fresh)
-        conversation.future.add_done_callback(self._running.pop)
-        errand.thread.start()
-        return conversation.future
+        server = JobServer(job, host, write, self._cluster.shares_machine, shares_store=False, find=self._find_setup)
+        remote = self._running[server.future] = _RemoteJob(self._cluster, server, self._fresh)
+        server.future.add_done_callback(self._running.pop)
+        remote.thread.start()
+        return server.future
 
     def kill(self, future: Future[Outcome]) -> None:
-        if errand := self._running.get(future):
-            errand.stop()
-            self._stopping.append(errand)
+        if remote := self._running.get(future):
+            remote.stop()
+            self._stopping.append(remote)
 
     def release(self, run: RunInfo) -> None:
-        run.cache.pop("shipment", None)
+        run.cache.pop("packed", None)
         stopping, self._stopping, deadline = self._stopping, [], time.monotonic() + process.SECONDS_TO_WAIT
-        idle = process.dismiss_idle() if run.record.state is DagRunState.INTERRUPTED else []
-        for errand in stopping:
-            errand.thread.join(max(0, deadline - time.monotonic()))
+        idle = process.stop_idle() if run.record.state is DagRunState.INTERRUPTED else []
+        for remote in stopping:
+            remote.thread.join(max(0, deadline - time.monotonic()))
         process.wait_for(idle, deadline - time.monotonic())

@@ -61,10 +61,10 @@ def relay(name: str, mailbox: Callable[[str], Mailbox], is_wanted: Callable[[], 
             if is_over.is_set() or (frame == protocol.STOP and not worker):
                 return
             if frame and not worker:
-                terms, _, order = frame.removeprefix(protocol.TERMS).partition(b"\n")
-                sender, fresh = json.loads(terms)
-                worker = process.engage(listen, fresh, sender)
-                worker.send(order)
+                header, _, job = frame.removeprefix(protocol.HEADER).partition(b"\n")
+                group, fresh = json.loads(header)
+                worker = process.acquire(listen, fresh, group)
+                worker.send(job)
             elif frame and worker:
                 worker.stop(listen) if frame == protocol.STOP else worker.send(frame)
             if time.monotonic() - looked >= executor.TICK:
@@ -72,7 +72,7 @@ def relay(name: str, mailbox: Callable[[str], Mailbox], is_wanted: Callable[[], 
                 if not is_wanted():
                     return
                 if worker:
-                    send(protocol.BEAT)
+                    send(protocol.HEARTBEAT)
     finally:
         if worker:
             worker.stop(listen)

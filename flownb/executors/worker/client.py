@@ -1,4 +1,4 @@
-"""A worker's line to the kernel, and the `Host` and `Codec` that work over it."""
+"""A worker's connection to the kernel, and the `Host` and `Codec` that work over it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from flownb.store import files
 from flownb.store.xcom.codec import Codec
 
 
-class Line:
+class KernelClient:
     """Any thread of the task may ask. As a `Host`, it passes each method call on to the run's own."""
 
     def __init__(self, channel: Connection) -> None:
@@ -38,10 +38,10 @@ class Line:
         self.has_job, self._writing = False, threading.RLock()
 
     def next_job(self) -> list[Any]:
-        order = list(pickle.loads(self._channel.recv_bytes()[1:]))
-        self._answers = order.pop()
+        job = list(pickle.loads(self._channel.recv_bytes()[1:]))
+        self._answers = job.pop()
         self.has_job = True
-        return order
+        return job
 
     def end_job(self, frame: bytes) -> None:
         with self._asking:
@@ -101,9 +101,9 @@ class Line:
 class FetchingCodec(Codec):
     """For a worker that can't see the store. Its folder is scratch space, into which files come when first read."""
 
-    def __init__(self, dialect: Dialect, folder: Path, line: Line) -> None:
+    def __init__(self, dialect: Dialect, folder: Path, client: KernelClient) -> None:
         super().__init__(dialect, folder)
-        self._line = line
+        self._client = client
         self._fetching = threading.Lock()
 
     def encode(self, *args: Any, **kwargs: Any) -> str:
@@ -116,7 +116,7 @@ class FetchingCodec(Codec):
         for path in filter(Path.exists, map(self.folder.joinpath, names)):
             with open(path, "rb") as file:
                 while data := file.read(protocol.CHUNK):
-                    self._line.ask("upload", path.name, data)
+                    self._client.ask("upload", path.name, data)
 
     def _json(self, text: str) -> str:
         if text[0] == "@":
@@ -135,6 +135,6 @@ class FetchingCodec(Codec):
             with open(self.folder / "partial", "wb") as file:
                 is_last = False
                 while not is_last:
-                    data, is_last = self._line.ask("download", name, file.tell())
+                    data, is_last = self._client.ask("download", name, file.tell())
                     file.write(data)
             (self.folder / "partial").rename(self.folder / name)

@@ -15,6 +15,7 @@ from importlib.util import decode_source, spec_from_file_location
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
+from flownb.model import unsaved
 from flownb.model.code_location import is_installed
 
 
@@ -46,8 +47,7 @@ def find(name: str, folders: list[str] | None, compiled: bool = True) -> Found |
     if not spec.origin.endswith(".py") or is_installed(spec.origin):
         return None
     loader: Any = spec.loader if hasattr(spec.loader, "get_code") else SourceFileLoader(name, spec.origin)
-    with open(spec.origin, "rb") as file:
-        source = file.read()
+    source = unsaved.read(spec.origin)
     if not compiled:
         return Found(spec.origin, inside, source)
     # Python's own loader would trust cached bytecode after an edit that kept the size within the same second.
@@ -87,11 +87,13 @@ class Finder:
         spec.submodule_search_locations = found.folders
         return spec
 
-    def refresh(self) -> None:
-        """If one was edited, forget them all: the others may hold things of it."""
-        if self._versions and not self._ask("modules_are_current", self._versions):
-            while self._versions:
-                sys.modules.pop(self._versions.popitem()[0], None)
+    def refresh(self) -> bool:
+        """If one was edited, forget them all, since the others may hold things of it. Says whether it did."""
+        if not self._versions or self._ask("modules_are_current", self._versions):
+            return False
+        while self._versions:
+            sys.modules.pop(self._versions.popitem()[0], None)
+        return True
 
 
 class _Loader(SourceFileLoader):

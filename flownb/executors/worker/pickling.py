@@ -1,7 +1,7 @@
 """Pickling a run and its tasks for workers.
 
 A task travels alone, so that it costs the same in a DAG of any size, and one that can't be sent fails alone. Its
-DAG travels once, as an outline in which each task is a `Distant` stand-in.
+DAG travels once, as an outline in which each task is a `TaskProxy` stand-in.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ from flownb.model.operator import BaseOperator
 from flownb.model.workflow import Workflow
 
 #: Only the run's own process needs these of a DAG.
-_STAY_HOME = frozenset({"origin", "on_success_callback", "on_failure_callback", "sla_miss_callback"})
+_NOT_SENT = frozenset({"origin", "on_success_callback", "on_failure_callback", "sla_miss_callback"})
 _DEEPEST_SEARCH = 12
 _CACHED = type(functools.cache(int))
 
@@ -84,8 +84,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def _belongs(self, obj: BaseOperator | TaskGroup | Workflow) -> bool:
         dag = self.dag
         owner = obj if isinstance(obj, Workflow) else obj._dag if isinstance(obj, BaseOperator) else obj.dag
-        # A DAG that was loaded again shares its attributes with the new one.
-        if owner is None or vars(owner) is not vars(dag):
+        # A DAG that was loaded again shares its tasks with the new one.
+        if owner is None or owner.task_dict is not dag.task_dict:
             return False
         if isinstance(obj, Workflow) or obj is dag.task_group:
             return True
@@ -98,7 +98,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return self.buffer.getvalue()
 
 
-class _Outliner(_Packer):
+class _DagPacker(_Packer):
     """Pickles the DAG itself and its groups."""
 
     def _member(self, obj: BaseOperator | TaskGroup | Workflow) -> Any:
@@ -107,7 +107,7 @@ class _Outliner(_Packer):
         if isinstance(obj, BaseOperator):
             current = self.dag.task_dict.get(obj.task_id, obj)
             facts = {name: getattr(current, name) for name in unpickling.FACTS}
-            return unpickling.Distant, (), facts, None, None, unpickling.set_state
+            return unpickling.TaskProxy, (), facts, None, None, unpickling.set_state
         if obj is not self.dag:
             return unpickling.same, (self.dag,)
         return object.__new__, (type(obj),), _outline(obj), None, None, unpickling.set_state
@@ -119,8 +119,8 @@ def _is_importable(function: Any) -> bool:
 
 
 def _outline(dag: Workflow) -> dict[str, Any]:
-    state = {name: value for name, value in vars(dag).items() if name not in _STAY_HOME}
-    state["settings"] = {name: value for name, value in dag.settings.items() if name not in _STAY_HOME}
+    state = {name: value for name, value in vars(dag).items() if name not in _NOT_SENT}
+    state["settings"] = {name: value for name, value in dag.settings.items() if name not in _NOT_SENT}
     if folders := dag.template_searchpath:
         listed = [folders] if isinstance(folders, str | os.PathLike) else folders
         state["template_searchpath"] = [os.path.abspath(folder) for folder in listed]
@@ -140,7 +140,7 @@ def pack_run(dag: Workflow, more: Any) -> bytes:
         with suppress(ValueError):  # No worker can import a DAG file, and what is not in `sys.modules` goes by value.
             cloudpickle.register_pickle_by_value(dag.origin.modules()[0])
     try:
-        return _Outliner(dag, None).pack((dag, more))
+        return _DagPacker(dag, None).pack((dag, more))
     except Exception as error:
         raise _unsendable(f"The DAG {dag.dag_id}", dag, _outline(dag), error) from None
 
@@ -204,7 +204,7 @@ def _is_from_a_library(value: Any) -> bool:
     return module != "__main__" and (module.partition(".")[0] in sys.stdlib_module_names or "-packages" in file)
 
 
-class _Returns(pickle.Unpickler):
+class _ResultUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == (unpickling.__name__, unpickling.original.__name__):
             return classes.__getitem__
@@ -213,4 +213,4 @@ class _Returns(pickle.Unpickler):
 
 def unpack(data: bytes) -> Any:
     """What a worker sent back."""
-    return _Returns(io.BytesIO(data)).load()
+    return _ResultUnpickler(io.BytesIO(data)).load()

@@ -39,8 +39,8 @@ class Process:
     The last frame that a listener gets is an outcome, or the news that there will be none.
     """
 
-    def __init__(self, listener: Listener | None, kernel: str = "", is_fresh: bool = False) -> None:
-        self._listener, self._kernel, self._is_spent = listener, kernel, is_fresh
+    def __init__(self, listener: Listener | None, group: str = "", is_fresh: bool = False) -> None:
+        self._listener, self._group, self._is_retired = listener, group, is_fresh
         self._name = os.urandom(8).hex()
         self._jobs = int(listener is not None)
         self._deadline: float | None = None
@@ -49,8 +49,8 @@ class Process:
         self._sending = threading.Lock()
         self.ended = threading.Event()
         ours, theirs = socket.socketpair()
-        # Nothing is ever written to the lifeline. It closes when this process wants the worker gone, or dies.
-        watched, self._lifeline = socket.socketpair()
+        # Nothing is ever written to the stop socket. It closes when this process wants the worker gone, or dies.
+        watched, self._stop_socket = socket.socketpair()
         guarded, self._guard = socket.socketpair()
         with theirs, watched, guarded:
             shared = (theirs.fileno(), watched.fileno())
@@ -74,7 +74,7 @@ class Process:
         os.set_blocking(self._output, False)
         self._channel = Connection(ours.detach())
         _alive.add(self)
-        threading.Thread(target=self._attend, name=f"flownb worker {self._child.pid}", daemon=True).start()
+        threading.Thread(target=self._serve, name=f"flownb worker {self._child.pid}", daemon=True).start()
 
     def send(self, frame: bytes) -> None:
         """If the worker has died, its listener hears of that instead."""
@@ -88,13 +88,13 @@ class Process:
                 return
             if self in _idle:
                 _idle.remove(self)
-            self._is_spent = self._is_stopping = True
+            self._is_retired = self._is_stopping = True
             self._was_cut_short = listener is not None
             self._deadline = time.monotonic() + _SECONDS_TO_STOP
         with suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_RDWR)
+            self._stop_socket.shutdown(socket.SHUT_RDWR)
 
-    def _attend(self) -> None:
+    def _serve(self) -> None:
         try:
             self._listen()
         except (EOFError, OSError):
@@ -139,15 +139,15 @@ class Process:
                 self._deadline = time.monotonic() + float(frame[1:])
             elif not self._is_stopping:
                 self._deadline = None
-        elif kind == protocol.SPENT:
-            self._is_spent = self._was_cut_short = True
+        elif kind == protocol.RETIRE:
+            self._is_retired = self._was_cut_short = True
         elif listener and kind in (protocol.OUTCOME, protocol.LOST):
             self._drain()
             with _lock:
                 self._listener = None
-                if not self._is_spent:
+                if not self._is_retired:
                     _idle.append(self)
-            if self._is_spent and not self._is_stopping:
+            if self._is_retired and not self._is_stopping:
                 self._kill()
                 listener(frame)
                 return False
@@ -167,7 +167,7 @@ class Process:
 
     def _end(self) -> None:
         with _lock:
-            self._is_spent = True
+            self._is_retired = True
             if self in _idle:
                 _idle.remove(self)
         try:
@@ -179,7 +179,7 @@ class Process:
                 self._listener(protocol.LOST + (self._reason or _explain(self._child.returncode)).encode())
         finally:
             with self._sending:
-                for end in (self._channel, self._lifeline, self._guard, self._child.stdout):
+                for end in (self._channel, self._stop_socket, self._guard, self._child.stdout):
                     end.close()  # type: ignore[union-attr]
             _alive.discard(self)
             self.ended.set()
@@ -193,22 +193,22 @@ def _explain(status: int) -> str:
     return f"The worker died of signal {-status} ({signal.strsignal(-status)})."
 
 
-def engage(listener: Listener, fresh: bool, kernel: str = "") -> Process:
+def acquire(listener: Listener, fresh: bool, group: str = "") -> Process:
     """A worker for one job. A `fresh` one has run no other, and will run no other.
 
-    A worker serves one `kernel` all its life, since it keeps that kernel's secrets and whatever its tasks left behind.
+    A worker serves one `group` all its life: one kernel, whose secrets it keeps, with one set-up, which it can't undo.
     """
     with _lock:
         for process in () if fresh else reversed(_idle):
-            if process._kernel == kernel:
+            if process._group == group:
                 _idle.remove(process)
                 process._listener = listener
                 process._jobs += 1
                 return process
-        displaced = next((process for process in _idle if process._kernel != kernel), None)
+        displaced = next((process for process in _idle if process._group != group), None)
     if displaced:
         displaced.stop()
-    return Process(listener, kernel, fresh)
+    return Process(listener, group, fresh)
 
 
 def warm() -> None:
@@ -226,12 +226,12 @@ def stop_job(listener: Listener) -> list[Process]:
     return found
 
 
-def dismiss_idle() -> list[Process]:
+def stop_idle() -> list[Process]:
     """Tell the warm workers to exit, and return them."""
-    dismissed = list(_idle)
-    for process in dismissed:
+    stopped = list(_idle)
+    for process in stopped:
         process.stop()
-    return dismissed
+    return stopped
 
 
 def wait_for(processes: list[Process], seconds: float) -> None:
@@ -241,22 +241,22 @@ def wait_for(processes: list[Process], seconds: float) -> None:
 
 
 @atexit.register
-def _dismiss_all() -> None:
+def _stop_all() -> None:
     processes = list(_alive)
     for process in processes:
         process.stop(process._listener)
     wait_for(processes, 1)
 
 
-def _disown() -> None:
+def _forget_in_child() -> None:
     """A fork of this process must neither use its workers nor keep them alive."""
     global _lock
     _lock = threading.Lock()
     for process in _alive:
-        process._lifeline.close()
+        process._stop_socket.close()
         process._guard.close()
     _alive.clear()
     _idle.clear()
 
 
-os.register_at_fork(after_in_child=_disown)
+os.register_at_fork(after_in_child=_forget_in_child)

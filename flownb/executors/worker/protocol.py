@@ -15,7 +15,7 @@ ANSWER = b"A"
 #: For a relay: stop the job.
 STOP = b"S"
 #: For a relay: whose job follows, and whether it is to have a new process. That line is JSON.
-TERMS = b"T"
+HEADER = b"T"
 
 # From the worker
 QUESTION = b"?"
@@ -27,9 +27,9 @@ LOST = b"!"
 #: For the worker's own parent: kill it in so many seconds unless told otherwise.
 DEADLINE = b"D"
 #: For the worker's own parent: end it, and what its task started, after this job.
-SPENT = b"X"
+RETIRE = b"X"
 #: From another machine, to say that it is still there.
-BEAT = b"."
+HEARTBEAT = b"."
 #: From another machine, to offer to run a job.
 HELLO = b"H"
 
@@ -44,7 +44,7 @@ class WorkerLost(FlownbError):
     """A try ended without an outcome."""
 
 
-class Surroundings(NamedTuple):
+class ProcessState(NamedTuple):
     """What a process on the kernel's machine takes over from it."""
 
     folder: str

@@ -8,23 +8,26 @@ import os
 import pickle
 import sys
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
 from flownb import project
 from flownb.engine.protocols import Job, Outcome, RunInfo, Write
 from flownb.engine.task import capture
-from flownb.executors.worker import imports, pickling, protocol
+from flownb.executors.worker import imports, pickling, protocol, setup
 from flownb.model.errors import FlownbError
 from flownb.model.operator import BaseOperator
 from flownb.model.runtime import Host
 from flownb.model.xcom_arg import RETURN_KEY
-from flownb.secrets import masking
+from flownb.secrets import masking, vault
+from flownb.secrets.environment import users_environment
 from flownb.store import files
 
-#: A bigger task is sent only to a worker that asks for it. An order must fit in a socket's buffer.
+#: A bigger task is sent only to a worker that asks for it. A job's frame must fit in a socket's buffer.
 _INLINE = 32_000
 _MOST_ANSWERS = 8
 _STREAMS: dict[bytes, Literal["out", "err", "log"]] = {b"o": "out", b"e": "err", b"l": "log"}
@@ -37,10 +40,10 @@ _OPTIONS = {
 _packing = threading.Lock()
 
 
-class Shipment:
+class PackedRun:
     """What is packed once for a run."""
 
-    def __init__(self, run: RunInfo, shares_machine: bool, shares_store: bool) -> None:
+    def __init__(self, run: RunInfo, shares_machine: bool, shares_store: bool, statements: Sequence[str]) -> None:
         self.token = os.urandom(12)
         self._dag = dag = run.dag
         self._mapped: dict[str, bytes] = {}
@@ -50,11 +53,15 @@ class Shipment:
             for name in names
             if (value := project.airflow_option(section, name, None)) is not None
         }
-        here = protocol.Surroundings(os.getcwd(), dict(os.environ), list(sys.path)) if shares_machine else None
+        here = protocol.ProcessState(os.getcwd(), users_environment(), list(sys.path)) if shares_machine else None
         self.modules = ["__main__", *([dag.origin.modules()[0].__name__] if dag.origin else [])]
-        #: What the worker needs before it can unpickle anything else.
-        self.setting = (here, options, self.modules)
         self.run = pickling.pack_run(dag, (run.record, run.codec.folder if shares_store else None, run.callbacks))
+        found = setup.of(dag, statements)
+        packed_setup = pickling.pack(dag, found, "The notebook's set-up") if found else b""
+        #: Only workers that have run the same set-up, or none yet, can take its jobs.
+        self.group = sha256(packed_setup).hexdigest() if found else ""
+        #: What the worker needs before it can unpickle anything else.
+        self.setting = (here, options, self.modules, packed_setup)
 
     def task(self, task: BaseOperator, is_one_of_many: bool) -> bytes:
         packed = self._mapped.get(task.task_id) or pickling.pack(self._dag, task, task.task_id)
@@ -63,18 +70,29 @@ class Shipment:
         return packed
 
 
-class Conversation:
-    """Give `hear` each frame from the worker, from one thread at a time, and send back what it returns."""
+class JobServer:
+    """Give `handle` each frame from the worker, from one thread at a time, and send back what it returns."""
 
-    def __init__(self, job: Job, host: Host, write: Write, shares_machine: bool, shares_store: bool) -> None:
+    def __init__(
+        self,
+        job: Job,
+        host: Host,
+        write: Write,
+        shares_machine: bool,
+        shares_store: bool,
+        find: setup.FindStatements | None,
+    ) -> None:
         """Raises `Unsendable`."""
         self.future: Future[Outcome] = Future()
         self.job, self._host, self.write = job, host, write
         with _packing:
-            if "shipment" not in job.run.cache:
-                job.run.cache["shipment"] = Shipment(job.run, shares_machine, shares_store)
-        self._shipment: Shipment = job.run.cache["shipment"]
-        self._task: bytes = self._shipment.task(job.task, job.map_index >= 0)
+            if "packed" not in job.run.cache:
+                job.run.cache["packed"] = PackedRun(
+                    job.run, shares_machine, shares_store, find(job.run.dag) if find else ()
+                )
+        self._packed: PackedRun = job.run.cache["packed"]
+        self.group = self._packed.group
+        self._task: bytes = self._packed.task(job.task, job.map_index >= 0)
         self._extras = b""
         if job.resume or job.xcoms:
             extras = {"resume": job.resume, "xcoms": job.xcoms}
@@ -88,14 +106,14 @@ class Conversation:
         self._uploads: set[Path] = set()
         self._log_error: Exception | None = None
 
-    def order(self) -> bytes:
+    def job_frame(self) -> bytes:
         job = self.job
         fields = {name: getattr(job, name) for name in _FIELDS}
         task = self._task if len(self._task) < _INLINE else None
-        order = (self._shipment.token, job.task.task_id, task, bool(self._extras), fields, self._likely_answers())
-        return protocol.JOB + pickle.dumps(order)
+        parts = (self._packed.token, job.task.task_id, task, bool(self._extras), fields, self._upstream_xcoms())
+        return protocol.JOB + pickle.dumps(parts)
 
-    def _likely_answers(self) -> dict[tuple[Any, ...], Any]:
+    def _upstream_xcoms(self) -> dict[tuple[Any, ...], Any]:
         upstream = self.job.task.upstream_task_ids
         answers = {}
         for task_id in upstream if len(upstream) <= _MOST_ANSWERS else ():
@@ -105,7 +123,7 @@ class Conversation:
                     answers["xcom", task_id, RETURN_KEY, -1] = text
         return answers
 
-    def hear(self, frame: bytes) -> bytes | None:
+    def handle(self, frame: bytes) -> bytes | None:
         kind, body = frame[:1], frame[1:]
         if kind == protocol.QUESTION:
             return protocol.ANSWER + body[:8] + self._answer(body[8:])
@@ -164,7 +182,7 @@ class Conversation:
     def _answer(self, question: bytes) -> bytes:
         try:
             name, args, kwargs = pickling.unpack(question)
-            method = getattr(self, f"_give_{name}", None) or getattr(self._host, name)
+            method = getattr(self, f"_answer_{name}", None) or getattr(self._host, name)
             return pickle.dumps((True, method(*args, **kwargs)))
         except Exception as error:
             try:
@@ -173,37 +191,38 @@ class Conversation:
                 answer = pickle.dumps((False, FlownbError(f"{type(error).__name__}: {error}")))
             return answer
 
-    def _give_run(self) -> tuple[Any, bytes]:
-        return self._shipment.setting, self._shipment.run
+    def _answer_run(self) -> tuple[Any, bytes]:
+        return self._packed.setting, self._packed.run
 
-    def _give_own_task(self) -> bytes:
+    def _answer_own_task(self) -> bytes:
         return self._task
 
-    def _give_extras(self) -> bytes:
+    def _answer_extras(self) -> bytes:
         return self._extras
 
-    def _give_task(self, task_id: str) -> bytes:
+    def _answer_task(self, task_id: str) -> bytes:
         dag = self.job.run.dag
         return pickling.pack(dag, dag.get_task(task_id), task_id)
 
-    def _give_class(self, module: str, name: str) -> bytes:
+    def _answer_class(self, module: str, name: str) -> bytes:
         found = getattr(sys.modules[module], name)
         if not isinstance(found, type):
             raise AttributeError(f"{module} has no class {name!r}.")
         return pickling.pack(self.job.run.dag, found, name)
 
-    _give_find_module = staticmethod(imports.find)
-    _give_modules_are_current = staticmethod(imports.are_current)
-    _give_secret = staticmethod(masking.remember)
+    _answer_find_module = staticmethod(imports.find)
+    _answer_modules_are_current = staticmethod(imports.are_current)
+    _answer_digest_key = staticmethod(vault.digest_key)
+    _answer_secret = staticmethod(masking.remember)
 
-    def _give_download(self, name: str, offset: int) -> tuple[bytes, bool]:
+    def _answer_download(self, name: str, offset: int) -> tuple[bytes, bool]:
         """A piece of a stored file, and whether it is the last."""
         with open(self._stored(name), "rb") as file:
             file.seek(offset)
             data = file.read(protocol.CHUNK)
         return data, len(data) < protocol.CHUNK
 
-    def _give_upload(self, name: str, data: bytes) -> None:
+    def _answer_upload(self, name: str, data: bytes) -> None:
         path = self._stored(name)
         path.parent.mkdir(exist_ok=True)
         if path not in self._uploads:

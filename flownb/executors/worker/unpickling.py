@@ -1,4 +1,4 @@
-"""The worker's half of `packing`."""
+"""The worker's half of `pickling`."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _originals: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
 _defined: dict[str, set[str]] = {}
 
 
-class Distant(BaseOperator):
+class TaskProxy(BaseOperator):
     """Another task of the DAG. The real one is fetched if anything but its facts is read."""
 
     def __getattribute__(self, name: str) -> Any:
@@ -54,7 +54,7 @@ class Distant(BaseOperator):
 
 
 # It is made without arguments, and joins no DAG.
-Distant.__init__ = object.__init__  # type: ignore[assignment, method-assign]
+TaskProxy.__init__ = object.__init__  # type: ignore[assignment, method-assign]
 
 
 def set_state(obj: object, state: dict[str, Any]) -> None:
