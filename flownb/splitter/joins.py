@@ -7,8 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from flownb.secrets import masking
-from flownb.source.scopes import Names, analyse
+from flownb.secrets import definition
 from flownb.splitter import placement
 from flownb.splitter.inference.values import FileUse
 from flownb.splitter.sections import Block, Section
@@ -34,10 +33,6 @@ class Change(NamedTuple):
     reader: int
 
 
-def names_of(blocks: Sequence[Block]) -> Names:
-    return analyse(node for block in blocks for node in block.nodes)
-
-
 def through_variables(sections: Sequence[Section], obstacle: Obstacle) -> tuple[list[Join], list[Change]]:
     """For values that can't be stored, and for changes that reach one variable through another."""
     joins: list[Join] = []
@@ -48,7 +43,7 @@ def through_variables(sections: Sequence[Section], obstacle: Obstacle) -> tuple[
     changers: dict[str, dict[int, int]] = {}
     for section in sections:
         here = section.number
-        for name in sorted(names_of(section.task_blocks).reads & makers.keys()):
+        for name in sorted(section.reads & makers.keys()):
             if reason := _secret(name) or obstacle(name, section):
                 joins.append(Join(makers[name][0], here, reason))
             else:
@@ -69,7 +64,7 @@ def through_variables(sections: Sequence[Section], obstacle: Obstacle) -> tuple[
 
 
 def _secret(name: str) -> str | None:
-    return f"{name} is named like a secret, which must not be stored" if masking.is_sensitive(name) else None
+    return f"{name} is named like a secret, which must not be stored" if definition.is_secret_name(name) else None
 
 
 def through_files(sections: Sequence[Section]) -> Iterator[Join]:

@@ -26,7 +26,7 @@ def unstorable_types(sections: Sequence[Section], folder: Path) -> list[dict[str
                 [(block.where, block.python) for block in cell]
                 for _, cell in groupby(section.blocks, lambda block: block.cell)
             ],
-            "reads": sorted(set().union(*(block.names.reads | block.names.bound for block in section.task_blocks))),
+            "reads": sorted(section.reads),
         }
         for section in sections
     ]

@@ -70,7 +70,7 @@ class _Placer:
         for block, section in self._section.items():
             for name in block.names.bound:
                 self._binders[name].append(block)
-            for name in block.names.reads:
+            for name in block.reads:
                 self._readers[name].add(section)
             self._changed |= block.facts.changes.keys() | block.names.declared_global
         self.plain: set[Block] = set()
@@ -120,7 +120,7 @@ class _Placer:
         """The block and those that define what it reads; or nothing, if any of those must be in a task."""
         found, waiting = {block}, [block]
         while waiting:
-            for name in waiting.pop().names.reads:
+            for name in waiting.pop().reads:
                 for binder in self._binders.get(name, ()):
                     if binder not in found and binder not in self.plain:
                         if not (

@@ -48,6 +48,11 @@ class Block:
         return analyse(self.nodes)
 
     @property
+    def reads(self) -> set[str]:
+        """With the variables that its helpers read, and those that it names in a text."""
+        return self.names.reads | (self.facts.reads - self.names.bound)
+
+    @property
     def where(self) -> str:
         return self.cell.where(self.line)
 
@@ -59,6 +64,15 @@ class Section:
     number: int
     heading: str
     blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def reads(self) -> set[str]:
+        """What its task blocks may read before they have set it."""
+        found, certain = analyse(node for block in self.task_blocks for node in block.nodes).reads, set[str]()
+        for block in self.task_blocks:
+            found |= (block.facts.reads - block.names.bound) - certain
+            certain |= block.names.certain
+        return found
 
     @property
     def task_blocks(self) -> list[Block]:

@@ -43,9 +43,7 @@ def plan(sections: Sequence[Section], obstacle: joins.Obstacle, taken: Collectio
 
     def repeatable(block: Block) -> bool:
         # Made a second time in one process, a step to another folder would go further.
-        return (
-            placement.is_setting(block) and not block.names.reads & in_tasks and "os.chdir" not in block.facts.settings
-        )
+        return placement.is_setting(block) and not block.reads & in_tasks and "os.chdir" not in block.facts.settings
 
     found, changes = joins.through_variables(sections, obstacle)
     tasks = _grouped(sections, [*found, *joins.through_process(sections, repeatable), *joins.through_files(sections)])
@@ -54,7 +52,7 @@ def plan(sections: Sequence[Section], obstacle: joins.Obstacle, taken: Collectio
     for change in changes:
         task = task_of[change.section]
         if task is not task_of[change.reader]:
-            task.out |= {change.name} - joins.names_of(task.blocks).assigned
+            task.out |= {change.name}.difference(*(block.names.assigned for block in task.blocks))
     settings: list[str] = []
     for task in tasks:
         task.opening += ["# Settings of earlier sections.", *settings] if settings else []

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from flownb.source.scopes import analyse
+from flownb.source.text_names import Text, lookups_of
 from flownb.source.tracer.known_calls import LIBRARY_STATE
 from flownb.splitter.inference import libraries
 from flownb.splitter.inference.arguments import Arguments
@@ -42,6 +43,7 @@ class Interpreter:
         self._entered: list[Function] = []
         self._returned: list[list[Value]] = []
         self._outer_names: list[set[str]] = [set()]  # Declared `global` or `nonlocal`, for each function entered.
+        self._strings: set[str] = set()
         self._statements = self._followed = 0
 
     def run(self, statements: Sequence[ast.stmt], section: int) -> Facts:
@@ -232,8 +234,11 @@ class Interpreter:
     def _evaluate(self, node: ast.expr) -> Value:
         section = self.state.section
         match node:
+            case ast.Constant(value=str(text)):
+                self._strings.add(text)
+                return Value(text=text)
             case ast.Constant():
-                return Value(text=node.value) if isinstance(node.value, str) else SCALAR
+                return SCALAR
             case ast.Name():
                 return self.state.look_up(node.id)
             case ast.Attribute():
@@ -346,6 +351,7 @@ class Interpreter:
         keywords = {each.arg or "**": self._evaluate(each.value) for each in node.keywords}
         switched_on = {each.arg or "**" for each in node.keywords if ast.unparse(each.value) not in ("None", "False")}
         given = Arguments(self._each(node.args), keywords, switched_on)
+        self._look_up_names_in_text(node, given)
         if method is None:
             return self._apply(subject, given, unused)
         self._calls.note_change_by_method(subject, method, given)
@@ -354,6 +360,16 @@ class Interpreter:
         if subject.kind is Kind.DEFINED or subject.origin.startswith("class"):
             return self._use_class(subject, given)
         return self._calls.function(subject.origin and f"{subject.origin}.{method}", subject, given, unused)
+
+    def _look_up_names_in_text(self, node: ast.Call, given: Arguments) -> None:
+        """As DuckDB does for a table's name. A text that isn't known may be made of any that came before."""
+        if lookups := set(lookups_of(node)):
+            known = {each.text for each in given.all if each.text and "{}" not in each.text}
+            text = Text(known or set(self._strings), lookups)
+            text.note_call(node)
+            for name in text.names():
+                value = self.state.look_up(name)
+                self._call_back([value] if value.kind is Kind.DEFINED else [])
 
     def _apply(self, callee: Value, given: Arguments, unused: bool = False) -> Value:
         if callee.kind is Kind.DEFINED and callee.origin == "class":
