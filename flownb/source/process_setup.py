@@ -50,14 +50,18 @@ def _setup_in(cells: tuple[Cell, ...], path: Path, dag_id: str, is_loaded: bool)
     if not source.roots:
         return None
     kinds = source.kinds
-    unclear = [line for line in kinds.unknown if _may_set_up(line.action)]
+    unclear = [
+        line for line in kinds.unknown if _may_set_up(line.action) and line.statement not in kinds.library_set_up
+    ]
     # Every process on Airflow runs a DAG file whole, so nothing in it is in doubt.
     is_run_whole = is_loaded and cells[0].kind == "file"
     actions = {id(line.action) for line in unclear if is_run_whole}
-    whole = {*kinds.set_up, *(each for each in kinds.kept_statements if _may_matter(each))}
+    whole = {*kinds.library_set_up, *(each for each in kinds.kept if _may_matter(each))}
 
     def repeated(statement: Statement) -> Iterator[str]:
-        chosen = [each for each in statement.effects.actions if id(each) in actions or kinds.is_library_setting(each)]
+        chosen = [
+            each for each in statement.effects.actions if id(each) in actions or kinds.set_up.is_library_setting(each)
+        ]
         if statement.effects.touches:  # The DAG itself is not to be made again.
             yield from map(ast.unparse, dict.fromkeys(each.line for each in chosen if _stands_alone(each, statement)))
         elif statement in whole or any(id(each) in actions for each in chosen):
@@ -70,7 +74,7 @@ def _setup_in(cells: tuple[Cell, ...], path: Path, dag_id: str, is_loaded: bool)
 def _may_set_up(action: Action) -> bool:
     """Whether it is a call of a library, rather than of an object or of something that only acts on the world."""
     if action.does is Does.SETS_UP:
-        return True
+        return not action.origin.startswith(("os.", "sys.path"))
     library = library_of(action.origin)
     if "()" in action.origin or not library or is_ours(library) or is_standard(library):
         return False

@@ -81,6 +81,15 @@ def _one_by_one(statement: Statement, node: ast.Import | ast.ImportFrom, comment
         statement, comments = replace(statement, line=node.lineno), []
 
 
+def executed_lines(node: ast.AST) -> Iterator[ast.stmt]:
+    """A statement and those inside it, but for the bodies of functions."""
+    if isinstance(node, ast.stmt):
+        yield node
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.expr):
+        for child in ast.iter_child_nodes(node):
+            yield from executed_lines(child)
+
+
 def annotation_names(statement: Statement) -> Iterator[str]:
     """Python does not evaluate those in quotes or on a function's variables, but a reader and a linter look them up."""
     for node in ast.walk(statement.node) if _ANNOTATED.search(statement.text) else ():

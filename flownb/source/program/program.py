@@ -102,7 +102,7 @@ class Source:
         if not {line.statement for line in self.unknown}.isdisjoint(needed.statements):
             return self._passing_over_unknown(portable)
         in_text = [each for each in needed.statements if each.effects.binds & needed.named_in_text]
-        return layout.laid_out(needed.statements, [*self.kinds.set_up, *self.kinds.kept_statements, *in_text])
+        return layout.laid_out(needed.statements, [*self.kinds.library_set_up, *self.kinds.kept, *in_text])
 
     def _passing_over_unknown(self, portable: bool) -> Program:
         """The program of the same cells with those lines skipped, unless the DAGs are built by one of them."""

@@ -23,11 +23,14 @@ class UnknownLine(NamedTuple):
     """A line outside any task that flownb neither executes nor leaves out until it is marked."""
 
     cell: Cell
-    node: ast.stmt
     text: str
     statement: Statement  # The top-level one that runs it.
     action: Action
     is_needed: bool  # The DAG takes a value or a task from it, so it can't simply be skipped.
+
+    @property
+    def node(self) -> ast.stmt:
+        return self.action.line
 
     @property
     def where(self) -> str:

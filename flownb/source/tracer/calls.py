@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from flownb.airflow_names import authoring
 from flownb.source.ipython_syntax import MAGIC
 from flownb.source.tracer import known_calls as known
 from flownb.source.tracer import known_names as words
@@ -82,7 +83,7 @@ class CallTracer(NameTracer):
             if unused and subject.kind is Kind.DAG_FACTORY:
                 self._discard(made)
             return result
-        if subject.kind is Kind.PIECE and not subject.boxed and method.attr in words.RUNNING:
+        if subject.kind is Kind.PIECE and not subject.boxed and method.attr in authoring.RUNNING:
             self._runs += 1
             if self._discard(made):
                 self._definitions = definitions
@@ -121,7 +122,7 @@ class CallTracer(NameTracer):
                 return self._apply(subject, arguments, keywords)
             self._hold(given)
             return subject._replace(dags=subject.dags | given.dags)
-        if (subject.kind is Kind.PIECE or subject.dags) and not subject.boxed and name in words.WIRING:
+        if (subject.kind is Kind.PIECE or subject.dags) and not subject.boxed and name in authoring.WIRING:
             return self._wire([subject, given])
         if subject.origin == "builtins.super()":
             for method in [each for path, each in self.functions.items() if path.endswith(f".{name}")]:
@@ -312,7 +313,7 @@ class CallTracer(NameTracer):
         if origin.startswith("flownb.") and name in words.OWN_COMMANDS:
             self._runs += 1
             return RESULT
-        if name in words.WIRING_FUNCTIONS:
+        if name in authoring.WIRING_FUNCTIONS:
             return self._wire([given])
         return given._replace(parts=NONE) if given.kind is Kind.PIECE else self._result_of(origin, [], DATA)
 

@@ -2,6 +2,7 @@
 
 import re
 
+from flownb.airflow_names.authoring import NOT_DECORATORS, OPERATOR, TASK_DECORATORS
 from flownb.source.tracer.known_calls import CLIENTS, IN_MEMORY, LIBRARY_STATE, is_in_memory, is_standard
 from flownb.source.tracer.values import Kind, Value
 
@@ -10,19 +11,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Methods of DAGs and tasks.
-RUNNING = _words("run test test_task backfill graph grid next_runs check stale_tasks runs execute cli clear tree_view")
-PLAIN_ATTRIBUTES = _words("task_id dag_id task_ids group_id upstream_task_ids downstream_task_ids dialect")
-WIRING = _words(
-    "set_upstream set_downstream set_dependency set_edge_info add_task add_tasks add as_setup as_teardown "
-    "add_inlets add_outlets remove_task remove_edge remove_group"
-)
-WIRING_FUNCTIONS = _words("chain chain_linear cross_downstream")
-TASK_DECORATORS = _words("task task_group setup teardown")
-OPERATOR = re.compile(
-    r"(Operator|Sensor|SensorAsync|TaskMarker|TaskGroup)$|\.(operators|sensors|transfers)\.\w+\.[A-Z]\w+$"
-)
-OWN_COMMANDS = _words("load export dashboard dependencies start_scheduler")
+OWN_COMMANDS = _words("load export mark split dashboard dependencies start_scheduler")
 
 # Functions of other libraries.
 CHANGING_FIRST_ARGUMENT = re.compile(
@@ -45,7 +34,6 @@ COLLECTING = frozenset(
 )
 PICKING = ("builtins.next", "builtins.min", "builtins.max")
 UNDERLYING = ("function", "__wrapped__")
-_NOT_DECORATORS = ("airflow.models.dag", "definitions.dag", "definitions.asset")
 
 
 def is_ours(origin: str) -> bool:
@@ -69,7 +57,7 @@ def recognised(value: Value) -> Value:
             return value._replace(kind=Kind.DAG_FACTORY)
         if name in TASK_DECORATORS and ".utils." not in path and path != "airflow.task":
             return value._replace(kind=Kind.TASK_DECORATOR)
-        if (name in ("dag", "asset") and not path.endswith(_NOT_DECORATORS)) or path.endswith("asset.multi"):
+        if (name in ("dag", "asset") and not path.endswith(NOT_DECORATORS)) or path.endswith("asset.multi"):
             return value._replace(kind=Kind.DAG_DECORATOR)
     if OPERATOR.search(path) and not knows_no_dags(path):
         return Value(Kind.TASK_FACTORY)

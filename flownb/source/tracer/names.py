@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
+from flownb.airflow_names import authoring
 from flownb.source.ipython_syntax import MAGIC
 from flownb.source.scopes import analyse
 from flownb.source.tracer import known_names as words
@@ -140,7 +141,7 @@ class NameTracer(ABC):
                 return member
             case Kind.IMPORTED | Kind.TASK_DECORATOR | Kind.DAG_DECORATOR if not value.boxed:
                 return words.recognised(value._replace(origin=path, text=None))
-            case Kind.PIECE if name in words.PLAIN_ATTRIBUTES:
+            case Kind.PIECE if name in authoring.PLAIN_ATTRIBUTES:
                 return DATA
             case Kind.PIECE if name == "runs":
                 self._runs += 1

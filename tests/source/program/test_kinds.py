@@ -185,3 +185,22 @@ def test_set_up_is_needed_without_a_mark(cell):
     source = source_of(START, cell, TASK)
     assert source.unknown == []
     assert cell.split("\n")[-1].strip() in source.program(portable=True).text
+
+
+@pytest.mark.parametrize(
+    ("body", "setting", "is_unknown"),
+    [
+        ("x = decimal.Decimal(1) / 7", "decimal.getcontext().prec = 3", True),
+        ("x = os.environ['MODE']", "os.environ['MODE'] = 'b'", True),
+        ("x = frame.to_string()", "pd.options.display.precision = 4", True),
+        ("x = frame.sample(1)", "np.random.seed(1)", True),
+        ("x = decimal.Decimal(1) / 7", "decimal.getcontext().prec = 3  # flownb: keep", False),
+        ("x = 1", "decimal.getcontext().prec = 3", False),
+        ("x = frame.a.sum()", "pd.options.display.precision = 4", False),
+        ("x = frame.a.sum()", "from tqdm import tqdm\ntqdm.pandas()", False),
+    ],
+)
+def test_a_setting_below_a_task_cell_that_it_would_change_waits_for_a_mark(body, setting, is_unknown):
+    source = source_of(START, "%dag d", f"%%task early\n{body}", setting)
+    assert ["move it above early" in line.text for line in source.unknown] == [True] * is_unknown
+    assert (setting.split("\n")[-1] in source.program().text) is not is_unknown
