@@ -2,7 +2,8 @@
 
 import re
 
-from flownb.airflow_names.authoring import NOT_DECORATORS, OPERATOR, TASK_DECORATORS
+from flownb.airflow_names.authoring import NOT_DECORATORS, TASK_DECORATORS
+from flownb.airflow_names.authoring import OPERATOR as OPERATOR
 from flownb.source.tracer.known_calls import CLIENTS, IN_MEMORY, LIBRARY_STATE, is_in_memory, is_standard
 from flownb.source.tracer.values import Kind, Value
 
@@ -11,7 +12,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-OWN_COMMANDS = _words("load export mark split dashboard dependencies start_scheduler")
+OWN_COMMANDS = _words("load export mark split sync upgrade dashboard dependencies start_scheduler")
 
 # Functions of other libraries.
 CHANGING_FIRST_ARGUMENT = re.compile(
