@@ -46,7 +46,10 @@ class TaskInstance:
     def xcom(self, key: str = RETURN_KEY) -> Any:
         """What it pushed under `key`, or None."""
         text = (self.record.xcoms or {}).get(key)
-        return None if text is None else self.run.codec.view(text)
+        if text is None:
+            return None
+        self.run.codec.require_value(text)
+        return self.run.codec.view(text)
 
     @property
     def xcoms(self) -> dict[str, Any]:

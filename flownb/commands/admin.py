@@ -43,13 +43,13 @@ def _count(text: str) -> int:
 def _clean_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--older-than", type=_age, metavar="AGE", help="delete runs that ended longer ago than this: 12h, 30d")
-    add("--keep", type=_count, metavar="N", help="delete all but each DAG's N latest runs. With an age, spare those")
+    add("--keep", type=_count, metavar="N", help="delete all but each DAG's N latest dates. With an age, spare those")
     add("--dag", metavar="ID", help="only this DAG's runs")
     add("--dry-run", action="store_true", help="say what would go, and delete nothing")
 
 
 def _clean(request: Request) -> Report:
-    args, store = request.args, open_store()
+    args, store = request.args, cleaning.open_even_if_full()
     known = cleaning.dag_ids(store)
     if args.dag is not None and args.dag not in known:
         raise FlownbError(f"The store has no runs of {args.dag!r}.{suggest(args.dag, known)}")

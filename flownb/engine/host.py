@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from flownb.model.errors import FlownbError
 from flownb.model.records import Glance, RunRecord, TaskRecord, latest_of_each_date
 from flownb.model.xcom_arg import RETURN_KEY
+from flownb.secrets.variables import get_variable
 from flownb.store import asset_events, run_variables
 
 if TYPE_CHECKING:
@@ -108,7 +109,11 @@ class RunHost:
         return items
 
     def variable(self, key: str) -> str | None:
-        return run_variables.get(self.runner.run.setup, key)
+        setup = self.runner.run.setup
+        value = run_variables.get(setup, key)
+        if setup.pulled_from and key not in setup.variables and value is not None and value == get_variable(key):
+            self.runner.note(f"It read this project's Variable {key}, which was not pulled.")
+        return value
 
     def set_variable(self, key: str, value: str | None) -> None:
         run_variables.put(self.runner.run.setup, key, value)
@@ -119,7 +124,7 @@ class RunHost:
         return get_connection(conn_id, self.runner.options.access)
 
     def redirects(self) -> dict[str, str]:
-        if not (access := self.runner.options.access).redirect:
+        if not ((access := self.runner.options.access).redirect or access.only_dev):
             return {}
         from flownb.secrets.connections import redirects_as_environment
 

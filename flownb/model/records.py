@@ -13,6 +13,8 @@ from flownb.model.states import DagRunState, DagRunType, TaskInstanceState
 
 #: The visibility of a run that is no rehearsal.
 REAL = ""
+#: Starts the visibility of a run that no other call's runs see.
+PRIVATE = "private:"
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +76,7 @@ class RunSetup:
 
 
 def _new_id() -> str:
-    return f"private:{os.urandom(8).hex()}"
+    return f"{PRIVATE}{os.urandom(8).hex()}"
 
 
 #: A real run with no options. It is shared, since most runs have it.

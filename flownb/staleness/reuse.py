@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import sys
+import time
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from pathlib import Path
@@ -18,7 +19,7 @@ from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import State
 from flownb.model.workflow import Workflow
 from flownb.store.database import Store
-from flownb.store.results import NOT_REUSABLE
+from flownb.store.results import NOT_REUSABLE, PULLED
 
 #: Starts the mark of a task that uses a value that can't be compared. It covers the task's own function alone.
 _OWN_CODE = "code:"
@@ -49,6 +50,12 @@ def fingerprints(dag: Workflow, unreal: Collection[str] = ()) -> dict[str, str |
     return _with_marks(taken, taken.fingerprints_for(dag.task_dict, unreal))
 
 
+def fingerprints_for_pull(dag: Workflow) -> dict[str, str]:
+    """What to store with results that a server made. Tests then accept them, and `resume` can tell a later edit."""
+    marks = fingerprints(dag, unreal=dag.task_dict)
+    return {task_id: f"{PULLED}{_digest_in(mark)} {time.time()}" for task_id, mark in marks.items()}
+
+
 def _with_marks(taken: Fingerprints, reusable: Mapping[str, str | None]) -> dict[str, str | None]:
     """A result that can't be reused still gets a mark of its code, so that `resume` can tell an edit."""
     return {task_id: found or _mark(taken, task_id) for task_id, found in reusable.items()}
@@ -72,17 +79,25 @@ def edited(dag: Workflow, records: Iterable[TaskRecord], now: Mapping[str, str |
     for record in records:
         if record.state is State.SUCCESS and record.origin != "mocked" and record.task_id in dag.task_dict:
             # Untouched files can still give other values, as `datetime.now()` does. That is no edit.
-            may_be_edited = last_edit > (record.start or 0) - _CLOCK_GRAIN
+            may_be_edited = last_edit > _known_since(record) - _CLOCK_GRAIN
             if (may_be_edited and _differs(record.fingerprint, now[record.task_id])) or _has_new_template(record):
                 found.add(record.task_id)
     return found
 
 
+def _known_since(record: TaskRecord) -> float:
+    """When the code was as the record's fingerprint has it."""
+    fingerprint = record.fingerprint or ""
+    return float(fingerprint.rpartition(" ")[2]) if fingerprint.startswith(PULLED) else record.start or 0
+
+
+def _digest_in(fingerprint: str | None) -> str:
+    return (fingerprint or "").lstrip(NOT_REUSABLE + PULLED).partition(" ")[0]
+
+
 def _differs(before: str | None, now: str | None) -> bool:
-    if not (before and now):
-        return False
-    one, other = (each.removeprefix(NOT_REUSABLE).partition(" ")[0] for each in (before, now))
-    return one != other and one.startswith(_OWN_CODE) == other.startswith(_OWN_CODE)
+    one, other = _digest_in(before), _digest_in(now)
+    return bool(one and other) and one != other and one.startswith(_OWN_CODE) == other.startswith(_OWN_CODE)
 
 
 def _last_edit(dag: Workflow) -> float:

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from flownb.store import files
-from flownb.store.database import FILE, Store, StoreError
+from flownb import project
+from flownb.model.records import RunRecord, latest_of_each_date
+from flownb.model.states import DagRunState, DagRunType
+from flownb.store import files, pruned, results, rows, run_variables, scheduling
+from flownb.store.database import FILE, Store, StoreFull, open_store
 
+T = TypeVar("T")
 #: From this size on, runs say how big the store is.
 _WORTH_SAYING = 10**9
 _SECONDS_BETWEEN_LOOKS = 60
 #: A file's time stamp can lag behind the clock.
 _MARGIN = 2
-_OF_A_RUN = ("tasks", "scheduled_runs", "sla_misses")
+_BATCH = 4096
+_OVER = (DagRunState.SUCCESS, DagRunState.FAILED)
 
 _looked: dict[object, tuple[float, int]] = {}
 
@@ -63,68 +71,226 @@ def dag_ids(store: Store) -> list[str]:
 
 def usage(store: Store) -> list[tuple[str, int, int]]:
     """(DAG, runs, bytes), the biggest first."""
-    on_disk, named, rows = _files(store), _named_files(store), _row_sizes(store)
+    on_disk, named, sizes = _files(store), _named_files(store), _row_sizes(store)
     keys: dict[str, list[int]] = {}
     for key, dag_id in store.sql("SELECT key, dag_id FROM runs"):
         keys.setdefault(dag_id, []).append(key)
     found = []
     for dag_id, runs in keys.items():
         names = {name for key in runs for name in named.get(key, ())} & on_disk.keys()
-        total = sum(on_disk[name].st_size for name in names) + sum(rows.get(key, 0) for key in runs)
+        total = sum(on_disk[name].st_size for name in names) + sum(sizes.get(key, 0) for key in runs)
         found.append((dag_id, len(runs), total))
     return sorted(found, key=lambda row: -row[2])
+
+
+def open_even_if_full() -> Store:
+    """`open_store`, which itself needs a little room."""
+    try:
+        return open_store()
+    except StoreFull:
+        files.release_reserve(project.home())
+        return open_store()
 
 
 def prune(store: Store, older_than: float | None, keep: int | None, dag_id: str | None, dry_run: bool) -> Pruned:
     """Delete the runs that ended over `older_than` seconds ago and are not among their DAG's `keep` latest.
 
-    Queued and running runs stay. So does a file while any run names it, since a reused result shares its files.
+    Queued and running runs stay. So does a file while a run names it, and a result while a run of its date stays.
     """
     with store.transaction():
-        query = "SELECT key, owner, start, dag_id, key IN (SELECT run FROM scheduled_runs) FROM runs WHERE state = ?"
-        running = [row for row in store.sql(query, ("running",)) if store.is_running(*row[:2])]
-        reusing = {name for *_, name, is_scheduled in running if not is_scheduled}
-        chosen = _choose(store, older_than, keep, dag_id)
-        for key, *_ in running:
-            chosen.pop(key, None)
-        doomed = {key for key, name in chosen.items() if name not in reusing}
-        named, rows = _named_files(store), _row_sizes(store)
-        kept = {name for key, names in named.items() if key not in doomed for name in names}
-        released = {name for key in doomed for name in named.get(key, ())}
-        # A running task's files are named by no row yet.
-        since = min((start for _, _, start, *_ in running), default=None)
-        unused = {
-            name: status.st_size
-            for name, status in _files(store).items()
-            if name not in kept and (name in released or since is None or status.st_mtime < since - _MARGIN)
-        }
-        if not dry_run:
-            # Files go first: on a full disk, deleting rows needs the room.
-            for name in unused:
-                (store.files / name).unlink(missing_ok=True)
-            for key in doomed:
-                for table in _OF_A_RUN:
-                    store.sql(f"DELETE FROM {table} WHERE run = ?", (key,))
-                store.sql("DELETE FROM runs WHERE key = ?", (key,))
-    if doomed and not dry_run:
-        with suppress(StoreError):  # Without room for a copy, the freed pages still serve later runs.
-            store.sql("VACUUM")
-            store.sql("PRAGMA wal_checkpoint(TRUNCATE)")
-    _looked.pop(store.home, None)
-    freed = sum(unused.values()) + sum(rows.get(key, 0) for key in doomed)
-    return Pruned(len(doomed), len(unused), freed, sorted(reusing.intersection(chosen.values())))
+        plan = _plan(store, older_than, keep, dag_id)
+    if not dry_run:
+        files.release_reserve(store.home)
+        try:
+            _carry_out(store, plan)
+        finally:
+            files.keep_reserve(store.home)
+            _looked.pop(store.home, None)
+    return Pruned(len(plan.runs), len(plan.files), sum(plan.files.values()) + sum(plan.runs.values()), plan.busy)
 
 
-def _choose(store: Store, older_than: float | None, keep: int | None, dag_id: str | None) -> dict[int, str]:
-    """The DAG of each run that is old enough, by key. The scheduler's interrupted runs are its to resume."""
-    # Tries of single tasks are counted apart, or a few of them would push out every whole run.
-    query = (
-        "SELECT key, dag_id FROM"
-        " (SELECT *, row_number() OVER (PARTITION BY dag_id, run_type = 'test' ORDER BY key DESC) AS place FROM runs)"
-        " WHERE place > ? AND coalesce(end, start, 0) <= ? AND dag_id = coalesce(?, dag_id) AND state != 'queued'"
-        " AND (state IN ('success', 'failed') OR key NOT IN (SELECT run FROM scheduled_runs))"
+# Deciding what goes
+
+
+class _Plan(NamedTuple):
+    #: The bytes of each run's rows, by key, and of each file, by name.
+    runs: dict[int, int]
+    files: dict[str, int]
+    #: The files that each of those runs names.
+    named: dict[int, set[str]]
+    #: (run, task) of the results that stay although their run does not.
+    needed: set[tuple[int, str]]
+    busy: list[str]
+    #: The store's counter when this was decided.
+    sequence: int
+
+
+def _plan(store: Store, older_than: float | None, keep: int | None, dag_id: str | None) -> _Plan:
+    runs = store.runs(tests=True)
+    of_scheduler = {key for (key,) in store.sql("SELECT run FROM scheduled_runs")}
+    running = [run for run in runs if run.state is DagRunState.RUNNING]
+    reusing = {run.dag_id for run in running if run.key not in of_scheduler}
+    latest, ended_by = _latest(runs, keep or 0), time.time() - (older_than or 0)
+    old = [
+        run
+        for run in runs
+        if dag_id in (None, run.dag_id)
+        and run.key not in latest
+        and (run.end or run.start or 0) <= ended_by
+        # The scheduler's interrupted runs are its to resume.
+        and (run.state in _OVER or (run.state is DagRunState.INTERRUPTED and run.key not in of_scheduler))
+    ]
+    doomed = {run.key for run in old if run.dag_id not in reusing}
+    staying = {run.key for run in runs} - doomed
+    needed = _needed_results(store, runs, doomed)
+    named = _named_files(store)
+    kept = {name for key in staying for name in named.get(key, ())}
+    kept |= {name for result in needed for name in result.files}
+    released = {name for key, names in named.items() if key not in staying for name in names}
+    # A running task's files are named by no row yet.
+    since = min((run.start or 0 for run in running), default=math.inf)
+    unused = {
+        name: status.st_size
+        for name, status in _files(store).items()
+        if name not in kept and (name in released or status.st_mtime < since - _MARGIN)
+    }
+    sizes = _row_sizes(store)
+    return _Plan(
+        runs={key: sizes.get(key, 0) for key in sorted(doomed)},
+        files=unused,
+        named={key: named.get(key, set()) for key in doomed},
+        needed={(result.run_key, result.records[0].task_id) for result in needed},
+        busy=sorted(reusing.intersection(run.dag_id for run in old)),
+        sequence=store.sql("SELECT value FROM counter")[0][0],
     )
-    return dict(store.sql(query, (keep or 0, time.time() - (older_than or 0), dag_id)))
+
+
+def _latest(runs: list[RunRecord], count: int) -> set[int]:
+    """The keys of each DAG's `count` latest runs, from `runs`, which has the newest first.
+
+    Tests and rehearsals are counted apart, or a few of them would push out every real run.
+    """
+    groups: dict[tuple[str, str, bool | str], list[RunRecord]] = {}
+    for run in runs if count else ():
+        kind = "test" if run.run_type is DagRunType.TEST else bool(run.setup.private_id) or run.setup.redirects_label
+        groups.setdefault((run.dag_id, run.source, kind), []).append(run)
+    found: set[int] = set()
+    for group in groups.values():
+        if group[0].run_type is DagRunType.TEST:
+            found.update(run.key for run in group[:count])
+            continue
+        dates = sorted(latest_of_each_date(group), key=lambda run: run.logical_date or run.run_after, reverse=True)
+        found.update(run.key for run in list(dict.fromkeys([*dates, *group]))[:count])
+        if any(run.state is not DagRunState.SUCCESS for run in dates[count - 1 : count]):
+            # Resuming it may need what the last good date left, as a pull from prior dates does.
+            found.update([run.key for run in dates[count:] if run.state is DagRunState.SUCCESS][:1])
+    return found
+
+
+def _needed_results(store: Store, runs: list[RunRecord], doomed: set[int]) -> list[results.Result]:
+    """Each task's latest result for a date and conf that still has a run, if its own run is going or gone."""
+    staying = {run.key for run in runs} - doomed
+    holding = "SELECT dag_id, logical_date FROM pruned_runs WHERE EXISTS (SELECT 1 FROM tasks WHERE run = key)"
+    touched = {(run.dag_id, rows.micros(run.logical_date)) for run in runs if run.key in doomed}.union(
+        store.sql(holding)
+    )
+    kept = {(results.date_of(run), rows.conf_digest(run.conf)) for run in runs if run.key in staying}
+    needed = []
+    for date, conf_digest in kept:
+        latest: dict[str, results.Result] = {}
+        if (date.dag_id, date.logical_date) in touched:
+            for run in sorted([*results.stored_since(store, date, -1), *results.pruned_runs(store, date)]):
+                if run.conf_digest == conf_digest:
+                    results.merge(latest, store, run)
+        needed += [result for result in latest.values() if result.run_key not in staying]
+    return needed
+
+
+# Deleting it. Each step leaves the store whole, and the next `prune` clears up after one that was cut short.
+
+
+def _carry_out(store: Store, plan: _Plan) -> None:
+    """A file goes as soon as the last run that names it has, and so makes room for the rest."""
+    namers = Counter(name for names in plan.named.values() for name in names)
+    private_ids: set[str] = set()
+
+    def delete_files(names: Iterable[str]) -> None:
+        for name in names:
+            if name in plan.files and not namers[name]:
+                (store.files / name).unlink(missing_ok=True)
+
+    delete_files(plan.files)
+    for batch in _in_batches(store, list(plan.runs), lambda keys: private_ids.update(_delete_runs(store, plan, keys))):
+        for key in filter(plan.runs.__contains__, batch):
+            namers.subtract(plan.named[key])
+            delete_files(plan.named[key])
+    _delete_rows(store, plan.needed)
+    with suppress(StoreFull):  # The freed pages then still serve later runs.
+        _shrink(store)
+    in_use = {name for (name,) in store.sql("SELECT DISTINCT visibility FROM runs")}
+    run_variables.forget(private_ids - in_use)
+
+
+def _in_batches(store: Store, items: list[T], write: Callable[[list[T]], object]) -> Iterator[list[T]]:
+    """Commit `write` for a batch at a time, and yield each when done. On a full disk they get smaller."""
+    done, size = 0, _BATCH
+    while batch := items[done : done + size]:
+        try:
+            with store.transaction():
+                write(batch)
+        except StoreFull:
+            if len(batch) == 1:
+                raise
+            size = max(1, len(batch) // 4)
+        else:
+            done += len(batch)
+            yield batch
+        with suppress(StoreFull):
+            store.sql("PRAGMA wal_checkpoint(RESTART)" if size < _BATCH else "PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def _delete_runs(store: Store, plan: _Plan, keys: list[int]) -> set[str]:
+    """Move runs to `pruned_runs`, and return their private ids. What was used since the plan is taken out of it."""
+    for key, dag_id, state in store.sql("SELECT key, dag_id, state FROM runs WHERE sequence > ?", (plan.sequence,)):
+        plan.runs.pop(key, None)
+        for name in files.named_by(store.tasks(key)):
+            plan.files.pop(name, None)
+        if state == DagRunState.RUNNING and not scheduling.owns(store, key):
+            for (other,) in store.sql("SELECT key FROM runs WHERE dag_id = ?", (dag_id,)):
+                plan.runs.pop(other, None)
+    runs = [run for key in keys if key in plan.runs and (run := store.run_by_key(key))]
+    for run in runs:
+        pruned.remember(store, run)
+        for table in ("scheduled_runs", "sla_misses"):
+            store.sql(f"DELETE FROM {table} WHERE run = ?", (run.key,))
+        store.sql("DELETE FROM runs WHERE key = ?", (run.key,))
+    return {run.setup.private_id for run in runs if run.setup.private_id}
+
+
+def _delete_rows(store: Store, needed: set[tuple[int, str]]) -> None:
+    """The task instances that no run has and none needs, and then the pruned runs that need not be remembered."""
+    orphans = store.sql("SELECT run, task_id, map_index FROM tasks WHERE run NOT IN (SELECT key FROM runs)")
+    delete = "DELETE FROM tasks WHERE run = ? AND task_id = ? AND map_index = ?"
+    _for_each(store, delete, [row for row in orphans if row[:2] not in needed])
+    _for_each(store, "DELETE FROM pruned_runs WHERE key = ?", pruned.superseded(store))
+
+
+def _shrink(store: Store) -> None:
+    """Give the freed pages back to the disk."""
+    if store.sql("PRAGMA auto_vacuum")[0][0]:
+        _for_each(store, "PRAGMA incremental_vacuum(1)", [()] * store.sql("PRAGMA freelist_count")[0][0])
+    else:  # It was made in format 1, and has to be copied once.
+        store.sql("PRAGMA auto_vacuum = INCREMENTAL")
+        store.sql("VACUUM")
+    store.sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _for_each(store: Store, statement: str, arguments: list[Any]) -> None:
+    for _ in _in_batches(store, arguments, lambda batch: [store.sql(statement, values) for values in batch]):
+        pass
+
+
+# Measuring
 
 
 def _files(store: Store) -> dict[str, os.stat_result]:
@@ -138,11 +304,14 @@ def _files(store: Store) -> dict[str, os.stat_result]:
 
 
 def _named_files(store: Store) -> dict[int, set[str]]:
-    """By run."""
+    """By run: those of its XComs, its logs and its mocks."""
     named: dict[int, set[str]] = {}
-    text = "coalesce(output, '') || ' ' || coalesce(more, '')"
+    texts = (
+        "SELECT run, coalesce(output, '') || ' ' || coalesce(more, '') AS text FROM tasks"
+        " UNION ALL SELECT key, setup FROM runs"
+    )
     mentions = " OR ".join(f"instr(text, '.{suffix}')" for suffix in ("arrow", "json", "log"))
-    for key, found in store.sql(f"SELECT run, {text} AS text FROM tasks WHERE {mentions}"):
+    for key, found in store.sql(f"SELECT * FROM ({texts}) WHERE {mentions}"):
         named.setdefault(key, set()).update(files.NAME.findall(found))
     return named
 

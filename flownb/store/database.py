@@ -19,7 +19,7 @@ from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError
 from flownb.model.records import Glance, RunRecord, RunSetup, TaskRecord
 from flownb.model.states import DagRunState, DagRunType
-from flownb.store import rows, schema
+from flownb.store import files, rows, schema
 from flownb.store.run_lock import Owner
 
 FILE = "flownb.db"
@@ -31,6 +31,10 @@ _SAVE_TWO = f"{_SAVE_TASK}, {_TASK_VALUES}"
 
 class StoreError(FlownbError):
     """The store can't be read or written."""
+
+
+class StoreFull(StoreError):
+    """A write failed, as it does on a full disk."""
 
 
 class Store:
@@ -56,10 +60,14 @@ class Store:
                 home / FILE, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             weakref.finalize(self, self._db.close)
+            # The file is empty so far if it is new, and SQLite gives its mode to the two that it adds beside it.
+            for name in (FILE, f"{FILE}-wal", f"{FILE}-shm", "files"):
+                files.set_mode(home / name, project.permissions(home))
             self.owner = Owner(home / "owners.lock")
             self._prepare()
         except (sqlite3.Error, OSError) as error:
             raise self._explain(error) from None
+        files.keep_reserve(home)
         self._identity = (os.getpid(), os.stat(home / FILE).st_ino)
 
     def _prepare(self) -> None:
@@ -111,16 +119,17 @@ class Store:
                 time.sleep(0.01)
 
     def _explain(self, error: Exception) -> StoreError:
-        name = getattr(error, "sqlite_errorname", "")
+        name, kind = getattr(error, "sqlite_errorname", ""), StoreError
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             fix = f"Move {FILE} aside to start a new one."
         elif name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            kind = StoreFull
             fix = "If the disk is full, free some space (`flownb clean` prunes old runs), then resume the run."
         elif name.startswith("SQLITE_BUSY"):
             fix = f"Another program has held it for {_BUSY_SECONDS} s. Close that, and try again."
         else:
             fix = "Make the folder writable, or set FLOWNB_HOME to one that is."
-        return StoreError(f"flownb can't use its store in {self.home}: {error}. {fix}")
+        return kind(f"flownb can't use its store in {self.home}: {error}. {fix}")
 
     def is_current(self) -> bool:
         """False in a forked process, and once the folder has been deleted or replaced."""
@@ -323,6 +332,8 @@ class Store:
         """The log of all a task instance's tries so far, or about its last `tail` characters."""
         if not task.log_file:
             return task.log[-tail:] if tail else task.log
+        if not (self.files / task.log_file).exists():
+            return f"[flownb] The log's file is missing: {self.files / task.log_file}\n"
         with open(self.files / task.log_file, "rb") as file:
             if tail:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - tail))

@@ -19,7 +19,7 @@ def append(task: TaskRecord, text: str, folder: Path) -> None:
         task.log += text
         return
     path = folder / task.log_file if task.log_file else new_file(folder, "log")
-    size = path.stat().st_size if task.log_file else 0
+    size = path.stat().st_size if task.log_file and path.exists() else 0
     with writing(path, size), open(path, "ab") as file:
         data, room = (task.log + text).encode(), MAX_BYTES - size
         if room > 0:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from flownb.model.errors import FlownbError, suggest
 from flownb.store.database import Store
+from flownb.store.files import open_private
 
 DEFAULT = "default_pool"
 #: As on Airflow, a pool of this size has no limit.
@@ -50,7 +51,7 @@ class Slots:
     """This process's share of a store's slots. Get it with `slots_of`: closing a second one would drop every lock."""
 
     def __init__(self, store: Store) -> None:
-        self._file = os.open(store.home / "slots.lock", os.O_RDWR | os.O_CREAT, 0o666)
+        self._file = open_private(store.home / "slots.lock", store.home)
         weakref.finalize(self, os.close, self._file)
         self._held: set[int] = set()  # The system does not keep one process's threads from each other.
         self._lock = threading.Lock()

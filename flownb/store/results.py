@@ -15,6 +15,8 @@ from flownb.store.database import Store
 PARTIAL = "-"
 #: Starts the fingerprint of a result that must not be reused.
 NOT_REUSABLE = "~"
+#: Starts that of a result that a server made. The rest is of the code here at the time of the pull, and that time.
+PULLED = "^"
 _SAME_DATE = "dag_id = ? AND source = ? AND logical_date IS ? AND data_interval_start IS ? AND data_interval_end IS ?"
 _OF_THE_DATE = f"{_SAME_DATE} AND iif(json_extract(setup, '$.pulled_from') IS NULL, '', visibility) = ?"
 
@@ -58,6 +60,10 @@ class Result(NamedTuple):
     #: The files that hold its bigger XComs.
     files: set[str]
     is_rehearsal: bool
+
+    @property
+    def is_pulled(self) -> bool:
+        return (self.fingerprint or "").startswith(PULLED)
 
     def ended_after(self, other: Result) -> bool:
         """The clock can be set back, so it only decides between results that the counter does not."""

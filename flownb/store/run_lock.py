@@ -11,12 +11,14 @@ import os
 import weakref
 from pathlib import Path
 
+from flownb.store.files import open_private
+
 
 class Owner:
     """This process's lock. Closing any descriptor of the file would drop it, so a process has one for each store."""
 
     def __init__(self, path: Path) -> None:
-        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        self._file = open_private(path, path.parent)
         weakref.finalize(self, os.close, self._file)
         self.token = int.from_bytes(os.urandom(6))
         fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, self.token)

@@ -126,6 +126,15 @@ NEW_IN_2 = [
         sequence INTEGER NOT NULL
     )""",
     "CREATE INDEX pruned_runs_by_date ON pruned_runs (dag_id, logical_date)",
+    # How far a scheduler with redirects has got, so that it does not use up the real one's dates and asset updates.
+    """CREATE TABLE rehearsed_progress (
+        dag_id TEXT,
+        visibility TEXT,
+        last_start INTEGER,
+        last_end INTEGER,
+        last_event INTEGER NOT NULL,
+        PRIMARY KEY (dag_id, visibility)
+    ) WITHOUT ROWID""",
     # The dashboard's.
     """CREATE TABLE users (
         name TEXT PRIMARY KEY COLLATE NOCASE,

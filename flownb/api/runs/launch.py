@@ -110,14 +110,19 @@ def _date(dag: Workflow, asked: dates.When | None, manual: bool, last: _Used | N
 
 def checked_conf(dag: Workflow, conf: Mapping[str, Any] | None) -> dict[str, Any]:
     """`conf` as Airflow would hold it, once the DAG's params have accepted it."""
+    stored = conf_as_json(conf)
+    if dag.params:
+        dag.params.merged(stored).validate(dag.dialect.param_formats)
+    return stored
+
+
+def conf_as_json(conf: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(conf, Mapping | None):
         raise FlownbError(f"conf must be a dict, such as {{'limit': 10}}, not a {type(conf).__name__}.")
     try:
         stored: dict[str, Any] = json.loads(json.dumps(dict(conf), allow_nan=False)) if conf else {}
     except (TypeError, ValueError) as error:
         raise FlownbError(f"Airflow keeps conf as JSON, and this is not: {error}. Use text and numbers.") from None
-    if dag.params:
-        dag.params.merged(stored).validate(dag.dialect.param_formats)
     return stored
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from flownb.api.runs import mocks
+from flownb.api.runs.top_level_lookups import apply_access
 from flownb.engine.protocols import OtherDags, RunOptions
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import BadArgument, FlownbError, suggest
@@ -59,11 +60,14 @@ def for_run(dag: Workflow, run: RunRecord, how: Mapping[str, Any]) -> RunOptions
         raise FlownbError(f"{run.run_id} was pulled from a server, so it calls no callbacks. Leave callbacks out.")
     options = RunOptions(callbacks=callbacks, retries="at_once", echo=True, other_dags=_other_dags)
     redirects = {kind: found for kind in REDIRECTS if (found := _redirects(run, kind, how.get(kind)))}
-    options.access = Access(frozenset(names(how.get("allow"))), redirects.get("connections", {}))
+    options.access = Access(
+        frozenset(names(how.get("allow"))), redirects.get("connections", {}), bool(before.pulled_from)
+    )
     if how.get("connections"):
         from flownb.secrets.connections import check_redirects
 
         check_redirects(options.access)
+    apply_access(dag, options.access)
     execution = {**_EXECUTION, **({} if "executor" in how else before.execution)}
     execution |= {name: how[name] for name in _EXECUTION if name in how}
     if execution != _EXECUTION:

@@ -10,6 +10,7 @@ from flownb.model.records import TaskRecord
 from flownb.model.states import State
 from flownb.model.workflow import Workflow
 from flownb.staleness import reads, reuse
+from flownb.store import files
 from flownb.store.database import Store
 from flownb.views.listing import some
 
@@ -19,7 +20,7 @@ def clear_unfinished(
 ) -> list[str]:
     """Clear what failed, and the successful tasks whose outputs the rest can't use. Returns notes that name those.
 
-    An output can't be used if its task is among the `edited`, or if it was made from such an output.
+    An output can't be used if its file is damaged, its task is among the `edited`, or it was made from such a task's.
     """
     failed = [record for record in records if record.state in State.failed_states]
     clearing.clear(dag, records, [*failed, *reuse.incomplete(dag, records)])
@@ -49,13 +50,20 @@ def clear_unfinished(
             again.add(task.task_id)
     between = again - fixed - unfinished
     clearing.clear(dag, records, [record for name in again for record in by_task[name]], downstream=False)
+
+    def damaged_sources(task_id: str) -> set[str]:
+        return {name for name in sources(task_id) if files.first_damage(store.files, files.named_by(by_task[name]))}
+
+    damaged = _reached(unfinished | again, damaged_sources) - again
+    clearing.clear(dag, records, [record for name in damaged for record in by_task[name]], downstream=False)
     # A mapped task that has finished some of its instances did those on the old output.
     readers = [name for name in unfinished & succeeded if sources(name) & again]
     clearing.clear(dag, records, [record for name in readers for record in by_task[name]])
-    kept = sorted(set(edited) - again - set(readers))
+    kept = sorted(set(edited) - again - damaged - set(readers))
     notes = [
         fixed and f"Ran again, because of edits since: {some(sorted(fixed), 20)}.",
         between and f"Ran again, to pass the new output on: {some(sorted(between), 20)}.",
+        damaged and f"Ran again, because a stored file was missing or damaged: {some(sorted(damaged), 20)}.",
         kept and f'Edited since, but kept as it ran: {some(kept)}. To run it again: clear("{kept[0]}").resume().',
     ]
     return [note for note in notes if isinstance(note, str)]

@@ -117,6 +117,8 @@ class SingleTaskTest:
         self.kept += self.report.records(fresh)
         self.lacking = self.report.stale - due - given
         self.record.notes += self.report.reuse_note(fresh)
+        if self.record.setup.pulled_from:
+            self._note_edits_since_pull(fresh)
         if due:
             self._run_first(due)
         if stood_in := sorted((given | mocked) & above):
@@ -213,6 +215,15 @@ class SingleTaskTest:
         ran = [name for name in first.plan.nodes if name in due and name not in self.options.mock]
         notes = [f"{record.task_id}: {note}" for record in made for note in record.notes or ()]
         self.record.notes += [*([f"Ran first: {some(ran)}."] if ran else []), *first.run.notes, *notes]
+
+    def _note_edits_since_pull(self, reused: set[str]) -> None:
+        pulled = self.report.records(name for name in reused if self.report.results[name].is_pulled)
+        now = reuse.fingerprints(self.dag, unreal=self.dag.task_dict)
+        if edited := sorted(reuse.edited(self.dag, pulled, now, made_here=True)):
+            self.record.notes.append(
+                f"It has the server's output of {some(edited)}, edited here since. "
+                f'To use the new code: refresh=["{edited[0]}"].'
+            )
 
     def _note_lacking(self, read: set[str]) -> None:
         if lacking := sorted(self.lacking & self.dag.upstream[self.task_id]):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.api import registry
 from flownb.api.runs import launch
+from flownb.api.runs.top_level_lookups import apply_access
 from flownb.engine.protocols import RunOptions
 from flownb.engine.runner import Runner
 from flownb.model import dates
@@ -90,6 +91,7 @@ def _record(runner: Runner, dag: DAG | None, request: Mapping[str, Any]) -> RunR
         if len(_chain(runner)) > MAX_DEPTH:
             raise LimitExceeded(f"{MAX_DEPTH} runs in a row have triggered each other. Leave a loop to the scheduler.")
         launch.make_ready(dag)
+        apply_access(dag, runner.options.access)
         run = RunRecord(dag_id, DagRunType.MANUAL, date, None, None, date or dates.now(), dialect=dag.dialect.version)
         run.conf = launch.checked_conf(dag, request["conf"])
         if date:

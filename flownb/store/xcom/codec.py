@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from flownb.model.dialect import Dialect
-from flownb.model.errors import LimitExceeded
-from flownb.store.files import new_file, writing
+from flownb.model.errors import FlownbError, LimitExceeded
+from flownb.store.files import checked, new_file, seal, writing
 from flownb.store.xcom import decoding
 from flownb.store.xcom.cell_values import from_xcom
 from flownb.store.xcom.encoding import Encoder, Unstorable, Written, tag
@@ -20,6 +21,16 @@ from flownb.store.xcom.encoding import Encoder, Unstorable, Written, tag
 IN_ROW = 64_000
 MAX_JSON = 512_000_000
 _dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+@dataclass(frozen=True, repr=False)
+class Withheld:
+    """What a viewer gets for an XCom that could not be pulled from a server."""
+
+    reason: str
+
+    def __repr__(self) -> str:
+        return f"<not pulled: {self.reason}>"
 
 
 class Codec:
@@ -53,12 +64,13 @@ class Codec:
         path = new_file(self.folder, "json")
         with writing(path):
             path.write_text(text)
-        return " ".join([f"@{path.name}", *encoder.files])
+            return " ".join([f"@{seal(path)}", *encoder.files])
 
     def decode(self, text: str) -> Any:
         """The value as a task receives it."""
         if text.isdigit():
             return int(text)
+        self.require_value(text)
         return self._load(text, decoding.object_for_task, self._frame)
 
     def view(self, text: str, frame: Callable[[Path], Any] | None = None) -> Any:
@@ -75,8 +87,20 @@ class Codec:
         read = (lambda name: frame(self.folder / name)) if frame else self._frame
         return self._load(text, decoding.object_for_viewer, read)
 
+    @staticmethod
+    def withheld(reason: str) -> str:
+        """The text for an XCom whose value is not to be had. A task that reads it fails with `reason`."""
+        return _dumps(tag("withheld", reason))
+
+    @staticmethod
+    def require_value(text: str) -> None:
+        """Raise the reason, if the text is from `withheld`."""
+        if text.startswith('{"$":"withheld"'):
+            raise FlownbError(json.loads(text)["v"])
+
     def items(self, text: str) -> list[str] | None:
         """The encoded items of a list, a tuple or a dict (as pairs), to map over. None for any other value."""
+        self.require_value(text)
         data = json.loads(self._json(text))
         if isinstance(data, dict):
             if data.get("$") == "tuple":
@@ -86,13 +110,13 @@ class Codec:
         return list(map(_dumps, data)) if isinstance(data, list) else None
 
     def _json(self, text: str) -> str:
-        return (self.folder / text[1:].partition(" ")[0]).read_text() if text[0] == "@" else text
+        return checked(self.folder / text[1:].partition(" ")[0]).read_text() if text[0] == "@" else text
 
     def _load(self, text: str, build: Callable[[Any], Any], frame: Callable[[str], Any]) -> Any:
         text = self._json(text)
         if '"$"' not in text:
             return json.loads(text)
-        readers = {**decoding.READERS, "object": build, "frame": frame}
+        readers = {**decoding.READERS, "object": build, "frame": frame, "withheld": Withheld}
         return json.loads(text, object_hook=lambda data: readers[data["$"]](data["v"]) if "$" in data else data)
 
     def _frame(self, name: str) -> Any:

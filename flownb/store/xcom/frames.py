@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from flownb.store.files import new_file, writing
+from flownb.store.files import checked, new_file, seal, writing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -28,12 +28,13 @@ def write(frame: DataFrame, folder: Path) -> str:
     if not schema.equals(table.schema):
         table = table.cast(schema)
     path = new_file(folder, "arrow")
-    with writing(path), open(path, "w+b") as file:
-        if table.nbytes >= _WORTH_MAPPING and hasattr(os, "posix_fallocate"):
-            _copy_into(file.fileno(), table)
-        else:
-            _serialise(table, file)
-    return path.name
+    with writing(path):
+        with open(path, "w+b") as file:
+            if table.nbytes >= _WORTH_MAPPING and hasattr(os, "posix_fallocate"):
+                _copy_into(file.fileno(), table)
+            else:
+                _serialise(table, file)
+        return seal(path)
 
 
 def _serialise(table: Any, sink: Any) -> None:
@@ -42,7 +43,7 @@ def _serialise(table: Any, sink: Any) -> None:
 
 
 def _copy_into(descriptor: int, table: Any) -> None:
-    """Fill the file's pages from several threads, which `write` calls can't: they take turns on one file."""
+    """Fill the file's pages from several threads, which `write` calls can't: they wait for each other on one file."""
     counter = pa.MockOutputStream()
     _serialise(table, counter)
     # With the room reserved, a full disk is an error here rather than a SIGBUS while copying.
@@ -73,6 +74,7 @@ def _unscanned(frame: DataFrame) -> Any:
 
 def read(path: Path) -> DataFrame:
     """The frame, which is the caller's to change."""
+    checked(path)
     frame: DataFrame = _table(path).to_pandas() if path.stat().st_size < _WORTH_MAPPING else _mapped(path)
     return frame
 
@@ -117,7 +119,7 @@ def _is_plain(column: Any, dtype: Any, dtype_written: str) -> bool:
 
 def preview(path: Path, rows: int) -> tuple[DataFrame, tuple[int, int]]:
     """The first rows and the whole shape, without reading the rest."""
-    table = _table(path)
+    table = _table(checked(path))
     head = table.slice(0, rows).to_pandas()
     return head, (table.num_rows, head.shape[1])
 
