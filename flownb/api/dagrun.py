@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from flownb.engine.runner import Runner
     from flownb.views.widget.widget import GraphView
 
+_SECONDS_TO_STOP = 2
+
 
 class DagRun:
     """What `dag.run()` returns, and `dag.get_run()` finds after a restart."""
@@ -84,8 +86,10 @@ class DagRun:
 
     @property
     def state(self) -> DagRunState:
-        """Equal to Airflow's text: `run.state == "success"`. Ours has `interrupted` too."""
-        return self.record.state
+        """Equal to Airflow's text: `run.state == "success"`. Ours has `stopping` and `interrupted` too."""
+        record, runner = self.record, self._runner
+        is_stopping = runner and runner.is_stopping and record.state is DagRunState.RUNNING
+        return DagRunState.STOPPING if is_stopping else record.state
 
     @property
     def failed(self) -> bool:
@@ -178,12 +182,14 @@ class DagRun:
         return self
 
     def stop(self) -> Self:
-        """Stop a background run. It can be resumed."""
+        """Stop a background run. It can be resumed once it reads as `interrupted`, no longer as `stopping`."""
         if runner := self.runner:
             runner.stop()
         elif self.state is DagRunState.RUNNING:
             raise FlownbError(f"Another process is running {self.run_id}. Stop it there.")
-        return self.wait()
+        while runner and not runner.done.wait(0.05) and not runner.is_stopping:
+            pass
+        return self.wait(_SECONDS_TO_STOP)
 
     def clear(self, *task_ids: str | Iterable[str], downstream: bool = True, map_index: int | None = None) -> Self:
         """Forget the results of these tasks (of all, if none is named) and of those that follow them.
@@ -242,6 +248,8 @@ class DagRun:
     def _take_over(self) -> None:
         """Go by the store from here on, since another object or process may have changed the run."""
         self._runner = None
+        if self.state is DagRunState.STOPPING:
+            raise FlownbError(f"{self.run_id} is still stopping: a task's work has not ended. Wait with run.wait().")
         if self.state is DagRunState.RUNNING:
             raise FlownbError(f"{self.run_id} is still running. Wait for it, or stop it with run.stop().")
         if not self.store.run_by_key(self._record.key):

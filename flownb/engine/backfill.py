@@ -1,108 +1,105 @@
-"""Many runs of one DAG, started in date order, a limited number at a time."""
+"""Many runs of one DAG, started in date order, a limited number at a time.
+
+One loop in the calling thread steps through them all, so no two dates compute at once in this process. The next date
+starts when all those in progress have to wait: for a worker, or for a sensor, which may be waiting for that very date.
+"""
 
 from __future__ import annotations
 
-import contextvars
-import threading
+import queue
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
+from flownb.engine.protocols import Executor
 from flownb.engine.runner import Runner
-from flownb.engine.task import capture, timeouts
-from flownb.engine.task.instance import RuntimeTaskInstance
-from flownb.model import runtime
+from flownb.engine.task import capture
 
-#: Runs quicker than this gain nothing from threads, which would only fight over the interpreter and the store.
-_PATIENCE = 0.025
-_SECONDS_TO_STOP = 2
+#: Starting workers is worth it once a date takes this many seconds in the kernel, and the rest would take that many.
+_SLOW_DATE = 0.05
+_SLOW_REST = 3
 
 
 class Backfill:
-    """The calling thread takes runs one after another, and others join it while runs are slow."""
+    """Dates with no executor run in the kernel until they prove slow, and then on `workers()` if it gives any."""
 
-    def __init__(self, runners: Iterator[Runner], limit: int, ended: Callable[[Runner], None]) -> None:
-        """`runners` stores each run as it yields it, so that `depends_on_past` always finds the one before."""
+    def __init__(
+        self,
+        runners: Iterator[Runner],
+        limit: int,
+        ended: Callable[[Runner], None],
+        count: int,
+        workers: Callable[[Runner], Executor | None],
+    ) -> None:
+        """`runners` stores each of `count` runs as it yields it, so that `depends_on_past` finds the one before."""
         self._runners, self._limit, self._ended = runners, limit, ended
-        self._lock = threading.Lock()
-        self._active: dict[threading.Thread, tuple[Runner, float]] = {}
-        self._helpers: list[_Thread] = []
-        self._no_more = threading.Event()
-        self._errors: list[BaseException] = []
+        self._left = count
+        #: None once it has been asked.
+        self._workers: Callable[[Runner], Executor | None] | None = workers
+        self._are_slow = False
+        self._executor: Executor | None = None
+        self._steps: dict[Runner, Generator[float, None, None]] = {}
+        #: When each run in progress is to be stepped again, at the latest.
+        self._due: dict[Runner, float] = {}
+        self._woken: queue.SimpleQueue[Runner] = queue.SimpleQueue()
 
     def execute(self) -> None:
-        recruiter = _Thread(self._recruit)
-        try:
-            with capture.session():
-                while self._run_one() is not None:
-                    pass
-                recruiter.join()
-                for thread in self._helpers:
-                    thread.join()
-        except BaseException:
-            self._stop()
-            raise
-        if self._errors:
-            raise self._errors[0]
+        with capture.session():
+            try:
+                while True:
+                    if runner := self._take_due(0):
+                        self._step(runner)
+                    elif len(self._steps) < self._limit and (runner := next(self._runners, None)):
+                        self._start(runner)
+                    elif not self._steps:
+                        return
+                    elif runner := self._take_due(min(self._due.values()) - time.monotonic()):
+                        self._step(runner)
+            finally:
+                self._interrupt_all()
 
-    def _run_one(self) -> float | None:
-        """Make the next run, and return how long its tasks took; None if there is no other."""
-        me, began = threading.current_thread(), time.monotonic()
-        with self._lock:
-            runner = None if self._no_more.is_set() else next(self._runners, None)
-            if runner is None:
-                self._no_more.set()
-                return None
-            self._active[me] = runner, began
-        try:
-            runner.execute()
-        finally:
-            with self._lock:
-                del self._active[me]
-                for other, _ in self._active.values():
-                    other.wake()  # It may depend on this one.
-                self._ended(runner)
-        return sum(record.duration or 0 for record in runner.plan.records())
-
-    def _recruit(self) -> None:
-        while not self._no_more.wait(_PATIENCE):
-            with self._lock:
-                self._helpers = [thread for thread in self._helpers if thread.is_alive()]
-                if any(time.monotonic() - began > _PATIENCE for _, began in self._active.values()):
-                    self._helpers += [_Thread(self._help) for _ in range(self._limit - 1 - len(self._helpers))]
-
-    def _help(self) -> None:
-        try:
-            while (self._run_one() or 0) > _PATIENCE:
+    def _take_due(self, patience: float) -> Runner | None:
+        now = time.monotonic()
+        if overdue := next((runner for runner, moment in self._due.items() if moment <= now), None):
+            return overdue
+        with suppress(queue.Empty):
+            while (runner := self._woken.get(timeout=max(0, patience))) not in self._steps:
                 pass
-        except BaseException as error:
-            self._errors.append(error)
-            self._no_more.set()
+            return runner
+        return None
 
-    def _stop(self) -> None:
-        """Leave every run that is going as interrupted."""
-        self._no_more.set()
-        with self._lock:
-            for runner, _ in self._active.values():
-                runner.stop()
-            for thread in self._helpers:
-                thread.interrupt_task()
-        deadline = time.monotonic() + _SECONDS_TO_STOP
-        for thread in self._helpers:
-            thread.join(max(0, deadline - time.monotonic()))
+    def _start(self, runner: Runner) -> None:
+        self._steps[runner], runner.woken = runner.steps(), self._woken
+        if self._are_slow and self._workers:
+            self._executor, self._workers = self._workers(runner), None
+        if self._executor:
+            runner.options = replace(runner.options, executor=self._executor)
+        self._left -= 1
+        self._step(runner)
+
+    def _step(self, runner: Runner) -> None:
+        seconds = next(self._steps[runner], None)
+        if seconds is not None:
+            self._due[runner] = time.monotonic() + seconds
+            return
+        del self._steps[runner]
+        self._due.pop(runner, None)
+        self._ended(runner)
+        self._due = dict.fromkeys(self._due, 0)  # They may depend on this one.
+        if runner.options.executor is None and self._limit > 1 and self._left > 1:
+            took = sum(record.duration or 0 for record in runner.plan.records())
+            self._are_slow = took > _SLOW_DATE and took * self._left > _SLOW_REST
+
+    def _interrupt_all(self) -> None:
+        """Leave every run in progress as interrupted. All are told first, so that their tasks end side by side."""
+        with ExitStack() as stack:
+            for runner, steps in self._steps.items():
+                stack.callback(self._ended, runner)
+                stack.callback(_finish, steps)
+                runner.interrupt()
 
 
-class _Thread(threading.Thread):
-    """Starts at once, with the caller's context variables."""
-
-    def __init__(self, work: Callable[[], None]) -> None:
-        self.variables = contextvars.copy_context()
-        super().__init__(target=self.variables.run, args=[work], name="flownb backfill", daemon=True)
-        self.start()
-
-    def interrupt_task(self) -> None:
-        """An exception can't reach a blocking call, so what the task has started is ended from here."""
-        if isinstance(running := self.variables.get(runtime.current), RuntimeTaskInstance):
-            on_kill = running.job.on_kill
-            timeouts.inject(self, KeyboardInterrupt)
-            if on_kill:
-                on_kill()
+def _finish(steps: Generator[float, None, None]) -> None:
+    for _ in steps:
+        pass

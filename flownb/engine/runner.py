@@ -12,11 +12,13 @@ import itertools
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from flownb.engine import events
 from flownb.engine.host import RunHost
+from flownb.engine.isolation import stopping
 from flownb.engine.protocols import Executor, Job, Outcome, RunInfo, RunOptions
 from flownb.engine.scheduling.nodes import Node
 from flownb.engine.scheduling.plan import Plan
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
 _PATIENCE = 0.25
 #: How often to look again at a limit that another run holds.
 _POLL = 0.05
+_PATIENCE_TO_STOP = 0.75
 _EXCEPTIONS_KEPT = 100
 
 
@@ -63,6 +66,10 @@ class Runner:
         self._ready = ReadyQueue(dag, store, self._past_allows, self.note)
         #: Things to do in the loop's thread, sent from others.
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        #: Gets this runner when there is something for it to do. The runs of a backfill share one.
+        self.woken: queue.SimpleQueue[Runner] = queue.SimpleQueue()
+        #: It has been stopped, and waits for work that a task on a thread had begun.
+        self.is_stopping = False
         self._timers: list[tuple[float, int, Ready]] = []
         self._order = itertools.count()
         #: Jobs that run elsewhere, and triggers, each with the way to end it.
@@ -80,13 +87,11 @@ class Runner:
 
     def stop(self, state: DagRunState = DagRunState.INTERRUPTED) -> None:
         """End the run: interrupted, so that it can be resumed, or failed, as a cancelled run is on Airflow."""
-        self._inbox.put(
-            functools.partial(self._halt, state, None if state is DagRunState.INTERRUPTED else State.FAILED)
-        )
+        self._send(functools.partial(self._halt, state, None if state is DagRunState.INTERRUPTED else State.FAILED))
 
-    def wake(self) -> None:
-        """Have it look again at what it is waiting for."""
-        self._inbox.put(lambda: None)
+    def _send(self, action: Callable[[], None]) -> None:
+        self._inbox.put(action)
+        self.woken.put(self)
 
     def note(self, text: str) -> None:
         if text not in self.run.notes:
@@ -114,17 +119,44 @@ class Runner:
 
     def execute(self) -> None:
         """Run to the end. If that is cut short, as by KeyboardInterrupt, the run is left as interrupted."""
+        with closing(self.steps()) as steps:
+            for seconds in steps:
+                with suppress(queue.Empty):
+                    self.woken.get(timeout=seconds)
+
+    def steps(self) -> Generator[float, None, None]:
+        """`execute`, for a caller that does the waiting: for the seconds yielded, or until `woken` gets this runner."""
         if self.run.state is not DagRunState.RUNNING:
             self.begin()
         with capture.session():
             try:
-                self._loop()
+                yield from self._loop()
             except BaseException:
-                self._halt(DagRunState.INTERRUPTED, None)
+                self.interrupt()
                 raise
             finally:
-                self._finish()
+                self._finish_once_stopped()
                 self._join_triggered()
+
+    def interrupt(self) -> None:
+        """`stop`, at once, from the loop's own thread."""
+        self._halt(DagRunState.INTERRUPTED, None)
+
+    def _finish_once_stopped(self) -> None:
+        """While a killed task's work goes on, the run stays running in the store, so that nothing can resume it."""
+
+        def finish_later() -> None:
+            stopping.wait_until_stopped(self.info)
+            self._finish()
+
+        self.is_stopping = True
+        try:
+            self.is_stopping = not stopping.wait_until_stopped(self.info, _PATIENCE_TO_STOP)
+        finally:
+            if self.is_stopping:
+                threading.Thread(target=finish_later, name="flownb stopping", daemon=True).start()
+            else:
+                self._finish()
 
     def _join_triggered(self) -> None:
         """Wait for the runs that this one started. If it was stopped, or the wait is, they stop too."""
@@ -136,7 +168,7 @@ class Runner:
                 other.stop()
                 other.done.wait()
 
-    def _loop(self) -> None:
+    def _loop(self) -> Iterator[float]:
         plan, ready, executor = self.plan, self._ready, self.options.executor
         slots = min(executor.slots, self.dag.max_active_tasks) if executor else 1
         while True:
@@ -158,7 +190,7 @@ class Runner:
                 self._next_round()
             elif ready or self._pending or self._timers:
                 next_timer = self._timers[0][0] if self._timers and may_decide else None
-                self._wait(_POLL if ready and self._busy < slots else 1, next_timer)
+                yield self._pause(_POLL if ready and self._busy < slots else 1, next_timer)
             else:
                 return
 
@@ -168,14 +200,10 @@ class Runner:
         while self._timers and self._timers[0][0] <= time.time():
             self._ready.add(heapq.heappop(self._timers)[2])
 
-    def _wait(self, longest: float, next_timer: float | None) -> None:
+    def _pause(self, longest: float, next_timer: float | None) -> float:
         self.commit()
         waits = [moment - time.time() for moment in (self._deadline, next_timer) if moment]
-        try:
-            action = self._inbox.get(timeout=max(0, min([longest, *waits])))
-        except queue.Empty:
-            return
-        action()
+        return max(0, min([longest, *waits]))
 
     def _past_allows(self, node: Node) -> bool:
         if node.is_forced:
@@ -256,7 +284,7 @@ class Runner:
 
         self._busy += holds_slot
         self._pending[record] = kill
-        future.add_done_callback(lambda _: self._inbox.put(collect))
+        future.add_done_callback(lambda _: self._send(collect))
         return future
 
     def _lost(self, record: TaskRecord, job: Job, error: BaseException) -> Outcome:
@@ -327,7 +355,7 @@ class Runner:
                 self._ready.add((node, record))
 
         self._pending[record] = future.cancel
-        future.add_done_callback(lambda _: self._inbox.put(resume))
+        future.add_done_callback(lambda _: self._send(resume))
 
     def write(self, record: TaskRecord, text: str, stream: Literal["out", "err", "log"]) -> None:
         text = mask(text)

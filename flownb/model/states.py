@@ -28,6 +28,8 @@ class DagRunState(StrEnum):
     SUCCESS = auto()
     FAILED = auto()
     INTERRUPTED = auto()
+    #: Never stored: it has been stopped, but a task's work has not ended yet.
+    STOPPING = auto()
 
 
 class State:

@@ -1,3 +1,4 @@
+import signal
 import threading
 from datetime import datetime, timedelta
 
@@ -71,7 +72,7 @@ def test_runs_overlap_up_to_max_active_runs():
             going.pop()
 
         meet()
-    assert set(dag.backfill("2025-01-01", "2025-01-09").state) == {"success"}
+    assert set(dag.backfill("2025-01-01", "2025-01-09", executor="threads").state) == {"success"}
     assert max(most) == 3
 
 
@@ -97,7 +98,7 @@ def test_depends_on_past_waits_for_a_run_that_is_going():
             second_began.set() if ds == "2025-01-02" else second_began.wait(60)
 
         begin() >> task(lambda ds: order.append(ds), task_id="add", depends_on_past=True)()
-    dag.backfill("2025-01-01", "2025-01-02")
+    dag.backfill("2025-01-01", "2025-01-02", executor="threads")
     assert second_began.is_set() and order == ["2025-01-01", "2025-01-02"]
 
 
@@ -137,9 +138,8 @@ def test_an_interrupt_ends_what_the_other_runs_have_started():
     class Blocking(BaseOperator):
         def execute(self, context):
             self.released = threading.Event()
-            began.wait()
-            if threading.current_thread() is threading.main_thread():
-                raise KeyboardInterrupt
+            if began.wait() == 0:
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             self.released.wait(60)
 
         def on_kill(self):
@@ -149,7 +149,7 @@ def test_an_interrupt_ends_what_the_other_runs_have_started():
     with daily(max_active_runs=3) as dag:
         Blocking(task_id="a")
     with pytest.raises(KeyboardInterrupt):
-        dag.backfill("2025-01-01", "2025-01-09")
+        dag.backfill("2025-01-01", "2025-01-09", executor="threads")
     assert len(killed) == 3 and len(dag.runs) == 3
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from flownb.api.runs import due, launch, options, resume
 from flownb.engine.backfill import Backfill
-from flownb.engine.protocols import RunOptions
+from flownb.engine.protocols import Executor, RunOptions
 from flownb.engine.runner import Runner
 from flownb.engine.scheduling import past
 from flownb.model import dates, scope
@@ -150,6 +150,11 @@ def _carry_out(dag: DAG, store: Store, steps: list[Step], chosen: RunOptions, li
             else:
                 progress.add(step.run.state)
 
+    def workers(runner: Runner) -> Executor | None:
+        from flownb.api.runs.workers import for_backfill
+
+        return for_backfill(runner, limit)
+
     def ended(runner: Runner) -> None:
         launch.active.pop((store.home, runner.run.key), None)
         progress.add(runner.run.state)
@@ -161,7 +166,7 @@ def _carry_out(dag: DAG, store: Store, steps: list[Step], chosen: RunOptions, li
 
         display(dag.grid())  # type: ignore[no-untyped-call]
     with Progress(f"Backfill of {dag.dag_id}", len(todo), show) as progress, scope.holding(past.policy, policy):
-        Backfill(runners(), limit, ended).execute()
+        Backfill(runners(), limit, ended, len(todo), workers).execute()
 
 
 def _frame(store: Store, steps: list[Step], dry_run: bool) -> DataFrame:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import threading
 from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -146,11 +145,15 @@ def start(
             if options.retries != "wait" and (reminder := cleaning.reminder(runner.store)):
                 runner.note(reminder)
         finally:
+            if background:
+                runner.done.wait()  # It may still be stopping.
             if active.get(key) is runner:
                 del active[key]
 
     if background:
-        threading.Thread(target=execute, name=f"flownb run {dag.dag_id}", daemon=True).start()
+        from flownb.engine.threads import new_thread
+
+        new_thread(execute, f"flownb run {dag.dag_id}").start()
     else:
         execute()
     return runner

@@ -71,9 +71,9 @@ def for_run(dag: Workflow, run: RunRecord, how: Mapping[str, Any]) -> RunOptions
     execution = {**_EXECUTION, **({} if "executor" in how else before.execution)}
     execution |= {name: how[name] for name in _EXECUTION if name in how}
     if execution != _EXECUTION:
-        from flownb.executors.choose import executor_for
+        from flownb.api.runs.workers import executor_for
 
-        options.executor = executor_for(**execution)
+        options.executor = executor_for(dag, run, **execution)
     options.mock, stored_mocks = _mocks(dag, run, how.get("mock"))
     run.setup = replace(
         before, mocks=stored_mocks, redirects=redirects, callbacks=callbacks, execution=_kept(execution)
