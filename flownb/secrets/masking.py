@@ -305,6 +305,3 @@ def _mask_column(column: Any, name: str) -> Any:
     if column.dtype.kind not in "OSU" or not holds_secret(name, column.dropna().tolist()):
         return column
     return column.map(lambda cell: mask_value(cell, name))
-
-
-is_sensitive = definition.is_secret_name

@@ -22,6 +22,7 @@ from flownb.compat.loader.compile import Source, compile_file
 from flownb.model import unsaved
 from flownb.model.code_location import is_installed
 from flownb.operators.configuration import conf
+from flownb.providers.libraries.watch import watch
 
 #: Loading changes what the whole process imports, so files are loaded one at a time.
 lock = threading.RLock()
@@ -52,6 +53,7 @@ class Project:
     def activate(self) -> None:
         """Make this the project that imports see, as its files are now."""
         global _active
+        watch()
         with lock:
             if _active is not self:
                 if _active:
@@ -155,6 +157,7 @@ def adopt(root: str | os.PathLike[str]) -> None:
 
 def before_importing(paths: Iterable[str]) -> None:
     """If a cell imports any of the project's modules, have it get them as their files are now."""
+    watch()
     if _active and any(path.partition(".")[0] in _active.imported for path in paths):
         _active.activate()
 

@@ -7,6 +7,7 @@ from typing import Any
 from flownb.providers import packages
 from flownb.providers.proxies.objects import ObjectType, ProviderObject, Reference
 from flownb.providers.proxies.operator import OperatorType, ProviderOperator
+from flownb.providers.runtime.build_operator import follow_mock
 from flownb.providers.runtime.importing import import_real
 
 _OPERATOR_NAME = re.compile(r"(Operator|Sensor)(Async|V\d)?$|Transfer$")
@@ -36,7 +37,7 @@ def stand_in(module: str, name: str) -> Any:
         return (_FunctionOrModule if name.islower() else Reference)((module, name))
     if _OPERATOR_NAME.search(name) or (_OPERATOR_MODULE.search(module) and not _HELPER_NAME.search(name)):
         is_sensor = "Sensor" in name or ".sensors." in module
-        steering = {"steer": _follow_mock} if "Branch" in name else {}
+        steering = {"steer": staticmethod(follow_mock)} if "Branch" in name else {}
         return OperatorType(name, (ProviderOperator,), {**_identity(module, name), "waits": is_sensor, **steering})
     return ObjectType(name, (ProviderObject,), _identity(module, name))
 
@@ -48,13 +49,6 @@ class _FunctionOrModule(Reference):
         if name.startswith("_"):
             raise AttributeError(name)
         return stand_in(".".join(self._provider), name)
-
-
-def _follow_mock(task: ProviderOperator, context: Any, chosen: Any) -> Any:
-    """A mocked branch follows the tasks that its mock names."""
-    from flownb.operators.branching import BranchMixIn
-
-    return BranchMixIn().do_branch(context, chosen)
 
 
 def _identity(module: str, name: str) -> dict[str, Any]:

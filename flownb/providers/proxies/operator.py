@@ -4,19 +4,12 @@ from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 from flownb.airflow_names.retired import successor
-from flownb.model.dialect import DIALECTS
-from flownb.model.operator import SETTINGS, BaseOperator
+from flownb.model.operator import BaseOperator
 from flownb.providers import packages
 from flownb.providers.proxies import patches
 from flownb.providers.runtime import real_class
-from flownb.providers.runtime.build_operator import INHERITED, build
+from flownb.providers.runtime.build_operator import INHERITED, OUR_ARGUMENTS, build
 from flownb.providers.runtime.execute import Bridge
-
-_OURS = {
-    *SETTINGS,
-    *(old for old, new in DIALECTS[2].renamed.items() if new in SETTINGS),
-    *("task_id", "dag", "task_group", "default_args", "params", "pre_execute", "post_execute", "provide_context"),
-}
 
 
 class OperatorType(patches.Patchable):
@@ -52,8 +45,8 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
         state = self.__dict__
         early = tuple(name for name in state if name not in ("_place", "_fixed_place"))
         defaults = dict(self._place.defaults)
-        given = {name: value for name, value in kwargs.items() if name not in _OURS}
-        super().__init__(**{name: value for name, value in kwargs.items() if name in _OURS})
+        given = {name: value for name, value in kwargs.items() if name not in OUR_ARGUMENTS}
+        super().__init__(**{name: value for name, value in kwargs.items() if name in OUR_ARGUMENTS})
         # Which arguments are templated is not known yet, so a task's output in any of them makes an edge.
         plain = {name: value for name, value in given.items() if not _is_reserved(name)}
         listed = type(self).template_fields  # A helper of a provider that is not installed gives no collection.

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.airflow_names.retired import successor
 from flownb.model import errors, runtime
+from flownb.model.dialect import DIALECTS
 from flownb.model.operator import SETTINGS, BaseOperator
 from flownb.model.params import literal
-from flownb.operators.branching import SkipMixin
+from flownb.operators.branching import BranchMixIn, SkipMixin
 from flownb.providers.proxies.objects import ObjectType, Recipe, realised
 from flownb.providers.runtime import context_lock, patch_airflow, real_class
 
@@ -21,10 +22,20 @@ if TYPE_CHECKING:
 #: Holds the place of the real class's entries in `template_fields = (*Base.template_fields, "mine")`.
 INHERITED = "<the provider's>"
 #: The settings that providers read. The others matter to the engine alone, and some hold objects of ours.
-_SHARED = frozenset(
+SHARED_SETTINGS = frozenset(
     {
         *("owner", "retries", "retry_delay", "execution_timeout", "do_xcom_push", "multiple_outputs"),
         *("queue", "pool", "start_date", "end_date", "run_as_user", "executor_config", "doc_md"),
+    }
+)
+
+
+#: The arguments that our task takes. The others are the real operator's.
+OUR_ARGUMENTS = frozenset(
+    {
+        *SETTINGS,
+        *(old for old, new in DIALECTS[2].renamed.items() if new in SETTINGS),
+        *("task_id", "dag", "task_group", "default_args", "params", "pre_execute", "post_execute", "provide_context"),
     }
 )
 
@@ -46,8 +57,8 @@ def build(task: ProviderOperator) -> Any:
     vars(real).update({name: state[name] for name in task._early})
 
     today = successor(*stand_in.provider)
-    given = {name: value.value if type(value) is literal else value for name, value in task.given.items()}
-    settings = {name: state[name] for name in _SHARED.intersection(state)}
+    given = _unwrapped(task.given)
+    settings = {name: state[name] for name in SHARED_SETTINGS.intersection(state)}
     defaults = {name: value for name, value in task._defaults.items() if name not in SETTINGS and name != "params"}
     arguments = realised(today.arguments(given, defaults))
     if is_sensor and not patch_airflow.is_airflow_3() and {**defaults, **arguments}.get("mode") == "reschedule":
@@ -57,8 +68,7 @@ def build(task: ProviderOperator) -> Any:
     # A subclass of a retired operator reads its arguments under their old names.
     for name in (*today.renamed, *today.moved):
         vars(real).setdefault(name, given.get(name, defaults.get(name, arguments.get(today.renamed.get(name, "")))))
-    vars(real).update(_dag=task._dag, params=task.params, email=task.email)
-    vars(real).update(upstream_task_ids=task.upstream_task_ids, downstream_task_ids=task.downstream_task_ids)
+    _place(real, task)
     for name in ("template_fields", "template_ext"):
         vars(real)[name] = _with_inherited(getattr(real, name), getattr(spliced_class.real_class, name))
     for name in task._late:
@@ -67,6 +77,45 @@ def build(task: ProviderOperator) -> Any:
         if type(value) is literal and name in real.template_fields:
             vars(real)[name] = value
     return real
+
+
+def build_from_state(cls: type, task: BaseOperator, state: Mapping[str, Any]) -> Any:
+    """A copy of a library's real operator, from its class and attributes, for one try to change."""
+    real = _blank(cls)
+    vars(real).update({name: each.copy() if type(each) in (list, dict, set) else each for name, each in state.items()})
+    vars(real).update(_lock_for_execution=True, _BaseOperator__init_kwargs={})
+    vars(real).update({name: realised(vars(real)[name]) for name in state if name not in real.template_fields})
+    _place(real, task)
+    return real
+
+
+def build_from_arguments(cls: type, task: BaseOperator, given: Mapping[str, Any]) -> Any:
+    """A library's real operator for one instance of a mapped task."""
+    real, state = _blank(cls), vars(task)
+    settings = {name: state[name] for name in SHARED_SETTINGS.intersection(state)}
+    defaults = {name: value for name, value in state["_defaults"].items() if name not in OUR_ARGUMENTS}
+    _initialise(real, task_id=task.task_id, default_args=defaults, **settings, **realised(_unwrapped(given)))
+    _place(real, task)
+    vars(real).update({name: value for name, value in given.items() if name in real.template_fields})
+    return real
+
+
+def follow_mock(context: Any, chosen: Any) -> Any:
+    """A mocked branch follows the tasks that its mock names."""
+    return BranchMixIn().do_branch(context, chosen)
+
+
+def _blank(cls: type) -> Any:
+    return object.__new__(real_class.spliced(cls, _Poking if hasattr(cls, "poke") else None, _Beneath))
+
+
+def _unwrapped(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value.value if type(value) is literal else value for name, value in given.items()}
+
+
+def _place(real: Any, task: BaseOperator) -> None:
+    vars(real).update(_dag=task._dag, params=task.params, email=task.email)
+    vars(real).update(upstream_task_ids=task.upstream_task_ids, downstream_task_ids=task.downstream_task_ids)
 
 
 def _initialise(real: Any, **arguments: Any) -> None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
-from flownb.model import errors, runtime
+from flownb.model import errors, foreign, runtime
 from flownb.model.operator import BaseOperator
 from flownb.providers.connection import link_airflow
 from flownb.providers.runtime import context_lock, patch_airflow
@@ -55,6 +55,12 @@ class Bridge(BaseOperator):
             next_kwargs = {"error": "Trigger timeout" if timed_out else str(error)}
         with self._running(context):
             return self._real.resume_execution(next_method, next_kwargs, context)
+
+    @property
+    def outlets(self) -> list[Any]:  # type: ignore[override]
+        """An operator may add outlets while it runs, as those of Cosmos do."""
+        declared = list(vars(self).get("outlets", ()))
+        return [*declared, *(each for each in foreign.converted(self._real.outlets) if each not in declared)]
 
     def post_execute(self, context: Any, result: Any = None) -> None:
         self._real.post_execute(context, result)

@@ -41,6 +41,13 @@ def link(look_up: Callable[[str], Any]) -> None:
         _link(look_up)
 
 
+def import_for_a_library(execute_airflow: Callable[[], None]) -> None:
+    """A library is importing Airflow. Have that done as `link` would do it."""
+    with _linking, _as_library():
+        execute_airflow()
+    vars(sys.modules["airflow"])["_imported_by_flownb"] = True
+
+
 def exceptions() -> Any:
     """The module of Airflow's own exceptions."""
     return sys.modules.get("airflow.sdk.exceptions" if _sdk_raises() else "airflow.exceptions")
@@ -81,7 +88,7 @@ def _sdk_raises() -> bool:
 
 @functools.cache
 def _link(look_up: Callable[[str], Any]) -> None:
-    users_own = "airflow" in sys.modules
+    users_own = "airflow" in sys.modules and not vars(sys.modules["airflow"]).get("_imported_by_flownb")
     with _as_library():
         importlib.import_module("airflow.exceptions")
         if not users_own:
@@ -106,6 +113,10 @@ def _start_up() -> None:
     settings: Any = importlib.import_module("airflow.settings")
     settings.configure_vars()
     settings.configure_adapters()
+    conf = importlib.import_module("airflow.providers.common.compat.sdk").conf
+    for option in ("enable_cache", "enable_telemetry"):  # The first needs Airflow's database.
+        conf.has_section("cosmos") or conf.add_section("cosmos")
+        conf.set("cosmos", option, "False")
     if not is_airflow_3():
         _models().import_all_models()  # Its `Connection` is a database model, tied to all the others.
         logging.getLogger("airflow.task").addFilter(_masker()())

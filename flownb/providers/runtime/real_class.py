@@ -28,16 +28,19 @@ def own_classes(cls: type) -> tuple[type, ...]:
 
 @functools.lru_cache(maxsize=512)
 def spliced(cls: type, first: type | None = None, beneath: type | None = None) -> Any:
-    """`first` comes before the user's classes; `beneath` after the provider's classes and before Airflow's own."""
-    real = real_class(cls)
-    own = [base for base in own_classes(cls) if base not in real.__mro__]
+    """`cls` is a stand-in, a subclass of one, or a library's real class.
+
+    `first` comes before the user's classes; `beneath` after the provider's classes and before Airflow's own.
+    """
+    is_real = not any("provider" in vars(base) and base.__module__.startswith("flownb.") for base in cls.__mro__)
+    real = cls if is_real else real_class(cls)
+    own = [] if is_real else [base for base in own_classes(cls) if base not in real.__mro__]
     # A mixin listed after the stand-in gives way to it.
-    position = cls.__mro__.index(stand_in_of(cls))
-    before = [base for base in own if cls.__mro__.index(base) < position]
+    before = [base for base in own if cls.__mro__.index(base) < cls.__mro__.index(stand_in_of(cls))]
     after = own[len(before) :]
     theirs = list(real.__mro__[:-1])
     if beneath:
-        theirs.insert(next(i for i, base in enumerate(theirs) if not _is_providers(base)), beneath)
+        theirs.insert(next(i for i, base in enumerate(theirs) if _is_airflows_own(base)), beneath)
     order = [*([first] if first else []), *before, *theirs, *after, object]
 
     class Splicing(type(real)):  # type: ignore[misc]
@@ -50,5 +53,5 @@ def spliced(cls: type, first: type | None = None, beneath: type | None = None) -
     return spliced_class
 
 
-def _is_providers(cls: type) -> bool:
-    return cls.__module__.startswith("airflow.providers.")
+def _is_airflows_own(cls: type) -> bool:
+    return cls.__module__.startswith("airflow.") and not cls.__module__.startswith("airflow.providers.")
