@@ -89,6 +89,7 @@ from flownb.providers.notifier import BaseNotifier as BaseNotifier
 from flownb.scheduler.service import start_scheduler as start_scheduler
 from flownb.secrets.masking import mask_secret as mask_secret
 from flownb.splitter.pipeline import split as split
+from flownb.upgrader.pipeline import upgrade as upgrade
 from flownb.webserver.accounts import add_user as add_user
 from flownb.webserver.accounts import change_user as change_user
 from flownb.webserver.accounts import delete_user as delete_user

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import ast
-import io
 import json
 import os
-from collections.abc import Callable, Mapping
-from datetime import date, datetime, timedelta, timezone
-from decimal import Decimal
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from uuid import UUID
-from zoneinfo import ZoneInfo
 
 from flownb.model.errors import FlownbError
+from flownb.pull import values
 
 #: Values by task id, map index and key.
 Entries = dict[tuple[str, int, str], Any]
@@ -51,72 +46,23 @@ def entries(given: Any, notes: list[str]) -> Entries:
             f"The XCom {key!r} of {task_id} has no value: Airflow's list of XComs leaves the values out. "
             f"Fetch it from …/taskInstances/{task_id}/xcomEntries/{key}."
         )
-    value = given["value"]
-    if "execution_date" in given and isinstance(value, str) and (parsed := _literal(value)) is not value:
-        notes.append(
-            f"Airflow 2 sends values as text, so the XCom {key!r} of {task_id} was read as a {type(parsed).__name__}. "
-            f'If it was text, give it by hand: xcoms={{("{task_id}", "{key}"): ...}}.'
-        )
-        value = parsed
-    index = given.get("map_index")
-    return {(task_id, -1 if index is None else index, key): _rebuilt(value)}
-
-
-def _literal(text: str) -> Any:
     try:
-        value = ast.literal_eval(text)
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-        return text
-    return value if repr(value) == text and not isinstance(value, str) else text
+        value = _value(given, notes)
+    except values.NotTheValue as problem:
+        raise FlownbError(f"The XCom {key!r} of {task_id} {problem}. Give that value by hand.") from None
+    index = given.get("map_index")
+    return {(task_id, -1 if index is None else index, key): value}
 
 
-def _rebuilt(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_rebuilt(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if not {"__classname__", "__data__"} <= value.keys():
-        return {key: _rebuilt(item) for key, item in value.items()}
-    name, data = value["__classname__"], _rebuilt(value["__data__"])
-    package, kind = name.partition(".")[0], name.rpartition(".")[2]
-    if package == "numpy":
-        import numpy
-
-        return numpy.dtype(kind).type(data)
-    if (package, kind) not in _BUILDERS:
-        raise FlownbError(f"An XCom holds a {name}, which flownb can't rebuild from JSON. Give that value by hand.")
-    return _BUILDERS[package, kind](data)
-
-
-def _moment(data: dict[str, Any]) -> datetime:
-    zone = data["tz"][0] if isinstance(data["tz"], list | tuple) else data["tz"]
-    known = timezone(timedelta(seconds=zone)) if isinstance(zone, int) else ZoneInfo(zone or "UTC")
-    moment = datetime.fromtimestamp(data["timestamp"], known)
-    return moment.replace(tzinfo=None) if zone is None else moment
-
-
-def _pendulum(data: dict[str, Any]) -> datetime:
-    import pendulum
-
-    return pendulum.instance(_moment(data), tz=None)
-
-
-def _frame(data: str) -> Any:
-    import pandas
-
-    return pandas.read_parquet(io.BytesIO(bytes.fromhex(data)))
-
-
-_BUILDERS: dict[tuple[str, str], Callable[[Any], Any]] = {
-    ("builtins", "tuple"): tuple,
-    ("builtins", "set"): set,
-    ("builtins", "frozenset"): frozenset,
-    ("datetime", "datetime"): _moment,
-    ("datetime", "date"): date.fromisoformat,
-    ("datetime", "timedelta"): lambda seconds: timedelta(seconds=seconds),
-    ("pendulum", "DateTime"): _pendulum,
-    ("pendulum", "Date"): date.fromisoformat,
-    ("decimal", "Decimal"): lambda data: Decimal(str(data)),
-    ("uuid", "UUID"): UUID,
-    ("pandas", "DataFrame"): _frame,
-}
+def _value(entry: Mapping[str, Any], notes: list[str]) -> Any:
+    value, task_id, key = entry["value"], entry["task_id"], entry["key"]
+    if "execution_date" in entry:  # Only Airflow 2 sends that.
+        if isinstance(value, str) and (parsed := values.literal(value)) is not value:
+            notes.append(
+                f"Airflow 2 sends values as text, so the XCom {key!r} of {task_id} was read as a "
+                f'{type(parsed).__name__}. If it was text, give it by hand: xcoms={{("{task_id}", "{key}"): ...}}.'
+            )
+            value = parsed
+        if values.may_hide_collection(value):
+            raise values.NotTheValue(values.MAY_BE_COLLECTION)
+    return values.rebuilt(value, displayed=True)

@@ -5,6 +5,7 @@ from decimal import Decimal
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import pandas as pd
 import pytest
 
 from flownb.api.runs.airflow_xcoms import entries, loaded
@@ -62,3 +63,12 @@ def test_airflow_2s_text_is_read_as_a_value_and_that_is_said():
 def test_what_cannot_be_replayed_is_refused(given, message):
     with pytest.raises(FlownbError, match=message):
         entries(loaded(given), [])
+
+
+def test_display_text_is_rebuilt_or_refused_and_never_passed_on():
+    shown = f"pandas.core.frame.DataFrame@version=1({pd.DataFrame({'a': [1]}).to_parquet().hex()})"
+    assert value_of(shown, execution_date="x").to_dict("list") == {"a": [1]}
+    assert value_of("{'day': 'datetime.date@version=2(2025-01-02)'}", execution_date="x") == {"day": date(2025, 1, 2)}
+    for text in (shown[:60], shown[:60] + "…)", "shop.Order@version=0(id=1)", "(1,a)"):
+        with pytest.raises(FlownbError, match="The XCom 'k' of t "):
+            value_of(text, execution_date="x")
