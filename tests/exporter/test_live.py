@@ -67,3 +67,33 @@ def test_a_kernel_without_the_extension_exports_from_its_history(tmp_path):
         kernel.run("with DAG('plain') as plain:\n    task(lambda: rows, task_id='t')()")
         kernel.run("flownb.export(plain, 'plain.py')")
     assert flownb.load("plain.py")["plain"].run().output("t") == {"a": 1, "b": 2}
+
+
+def test_a_mark_counts_without_running_its_line_again(kernel, tmp_path):
+    wipe = "import shutil\nshutil.rmtree('lake')"
+    kernel.run("%%task reads\nopen('lake/a.csv')", cell="reads")
+    (tmp_path / "lake").mkdir()
+    kernel.run(wipe, cell="c11")
+    assert "`shutil.rmtree(…)`" in kernel.fail("%flow export -o d.py", cell="export")
+    notebook(*CELLS, "%%task reads\nopen('lake/a.csv')", f"{wipe}  # flownb: skip")
+    assert "(marked skip)" in kernel.run("%flow export -o d.py", cell="export").text
+
+    kernel.run("shutil.rmtree('lake', ignore_errors=True)", cell="unsaved")
+    assert "Marked as skip" in kernel.run("%flow mark --skip", cell="mark").text
+    assert kernel.run("%flow export -o d.py", cell="export").text.count("(marked skip)") == 2
+
+
+def test_set_up_that_reading_the_cells_misses_is_found_by_its_effect(kernel, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/house.py").write_text(
+        "import decimal, pandas\ndef style():\n    decimal.getcontext().prec = 3\n    pandas.Series.tidy = style"
+    )
+    kernel.run("import decimal, site, pandas as pd\nsite.addsitedir('site')\nimport house", cell="imports")
+    kernel.run("house.style()", cell="style")
+    kernel.run("%%task third\nprint(decimal.Decimal(1) / 3, pd.Series().tidy)", cell="third")
+    refusal = kernel.fail("%flow export -o d.py", cell="export")
+    assert "the decimal context is Context(prec=3" in refusal
+    assert "pandas' method tidy is present here, and not set in the file" in refusal
+    kernel.run("house.style()  # flownb: keep", cell="style")
+    kernel.run("%%task third\nprint(decimal.Decimal(1) / 3, pd.Series().tidy)", cell="third")
+    assert "its libraries are set up as the kernel's are" in kernel.run("%flow export -o d.py", cell="export").text

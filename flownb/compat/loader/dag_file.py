@@ -50,7 +50,7 @@ class DagFile:
         for dag in defined.dags:
             dag.origin = _Origin(self, dag.dag_id)
             if (held := self.dags.setdefault(dag.dag_id, dag)) is not dag:
-                _become(held, dag)
+                held.replace_definition(dag)
 
     def refresh(self, dag_id: str) -> None:
         with project_modules.lock:
@@ -76,15 +76,6 @@ class DagFile:
 
     def modules(self) -> list[ModuleType]:
         return [self._module, *self.project.modules()]
-
-
-def _become(held: DAG, new: DAG) -> None:
-    """The DAG that the user holds takes on the new one's state, which the two then share."""
-    held.__dict__ = new.__dict__
-    for task in held.tasks:
-        vars(task)["_dag"] = held
-    for group in (held.task_group, *held.task_group_dict.values()):
-        group.dag = held
 
 
 class _Origin:

@@ -11,9 +11,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from flownb.exporter.errors import Refused
+
+if TYPE_CHECKING:
+    from flownb.exporter.verify.libraries import Watched
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from flownb.exporter.verify.clean_process import serve; serve()"
 # Importing these does nothing else, so it can be done before the file's own first lines.
@@ -47,9 +50,13 @@ class FreshProcess:
         """Those of the DAGs that were loaded, by id."""
         return self._reply()
 
+    def library_facts(self, wanted: Watched) -> dict[str, str]:
+        self._send({"watched": wanted})
+        return dict(self._reply())
+
     def run(self, moment: str) -> Any:
         """The outcome of a run of each."""
-        self._send(moment)
+        self._send({"moment": moment})
         return self._reply()
 
     def _send(self, request: Any) -> None:
@@ -79,6 +86,7 @@ def serve() -> None:
     os.dup2(2, 1)
     import flownb.api.dag  # noqa: F401 - now, while the request is being prepared
     from flownb.compat.loader.load import load_source
+    from flownb.exporter.verify.libraries import library_facts
     from flownb.exporter.verify.outcomes import outcome_here
     from flownb.exporter.verify.snapshot import Describer
     from flownb.model import scope, strictness
@@ -102,5 +110,11 @@ def serve() -> None:
         return
     describer = Describer(request["path"])
     print(json.dumps([None, {dag_id: describer.dag(dag) for dag_id, dag in dags.items()}]), file=replies)
-    moment = json.loads(requests.readline())
-    print(json.dumps([None, {dag_id: outcome_here(dag, moment) for dag_id, dag in dags.items()}]), file=replies)
+    for request in map(json.loads, requests):
+        answer: Any
+        if "watched" in request:
+            origin = next(dag.origin for dag in dags.values() if dag.origin)
+            answer = library_facts(request["watched"], vars(origin.modules()[0]))
+        else:
+            answer = {dag_id: outcome_here(dag, request["moment"]) for dag_id, dag in dags.items()}
+        print(json.dumps([None, answer]), file=replies)

@@ -14,12 +14,13 @@ from flownb.checks import code, tasks
 from flownb.exporter.draft import AnyPath, Draft
 from flownb.exporter.errors import Refused
 from flownb.exporter.rewrite.context_values import CannotCarry, ContextValues
-from flownb.exporter.verify import outcomes, real_airflow
+from flownb.exporter.verify import libraries, outcomes, real_airflow
 from flownb.exporter.verify.clean_process import FreshProcess
 from flownb.exporter.verify.compare import Comparison, Difference, rewritten_functions
 from flownb.exporter.verify.snapshot import Describer
 from flownb.model import dates
 from flownb.secrets import masking
+from flownb.source import kernel
 from flownb.source.program.program import Program
 from flownb.source.tracer.values import name_of
 
@@ -30,6 +31,10 @@ _SHOWN = 8
 _LIVE_FIX = (
     "A cell was edited or run again since the cells that use it, a value was changed in a way that export can't "
     "follow, or it differs each time it is computed. Run the cells again in order, or restart and run all."
+)
+_LIBRARY_FIX = (
+    "Mark the line that does this with `# flownb: keep`, or with `# flownb: skip` if the DAG is to do without it. "
+    "If no cell does it any more, restart the kernel and run all cells."
 )
 _FILE_FIX = (
     "The value differs each time it is computed, or comes from code that export can't rewrite, such as a module or "
@@ -56,6 +61,8 @@ def verify(draft: Draft, fresh: FreshProcess, python: AnyPath | None, run: bool,
     describer = Describer(str(draft.source.path), partial(_carried, draft.context_values))
     _require_same({dag_id: describer.dag(dag) for dag_id, dag in dags.items()}, fresh.facts(), draft)
     done = Verification([_compared(draft)], list(_not_compared(draft, describer.opaque, bool(python), run)))
+    if kernel.shell() and any(dag.origin is None for dag in draft.loaded.read.live.values()):
+        _compare_libraries(draft, fresh, done)
     if python:
         answer = real_airflow.ask(str(python), draft.folder, draft.path.name, draft.needs, moment)
         real_airflow.require_same_graphs(answer, dags, target)
@@ -65,6 +72,24 @@ def verify(draft: Draft, fresh: FreshProcess, python: AnyPath | None, run: bool,
     elif moment:
         _compare_runs(dags, moment, fresh.run(moment), "from the file", done)
     return done
+
+
+def _compare_libraries(draft: Draft, fresh: FreshProcess, done: Verification) -> None:
+    """A difference that a skipped line may explain is what the user asked for, and so is only noted."""
+    namespace = kernel.shell().user_ns
+    wanted = libraries.watched(draft.loaded.read.program, draft.source.kinds.usage, namespace)
+    here, there = libraries.library_facts(wanted, namespace), fresh.library_facts(wanted)
+    differences = [
+        masking.mask(f"{name} is {here.get(name, 'not set')} here, and {there.get(name, 'not set')} in the file")
+        for name in sorted(here.keys() | there.keys())
+        if here.get(name) != there.get(name)
+    ]
+    if differences and not draft.source.skipped:
+        lines = "".join(f"\n- {each}" for each in differences[:_SHOWN])
+        raise Refused(f"The file would not set up its libraries as this kernel has:{lines}\n{_LIBRARY_FIX}")
+    done.notes += [f"{each}." for each in differences]
+    if not differences and any(wanted.values()):
+        done.same.append("its libraries are set up as the kernel's are, as far as flownb can read their settings")
 
 
 def _compare_runs(
