@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 from flownb.api import registry
+from flownb.api.dagrun import DagRun
 from flownb.api.runs import launch, options
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from flownb.api.dag import DAG
 
 #: A click keeps the last run's stand-ins and executor, but never its leave to use protected connections or to alert.
-_REPEATED = ("executor", "workers", "fresh", "mock", "connections")
+_EXECUTION = ("executor", "workers", "fresh")
+_REPEATED = (*_EXECUTION, "mock", *options.REDIRECTS)
 
 
 class Buttons:
@@ -32,19 +34,20 @@ class Buttons:
 
     def run_until(self, dag: Workflow, task_id: str, like: RunRecord | None) -> None:
         task_ids = dag.reach([task_id], upstream=True) | {task_id}
-        record, chosen = launch.new_run(dag, **_when(like)), options.interactive(dag, **_how(dag, like, task_ids))
+        record = launch.new_run(dag, **_when(like))
+        chosen = options.for_run(dag, record, _how(dag, like, task_ids))
         chosen.only = task_ids
         record.notes.append(f"This run went only up to {task_id}. Resume it to run the rest.")
         reuse.prepare(dag, record, open_store(), chosen)
         launch.start(dag, record, chosen, background=True)
 
     def clear(self, dag: Workflow, task_id: str, run: RunRecord, resume: bool) -> None:
-        found = cast("DAG", dag).get_run(run.run_id)
-        how = _how(dag, run, dag.reach([task_id]) | {task_id}) if resume else None
+        """The run keeps the mocks and redirects that it was made with."""
+        found = DagRun(cast("DAG", dag), run, open_store())
         if found.records(task_id):
             found.clear(task_id)
-        if how is not None:
-            found.resume(background=True, **how)
+        if resume:
+            found.resume(background=True, callbacks=False, **_last(dag, _EXECUTION))
 
     def stop(self, run: RunRecord) -> None:
         runner = launch.active.get((open_store().home, run.key))
@@ -54,22 +57,32 @@ class Buttons:
             raise FlownbError(f"Another process is running {run.run_id}. Stop it there.")
 
     def stale(self, dag: Workflow) -> dict[str, str]:
-        reasons = cast("DAG", dag).stale_tasks()
+        try:
+            reasons = cast("DAG", dag).stale_tasks()
+        except FlownbError:  # Its file no longer loads, which the next run will explain.
+            return {}
         # What follows a failure or a mock can't be reused either, but its node already shows why.
-        changed = {task_id for task_id, reason in reasons.items() if reason.startswith("is stale")}
+        changed = {task_id for task_id, reason in reasons.items() if reason.outdates_result}
         return {task_id: reasons[task_id] for task_id in reasons.keys() & (changed | dag.reach(changed))}
 
     def latest(self, dag: Workflow) -> Workflow:
         return registry.latest(cast("DAG", dag))
 
 
+def _last(dag: Workflow, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name, value in options.last.get(dag.dag_id, {}).items() if name in names}
+
+
 def _how(dag: Workflow, shown: RunRecord | None = None, task_ids: Iterable[str] = ()) -> dict[str, Any]:
-    how: dict[str, Any] = {name: value for name, value in options.last.get(dag.dag_id, {}).items() if name in _REPEATED}
+    """How the DAG last ran in this kernel. What the run on show redirected stays redirected, whoever made that run."""
+    how = _last(dag, _REPEATED)
+    for kind, pairs in shown.setup.redirects.items() if shown else ():
+        how[kind] = {**(how.get(kind) or {}), **pairs}
     how["mock"] = {task_id: value for task_id, value in (how.get("mock") or {}).items() if task_id in dag.task_dict}
-    for record in open_store().tasks(shown.key, task_ids) if shown else ():
-        if record.origin == "mocked" and record.task_id not in how["mock"]:
+    for task_id in set(task_ids).intersection(shown.setup.mocks if shown else ()):
+        if task_id not in how["mock"]:
             raise FlownbError(
-                f"{record.task_id} was mocked in the run on show, and this would run it for real. "
+                f"{task_id} was mocked in the run on show, and this would run it for real. "
                 "Run the DAG from a cell, with mock= or without, to say which you mean."
             )
     return how

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from argparse import ArgumentParser
 from typing import TYPE_CHECKING, Any
@@ -99,13 +98,14 @@ def _dag_ids(parser: ArgumentParser) -> None:
 
 
 def _pause(request: Request) -> str:
-    from flownb.store import scheduling
+    from flownb.scheduler import controls
+    from flownb.store import audit
     from flownb.store.database import open_store
 
     store, verb = open_store(), request.command.name
     with store.transaction():
         for dag_id in request.args.dag_ids:
-            scheduling.set_paused(store, dag_id, verb == "pause")
+            controls.set_paused(store, audit.local_user(), dag_id, verb == "pause")
     return f"{verb.capitalize()}d {', '.join(request.args.dag_ids)}."
 
 
@@ -116,11 +116,12 @@ def _trigger_arguments(parser: ArgumentParser) -> None:
 
 
 def _trigger(request: Request) -> Any:
-    from flownb.store import scheduling
+    from flownb.scheduler import controls
+    from flownb.store import audit, scheduling
     from flownb.store.database import open_store
 
     args, store = request.args, open_store()
-    run = scheduling.trigger(store, args.dag_id, args.date, args.conf)
+    run = controls.trigger(store, audit.local_user(), args.dag_id, args.date, args.conf)
     if args.json:
         return {"dag_id": run.dag_id, "run_id": run.run_id}
     return f"Queued {run.run_id}.{scheduling.why_waiting(store, args.dag_id)}"
@@ -132,43 +133,53 @@ def _cancel_arguments(parser: ArgumentParser) -> None:
 
 
 def _cancel(request: Request) -> Any:
-    from flownb.store import scheduling
+    from flownb.scheduler import controls
+    from flownb.store import audit
     from flownb.store.database import open_store
 
-    cancelled = scheduling.cancel(open_store(), request.args.dag_id, request.args.run)
+    cancelled = controls.cancel(open_store(), audit.local_user(), request.args.dag_id, request.args.run)
     return cancelled if request.args.json else f"Cancelled {', '.join(cancelled)}."
 
 
 def _dags(request: Request) -> Any:
+    from flownb.scheduler.listing import dag_table
     from flownb.store import scheduling
     from flownb.store.database import open_store
-    from flownb.views.dashboard.data import table
 
     for message in scheduling.import_errors(open_store()).values():
         print(f"Not loaded: {message}", file=sys.stderr)
-    return table(open_store())
+    return dag_table(open_store())
+
+
+def _port(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535.")
+    return int(text)
 
 
 def _dashboard_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--read-only", action="store_true", help="for viewers: no pause, trigger or cancel")
-    parser.add_argument("--port", type=_positive, help="on 127.0.0.1 (default: 8780)")
+    add = parser.add_argument
+    add("--read-only", action="store_true", help="refuse every change, whoever asks")
+    add("--port", type=_port, help="default: 8780. 0 takes any that is free")
+    add("--host", help="where to listen (default: 127.0.0.1). Beyond this machine it needs users, and TLS or --proxy")
+    add("--certfile", metavar="PEM", help="serve TLS with this certificate")
+    add("--keyfile", metavar="PEM", help="its private key, if that is in a file of its own")
+    add("--proxy", metavar="URL", help="the https address at which a proxy in front of it serves users")
 
 
 def _dashboard(request: Request) -> Any:
-    args = request.args
-    if request.notebook:
-        from flownb.api.overview import dashboard
+    from flownb.webserver.address import Address
 
-        if args.port:
-            raise FlownbError("--port is for `flownb dashboard` in a shell. Here the dashboard is the cell's output.")
-        return dashboard(args.read_only)
-    if args.port and args.port > 65535:
-        raise FlownbError(f"--port takes a number up to 65535, not {args.port}.")
-    from flownb.store.database import open_store
-    from flownb.views.dashboard.pages import Dashboard
-    from flownb.views.dashboard.server import serve
+    given = {name: value for name in Address._fields if (value := getattr(request.args, name)) is not None}
+    if not request.notebook:
+        from flownb.webserver.server import serve
 
-    return serve(Dashboard(open_store(), args.read_only), args.port or 8780, os.environ.get("FLOWNB_DASHBOARD_TOKEN"))
+        return serve(Address(**given), request.args.read_only)
+    from flownb.webserver.notebook import dashboard
+
+    for name in given:
+        raise FlownbError(f"--{name} is for `flownb dashboard` in a shell. Here the dashboard is the cell's output.")
+    return dashboard(request.args.read_only)
 
 
 def _dependencies(request: Request) -> Any:

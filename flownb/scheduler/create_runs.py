@@ -11,12 +11,13 @@ from typing import Any
 
 from flownb.model.assets import Expression
 from flownb.model.dialect import DIALECTS
-from flownb.model.records import RunRecord
+from flownb.model.records import RunRecord, RunSetup
 from flownb.model.states import DagRunType
 from flownb.model.timetables.base import DagRunInfo, DataInterval
 from flownb.scheduler.parse_child import Entry, Forecast
-from flownb.store import scheduling
+from flownb.store import asset_events, pruned, scheduling
 from flownb.store.database import Store
+from flownb.store.scheduling import Progress
 
 #: A run that could not be queued for this long is worked out again, since without catchup it may have been passed.
 _STALE = timedelta(seconds=30)
@@ -25,23 +26,25 @@ _STALE = timedelta(seconds=30)
 class Planner:
     """`reload` asks for a file to be loaded again, which is how a user's own timetable gives its next run."""
 
-    def __init__(self, store: Store, reload: Callable[[str], None]) -> None:
-        self._store, self._reload = store, reload
+    def __init__(self, store: Store, setup: RunSetup, reload: Callable[[str], None]) -> None:
+        self._store, self._setup, self._reload = store, setup, reload
         self._forecasts: dict[str, Forecast] = {}
 
     def forget(self, dag_id: str) -> None:
         self._forecasts.pop(dag_id, None)
 
-    def queue_due(self, entry: Entry, last: DataInterval | None, room: int, now: datetime) -> datetime | None:
+    def queue_due(self, entry: Entry, progress: Progress, room: int, now: datetime) -> datetime | None:
         """Queue up to `room` runs that are due. Returns when the next will be, unless it is held back."""
+        last = progress.last
         while info := self._next(entry, last, now, may_queue=room > 0):
             if info.run_after > now or room <= 0:
                 return info.run_after if room > 0 else None
+            when = (info.logical_date, *info.data_interval, info.run_after)
+            run = RunRecord(entry.dag_id, DagRunType.SCHEDULED, *when, dialect=entry.dialect)
+            run.source, run.setup = progress.source, self._setup
             with self._store.transaction():
-                scheduling.advance(self._store, entry.dag_id, last := info.data_interval)
-                if not self._is_backfilled(entry.dag_id, info):
-                    when = (info.logical_date, *info.data_interval, info.run_after)
-                    run = RunRecord(entry.dag_id, DagRunType.SCHEDULED, *when, dialect=entry.dialect)
+                scheduling.advance(self._store, entry.dag_id, last := info.data_interval, self._setup)
+                if not self._is_backfilled(run):
                     scheduling.enqueue(self._store, run)
                     room -= 1
         return None
@@ -68,14 +71,18 @@ class Planner:
             scheduling.set_next_run(self._store, entry.dag_id, new.run.run_after if new.run else None)
         return new.run
 
-    def _is_backfilled(self, dag_id: str, info: DagRunInfo) -> bool:
-        runs = self._store.runs(dag_id, logical_date=info.logical_date)
-        return any(run.run_type is DagRunType.BACKFILL_JOB for run in runs)
+    def _is_backfilled(self, run: RunRecord) -> bool:
+        """A rehearsed backfill does not count for a real run. One that `clean` has deleted since does."""
+        seen = self._store.runs(run.dag_id, source=run.source, seen_by=run.setup, logical_date=run.logical_date)
+        kinds = [other.run_type for other in seen] + [other.run_type for other in pruned.runs_like(self._store, run)]
+        return DagRunType.BACKFILL_JOB in kinds
 
-    def queue_for_assets(self, entry: Entry, last_event: int, room: int) -> None:
+    def queue_for_assets(self, entry: Entry, progress: Progress, room: int) -> None:
         """Airflow 3 makes a run for each update, unless the DAG waits for several assets; then one takes them all."""
         assert entry.assets is not None
-        by_key = {key: scheduling.events(self._store, key, after=last_event) for key in _keys(entry.assets)}
+        by_key = {
+            key: asset_events.events(self._store, key, self._setup, progress.last_event) for key in _keys(entry.assets)
+        }
         if room <= 0 or not _holds(entry.assets, lambda key: bool(by_key[key])):
             return
         events = [event for _, event in sorted({e["id"]: e for found in by_key.values() for e in found}.items())]
@@ -83,9 +90,11 @@ class Planner:
         for batch in (
             [[event] for event in events[:room]] if one_is_enough and not DIALECTS[entry.dialect].datasets else [events]
         ):
+            run = _asset_run(entry, batch)
+            run.source, run.setup = progress.source, self._setup
             with self._store.transaction():
-                scheduling.use_events(self._store, entry.dag_id, batch[-1]["id"])
-                scheduling.enqueue(self._store, _asset_run(entry, batch))
+                scheduling.use_events(self._store, entry.dag_id, batch[-1]["id"], self._setup)
+                scheduling.enqueue(self._store, run)
 
 
 def _keys(expression: Expression) -> Iterator[str]:

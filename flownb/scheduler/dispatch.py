@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from flownb.model.states import DagRunState
+from flownb.scheduler import controls
 from flownb.scheduler.children import Child
 from flownb.scheduler.parse_child import Entry
 from flownb.scheduler.run_child import serve
@@ -32,6 +33,7 @@ class Dispatcher:
         #: Processes that have loaded a DAG's file ahead of its run, by DAG id.
         self._spares: dict[str, tuple[str, Child]] = {}
         self._deaths: Counter[int] = Counter()
+        self._left_alone: set[int] = set()
 
     def reap(self) -> bool:
         """Whether a run's process has ended."""
@@ -45,38 +47,41 @@ class Dispatcher:
 
     def _after_death(self, key: int, code: int) -> None:
         self._deaths[key] += 1
-        run = scheduling.run_by_key(self._store, key)
+        run = self._store.run_by_key(key)
         if run and run.state in _UNFINISHED:
             log.warning("%s %s: its process ended with code %s", run.dag_id, run.run_id, code)
             if self._deaths[key] >= _MOST_DEATHS:
-                scheduling.notice_deaths(self._store)
+                self._store.mark_orphans()
                 scheduling.give_up(self._store, run, f"Its process died {_MOST_DEATHS} times, last with code {code}.")
 
-    def take_stock(self, entries: Mapping[str, Entry]) -> list[scheduling.Unfinished]:
-        """Let go of the runs that are over, and return the others."""
-        going = []
+    def unfinished_runs(self, entries: Mapping[str, Entry]) -> list[scheduling.Unfinished]:
+        """Let go of the runs that are over, and return the others, but for those begun with other redirects."""
+        going, own = [], self._settings.setup.visibility
         for run in scheduling.unfinished(self._store):
-            if run.key in self.children or run.state in _UNFINISHED:
-                going.append(run)
-            else:
+            if run.key not in self.children and run.state not in _UNFINISHED:
                 self._let_go(run.key, entries.get(run.dag_id))
+            elif run.visibility in (None, own):
+                going.append(run)
+            elif run.key not in self._left_alone:
+                self._left_alone.add(run.key)
+                log.warning("%s has an unfinished run with other redirects, which is left alone", run.dag_id)
         return going
 
     def _let_go(self, key: int, entry: Entry | None) -> None:
         store = self._store
         self._deaths.pop(key, None)
         with store.transaction():
-            run = scheduling.run_by_key(store, key)
+            run = store.run_by_key(key)
             if run and run.state in _UNFINISHED:
                 return  # It has just been reset.
             scheduling.let_go(store, key)
         if run is None:
             return
         log.info("%s %s: %s", run.dag_id, run.run_id, " ".join([f"{run.state}.", *run.notes]))
-        if entry and entry.max_failures and run.state is DagRunState.FAILED:
-            latest = scheduling.latest_outcomes(store, run.dag_id, entry.max_failures)
+        if entry and entry.max_failures and run.state is DagRunState.FAILED and not run.setup.is_rehearsal:
+            latest = scheduling.latest_outcomes(store, run, entry.max_failures)
             if latest == [DagRunState.FAILED] * entry.max_failures:
-                scheduling.set_paused(store, run.dag_id, True)
+                controls.set_paused(store, controls.SCHEDULER, run.dag_id, True)
                 log.warning("%s is paused, after %s failed runs in a row", run.dag_id, entry.max_failures)
 
     def start(self, runs: list[scheduling.Unfinished], entries: Mapping[str, Entry], now: datetime) -> None:
@@ -86,7 +91,7 @@ class Dispatcher:
         """
         busy = [run for run in runs if run.key in self.children or run.state == DagRunState.RUNNING]
         by_dag, taken, total = Counter(run.dag_id for run in busy), {run.key for run in busy}, len(busy)
-        for key, dag_id, _ in runs:
+        for key, dag_id, *_ in runs:
             entry, most = entries.get(dag_id), self._settings.max_runs
             if key in taken or entry is None or by_dag[dag_id] >= entry.max_active_runs:
                 continue

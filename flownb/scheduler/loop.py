@@ -17,13 +17,14 @@ from typing import TextIO
 
 from flownb.model import dates
 from flownb.model.errors import FlownbError, suggest
+from flownb.scheduler import controls
 from flownb.scheduler.create_runs import Planner
 from flownb.scheduler.dag_processor import Folder
 from flownb.scheduler.dispatch import Dispatcher
 from flownb.scheduler.metrics import Metrics
 from flownb.scheduler.parse_child import Entry
 from flownb.scheduler.settings import Settings
-from flownb.store import scheduling
+from flownb.store import asset_events, scheduling, sources
 from flownb.store.database import open_store
 
 log = logging.getLogger("flownb.scheduler")
@@ -44,10 +45,10 @@ class Scheduler:
         self.folder = Folder(settings, clock)
         self.is_stopping = False
         self._metrics = Metrics(settings.statsd)
-        self._planner = Planner(self.store, self.folder.reload)
+        self._planner = Planner(self.store, settings.setup, self.folder.reload)
         self._dispatcher = Dispatcher(self.store, settings)
         self._charge: TextIO | None = None
-        #: What this scheduler has written to the store.
+        #: The DAGs that may run, as this scheduler has written them to the store.
         self._known: dict[str, Entry] = {}
         self._errors: dict[str, str] | None = None
         self._met: set[str] = set()
@@ -94,7 +95,7 @@ class Scheduler:
         if self._is_first_round and self.folder.about_to_load() - self._familiar:
             self.review()
             return
-        version = self.store.sql("PRAGMA data_version")[0][0]
+        version = self.store.data_version()
         is_review = time.monotonic() >= self._next_review
         if changed or ended or is_review or version != self._version or (self._wake_at and now >= self._wake_at):
             self._version = version
@@ -138,37 +139,55 @@ class Scheduler:
 
     def _record_dag(self, dag_id: str, entry: Entry | None) -> None:
         before = self._known.pop(dag_id, None)
-        if entry is None:
+        if entry is None or entry.refusal:
+            if entry:
+                self._register(entry, None)
             scheduling.retire(self.store, dag_id)
             self._planner.forget(dag_id)
             return
         self._known[dag_id] = entry
         if before is None or not entry.is_timed_like(before):
             self._planner.forget(dag_id)
-        if before is None or (before.file, before.summary) != (entry.file, entry.summary):
-            scheduling.register(self.store, dag_id, entry.file, entry.summary)
+        self._register(entry, before)
         if dag_id not in self._met:
             self._met.add(dag_id)
             for caveat in entry.caveats:
                 log.warning("%s: %s", dag_id, caveat)
             if any(fnmatchcase(dag_id, pattern) for pattern in self.settings.unpause):
-                scheduling.set_paused(self.store, dag_id, False)
+                self._unpause_if_new(dag_id)
+
+    def _register(self, entry: Entry, before: Entry | None) -> None:
+        store, dag_id = self.store, entry.dag_id
+        source = sources.claim(store, dag_id, entry.summary["fileloc"])
+        if before is None or before.summary != entry.summary or scheduling.require(store, dag_id).source != source:
+            scheduling.register(store, dag_id, entry.file, source, entry.summary)
+
+    def _unpause_if_new(self, dag_id: str) -> None:
+        """A restart with the same command line must not undo a pause that someone chose since."""
+        progress = scheduling.require(self.store, dag_id)
+        if progress.paused_by:
+            log.warning(
+                "%s stays paused, as %s left it. `flownb unpause %s` starts it.", dag_id, progress.paused_by, dag_id
+            )
+        elif progress.paused:
+            controls.set_paused(self.store, controls.SCHEDULER, dag_id, False)
 
     def _schedule(self, now: datetime) -> None:
-        entries, planner, dispatcher = self.folder.entries, self._planner, self._dispatcher
-        going = Counter(run.dag_id for run in dispatcher.take_stock(entries))
-        progress, latest_event = scheduling.progress(self.store), scheduling.latest_event(self.store)
+        entries, planner, dispatcher = self._known, self._planner, self._dispatcher
+        going = Counter(run.dag_id for run in dispatcher.unfinished_runs(entries))
+        by_dag = scheduling.progress(self.store, setup=self.settings.setup)
+        latest_event = asset_events.latest_id(self.store)
         active, coming = {}, {}
         for dag_id, entry in entries.items():
-            paused, last, last_event = progress[dag_id]
-            room = 0 if paused else entry.max_active_runs - going[dag_id]
-            if due := planner.queue_due(entry, last, room, now):
+            progress = by_dag[dag_id]
+            room = 0 if progress.paused else entry.max_active_runs - going[dag_id]
+            if due := planner.queue_due(entry, progress, room, now):
                 coming[dag_id] = due
-            if entry.assets and room > 0 and last_event < latest_event:
-                planner.queue_for_assets(entry, last_event, room)
-            if not paused:
+            if entry.assets and room > 0 and progress.last_event < latest_event:
+                planner.queue_for_assets(entry, progress, room)
+            if not progress.paused:
                 active[dag_id] = entry
-        dispatcher.start(dispatcher.take_stock(entries), active, now)
+        dispatcher.start(dispatcher.unfinished_runs(entries), active, now)
         for dag_id, due in coming.items():
             if due - _PREPARE <= now:
                 dispatcher.prepare(entries[dag_id])

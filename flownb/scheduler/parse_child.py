@@ -24,7 +24,7 @@ from flownb.scheduler.settings import Settings
 from flownb.secrets.masking import mask
 from flownb.store import scheduling
 from flownb.store.database import open_store
-from flownb.views.state.summary import summary_of
+from flownb.views.state.summary import full_summary
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
@@ -53,6 +53,8 @@ class Entry(NamedTuple):
     summary: dict[str, Any]
     #: What it asks for that the scheduler does not do.
     caveats: list[str]
+    #: Why it can be shown but not run, as when its notebook has lines that wait for `keep` or `skip`.
+    refusal: str | None
 
     def is_timed_like(self, other: Entry) -> bool:
         first, second = (pickle.dumps((entry.timetable, entry.forecast)) for entry in (self, other))
@@ -73,11 +75,12 @@ def parse(pipe: Connection, path: str, settings: Settings, now: datetime) -> Non
     try:
         for dag in load_file(path, settings).values():
             try:
-                entries.append(_entry(dag, path, now))
+                entries.append(_entry(dag, path, settings, now))
             except Exception as error:
                 errors.append(f"{path}: {dag.dag_id}: {_why(error)}")
     except BaseException as error:
         errors.append(_why(error))
+    errors += dict.fromkeys(entry.refusal for entry in entries if entry.refusal)
     pipe.send(Parsed(entries, mask("\n".join(errors)) or None, project_modules.active().files()))
     os._exit(0)  # A thread that the file started must not keep the process.
 
@@ -94,7 +97,7 @@ def _why(error: BaseException) -> str:
     return str(error) if isinstance(error, FlownbError) else tracebacks.summary(error)
 
 
-def _entry(dag: DAG, path: str, now: datetime) -> Entry:
+def _entry(dag: DAG, path: str, settings: Settings, now: datetime) -> Entry:
     launch.make_ready(dag)
     timetable, restriction, condition = dag.timetable, restriction_of(dag), dag.timetable.asset_condition
     clock: Timetable | None = timetable
@@ -104,7 +107,7 @@ def _entry(dag: DAG, path: str, now: datetime) -> Entry:
     if not timetable.can_be_scheduled:
         clock = NullTimetable()
     elif not _is_ours(clock):
-        known = scheduling.progress(open_store(), dag.dag_id).get(dag.dag_id)
+        known = scheduling.progress(open_store(), dag.dag_id, settings.setup).get(dag.dag_id)
         last = known.last if known else None
         clock, forecast = None, Forecast(last, now, timetable.following(last, restriction, now))
     return Entry(
@@ -117,9 +120,19 @@ def _entry(dag: DAG, path: str, now: datetime) -> Entry:
         condition.as_expression() if condition else None,
         min(dag.max_active_runs, timetable.active_runs_limit or dag.max_active_runs),
         dag.max_consecutive_failed_dag_runs,
-        summary_of(dag),
+        full_summary(dag, path),
         _caveats(dag),
+        refusal_to_run(dag),
     )
+
+
+def refusal_to_run(dag: DAG) -> str | None:
+    try:
+        if dag.origin:
+            dag.origin.require_runnable()
+    except FlownbError as error:
+        return str(error)
+    return None
 
 
 def _is_ours(timetable: Timetable | None) -> bool:

@@ -1,4 +1,4 @@
-"""In a child process: load a DAG's file, wait to be given a run, and see it through. It outlives a killed scheduler."""
+"""In a child process: load a DAG's file, wait to be given a run, and finish it. It outlives a killed scheduler."""
 
 from __future__ import annotations
 
@@ -24,10 +24,11 @@ from flownb.model.errors import AirflowTaskTerminated, FlownbError
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunState, DagRunType
 from flownb.scheduler.metrics import Metrics
-from flownb.scheduler.parse_child import load_file
+from flownb.scheduler.parse_child import load_file, refusal_to_run
 from flownb.scheduler.settings import Settings
 from flownb.scheduler.slas import SlaWatch
 from flownb.secrets.masking import mask
+from flownb.staleness import reuse
 from flownb.store import scheduling
 from flownb.store.database import Store, open_store
 
@@ -49,7 +50,7 @@ def serve(pipe: Connection, path: str, settings: Settings) -> None:
         key, now = pipe.recv()
         given = time.monotonic()
         if runner := _claim(store, dags, key, settings):
-            _see_through(runner, Metrics(settings.statsd), lambda: now + timedelta(seconds=time.monotonic() - given))
+            _run_to_end(runner, Metrics(settings.statsd), lambda: now + timedelta(seconds=time.monotonic() - given))
     os._exit(0)  # A thread that a task left behind must not keep the process.
 
 
@@ -57,7 +58,7 @@ def _claim(store: Store, dags: dict[str, DAG], key: int, settings: Settings) -> 
     """Mark the run as this process's, unless another has it or it is over."""
 
     def waiting() -> RunRecord | None:
-        run = scheduling.run_by_key(store, key)
+        run = store.run_by_key(key)
         return run if run and run.state in (DagRunState.QUEUED, DagRunState.INTERRUPTED) else None
 
     if (run := waiting()) is None:
@@ -67,27 +68,33 @@ def _claim(store: Store, dags: dict[str, DAG], key: int, settings: Settings) -> 
         return None
     try:
         dag = dags[run.dag_id]
+        if refusal := refusal_to_run(dag):
+            raise FlownbError(refusal)
         launch.make_ready(dag)
         launch.checked_conf(dag, run.conf)
         if run.logical_date and not run.data_interval_start:
             scheduling.set_interval(store, run, dag.timetable.manual_interval(run.logical_date))
-        chosen = options.interactive(dag, **settings.how)
+        chosen = options.for_run(dag, run, settings.how)
+        # Nothing reuses its results, but `flownb resume` can later tell which tasks have been edited.
+        chosen.fingerprints = reuse.fingerprints(dag, unreal=dag.task_dict)
     except Exception as error:
         reason = str(error) if isinstance(error, FlownbError) else tracebacks.summary(error)
         scheduling.give_up(store, run, mask(f"It could not start: {reason}"))
         return None
     chosen.callbacks, chosen.retries, chosen.echo = True, "wait", False
     with store.transaction():
-        if (run := waiting()) is None:
+        if (current := waiting()) is None:
             return None
-        chosen.kept = store.tasks(key)
-        runner = Runner(dag, run, store, chosen)
+        current.setup, chosen.kept = run.setup, store.tasks(key)
+        runner = Runner(dag, current, store, chosen)
         runner.begin()
     return runner
 
 
-def _see_through(runner: Runner, metrics: Metrics, clock: Callable[[], datetime]) -> None:
-    run, slas, main = runner.run, SlaWatch(runner), threading.get_ident()
+def _run_to_end(runner: Runner, metrics: Metrics, clock: Callable[[], datetime]) -> None:
+    run, main = runner.run, threading.get_ident()
+    is_on_schedule = run.run_type is DagRunType.SCHEDULED and not scheduling.is_rerun(runner.store, run.key)
+    slas = SlaWatch(runner, is_on_schedule)
 
     def stop(number: int, frame: object) -> None:
         is_cancelled = number == signal.SIGUSR1
@@ -111,7 +118,7 @@ def _see_through(runner: Runner, metrics: Metrics, clock: Callable[[], datetime]
     signal.signal(signal.SIGUSR1, stop)
     events.subscribe(metrics)
     past.policy.set(past.Policy(patient=True))
-    if run.run_type is DagRunType.SCHEDULED:
+    if is_on_schedule:
         metrics.timing(f"dagrun.schedule_delay.{run.dag_id}", (clock() - run.run_after).total_seconds())
     check_slas()
     watcher = threading.Thread(target=watch, daemon=True)

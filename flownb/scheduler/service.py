@@ -12,9 +12,12 @@ from typing import Any
 
 from flownb.model import dates
 from flownb.model.errors import FlownbError
+from flownb.scheduler import controls
+from flownb.scheduler.listing import dag_table
 from flownb.scheduler.settings import Settings, settings_for
-from flownb.store import scheduling
+from flownb.store import audit
 from flownb.store.database import open_store
+from flownb.store.files import open_private
 
 #: The scheduler logs this once it has loaded every file.
 READY = "DAGs found"
@@ -30,7 +33,7 @@ class BackgroundScheduler:
         self._store = open_store()
         self._log = self._store.home / "scheduler.log"
         command = [sys.executable, "-P", "-m", "flownb.scheduler.service_main", json.dumps(settings, default=list)]
-        with self._log.open("ab") as log:
+        with open(open_private(self._log, self._store.home, os.O_WRONLY | os.O_CREAT | os.O_APPEND), "ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(
                 command,
@@ -61,25 +64,23 @@ class BackgroundScheduler:
     @property
     def dags(self) -> Any:
         """A DataFrame with a row for each DAG: its schedule, last and next run, and counts."""
-        from flownb.views.dashboard.data import table
-
-        return table(self._store)
+        return dag_table(self._store)
 
     def pause(self, dag_id: str) -> None:
-        scheduling.set_paused(self._store, dag_id, True)
+        controls.set_paused(self._store, audit.local_user(), dag_id, True)
 
     def unpause(self, dag_id: str) -> None:
-        scheduling.set_paused(self._store, dag_id, False)
+        controls.set_paused(self._store, audit.local_user(), dag_id, False)
 
     def trigger(
         self, dag_id: str, logical_date: dates.When | None = None, conf: Mapping[str, Any] | None = None
     ) -> str:
         """Queue a manual run, and return its id."""
-        return scheduling.trigger(self._store, dag_id, logical_date, dict(conf or {})).run_id
+        return controls.trigger(self._store, audit.local_user(), dag_id, logical_date, conf).run_id
 
     def cancel(self, dag_id: str, run_id: str | None = None) -> list[str]:
         """Fail one unfinished run of a DAG, or all. Returns their ids."""
-        return scheduling.cancel(self._store, dag_id, run_id)
+        return controls.cancel(self._store, audit.local_user(), dag_id, run_id)
 
     def stop(self) -> None:
         """Runs that are going are interrupted, and the next scheduler resumes them."""
@@ -103,7 +104,8 @@ def start_scheduler(
 ) -> BackgroundScheduler:
     """Schedule a folder until `.stop()` or the end of this process. Starting another replaces it.
 
-    unpause: ids of DAGs, or patterns such as "sales_*". Any other DAG starts paused.
+    unpause: ids of DAGs, or patterns such as "sales_*". Any other DAG starts paused, and one that someone has
+        paused stays so.
     max_runs: how many runs may be going at once, of all DAGs together.
     parse_timeout: the seconds that a file may take to load.
     statsd: the "host:port" to send metrics to.

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
-from typing import NamedTuple, Unpack
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple, Unpack
 
 from flownb import project
-from flownb.api.runs.options import How, names
+from flownb.api.runs.options import REDIRECTS, How, names
 from flownb.executors.choose import executor_for
 from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError, suggest
+from flownb.model.records import RunSetup
 
 
 class Settings(NamedTuple):
@@ -23,6 +24,13 @@ class Settings(NamedTuple):
     parse_timeout: float
     statsd: str | None
     how: How
+
+    @property
+    def setup(self) -> RunSetup:
+        """That of the runs that it makes. With redirects they are rehearsals."""
+        how: Mapping[str, Any] = self.how
+        redirects = {kind: {a: b for a, b in (how.get(kind) or {}).items() if a != b} for kind in REDIRECTS}
+        return RunSetup(redirects={kind: pairs for kind, pairs in redirects.items() if pairs})
 
 
 def settings_for(
@@ -39,7 +47,7 @@ def settings_for(
     path = os.path.realpath(os.path.expanduser(folder))
     if not os.path.isdir(path):
         raise FlownbError(f"The scheduler takes a folder of DAG files, and {path} is not one.")
-    for name in how.keys() - {"executor", "workers", "fresh", "allow", "connections"}:
+    for name in how.keys() - {"executor", "workers", "fresh", "allow", *REDIRECTS}:
         raise FlownbError(f"The scheduler does not take {name}.{suggest(name, Settings._fields)}")
     for name, value in {"max_runs": max_runs, "parse_timeout": parse_timeout}.items():
         if not isinstance(value, int | float) or value <= 0:

@@ -10,7 +10,7 @@ from flownb.engine.runner import Runner
 from flownb.engine.task import tracebacks
 from flownb.engine.task.accessors import Sibling
 from flownb.model.arguments import as_list
-from flownb.model.states import DagRunType, State
+from flownb.model.states import State
 from flownb.providers import mail
 from flownb.store import scheduling
 
@@ -23,9 +23,9 @@ class SlaMiss(NamedTuple):
 
 
 class SlaWatch:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, is_on_schedule: bool) -> None:
         self._runner = runner
-        tasks = runner.dag.tasks if runner.run.run_type is DagRunType.SCHEDULED else []
+        tasks = runner.dag.tasks if is_on_schedule else []
         self._deadlines = {task.task_id: runner.run.run_after + task.sla for task in tasks if task.sla}
 
     def check(self, now: datetime) -> list[SlaMiss]:
@@ -35,9 +35,9 @@ class SlaWatch:
             del self._deadlines[task_id]
             instances = list(runner.plan.nodes[task_id].instances.values())
             is_late = any(record.state not in State.success_states for record in instances)
-            if is_late and scheduling.add_sla_miss(runner.store, run.key, task_id):
+            note = f"{task_id} missed its SLA of {runner.dag.task_dict[task_id].sla}."
+            if is_late and scheduling.add_sla_miss(runner.store, run, task_id, note):
                 misses.append(SlaMiss(run.dag_id, task_id, run.logical_date, now))
-                runner.note(f"{task_id} missed its SLA of {runner.dag.task_dict[task_id].sla}.")
         if misses:
             self._announce(misses)
         return misses

@@ -5,21 +5,21 @@ from __future__ import annotations
 import fcntl
 import json
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, NamedTuple, TextIO
 from zoneinfo import ZoneInfo
 
 from flownb.model import dates
 from flownb.model.errors import FlownbError, suggest
-from flownb.model.records import RunRecord
+from flownb.model.records import PLAIN, RunRecord, RunSetup
 from flownb.model.states import DagRunState, DagRunType
 from flownb.model.timetables.base import DataInterval
-from flownb.store import rows, sources
+from flownb.store import asset_events, rows
 from flownb.store.database import Store
+from flownb.store.files import open_private
 
 _LOCK = "scheduler.lock"
-_LATEST_EVENT = "(SELECT coalesce(max(id), 0) FROM asset_events)"
 
 
 class Progress(NamedTuple):
@@ -28,23 +28,28 @@ class Progress(NamedTuple):
     paused: bool
     last: DataInterval | None
     last_event: int
+    source: str
+    #: Who chose to pause it. None while it is paused only because it is new.
+    paused_by: str | None
 
 
 class Unfinished(NamedTuple):
     key: int
     dag_id: str
     state: str
+    #: None for a triggered run that has not started. It takes the redirects of the scheduler that starts it.
+    visibility: str | None
 
 
 # DAGs
 
 
-def register(store: Store, dag_id: str, file: str, summary: Mapping[str, Any]) -> None:
+def register(store: Store, dag_id: str, file: str, source: str, summary: Mapping[str, Any]) -> None:
     """Record a DAG that a file defines. A new one is paused."""
     store.sql(
-        "INSERT INTO scheduled_dags (dag_id, file, summary, paused, last_event) VALUES (?, ?, ?, 1, 0) "
-        "ON CONFLICT (dag_id) DO UPDATE SET file = excluded.file, summary = excluded.summary",
-        (dag_id, file, json.dumps(summary)),
+        "INSERT INTO scheduled_dags (dag_id, file, source, summary, paused, last_event) VALUES (?, ?, ?, ?, 1, 0) "
+        "ON CONFLICT (dag_id) DO UPDATE SET file = excluded.file, source = excluded.source, summary = excluded.summary",
+        (dag_id, file, source, json.dumps(summary)),
     )
 
 
@@ -57,40 +62,66 @@ def files(store: Store) -> dict[str, str]:
     return dict(store.sql("SELECT dag_id, file FROM scheduled_dags WHERE file IS NOT NULL"))
 
 
+def summary_text(store: Store, dag_id: str) -> str | None:
+    return next((text for (text,) in store.sql("SELECT summary FROM scheduled_dags WHERE dag_id = ?", (dag_id,))), None)
+
+
 def summary(store: Store, dag_id: str) -> dict[str, Any] | None:
-    found = store.sql("SELECT summary FROM scheduled_dags WHERE dag_id = ?", (dag_id,))
-    return json.loads(found[0][0]) if found else None
+    """What `views.state.summary` made of the DAG when a scheduler last loaded it."""
+    text = summary_text(store, dag_id)
+    return json.loads(text) if text else None
 
 
-def progress(store: Store, dag_id: str | None = None) -> dict[str, Progress]:
-    query = "SELECT dag_id, paused, last_start, last_end, last_event FROM scheduled_dags"
-    found = store.sql(f"{query} WHERE dag_id = ?", (dag_id,)) if dag_id else store.sql(query)
+def progress(store: Store, dag_id: str | None = None, setup: RunSetup = PLAIN) -> dict[str, Progress]:
+    """A scheduler with redirects goes on from the real progress and keeps its own, so it uses up no real date."""
+    query = f"""
+        SELECT dag_id, paused, iif(own.last_end ISNULL, dag.last_start, own.last_start),
+            coalesce(own.last_end, dag.last_end), max(dag.last_event, coalesce(own.last_event, 0)), source, paused_by
+        FROM scheduled_dags AS dag LEFT JOIN (SELECT * FROM rehearsed_progress WHERE visibility = ?) AS own
+        USING (dag_id) {"WHERE dag_id = ?" if dag_id else ""}
+    """
+    found = store.sql(query, (setup.visibility, dag_id) if dag_id else (setup.visibility,))
     return {
-        name: Progress(bool(paused), None if end is None else DataInterval(*map(rows.instant, (start, end))), event)
-        for name, paused, start, end, event in found
+        name: Progress(bool(paused), None if end is None else DataInterval(*map(rows.instant, (start, end))), *rest)
+        for name, paused, start, end, *rest in found
     }
 
 
 def require(store: Store, dag_id: str) -> Progress:
     """The progress of a DAG that is in the scheduler's folder; else an error that says so."""
     if not store.sql("SELECT 1 FROM scheduled_dags WHERE dag_id = ? AND file IS NOT NULL", (dag_id,)):
+        if error := import_errors(store).get((summary(store, dag_id) or {}).get("file", "")):
+            raise FlownbError(f"{dag_id} can't run until its file is put right: {error}")
         hint = suggest(dag_id, files(store)) or " Start `flownb scheduler FOLDER` on the folder that defines it."
         broken = " Some files did not load: see `flownb dags`." if import_errors(store) else ""
         raise FlownbError(f"The scheduler knows no DAG {dag_id!r}.{hint}{broken}")
     return progress(store, dag_id)[dag_id]
 
 
-def set_paused(store: Store, dag_id: str, paused: bool) -> None:
+def set_paused(store: Store, dag_id: str, paused: bool, by: str) -> None:
     """Pause or unpause. As on Airflow, updates of assets that were made during a pause trigger nothing."""
     with store.transaction():
         if require(store, dag_id).paused != paused:
-            query = f"UPDATE scheduled_dags SET paused = ?, last_event = {_LATEST_EVENT} WHERE dag_id = ?"
-            store.sql(query, (paused, dag_id))
+            use_events(store, dag_id, asset_events.latest_id(store), PLAIN)
+        query = "UPDATE scheduled_dags SET paused = ?, paused_by = ? WHERE dag_id = ?"
+        store.sql(query, (paused, by if paused else None, dag_id))
 
 
-def advance(store: Store, dag_id: str, last: DataInterval) -> None:
-    query = "UPDATE scheduled_dags SET last_start = ?, last_end = ? WHERE dag_id = ?"
-    store.sql(query, (*map(rows.micros, last), dag_id))
+def advance(store: Store, dag_id: str, last: DataInterval, setup: RunSetup) -> None:
+    _set_progress(store, dag_id, setup, "last_start = ?, last_end = ?", *map(rows.micros, last))
+
+
+def use_events(store: Store, dag_id: str, last_event: int, setup: RunSetup) -> None:
+    _set_progress(store, dag_id, setup, "last_event = ?", last_event)
+
+
+def _set_progress(store: Store, dag_id: str, setup: RunSetup, changes: str, *values: object) -> None:
+    if not setup.is_rehearsal:
+        store.sql(f"UPDATE scheduled_dags SET {changes} WHERE dag_id = ?", (*values, dag_id))
+        return
+    own = (dag_id, setup.visibility)
+    store.sql("INSERT OR IGNORE INTO rehearsed_progress (dag_id, visibility, last_event) VALUES (?, ?, 0)", own)
+    store.sql(f"UPDATE rehearsed_progress SET {changes} WHERE dag_id = ? AND visibility = ?", (*values, *own))
 
 
 def set_next_run(store: Store, dag_id: str, run_after: datetime | None) -> None:
@@ -111,30 +142,20 @@ def set_import_errors(store: Store, errors: Mapping[str, str]) -> None:
 # Runs
 
 
-def enqueue(store: Store, run: RunRecord) -> None:
-    """Hand a run, new or stored, to the scheduler."""
+def enqueue(store: Store, run: RunRecord, is_rerun: bool = False) -> None:
+    """Hand a run, new or stored, to the scheduler. A rerun is late by choice, so it misses no SLA."""
     with store.transaction():
         run.state = DagRunState.QUEUED
-        if not run.key:
-            run.source = sources.claim(store, run.dag_id, (summary(store, run.dag_id) or {})["fileloc"])
         store.save_run(run) if run.key else store.add_run(run)
-        store.sql("INSERT OR REPLACE INTO scheduled_runs (run) VALUES (?)", (run.key,))
+        store.sql("INSERT OR REPLACE INTO scheduled_runs (run, rerun) VALUES (?, ?)", (run.key, is_rerun))
 
 
 def manual_record(store: Store, dag_id: str, logical_date: datetime | None, conf: dict[str, Any]) -> RunRecord:
     """A triggered run, not stored yet. Its interval is filled in when it starts, since that takes the DAG's code."""
-    require(store, dag_id)
+    source = require(store, dag_id).source
     dialect, now = (summary(store, dag_id) or {})["dialect"], dates.now()
-    return RunRecord(dag_id, DagRunType.MANUAL, logical_date, None, None, logical_date or now, conf, dialect=dialect)
-
-
-def trigger(store: Store, dag_id: str, when: dates.When | None = None, conf: dict[str, Any] | None = None) -> RunRecord:
-    """Queue a manual run for the date given, in the DAG's time zone, or for now."""
-    require(store, dag_id)
-    date = dates.utc(dates.parse(when, zone_from((summary(store, dag_id) or {})["zone"]))) if when else dates.now()
-    run = manual_record(store, dag_id, date, conf or {})
-    enqueue(store, run)
-    return run
+    when = (logical_date, None, None, logical_date or now)
+    return RunRecord(dag_id, DagRunType.MANUAL, *when, conf, dialect=dialect, source=source)
 
 
 def why_waiting(store: Store, dag_id: str) -> str:
@@ -155,14 +176,12 @@ def set_interval(store: Store, run: RunRecord, interval: DataInterval) -> None:
     store.sql(query, (*map(rows.micros, interval), run.key))
 
 
-def run_by_key(store: Store, key: int) -> RunRecord | None:
-    found = store.sql(f"SELECT key, {rows.RUN_COLUMNS} FROM runs WHERE key = ?", (key,))
-    return rows.run_from(found[0]) if found else None
-
-
 def noted_run(store: Store, dag_id: str, note: str) -> str | None:
     """The id of the latest run that has this as its first note, unless that run has failed."""
-    query = "SELECT run_id, state FROM runs WHERE dag_id = ? AND json_extract(notes, '$[0]') = ? ORDER BY key DESC"
+    query = """
+        SELECT run_id, state FROM runs JOIN scheduled_dags USING (dag_id, source)
+        WHERE dag_id = ? AND json_extract(notes, '$[0]') = ? ORDER BY key DESC
+    """
     run_id, state = next(iter(store.sql(query, (dag_id, note))), (None, None))
     return None if state == DagRunState.FAILED else run_id
 
@@ -171,19 +190,22 @@ def owns(store: Store, key: int) -> bool:
     return bool(store.sql("SELECT 1 FROM scheduled_runs WHERE run = ?", (key,)))
 
 
+def is_rerun(store: Store, key: int) -> bool:
+    return bool(store.sql("SELECT 1 FROM scheduled_runs WHERE run = ? AND rerun", (key,)))
+
+
 def is_cancelled(store: Store, key: int) -> bool:
     return bool(store.sql("SELECT 1 FROM scheduled_runs WHERE run = ? AND cancelled", (key,)))
 
 
-def notice_deaths(store: Store) -> None:
-    """Mark the runs whose process has died as interrupted, which any listing of runs does."""
-    store.runs(limit=0)
-
-
 def unfinished(store: Store) -> list[Unfinished]:
     """The runs that the scheduler has taken on and not let go, the longest due first."""
-    notice_deaths(store)
-    query = "SELECT run, dag_id, state FROM scheduled_runs LEFT JOIN runs ON key = run ORDER BY run_after, run"
+    store.mark_orphans()
+    query = """
+        SELECT run, dag_id, state,
+            iif(run_type = 'manual' AND visibility = '' AND start ISNULL AND NOT rerun, NULL, visibility)
+        FROM scheduled_runs LEFT JOIN runs ON key = run ORDER BY run_after, run
+    """
     return [Unfinished(*row) for row in store.sql(query)]
 
 
@@ -195,8 +217,8 @@ def cancel(store: Store, dag_id: str, run_id: str | None = None) -> list[str]:
     """Fail one of the scheduler's unfinished runs of a DAG, or all. Returns their ids."""
     cancelled = []
     with store.transaction():
-        for key, owner, state in unfinished(store):
-            run = run_by_key(store, key) if owner == dag_id and state not in ("success", "failed") else None
+        for key, owner, state, _ in unfinished(store):
+            run = store.run_by_key(key) if owner == dag_id and state not in ("success", "failed") else None
             if run and run_id in (None, run.run_id):
                 cancelled.append(run.run_id)
                 store.sql("UPDATE scheduled_runs SET cancelled = 1 WHERE run = ?", (key,))
@@ -213,41 +235,23 @@ def give_up(store: Store, run: RunRecord, reason: str) -> None:
     store.save_run(run)
 
 
-def latest_outcomes(store: Store, dag_id: str, count: int) -> list[str]:
-    query = (
-        "SELECT state FROM runs WHERE dag_id = ? AND state IN ('success', 'failed') AND run_type != 'test' "
-        "ORDER BY key DESC LIMIT ?"
-    )
-    return [state for (state,) in store.sql(query, (dag_id, count))]
+def latest_outcomes(store: Store, run: RunRecord, count: int) -> list[str]:
+    """The states of the latest real runs that have ended, of this run's DAG and source."""
+    query = """
+        SELECT state FROM runs WHERE dag_id = ? AND source = ? AND visibility = '' AND run_type != 'test'
+        AND state IN ('success', 'failed') ORDER BY key DESC LIMIT ?
+    """
+    return [state for (state,) in store.sql(query, (run.dag_id, run.source, count))]
 
 
-def add_sla_miss(store: Store, key: int, task_id: str) -> bool:
-    """Whether the miss is new."""
-    return bool(store.sql("INSERT OR IGNORE INTO sla_misses VALUES (?, ?) RETURNING 1", (key, task_id)))
-
-
-# Asset events
-
-
-def latest_event(store: Store) -> int:
-    return int(store.sql(f"SELECT {_LATEST_EVENT}")[0][0])
-
-
-def add_event(store: Store, keys: Collection[str], event: Mapping[str, Any]) -> None:
+def add_sla_miss(store: Store, run: RunRecord, task_id: str, note: str) -> bool:
+    """Whether the miss is new. Its note is stored at once, since the run may go on for long."""
     with store.transaction():
-        number = latest_event(store) + 1
-        for key in keys:
-            store.sql("INSERT INTO asset_events VALUES (?, ?, ?)", (number, key, json.dumps({**event, "id": number})))
-
-
-def events(store: Store, key: str, after: int = 0, latest: int = -1) -> list[dict[str, Any]]:
-    """The events filed under a key, or only the `latest` few, the oldest first."""
-    query = "SELECT event FROM asset_events WHERE key = ? AND id > ? ORDER BY id DESC LIMIT ?"
-    return [json.loads(text) for (text,) in reversed(store.sql(query, (key, after, latest)))]
-
-
-def use_events(store: Store, dag_id: str, last_event: int) -> None:
-    store.sql("UPDATE scheduled_dags SET last_event = ? WHERE dag_id = ?", (last_event, dag_id))
+        is_new = bool(store.sql("INSERT OR IGNORE INTO sla_misses VALUES (?, ?) RETURNING 1", (run.key, task_id)))
+        if is_new:
+            run.notes.append(note)
+            store.sql("UPDATE runs SET notes = ? WHERE key = ?", (json.dumps(run.notes), run.key))
+    return is_new
 
 
 # Which scheduler is in charge
@@ -255,7 +259,7 @@ def use_events(store: Store, dag_id: str, last_event: int) -> None:
 
 def take_charge(store: Store, folder: str) -> TextIO | None:
     """Become the store's one active scheduler, for as long as the file returned is open. None if there is one."""
-    file = (store.home / _LOCK).open("a")
+    file = open(open_private(store.home / _LOCK, store.home), "w")  # noqa: SIM115
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -8,6 +8,7 @@ import pytest
 
 import flownb
 from flownb.cli import main
+from flownb.scheduler import controls
 from flownb.store import scheduling
 from tests.scheduler.simulation import at
 
@@ -190,15 +191,16 @@ def test_a_trigger_waits_for_the_unpause_and_its_conf_is_checked(sim, capsys):
     sim.start(unpause=())
     sim.settle()
     assert main(["trigger", "askd"]) == 2
-    for conf in ('{"n": 5}', '{"n": "five"}'):
-        main(["trigger", "asked", "--date", "2024-03-10T08:00", "--conf", conf])
+    for conf, code in (('{"n": 5}', 0), ('{"n": "five"}', 2)):
+        assert main(["trigger", "asked", "--date", "2024-03-10T08:00", "--conf", conf]) == code
     printed = capsys.readouterr()
     assert "Did you mean 'asked'" in printed.err and "starts when the DAG is unpaused" in printed.out
+    assert "'five' is not of type 'integer'" in printed.err
     sim.settle()
-    assert sim.states("asked") == ["queued"] * 2
+    assert sim.states("asked") == ["queued"]
     main(["unpause", "asked"])
     sim.settle()
-    assert sim.states("asked") == ["success", "failed"] and lines("seen") == ["5 9"]
+    assert sim.states("asked") == ["success"] and lines("seen") == ["5 9"]
 
 
 def test_asset_conditions(sim):
@@ -222,7 +224,7 @@ def test_asset_conditions(sim):
     sim.settle()
     for producer in ("make_a", "make_a", "make_b"):
         assert sim.runs("both") == []
-        scheduling.trigger(sim.store, producer)
+        controls.trigger(sim.store, "tester", producer)
         sim.settle()
     sim.start()
     sim.settle()

@@ -18,7 +18,7 @@ from flownb.views.html import Markup, join, tag
 from flownb.views.state.queries import Column
 from flownb.views.state.status import Status
 from flownb.views.text_width import shorten, text_width
-from flownb.views.theme import MUTED, colour, icon
+from flownb.views.theme import MARKS, MUTED, colour, icon
 
 MAX_ROWS = 100
 ROW = 22
@@ -29,7 +29,10 @@ FIGURES: dict[str, Callable[[list[float]], float]] = {"latest": itemgetter(-1), 
 
 
 def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown: int | None = None) -> Markup:
-    """Runs from left to right, under bars for how long each took. `shown` is the key of the run on the graph."""
+    """Runs from left to right, under bars for how long each took. `shown` is the key of the run on the graph.
+
+    A rehearsal's bar is purple, with an R.
+    """
     if not columns:
         return _empty("No runs yet.")
     rows, bars, top = task_ids[:MAX_ROWS], 52, 134
@@ -45,14 +48,17 @@ def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown
             shapes.append(tag("rect", x=x - 4, y=4, width=STEP, height=bottom - 3, rx=5, fill="#2f81f7", opacity=0.2))
         height = max(2.0, bars * _run_seconds(run) / (longest or 1))
         when = moment(run.logical_date or run.run_after, zone)
+        kind, fill = ("rehearsal · ", MARKS["mocked"]) if run.setup.is_rehearsal else ("", colour(run.state))
         header = [
-            tag("title", f"{run.run_id}\n{run.state} · {duration(_run_seconds(run))}"),
+            tag("title", f"{run.run_id}\n{kind}{run.state} · {duration(_run_seconds(run))}"),
             tag("rect", x=x - 4, y=4, width=STEP, height=top - 4, fill="transparent"),
-            tag("rect", x=x, y=PAD + bars - height, width=14, height=height, rx=2, fill=colour(run.state)),
+            tag("rect", x=x, y=PAD + bars - height, width=14, height=height, rx=2, fill=fill),
             _faint(
                 when[5:16] if shows_time else when[:10], 0, 0, transform=f"translate({x + 11} {top - 5}) rotate(-90)"
             ),
         ]
+        if run.setup.is_rehearsal:
+            header.append(ink("R", x + 7, PAD + bars - 3, 11, text_anchor="middle", font_weight="bold"))
         shapes.append(tag("g", *header, data_do="show_run", data_run=run.key))
         for row, task_id in enumerate(rows):
             if status := statuses.get(task_id):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import DagRunType
 from flownb.model.workflow import Workflow
+from flownb.source import history
 from flownb.views.state import queries
 from flownb.views.state.outline import outline_of
 from flownb.views.state.status import Status, status_of
@@ -80,7 +81,7 @@ class Tracker:
         if run:
             self._adopt(run, queries.records(run) if records is None else records)
             return
-        recent = queries.runs(self.dag.dag_id, _TESTS_RECALLED, tests=True)
+        recent = history.runs_of(self.dag, tests=True, limit=_TESTS_RECALLED)
         self._newest = recent[0].key if recent else 0
         wanted = []
         for earlier in recent:
@@ -103,7 +104,7 @@ class Tracker:
 
     def catch_up(self) -> None:
         """Look for a run that another process has made."""
-        latest = [] if self.is_pinned else queries.runs(self.dag.dag_id, 1, tests=True)
+        latest = [] if self.is_pinned else history.runs_of(self.dag, tests=True, limit=1)
         if latest and latest[0].key > self._newest:
             self.show(None)
 
@@ -114,7 +115,7 @@ class Tracker:
     def reread_foreign(self) -> None:
         """Read the store again if a run on show is going and sends no news, as one in another process does."""
         if any(run.key not in self._heard for run in self.running()):
-            current = {run.key: run for run in queries.runs(self.dag.dag_id, _TESTS_RECALLED, tests=True)}
+            current = {run.key: run for run in history.runs_of(self.dag, tests=True, limit=_TESTS_RECALLED)}
             self.show(current.get(self.run.key) if self.is_pinned and self.run else None)
 
     def absorb(self, changes: Iterable[Change]) -> None:

@@ -13,7 +13,6 @@ CHARTS = ("Grid", "Gantt", "Durations")
 class Charts:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        self._columns: dict[int, queries.Column] = {}
 
     def draw(self, name: str) -> Markup:
         """One of `CHARTS` as SVG."""
@@ -37,7 +36,7 @@ class Charts:
         ]
 
     def _history(self) -> tuple[list[str], list[queries.Column]]:
-        return list(self._tracker.outline.tasks), queries.columns(self._tracker.dag.dag_id, self._columns)
+        return list(self._tracker.outline.tasks), queries.latest_columns(self._tracker.dag)
 
     def _grid(self) -> Markup:
         shown = self._tracker.whole_run()

@@ -8,6 +8,7 @@ import ipywidgets
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord
 from flownb.secrets.masking import mask
+from flownb.source import history
 from flownb.views import frontend
 from flownb.views.graph.layout import Drawing, Placed
 from flownb.views.graph.scene import Direction
@@ -15,7 +16,6 @@ from flownb.views.html import join, tab, tag
 from flownb.views.panels import form, legend
 from flownb.views.panels.inspector import InspectedTask, Inspector
 from flownb.views.request import Request
-from flownb.views.state import queries
 from flownb.views.state.status import NOT_RUN, Status, by_node, tasks_in_state
 from flownb.views.state.task_description import describe, source_text
 from flownb.views.widget import live, toolbar
@@ -207,8 +207,7 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
         self._panel, self._inspector = None, Inspector(task, "Log", int(index))
 
     def _on_show_run(self, run: str | None = None, task: str | None = None) -> None:
-        recent = queries.runs(self._tracker.dag.dag_id, 2 * queries.MAX_RUNS) if run else []
-        self._tracker.show(next((other for other in recent if str(other.key) == run), None))
+        self._tracker.show(next(iter(history.runs_of(self._tracker.dag, key=int(run)) if run else []), None))
         if task in self._tracker.outline.tasks:
             self._navigator.select(task)
 

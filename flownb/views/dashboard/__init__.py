@@ -1,1 +1,0 @@
-"""The scheduler's dashboard. Start at `pages`."""
