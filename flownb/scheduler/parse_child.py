@@ -20,6 +20,7 @@ from flownb.model.timetables.assets import AssetOrTimeSchedule
 from flownb.model.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from flownb.model.timetables.runs import restriction_of
 from flownb.model.timetables.simple import NullTimetable
+from flownb.providers.connection import outside_tasks
 from flownb.scheduler.settings import Settings
 from flownb.secrets.masking import mask
 from flownb.store import scheduling
@@ -90,7 +91,8 @@ def load_file(path: str, settings: Settings) -> dict[str, DAG]:
     project = project_modules.project_of(settings.folder)
     own = project_modules.project_of(path, project.root)
     own.folders += [folder for folder in project.folders if folder not in own.folders]
-    return load(path, airflow=settings.airflow, root=project.root)
+    with outside_tasks(settings.access):
+        return load(path, airflow=settings.airflow, root=project.root)
 
 
 def _why(error: BaseException) -> str:

@@ -12,6 +12,7 @@ from flownb.executors.choose import executor_for
 from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.records import RunSetup
+from flownb.model.runtime import Access
 
 
 class Settings(NamedTuple):
@@ -24,6 +25,10 @@ class Settings(NamedTuple):
     parse_timeout: float
     statsd: str | None
     how: How
+
+    @property
+    def access(self) -> Access:
+        return Access(frozenset(names(self.how.get("allow"))), self.setup.redirects.get("connections", {}))
 
     @property
     def setup(self) -> RunSetup:

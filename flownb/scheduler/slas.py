@@ -12,6 +12,7 @@ from flownb.engine.task.accessors import Sibling
 from flownb.model.arguments import as_list
 from flownb.model.states import State
 from flownb.providers import mail
+from flownb.providers.connection import outside_tasks
 from flownb.store import scheduling
 
 
@@ -56,6 +57,7 @@ class SlaWatch:
             calls.append((mail.send_email, (to, f"[airflow] SLA miss on DAG={dag.dag_id}", body)))
         for function, args in calls:
             try:
-                function(*args)
+                with outside_tasks(self._runner.options.access):
+                    function(*args)
             except Exception as error:
                 self._runner.note(f"An alert about the SLA failed: {tracebacks.summary(error)}")
