@@ -85,7 +85,9 @@ class Viewers:
 
     async def _ask_together(self, body):
         url, start = f"{self._root}dashboard/answer", time.perf_counter()
-        await asyncio.gather(*(AsyncHTTPClient().fetch(url, method="POST", body=body, headers=h) for h in self._headers))
+        await asyncio.gather(
+            *(AsyncHTTPClient().fetch(url, method="POST", body=body, headers=h) for h in self._headers)
+        )
         return time.perf_counter() - start
 
 
@@ -99,7 +101,9 @@ def main(scratch):
         first = {name: [viewers.seconds({})] for name, viewers in sizes.items()}
         report(f"Dashboard, {VIEWERS} viewers at once: the first list after the server starts", first)
         for title, place in PLACES.items():
-            contenders = {name: lambda each=viewers, place=place: each.seconds(place) for name, viewers in sizes.items()}
+            contenders = {
+                name: lambda each=viewers, place=place: each.seconds(place) for name, viewers in sizes.items()
+            }
             report(f"Dashboard, {VIEWERS} viewers at once: {title}", interleaved(contenders, rounds=21), "within 2×")
 
 

@@ -38,7 +38,9 @@ def smtp():
 def subjects(smtp, monkeypatch):
     """Gives the subjects of the mail that has arrived through the connection `mail`."""
     monkeypatch.setenv("AIRFLOW_CONN_MAIL", smtp["AIRFLOW_CONN_SMTP_DEFAULT"])
-    inbox = mailbox.Maildir(smtp["MAILDIR"], lambda file: email.message_from_binary_file(file, policy=email.policy.SMTP))
+    inbox = mailbox.Maildir(
+        smtp["MAILDIR"], lambda file: email.message_from_binary_file(file, policy=email.policy.SMTP)
+    )
     inbox.clear()
     return lambda: [message["Subject"] for message in inbox if message["To"] == "team@example.com"]
 
@@ -111,7 +113,11 @@ def cluster(request, tmp_path, monkeypatch):
         return
     with clusters.dask_cluster(folder) as client:
         keys = client.cluster.security
-        for name, pem in {"CA_FILE": keys.tls_ca_file, "CLIENT__KEY": keys.tls_client_key, "CLIENT__CERT": keys.tls_client_cert}.items():
+        for name, pem in {
+            "CA_FILE": keys.tls_ca_file,
+            "CLIENT__KEY": keys.tls_client_key,
+            "CLIENT__CERT": keys.tls_client_cert,
+        }.items():
             monkeypatch.setenv(f"DASK_DISTRIBUTED__COMM__TLS__{name}", pem)
         yield client.scheduler.address, next(iter(client.run(os.getpid).values()))
 
