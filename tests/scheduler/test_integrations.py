@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 ALARMING = """
     with DAG("alarming", schedule="@once", start_date=START,
              sla_miss_callback=lambda dag, tasks, blocking, slas, instances: append("missed", slas[0].task_id)):
-        @task(email="team@example.com", sla=timedelta(seconds=2), retries=1, retry_delay=timedelta(0))
+        @task(email="team@example.com", sla=timedelta(seconds=2), retries=1, retry_delay=timedelta(seconds=0.1))
         def load():
             wait_for("go")
             raise ValueError("the table is locked")

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 from ipywidgets.widgets.widget import _instances
 
-from flownb import DAG, BashOperator, EmptyOperator, Label, Param, TaskGroup, task
+from flownb import DAG, BashOperator, Connection, EmptyOperator, Label, Param, TaskGroup, task
+from flownb.api.runs import options
 from flownb.model.errors import FlownbError
 from flownb.secrets.masking import mask_secret
+from flownb.store.database import open_store
 from tests.browser import until
 from tests.kernel import Kernel
 
@@ -19,6 +21,7 @@ NASTY = "<img src=x onerror=alert(1)>"
 
 @pytest.fixture(autouse=True)
 def close_views():
+    options.last.clear()
     yield
     for widget in list(_instances.values()):
         widget.close()
@@ -231,9 +234,28 @@ def test_a_button_keeps_the_last_runs_mocks_and_never_runs_a_mocked_task_by_surp
     dag.test_task("c", upstream=True, mock={"b": 0})
     pinned = first.graph()
     do(pinned, "tap", key="a")
-    do(pinned, "run_from")
+    do(pinned, "test")
     assert "a was mocked in the run on show" in html(pinned)
-    assert dag.get_run(first.run_id).output("b") == 11
+    do(pinned, "run_from")
+    assert dag.get_run(first.run_id).wait().output("b") == 11
+
+
+@pytest.mark.parametrize("action", ["test", "run_until", "run_from"])
+def test_a_button_keeps_the_redirects_of_the_run_on_show_after_a_restart(action, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_DB", "generic://real")
+    monkeypatch.setenv("AIRFLOW_CONN_DEV", "generic://dev")
+    with DAG("redirected") as dag:
+        task(lambda: print("wrote to", Connection.get("db").host), task_id="write")()
+    first = dag.run(connections={"db": "dev"}).record
+    options.last.clear()
+    view = dag.graph()
+    do(view, "tap", key="write")
+    do(view, action)
+    store = open_store()
+    latest = until(
+        lambda: next((run for run in store.runs(tests=True, limit=1) if run.end not in (None, first.end)), None)
+    )
+    assert latest.setup.is_rehearsal and store.tasks(latest.key)[0].log.endswith("wrote to dev\n")
 
 
 def test_a_button_that_cannot_work_says_why():
