@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flownb.model import dates, scope, strictness
+from flownb.model import dates, foreign, scope, strictness
 from flownb.model.dialect import DIALECTS, Dialect
 from flownb.model.errors import BadArgument, suggest
 from flownb.model.states import TriggerRule
@@ -86,6 +86,8 @@ def with_defaults(init: Callable[..., None], extra: Iterable[str] = ()) -> Calla
         if args:
             raise BadArgument(f"{self.task_type} takes keyword arguments only, such as task_id={args[0]!r}.")
         outermost = "_place" not in state
+        if outermost and foreign.converters:
+            kwargs = foreign.converted(kwargs)
         if outermost or "dag" in kwargs or "task_group" in kwargs or "default_args" in kwargs:
             state["_place"] = state.get("_fixed_place") or place_for(kwargs)
         if outermost and strictness.objector.get() and (dag := state["_place"].dag):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from flownb.model import foreign
 from flownb.model.errors import BadArgument
 from flownb.model.params import Resolvable
 from flownb.model.xcom_arg import Lengths, XComArg, references, require_return_values
@@ -37,6 +38,7 @@ class Product(Expansion):
     """`expand(a=…, b=…)`: every combination, the last argument changing fastest."""
 
     def __init__(self, value: dict[str, Any]) -> None:
+        value = foreign.converted(value)
         if not value:
             raise BadArgument("expand() needs an argument to map over, such as expand(day=days).")
         for name, items in value.items():
@@ -74,6 +76,7 @@ class Rows(Expansion):
     """`expand_kwargs([{…}, {…}])`: one instance for each dict."""
 
     def __init__(self, value: Any) -> None:
+        value = foreign.converted(value)
         listed = isinstance(value, Sequence) and all(isinstance(row, XComArg | Mapping) for row in value)
         if not listed and not isinstance(value, XComArg):
             raise BadArgument(f"expand_kwargs() takes a list of dicts or a task's output, not {value!r:.80}.")
