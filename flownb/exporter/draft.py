@@ -23,6 +23,7 @@ from flownb.exporter.rewrite.steps import rewrite_program
 from flownb.exporter.verify import modules
 from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError, suggest
+from flownb.model.timetables.dialects import dates_depend_on_dialect
 from flownb.source.cells import Cell
 from flownb.source.magic_lines import identifier
 from flownb.source.program.program import Program, Source
@@ -163,8 +164,7 @@ def _require_known_dialect(dag: Workflow, stated: int | None) -> None:
         raise FlownbError(
             f"{dag.dag_id} is declared for Airflow {dag.dialect.version}. Change that where it is declared."
         )
-    bare = dag.schedule is not dag.timetable and type(dag.timetable).__name__.startswith(("Cron", "Delta"))
-    if dag.dialect_is_open and (bare or (dag.start_date and "schedule" not in dag.settings)):
+    if dag.dialect_is_open and dates_depend_on_dialect(dag):
         raise Refused(
             f"{dag.dag_id} could be written for Airflow 2 or 3, which give its schedule different dates. "
             "Say which with --written-for (written_for=), or for the project as `airflow` under [tool.flownb]."

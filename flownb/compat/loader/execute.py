@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from flownb.airflow_names import detect
 from flownb.compat.loader.compile import Source, compile_source
 from flownb.compat.loader.project_modules import Project
-from flownb.model import scope, unsaved
+from flownb.model import foreign, scope, unsaved
 from flownb.model.code_location import PACKAGE_FOLDER
 from flownb.model.dialect import DialectChoice
 from flownb.model.errors import FlownbError
@@ -135,7 +135,7 @@ def _run(script: Script, filename: str, project: Project, airflow: int | None) -
         # On Airflow, each file that imports a module gets the DAGs it makes. So such a module is not kept.
         makers = {file for _, importing in collector.made for file in importing}
         project.forget([name for name, entry in project.imported.items() if entry and entry[0] in makers])
-    named = [value for value in vars(module).values() if isinstance(value, Workflow)]
+    named = [value for value in foreign.dags_among(vars(module).values()) if isinstance(value, Workflow)]
     registered = [dag for dag, _ in collector.made if dag.entered and dag.auto_register]
     made_in = {dag.dag_id: importing[-1] for dag, importing in collector.made if importing}
     return Defined(module, _checked([*registered, *named], script.path), made_in)
