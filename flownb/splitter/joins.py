@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -41,10 +42,12 @@ def through_variables(sections: Sequence[Section], obstacle: Obstacle) -> tuple[
     # the section from which the change needs one process.
     makers: dict[str, list[int]] = {}
     changers: dict[str, dict[int, int]] = {}
+    surely_set: set[str] = set()
     for section in sections:
         here = section.number
         for name in sorted(section.reads & makers.keys()):
-            if reason := _secret(name) or obstacle(name, section):
+            unset = f"{name} is set only on some paths" if name not in surely_set else None
+            if reason := _secret(name) or obstacle(name, section) or unset:
                 joins.append(Join(makers[name][0], here, reason))
             else:
                 makers[name] = [here]
@@ -56,6 +59,10 @@ def through_variables(sections: Sequence[Section], obstacle: Obstacle) -> tuple[
                 for changer, since in changers[name].items():
                     changes.append(Change(name, changer, here))
                     joins.append(Join(since, changer, f"{name} is changed in place through another variable"))
+            # A loop that never turns is rare, and fails the task by name.
+            surely_set |= (
+                block.names.assigned if isinstance(block.nodes[0], ast.For | ast.While) else block.names.certain
+            )
             for name in block.names.assigned:
                 if name in block.names.certain and name not in block.facts.changes:
                     makers[name], changers[name] = [], {}

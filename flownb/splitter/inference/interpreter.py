@@ -408,6 +408,7 @@ class Interpreter:
     def _enter(self, code: Code, given: Arguments) -> Value:
         node, state = code.node, self.state
         self._followed += 1
+        state.facts.calls.add(getattr(node, "name", "lambda"))
         if node in self._entered:
             return either([*given.all, *self._returned[self._entered.index(node)]])
         if self._followed > _MOST_CALLS:

@@ -124,10 +124,10 @@ QUERY = re.compile(
 # Attributes and methods of data that give something else. Any other gives data.
 _OF_DATA = {
     Kind.GROUPED: _words("groupby rolling expanding ewm resample group_by group_by_dynamic"),
-    Kind.HOLDER: _words("loc iloc at iat str dt cat flat items keys iterrows itertuples iter_rows elements"),
+    Kind.HOLDER: _words("loc iloc at iat str dt cat flat items keys iterrows iter_rows elements"),
     Kind.OBJECT: _words(
         "plot hist boxplot style dtype dtypes schema flags freq tz tzinfo sparse lazy to_xarray to_records to_arrow "
-        "groups view isocalendar timetuple ctypes"
+        "itertuples groups view isocalendar timetuple ctypes"
     ),
 }
 VIEWING_METHODS = _words(

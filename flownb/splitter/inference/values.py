@@ -127,5 +127,5 @@ class Facts:
     unknown: list[tuple[str, bool]] = field(default_factory=list)
     #: An unknown function that it calls only for its effect.
     unknown_setting: str | None = None
-    #: Every function that it calls, other than the notebook's own.
+    #: Every function that it calls: an imported one by its path, and one of the notebook by its name.
     calls: set[str] = field(default_factory=set)
