@@ -120,6 +120,8 @@ def _not_compared(draft: Draft, opaque: set[str], on_airflow: bool, run: bool) -
         yield "what the tasks compute (add --run)"
     if not on_airflow:
         yield "how Airflow itself reads the file (add --verify-with)"
+    if code.reads_clock(draft.loaded.read.program):
+        yield "dates and times, since the file reads the clock"
     if opaque:
         yield f"the state inside objects of the type {', '.join(sorted(opaque))}"
 
