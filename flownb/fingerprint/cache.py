@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from flownb.fingerprint.bytecode import facts
 from flownb.fingerprint.modules import library_version
 from flownb.fingerprint.scratch_variables import LEFT
-from flownb.fingerprint.task import NO_BEARING, Fingerprinter
+from flownb.fingerprint.task import NO_BEARING, READS_TEXT, Fingerprinter
 from flownb.fingerprint.values import PLAIN, Incomparable, NoBearing, Unrunnable
 from flownb.model.graph import Graph
 from flownb.model.operator import BaseOperator
@@ -51,13 +51,13 @@ class Remembering(Fingerprinter):
     """Keeps what it found for the next one, as long as that is for the same DAG and setting."""
 
     _memos: dict[str, _Memo] = {}
-    _subject: tuple[int, bytes] | None = None
+    _subject: tuple[Any, ...] | None = None
 
     def __init__(self, setting: Any, dag: Graph) -> None:
         super().__init__(setting)
         self._dag = dag
         try:
-            subject = id(vars(dag)), self._total(setting)[0]
+            subject = id(vars(dag)), self._total(setting)[0], self._table_patches
         except (Incomparable, Unrunnable):
             subject = None
         if subject is None or subject != Remembering._subject:
@@ -105,6 +105,8 @@ class Remembering(Fingerprinter):
         state = {name: value if name in NO_BEARING else _copied(value, roots) for name, value in vars(task).items()}
         functions, others = [], []
         for root in roots:
+            if type(root) is FunctionType and not READS_TEXT.isdisjoint(facts(root.__code__).names):
+                raise _Opaque  # Which globals it reads depends on texts.
             if _is_simple(root):
                 names = tuple(facts(root.__code__).globals)
                 values = [root.__globals__.get(name) for name in names]

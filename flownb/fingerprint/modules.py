@@ -73,6 +73,14 @@ def project_files(imports: Iterable[str], package: str) -> dict[str, bytes]:
     return found
 
 
+def imported_by(files: Iterable[str]) -> Iterator[str]:
+    """What these project modules import."""
+    for name in files:
+        for found, spec in _specs(name):
+            if found == name and spec.origin:
+                yield from _compiled(_read(spec.origin)).imports
+
+
 def _absolute(name: str, package: str) -> str:
     rest = name.lstrip(".")
     if rest == name:

@@ -6,19 +6,25 @@ followed by a short mark for each of the first few, so that a later comparison c
 
 from __future__ import annotations
 
+import functools
+import marshal
 import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from hashlib import sha256
 from operator import itemgetter
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from flownb.fingerprint import modules, scratch_variables
-from flownb.fingerprint.bytecode import WHOLE, Facts, digest, facts
+from flownb.fingerprint import libraries, modules, scratch_variables
+from flownb.fingerprint.bytecode import QUERY_VARIABLE, WHOLE, Facts, digest, facts
+from flownb.fingerprint.snapshot import Kind, Snapshot, kind_of
 from flownb.fingerprint.values import PLAIN, Description, Incomparable, NoBearing, Unrunnable
 from flownb.model.operator import PLACEMENT, SETTINGS, BaseOperator
 from flownb.model.params import NOTSET
+from flownb.secrets import masking, vault
 
 ARGUMENTS = "(arguments)"
 _MARKS_LENGTH = 240
@@ -29,8 +35,17 @@ NO_BEARING = frozenset(
 #: A list or set that is only added to, such as a record of calls, can't affect the result.
 _ADDING = frozenset({"append", "extend", "add"})
 _ANY_GLOBAL = frozenset({"globals", "eval", "exec"})
-_CLASS_CACHES = frozenset({"_abc_impl", "_member_map_", "_value2member_map_", "_hashable_values_"})
+#: Attributes of a class that Python or a library derives from the others, or that only say where it was written.
+_BOOKKEEPING = re.compile(
+    r"_abc_impl|_(value2)?member_map_|_hashable_values_|__pydantic_\w+"
+    r"|__(module|qualname|firstlineno|slotnames|annotations|annotations_cache|annotate_func|dataclass_fields)__"
+)
+#: Functions that look up the caller's variables by their names in a text, as pandas's `query` and DuckDB's `sql` do.
+READS_TEXT = frozenset({"query", "eval", "sql", "execute", "from_query"})
+_LONGEST_SEARCHED = 20_000
 
+_MODULE_BOOKKEEPING = frozenset({"__name__", "__file__", "__dict__", "__spec__", "__loader__", "__builtins__"})
+_MAY_HOLD_TEXT = frozenset({str, dict, list, tuple})
 _CODE = (FunctionType, type)
 _NAME = itemgetter(0)
 
@@ -48,6 +63,17 @@ class _Members(NamedTuple):
     names: frozenset[str] | None
 
 
+class _LibraryMembers(NamedTuple):
+    """The attributes that some code takes from a library's module."""
+
+    module: ModuleType
+    names: frozenset[str]
+
+
+#: Functions that take the same attributes share one, which is then looked at once.
+_library_members = functools.lru_cache(maxsize=1024)(_LibraryMembers)
+
+
 class Fingerprinter:
     """Takes the fingerprints of one moment: make a new one once any code has run."""
 
@@ -61,6 +87,8 @@ class Fingerprinter:
         self._parts: dict[int, _Part] = {}
         self._totals: dict[int, tuple[bytes, str]] = {}
         self._edits: dict[int, bytes | None] = {}
+        self._table_patches = libraries.table_patches()
+        self._installed = functools.cache(libraries.installed_version)
         self._files: dict[tuple[tuple[str, ...], str], dict[str, bytes]] = {}
 
     def of(self, task: BaseOperator) -> str:
@@ -68,15 +96,18 @@ class Fingerprinter:
         description = Description()
         given = {name: value for name, value in vars(task).items() if has_bearing(name, value)}
         group = task.get_closest_mapped_task_group()
+        has_secret = False
         try:
             for name, value in given.items():
+                has_secret = has_secret or (type(value) in _MAY_HOLD_TEXT and _holds_secret(name, value))
                 if type(value) not in PLAIN:
                     given[name] = description.of(value)
             arguments = digest((given, sorted(task.upstream_task_ids), group and description.of(group.expansion)))
         except (Incomparable, RecursionError) as error:
             raise _named(f"an argument ({name})", error) from None
+        arguments = _keyed(arguments) if has_secret else arguments
         total, marks = arguments, f" {ARGUMENTS}={arguments[:2].hex()}"
-        for root in (*description.code, type(task), self._setting):
+        for root in (*description.code, *_named_in_arguments(task), type(task), self._setting):
             more, more_marks = self._totals.get(id(root)) or self._total(root)
             total += more
             marks += more_marks
@@ -104,7 +135,7 @@ class Fingerprinter:
             numbers[key] = len(listing)
             if key not in parts:
                 try:
-                    parts[key] = self._part(value)
+                    parts[key] = self._part(name, value)
                 except (Incomparable, RecursionError) as error:
                     raise _named(name or "a value", error) from None
             made, uses, _ = parts[key]
@@ -115,28 +146,52 @@ class Fingerprinter:
         total = self._totals[id(root)] = sha256(listing).digest(), marks
         return total
 
-    def _part(self, value: Any) -> _Part:
+    def _part(self, name: str, value: Any) -> _Part:
         description = Description()
         uses: Uses = []
         if type(value) is FunctionType:
             plain = self._function(value, description, uses)
         elif type(value) is _Members:
             plain = self._members(value, uses)
+        elif type(value) is _LibraryMembers:
+            plain = self._library(value, uses)
         elif isinstance(value, ModuleType):
-            version = modules.library_version(value.__name__)
+            version = self._version(value.__name__)
             plain = self._members(_Members(value, None), uses) if version is None else (value.__name__, version)
         elif isinstance(value, type):
             plain = self._class(value, description)
         else:
             plain = description.of(value)
+            if type(value) not in (int, float, bool) and _holds_secret(name, plain):
+                plain = _keyed(digest(plain))
         for each in description.code:
             uses.append((_label(each), each))
         return digest(plain), uses, value
 
+    def _version(self, module: str | None) -> tuple[str, ...] | None:
+        """That of the library which a module is part of, as imported and as installed. None for the user's own."""
+        imported = modules.library_version(module)
+        if imported is None:
+            return None
+        package = (module or "").partition(".")[0]
+        return imported, self._installed(package), libraries.state_of(sys.modules.get(package))
+
+    def _library(self, members: _LibraryMembers, uses: Uses) -> Any:
+        module, found = members.module, vars(members.module)
+        for name in sorted(members.names.intersection(found)):
+            value, label = found[name], f"{module.__name__}.{name}"
+            if type(value) in (str, int, float, bool):
+                uses.append((label, value))
+            elif (patch := libraries.patch_of(value)) is not None:
+                uses.append((label, patch))
+            elif isinstance(value, type):
+                uses += [(f"{label}.{member}", patch) for member, patch in libraries.patches_in(value).items()]
+        return module.__name__, self._version(module.__name__), list(map(_NAME, uses))
+
     def _function(self, function: FunctionType, description: Description, uses: Uses) -> Any:
         namespace = function.__globals__
         module = namespace.get("__name__")
-        version = modules.library_version(module)
+        version = self._version(module)
         qualified = (function.__module__, function.__qualname__, version)
         # A library's decorator gives a function of the library's that holds one of the user's.
         if version is not None and "<" not in qualified[1] and modules.library_version(qualified[0]) is not None:
@@ -147,6 +202,7 @@ class Fingerprinter:
                 _use(uses, name, _cell_value(cell), code.free.get(name, {WHOLE}), code)
         if version is None:
             self._use_globals(function, code, uses)
+            uses += [patch for patch in self._table_patches if patch[0] in code.names]
         held = (function.__defaults__, function.__kwdefaults__, function.__dict__)
         return (
             code.digest,
@@ -166,19 +222,19 @@ class Fingerprinter:
                 _use(uses, name, namespace[name], attributes, code)
             elif name in _ANY_GLOBAL:
                 raise Incomparable(f"which calls {name}()")
+        if not READS_TEXT.isdisjoint(code.names):
+            texts = [*code.texts, *(value for _, value in uses if type(value) is str)]
+            uses += [(name, namespace[name]) for name in _named_in(texts, function) if name not in code.globals]
 
     def _class(self, cls: type, description: Description) -> Any:
-        version = modules.library_version(cls.__module__)
+        version = self._version(cls.__module__)
         if version is not None:
-            return (cls.__module__, cls.__qualname__, version)
-        members = {
-            name: value
-            for name, value in vars(cls).items()
-            if name not in _CLASS_CACHES and (not name.startswith("__") or isinstance(value, FunctionType))
-        }
+            is_ours = cls.__module__.startswith("flownb.")
+            return (cls.__module__, cls.__qualname__, version, is_ours or description.of(libraries.patches_in(cls)))
+        members = {name: value for name, value in vars(cls).items() if _is_written(cls, name, value)}
         annotations = repr(vars(cls).get("__annotations__"))
         edit = self._edit(_namespace_of(cls.__module__))
-        return (cls.__qualname__, annotations, description.of((cls.__bases__, members)), edit)
+        return (cls.__qualname__, annotations, description.of((cls.__bases__, type(cls), members)), edit)
 
     def _members(self, members: _Members, uses: Uses) -> Any:
         module, names = members
@@ -188,7 +244,7 @@ class Fingerprinter:
             if names and _is_project_module(value):
                 # Each step spends a name, so modules that import each other come to an end.
                 value = _Members(value, names - {name})
-            if not name.startswith("__"):
+            if not name.startswith("__") or (names and name not in _MODULE_BOOKKEEPING):
                 uses.append((f"{module.__name__}.{name}", value))
         return ([name for name, _ in uses], self._edit(found))
 
@@ -213,6 +269,9 @@ class Fingerprinter:
         uses += files.items()
         # Until an edited module is reloaded, what runs is not what its file says.
         uses += [(name, sys.modules[name]) for name in files if self._edit(_namespace_of(name))]
+        packages = {name.partition(".")[0] for name in (*imports, *modules.imported_by(files))} - files.keys()
+        installed = {name: self._installed(name) for name in sorted(packages)}
+        uses += [(name, version) for name, version in installed.items() if version]
         return sorted(files)
 
 
@@ -230,9 +289,61 @@ def changes(before: str, now: str) -> list[str]:
 def _use(uses: Uses, name: str, value: Any, attributes: set[str], code: Facts) -> None:
     if type(value) in (list, set) and attributes <= _ADDING:
         return
-    if type(value) not in PLAIN and WHOLE not in attributes and _is_project_module(value):
+    if isinstance(value, ModuleType) and not _is_project_module(value):
+        value = _library_members(value, frozenset(attributes))
+    elif isinstance(value, ModuleType) and WHOLE not in attributes:
         value = _Members(value, code.names)
     uses.append((name, value))
+
+
+def _is_written(cls: type, name: str, value: Any) -> bool:
+    """Whether a class's attribute is its author's. Libraries keep machinery under `__names__` too."""
+    if _BOOKKEEPING.fullmatch(name) or (name == "__doc__" and str(value).startswith(f"{cls.__name__}(")):
+        return False
+    if not name.startswith("__") or type(value) in (property, staticmethod, classmethod):
+        return True
+    return all(
+        kind_of(type(each)) is Kind.CODE or modules.library_version(type(each).__module__) is None
+        for each in Snapshot(value).others
+    )
+
+
+def _named_in(texts: Iterable[str], function: FunctionType) -> list[str]:
+    """The globals that these texts may name: any after an `@`, and tables by their bare names."""
+    namespace, code = function.__globals__, function.__code__
+    found: set[str] = set()
+    for text in texts:
+        found.update(QUERY_VARIABLE.findall(text) if "@" in text else ())
+        tables = re.findall(r"(?i)(?:\bfrom|\bjoin|,)\s+\"?(\w+)", text[:_LONGEST_SEARCHED])
+        found.update(name for name in tables if hasattr(type(namespace.get(name)), "shape"))
+    return sorted(name for name in found - {*code.co_varnames, *code.co_cellvars} if _is_own_global(namespace, name))
+
+
+def _is_own_global(namespace: dict[str, Any], name: str) -> bool:
+    return name in namespace and not scratch_variables.find(namespace, name)
+
+
+def _named_in_arguments(task: BaseOperator) -> Iterator[Any]:
+    state = vars(task)
+    function = state.get("python_callable")
+    if type(function) is FunctionType and not READS_TEXT.isdisjoint(function.__code__.co_names):
+        given = (*(state.get("op_args") or ()), *(state.get("op_kwargs") or {}).values())
+        yield from map(function.__globals__.get, _named_in([each for each in given if type(each) is str], function))
+
+
+def _holds_secret(name: str, value: Any) -> bool:
+    """A large value is not searched: nobody could guess the rest of it."""
+    if not value or (type(value) is tuple and _MAY_HOLD_TEXT.isdisjoint(map(type, value))):
+        return False
+    with suppress(ValueError):
+        if len(marshal.dumps(value)) > _LONGEST_SEARCHED:
+            return False
+    return masking.holds_secret(name, value)
+
+
+def _keyed(made: bytes) -> bytes:
+    """A plain digest of a short password can be guessed."""
+    return sha256(vault.digest_key() + made).digest()
 
 
 def _namespace_of(module: str) -> Mapping[str, Any]:

@@ -7,6 +7,7 @@ from it into the code that a value holds.
 from __future__ import annotations
 
 import copyreg
+from contextlib import suppress
 from datetime import date, timedelta
 from functools import cached_property
 from hashlib import sha256
@@ -23,6 +24,7 @@ from flownb.model.operator import BaseOperator
 from flownb.model.xcom_arg import PlainXComArg
 
 PLAIN = frozenset({str, int, float, bool, bytes, complex, type(None)})
+_LONG = 200
 _CODE = (type, ModuleType)
 _VIEWS: tuple[type[Any], ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
@@ -58,6 +60,8 @@ class Description:
         if kind is FunctionType or issubclass(kind, _CODE):
             self.code.append(value)
             return ("code", len(self.code))
+        if (kind is list or kind is dict) and len(value) > _LONG and (whole := _at_once(value)):
+            return whole
         if kind is tuple or kind is list:
             if PLAIN.issuperset(map(type, value)):
                 return (kind is list, value)
@@ -117,6 +121,18 @@ class Description:
             return ("named", getattr(value, "__module__", None), parts, self.of(getattr(value, "__wrapped__", None)))
         items = [each and list(each) for each in parts[3:5]]
         return ("object", self.of(parts[0]), self.of(parts[1]), self.of(parts[2:3]), self.of(items))
+
+
+def _at_once(long: Any) -> Any:
+    """Describe a long list or dict at C's speed, if it holds only built-in data or only dates. Else None."""
+    with suppress(ValueError):
+        return ("long", digest(long))
+    kinds = set(map(type, long)) if type(long) is list else {object}
+    if kinds == {date}:
+        return ("dates", digest(list(map(date.toordinal, long))))
+    if all(kind in PLAIN or kind.__module__ in ("datetime", "decimal", "uuid") for kind in kinds):
+        return ("shown", digest(repr(long)))
+    return None
 
 
 def data_digest(value: Any) -> bytes | None:

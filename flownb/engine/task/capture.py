@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, Literal, TextIO
 
 from flownb.engine.protocols import Write
@@ -17,37 +19,92 @@ from flownb.secrets.masking import mask
 from flownb.secrets.stream import MaskedStream
 
 Stream = Literal["out", "err"]
+#: So many texts within so many seconds are a flood.
+_FLOOD, _FLOOD_SECONDS = 200, 0.5
+_BATCH_SECONDS = 0.05
 
 
 class Output:
-    """One try's output. Text is passed on in whole lines, so that a secret printed in pieces is still masked."""
+    """One try's output. Text is passed on in whole lines, so that a secret printed in pieces is still masked.
 
-    __slots__ = ("_last", "_streams", "write")
+    With `may_batch`, a flood of text is passed on every few hundredths of a second, since each passing is costly.
+    """
 
-    def __init__(self, write: Write) -> None:
+    __slots__ = ("_batch", "_count", "_last", "_lock", "_since", "_streams", "write")
+
+    def __init__(self, write: Write, may_batch: bool = False) -> None:
         self.write = write
         self._streams: dict[Stream, MaskedStream] = {}
         self._last: Stream = "out"
+        self._lock = threading.RLock()
+        #: What has come on the last stream during a flood. Only `_pass_on` takes from it.
+        self._batch: list[str] | None = None
+        #: How many texts have come since when.
+        self._count, self._since = 0, 0.0 if may_batch else -math.inf
 
     def add(self, text: str, stream: Stream) -> None:
-        if stream != self._last:
-            self.flush()
-            self._last = stream
-        if stream not in self._streams:
-            self._streams[stream] = MaskedStream()
-        if lines := self._streams[stream].add(text):
-            self.write(lines, stream)
+        if (batch := self._batch) is not None and stream == self._last:
+            batch.append(text)
+            if self._batch is not batch:  # The flood ended just now, in another thread.
+                self._pass_on(batch)
+            return
+        with self._lock:
+            if stream != self._last:
+                self._end_batch()
+                self.flush()
+                self._last = stream
+            self._pass_on([text])
+            self._count += 1
+            if self._count >= _FLOOD and self._since >= 0:
+                self._notice_flood()
+
+    def _notice_flood(self) -> None:
+        now = time.monotonic()
+        if now - self._since < _FLOOD_SECONDS and self._batch is None:
+            self._batch = []
+            context = copy_context()  # Jupyter tells by it which cell to print in.
+            threading.Thread(
+                target=context.run, args=[self._drain, self._batch], name="flownb output", daemon=True
+            ).start()
+        self._count, self._since = 0, now
+
+    def _drain(self, batch: list[str]) -> None:
+        while self._batch is batch:
+            time.sleep(_BATCH_SECONDS)
+            with self._lock:
+                if self._batch is batch:
+                    self._pass_on(batch) if batch else self._end_batch()
+
+    def _end_batch(self) -> None:
+        batch, self._batch = self._batch, None
+        if batch:
+            self._pass_on(batch)
+
+    def _pass_on(self, texts: list[str]) -> None:
+        """Empties `texts`, to which another thread may be adding."""
+        with self._lock:
+            count, stream = len(texts), self._last
+            text, texts[:count] = "".join(texts[:count]), []
+            if stream not in self._streams:
+                self._streams[stream] = MaskedStream()
+            if lines := self._streams[stream].add(text):
+                self.write(lines, stream)
 
     def flush(self) -> None:
         """Pass on an unfinished line, but for an end that may be the start of a secret."""
-        if (masked := self._streams.get(self._last)) and (text := masked.flush()):
-            self.write(text, self._last)
+        if self._batch is None and (masked := self._streams.get(self._last)):
+            with self._lock:
+                if text := masked.flush():
+                    self.write(text, self._last)
 
     def close(self) -> None:
         """Pass on all the rest: the task has no more to say."""
-        for stream, masked in list(self._streams.items()):
-            if text := masked.close():
-                self.write(text, stream)
+        if self._streams:
+            with self._lock:
+                self._end_batch()
+                for stream, masked in list(self._streams.items()):
+                    if text := masked.close():
+                        self.write(text, stream)
 
     def remark(self, text: str) -> None:
         """Add a line of our own to the log, without echoing it."""
@@ -77,7 +134,7 @@ class _Router:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        output = _target()
+        output = current.get() or _target()
         if output is None or not isinstance(text, str):
             return self.original.write(text)
         output.add(text, self._stream)

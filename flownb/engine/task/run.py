@@ -35,7 +35,9 @@ def run_task(job: Job, host: runtime.Host, write: Write) -> Outcome:
 
     Whatever the task raises becomes the outcome. Only KeyboardInterrupt passes, after `on_kill`.
     """
-    ti, output, outer = RuntimeTaskInstance(job, host), capture.Output(write), capture.foreground
+    # A worker's output shares a pipe with that of C code, and must be out before a crash.
+    output, outer = capture.Output(write, may_batch=type(host) is RunHost), capture.foreground
+    ti = RuntimeTaskInstance(job, host)
     ti.output = output
     running, routed = runtime.current.set(ti), capture.current.set(output)
     audit.listen()

@@ -81,6 +81,8 @@ class Renderer:
     def _text(self, text: str) -> Any:
         dag = self.task.dag
         is_file = bool(self._endings) and text.endswith(tuple(self._endings))
+        if not is_file:
+            text = str(text)  # As Jinja does, so a member of a `(str, Enum)` becomes its name with its class's.
         if not (is_file or "{" in text or "\r" in text or self._is_native() or dag.jinja_environment_kwargs):
             return text[:-1] if text.endswith("\n") else text  # All that Jinja would do to it.
         from flownb.engine.templating import jinja
