@@ -48,7 +48,11 @@ class ThreadExecutor:
 
         thread = new_thread(work, f"flownb {job.task.task_id}")
         self._running[future] = (thread, job)
-        thread.start()
+        try:
+            thread.start()
+        except KeyboardInterrupt:
+            self.kill(future)
+            raise
         return future
 
     def kill(self, future: Future[Outcome]) -> None:
@@ -64,6 +68,9 @@ class ThreadExecutor:
                 self._killers[-1].start()
 
     def release(self, run: RunInfo) -> None:
+        for future, (_, job) in list(self._running.items()):
+            if job.run is run and not future.done():  # An interrupt landed before the run had noted the job.
+                self.kill(future)
         killers, self._killers, deadline = self._killers, [], time.monotonic() + _SECONDS_TO_WAIT
         for killer in killers:
             killer.join(max(0, deadline - time.monotonic()))

@@ -5,12 +5,10 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from flownb import project
 from flownb.engine.task import outside
 from flownb.engine.task.instance import digest
 from flownb.engine.task.reads import MOST_FILES
@@ -18,47 +16,21 @@ from flownb.fingerprint import task as fingerprint
 from flownb.fingerprint.cache import Remembering
 from flownb.fingerprint.dag import Fingerprints, setting_of
 from flownb.fingerprint.values import Incomparable
-from flownb.model import dates
-from flownb.model.dates import When
 from flownb.model.errors import AirflowNotFoundException, FlownbError
 from flownb.model.operator import BaseOperator
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.runtime import Access
 from flownb.model.states import State
-from flownb.model.timetables import runs
 from flownb.model.workflow import Workflow
 from flownb.model.xcom_arg import RETURN_KEY, SKIP_KEY
-from flownb.secrets.variables import get_variable
 from flownb.source.task_cells.operator import CellTask
 from flownb.staleness.reasons import Cause, Reason, changed
 from flownb.staleness.results import latest_results
-from flownb.store.database import FILE, Store, open_store
+from flownb.store import files, run_variables
+from flownb.store.database import Store
 from flownb.store.results import Result
 
 NOT_RUN = Reason(Cause.NOT_RUN, "has not run")
-
-
-def stale_tasks(
-    dag: Workflow, logical_date: When | None, conf: Mapping[str, Any] | None, missing: bool
-) -> dict[str, Any]:
-    """See `DAG.stale_tasks`. Looking changes nothing, not even the date last used."""
-    dag.refresh()
-    store = open_store() if (project.home() / FILE).exists() else None
-    latest = store.runs(dag.dag_id, tests=True, limit=1) if store else []
-    if not (store and latest):
-        return dict.fromkeys(dag.task_dict if missing else (), NOT_RUN)
-    run = replace(latest[0], conf=latest[0].conf if conf is None else dict(conf))
-    if logical_date is not None:
-        info = runs.run_on(dag, dates.parse(logical_date, dag.timezone), dates.is_day(logical_date))
-        run = RunRecord(
-            dag.dag_id, run.run_type, info.logical_date, *info.data_interval, info.run_after, dict(conf or {})
-        )
-    report = StalenessReport(dag, run, store, Access(), dag.task_dict)
-    reasons: dict[str, Reason] = {}
-    for task_id in dag.task_dict:
-        if task_id in report.stale and (missing or task_id in report.results):
-            reasons[task_id] = report.reason(task_id)
-    return reasons
 
 
 class StalenessReport(Fingerprints):
@@ -103,12 +75,14 @@ class StalenessReport(Fingerprints):
         if not result.succeeded:
             return Reason(Cause.FAILED, "did not succeed when it last ran")
         task, now = self.dag.task_dict[task_id], self._taken.get(task_id) or self.current(task_id)
-        if result.fingerprint != now:
+        if result.fingerprint != now and not result.is_pulled:  # What a server made is the point of pulling it.
             return _difference(task, result.fingerprint, now)
         for before in self.dag.upstream[task_id]:
             other = self.results.get(before)
-            if other and (other.run_key > result.run_key or (other.end > result.end and result.records[0].end)):
+            if other and (other.run_key > result.run_key or (other.ended_after(result) and result.records[0].end)):
                 return changed(f"{before} has run again since")
+        if result.files and (damage := files.first_damage(self._store.files, result.files)):
+            return changed(f"the file that holds its output is {damage}")
         record = result.records[0]
         if record.xcoms and SKIP_KEY in record.xcoms and _cuts_off_too_little(task, record.xcoms[SKIP_KEY]):
             return changed("the tasks that it skips changed")
@@ -142,7 +116,7 @@ class StalenessReport(Fingerprints):
         if kind not in _READERS:
             return "it reads other runs"
         if name not in self._uses:
-            self._uses[name] = _digest_now(lambda: _READERS[kind](what, self.access), kind == "file")
+            self._uses[name] = _digest_now(lambda: _READERS[kind](what, self), kind == "file")
         return None if self._uses[name] == then else f"the {kind} {os.path.basename(what)} changed"
 
     def _changed_outside(self, task: BaseOperator, name: str, then: str) -> str | None:
@@ -209,9 +183,9 @@ def _connection(conn_id: str, access: Access) -> object:
 
 
 #: How to read again each kind of thing in `TaskRecord.uses`.
-_READERS: dict[str, Callable[[str, Access], object]] = {
-    "variable": lambda key, _: get_variable(key),
-    "connection": _connection,
+_READERS: dict[str, Callable[[str, StalenessReport], object]] = {
+    "variable": lambda key, report: run_variables.get(report.run.setup, key),
+    "connection": lambda conn_id, report: _connection(conn_id, report.access),
     "file": lambda path, _: Path(path).read_text(encoding="utf-8"),
 }
 

@@ -15,7 +15,6 @@ from flownb.model.errors import AirflowTaskTerminated, AirflowTaskTimeout
 
 #: Told how many seconds a timed call on the main thread may take, and None when it is over.
 watchers: list[Callable[[float | None], None]] = []
-inject = stopping.inject
 
 
 def call_within(seconds: float, work: Callable[[], Any]) -> Any:
