@@ -13,7 +13,7 @@ from typing import NamedTuple
 from flownb.model.errors import FlownbError
 from flownb.source.cells import Cell
 from flownb.source.ipython_syntax import MAGIC, magic_of
-from flownb.source.program.desugar import Lowered, syntax_message
+from flownb.source.program.desugar import Lowered, imported_names, syntax_message
 from flownb.source.scopes import analyse
 from flownb.source.statements import Statement, annotation_names, without_runs
 from flownb.source.text_names import CODE, LOOKUP_CALLS, Text
@@ -207,6 +207,8 @@ class Slicer:
         word = re.compile(rf"\b{re.escape(name)}\b")
         if any(re.search(rf"\bglobal .*{word.pattern}", each.text) for each in self._all):
             return []  # A function sets it when it is first called.
+        if name in self._unevaluated:
+            return []
         for cell, error in self._broken:
             if word.search(cell.source):
                 raise FlownbError(f"{syntax_message(cell, error)}\n{reader.where} needs {name} from it.")
@@ -219,6 +221,19 @@ class Slicer:
         user, node = next(users, (reader, reader.node))
         where = f"{user.cell.where()} (task {user.task_id})" if user.task_id else user.cell.where(node.lineno)
         raise FlownbError(f"{where} uses {name}, which no cell defines. {self._remedy(name, word)}")
+
+    @cached_property
+    def _unevaluated(self) -> set[str]:
+        """The names that are only in annotations, if `from __future__ import annotations` leaves those as text."""
+        if not any(("annotations", "__future__.annotations") in imported_names(each.node) for each in self._all):
+            return set()
+        nodes = [node for each in self._all for node in ast.walk(each.node)]
+        annotations = filter(
+            None, (getattr(node, field, None) for node in nodes for field in ("annotation", "returns"))
+        )
+        inside = {node for annotation in annotations for node in ast.walk(annotation) if isinstance(node, ast.Name)}
+        elsewhere = {node.id for node in nodes if isinstance(node, ast.Name) and node not in inside}
+        return {node.id for node in inside} - elsewhere
 
     def _remedy(self, name: str, word: re.Pattern[str]) -> str:
         for cell in self._cells:
