@@ -17,6 +17,7 @@ from flownb.model import dates
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.workflow import Workflow
 from flownb.operators.decorators import TaskDecorator
+from flownb.providers.libraries.watch import watch
 from flownb.source import history
 from flownb.staleness import reuse
 from flownb.store import sources
@@ -46,6 +47,7 @@ class DAG(Workflow):
     def __init__(self, dag_id: str, description: str | None = None, *, airflow: int | None = None, **settings: Any):
         if description is not None:
             settings["description"] = description
+        watch()
         dialect, self.dialect_is_open = dialects.choose(airflow, settings)
         fileloc, self.declared_in = _defining_files()
         super().__init__(dag_id, dialect, fileloc, settings)
@@ -262,6 +264,20 @@ class DAG(Workflow):
                 hint += f" The runs of {min(others) or 'a kernel with no file'}, which uses the same id, are its own."
             raise FlownbError(f"{self.dag_id} has no run{which} in {store.home}.{hint}")
         return DagRun(self, found[0], store)
+
+    def pull(self, url: str, *, variables: str | Collection[str] = ()) -> DagRun:
+        """Copy a run from a real Airflow, to debug, test and resume it here. Nothing on the server is changed.
+
+        url: the run's address in the browser's bar. A DAG's address means its latest failed run.
+        variables: the keys of Variables to copy besides those that the code names.
+
+        >>> sales.pull("https://airflow.example.com/dags/sales").notes
+        """
+        from flownb.pull import steps
+
+        launch.make_ready(self)
+        store = open_store()
+        return DagRun(self, steps.pull(self, url, options.names(variables), store), store)
 
     # Showing it
 

@@ -16,6 +16,7 @@ from flownb.model.errors import FlownbError, TaskNotFound
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import DagRunState
 from flownb.model.xcom_arg import RETURN_KEY
+from flownb.secrets.masking import remember_within
 from flownb.staleness import reuse
 from flownb.store.database import Store
 from flownb.store.xcom.codec import Codec
@@ -54,6 +55,8 @@ class DagRun:
         #: The arguments that this object's run was given. The store has most of them, but not `allow` or a client.
         self._how = how or {}
         self._record = record
+        if record.conf:
+            remember_within(record.conf, f"the conf of a run of {record.dag_id}")  # An XCom may repeat a password.
         self._runner = runner
 
     @property
@@ -233,6 +236,19 @@ class DagRun:
         self._how = given
         self._runner = launch.start(self.dag, record, chosen, background, self.store)
         return self
+
+    def compare(self, other: DagRun | TaskInstance | str | None = None) -> DataFrame:
+        """A row for each state and XCom that differs in another run, DataFrames by row and column.
+
+        other: a run, its id, the result of `test_task`, or the address of a run on a real Airflow. By default a pulled
+            run's original as the server has it now, or else the run before this one.
+
+        >>> sales.run().compare(sales.run()).empty
+        True
+        """
+        from flownb.api import comparing
+
+        return comparing.differences(self, other)
 
     def _repeated(self, record: RunRecord, how: options.How) -> dict[str, Any]:
         """Those of this object's earlier arguments that the store could not keep."""

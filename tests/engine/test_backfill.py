@@ -1,12 +1,15 @@
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from flownb import DAG, BaseOperator, task
 from flownb.cli import main
 from flownb.model.errors import FlownbError
+from flownb.store import rows
 
 
 def daily(**settings):
@@ -179,3 +182,36 @@ def test_the_command_exits_with_1_when_a_run_failed(tmp_path, capsys):
     capsys.readouterr()
     assert main(["next", "days.py", "2", "--after", "2025-03-01"]) == 0
     assert len(capsys.readouterr().out.splitlines()) == 3
+
+
+@pytest.mark.parametrize("rerun", [False, True])
+def test_overlapping_backfills_run_each_date_once(rerun):
+    first_began, second_ended = threading.Event(), threading.Event()
+    with daily(max_active_runs=1) as dag:
+
+        @task
+        def insert(ds):
+            with open("calls", "a") as file:
+                print(ds[-1], file=file)
+            first_began.set()
+            assert ds != "2025-01-03"
+            assert ds != "2025-01-01" or second_ended.wait(60)
+
+        insert()
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(dag.backfill, "2025-01-01", "2025-01-04", rerun=rerun)
+        first_began.wait(60)
+        second = dag.backfill("2025-01-01", "2025-01-03", rerun=rerun)
+        second_ended.set()
+    assert second.action.tolist() == ["leave", "run", "run"]
+    assert first.result().action.tolist() == ["run", "keep", "leave", "run"]
+    assert Path("calls").read_text().split() == list("1234")
+
+
+def test_a_pull_from_prior_dates_reads_only_as_far_back_as_it_needs(monkeypatch):
+    with daily(airflow=2) as dag:
+        task(lambda ti: (ti.xcom_pull("add", include_prior_dates=True) or 0) + 1, task_id="add")()
+    dag.backfill("2025-01-01", "2025-01-30")
+    read, run_from = [], rows.run_from
+    monkeypatch.setattr(rows, "run_from", lambda row: read.append(row) or run_from(row))
+    assert (dag.run("2025-01-31").output("add"), len(read)) == (31, 1)

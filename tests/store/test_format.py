@@ -1,6 +1,11 @@
 """`format-1/` was written by flownb 0.1.0, running `definition()`. Every later version must open it whole."""
 
+import json
 import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -8,9 +13,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from flownb import DAG, BashOperator, Variable, task
-from flownb.store import pools
-from flownb.store.database import open_store
+from flownb import DAG, BashOperator, FlownbError, Variable, task
+from flownb.model.records import PLAIN
+from flownb.store import asset_events, pools, schema
+from flownb.store.database import Store, open_store
 from tests.outcomes import echo, named, states
 
 VALUES = [(1, {"a"}), date(2025, 1, 2), datetime(2025, 1, 2, tzinfo=UTC), Decimal("1.5"), {"$": None}]
@@ -28,10 +34,20 @@ def definition():
 
 
 @pytest.fixture
-def run(home, tmp_path, monkeypatch):
+def old(home, monkeypatch):
     shutil.copytree(Path(__file__).with_name("format-1"), home)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    return home
+
+
+@pytest.fixture
+def run(old):
     return definition().get_run()
+
+
+def sql(home, query, *values):
+    with closing(sqlite3.connect(home / "flownb.db", isolation_level=None)) as db:
+        return db.execute(query, values).fetchall()
 
 
 def test_its_runs_values_and_logs_are_whole(run):
@@ -49,3 +65,69 @@ def test_its_variables_and_pools_are_whole(run):
 
 def test_its_failed_run_resumes(run):
     assert (run.resume().state, run.output("once")) == ("success", 2)
+
+
+def shape(home):
+    names = sql(home, "SELECT type, name FROM sqlite_master ORDER BY name")
+    return [(kind, name, sql(home, f"PRAGMA {kind}_info({name})")) for kind, name in names]
+
+
+def test_a_migrated_store_has_the_tables_of_a_new_one(run, old, tmp_path):
+    (tmp_path / "new").mkdir()
+    Store(tmp_path / "new")
+    assert shape(old) == shape(tmp_path / "new")
+    assert sql(old, "PRAGMA user_version") == [(schema.VERSION,)]
+
+
+def test_the_keys_of_deleted_runs_stay_used(old):
+    sql(old, "UPDATE sqlite_sequence SET seq = 41")
+    assert definition().run().record.key == 42
+    assert sql(old, "SELECT * FROM sqlite_sequence") == [("runs", 42)]
+
+
+def test_a_run_that_had_mocks_becomes_a_rehearsal_with_its_asset_events(old):
+    sql(old, """UPDATE tasks SET more = '{"origin": "mocked"}' WHERE task_id = 'once'""")
+    for number, run_id in enumerate(["scheduled__2025-03-10T00:00:00+00:00", "pruned"], 1):
+        sql(old, "INSERT INTO asset_events VALUES (?, 'a', ?)", number, json.dumps({"source": ["old", run_id]}))
+    run = definition().get_run()
+    assert run.is_rehearsal
+    assert "Give it again" in run.resume().get_task_instance("once").error
+    assert asset_events.events(open_store(), "a", PLAIN) == [{"source": ["old", "pruned"]}]
+
+
+@pytest.mark.parametrize("suffix", ["arrow", "json"])
+def test_a_cut_file_is_noticed_without_a_checksum(run, old, suffix):
+    path = next((old / "files").glob(f"*.{suffix}"))
+    path.write_bytes(path.read_bytes()[:-10])
+    with pytest.raises(FlownbError, match="damaged"):
+        run.output("frame", "frame"), run.output("long")
+
+
+OPEN = "from flownb.store import database, migrations; import os, time\n{}\ndatabase.open_store()"
+
+
+def test_a_kill_during_the_migration_leaves_the_old_store(old):
+    before = shape(old)
+    killed = OPEN.format("migrations._mark_mocked_runs = lambda db: os.kill(os.getpid(), 9)")
+    assert subprocess.run([sys.executable, "-c", killed]).returncode == -9
+    assert (shape(old), sql(old, "PRAGMA user_version")) == (before, [(1,)])
+    assert definition().get_run().output("mapped") == [1, 2]
+
+
+def test_a_process_that_comes_during_the_migration_waits_for_it(old):
+    slow = OPEN.format("migrations._mark_mocked_runs = lambda db: print(flush=True) or time.sleep(0.3)")
+    with subprocess.Popen([sys.executable, "-c", slow], stdout=subprocess.PIPE) as first:
+        first.stdout.readline()
+        assert len(definition().runs) == 1
+    assert first.returncode == 0
+
+
+def test_it_is_not_migrated_under_an_earlier_flownb_that_is_running(old):
+    hold = "from flownb.store.run_lock import Owner; from pathlib import Path\n"
+    hold += "owner = Owner(Path('home/owners.lock')); print(owner.token, flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        sql(old, "UPDATE runs SET state = 'running', owner = ?", int(other.stdout.readline()))
+        with pytest.raises(FlownbError, match="an earlier flownb is running old"):
+            open_store()
+        other.communicate(b"\n")
+    assert definition().get_run().state == "interrupted"

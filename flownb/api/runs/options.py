@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from flownb.api.runs import mocks
 from flownb.api.runs.top_level_lookups import apply_access
@@ -82,14 +82,6 @@ def for_run(dag: Workflow, run: RunRecord, how: Mapping[str, Any]) -> RunOptions
         run.setup = run.setup.kept_apart()  # Its work is in two places, so it stands for neither.
     last[dag.dag_id] = How(**{**how, **redirects, "mock": options.mock})  # type: ignore[typeddict-item]
     return options
-
-
-def interactive(dag: Workflow, **how: Unpack[How]) -> RunOptions:
-    """`for_run`, for callers that have not moved to it yet."""
-    from flownb.model import dates
-    from flownb.model.states import DagRunType
-
-    return for_run(dag, RunRecord(dag.dag_id, DagRunType.MANUAL, None, None, None, dates.now()), how)
 
 
 def _redirects(run: RunRecord, kind: str, given: Mapping[str, str] | None) -> dict[str, str]:

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from flownb.engine.task.accessors import DagRunView
-from flownb.model import dates
+from flownb.model import dates, foreign
 from flownb.model.assets import Asset, AssetAlias, AssetRef, BaseAsset, Metadata
 from flownb.model.errors import FlownbError
 from flownb.model.records import TaskRecord
@@ -30,7 +30,7 @@ class OutletEvent:
         self.added: list[tuple[Asset, dict[str, Any]]] = []
 
     def add(self, asset: Asset, extra: dict[str, Any] | None = None) -> None:
-        self.added.append((asset, extra or {}))
+        self.added.append((foreign.converted(asset), extra or {}))
 
 
 class AssetEvent:
@@ -94,7 +94,7 @@ class ByAsset(Mapping[Any, Any]):
         self._listed, self._find = listed, find
 
     def __getitem__(self, key: Any) -> Any:
-        key = self._listed[key] if isinstance(key, int) else key
+        key = self._listed[key] if isinstance(key, int) else foreign.converted(key)
         return self._find(Asset(key) if isinstance(key, str) else key)
 
     def for_asset(self, *, name: str | None = None, uri: str | None = None) -> Any:
@@ -179,7 +179,7 @@ def _drain(generator: Any, ti: RuntimeTaskInstance) -> Any:
     events = ti.context["outlet_events"]
     while True:
         try:
-            item = next(generator)
+            item = foreign.converted(next(generator))
         except StopIteration as stop:
             return stop.value
         if not isinstance(item, Metadata):
