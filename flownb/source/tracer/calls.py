@@ -59,6 +59,7 @@ class CallTracer(NameTracer):
         self._guessing = True  # Whether a method of unknown meaning, called for its effect, changes its object.
         self._receiver: ast.expr | None = None  # The `make()` of `make().run()`.
         self._decorators: set[ast.expr] = set()
+        self._wired: set[ast.expr] = set()  # The operands of `>>` and `<<` inside a DAG.
         self._clients_given: set[tuple[Definition, str]] = set()  # A function is followed anew for each kind of client.
         self.functions: dict[str, Value] = {}  # By name, nested ones too, and methods as `Class.method`.
         self._seeded: set[str] = set()
@@ -128,6 +129,8 @@ class CallTracer(NameTracer):
             for method in [each for path, each in self.functions.items() if path.endswith(f".{name}")]:
                 if method.node not in self._entered:
                     self._may_enter(method, [self.scope.names.get("self", DATA), *arguments], keywords)
+        if name in words.KEEPS_TEXT and (text := subject.text or (site.first or DATA).text) and not subject.is_client:
+            return Value(text=f"{text}{{}}")
         callee = self._attribute(subject, name)
         if words.is_library(subject) or (subject.kind is Kind.MODULE and not subject.boxed):
             return self._function_call(callee, site)
@@ -165,7 +168,12 @@ class CallTracer(NameTracer):
         values = [*site.arguments, *site.keywords.values()]
         texts = tuple(each.text for each in values)
         does = known.what_it_does(OutsideCall(origin, on_object, texts, tuple(site.keywords), site.unused, site.shown))
-        if site.node in self._decorators:
+        if any(each.origin == "builtins.globals()" for each in values) and "dag" in origin.rpartition(".")[2]:
+            self._make(None)  # As dag-factory's `load_yaml_dags(globals())` does.
+            return Does.READS
+        if site.node in self._wired and not on_object:
+            does = Does.READS  # It makes a task, whatever its name.
+        elif site.node in self._decorators:
             does = Does.SETS_UP if ".register" in origin else Does.READS
         if changed := site.keywords.get("out") or (words.CHANGING_FIRST_ARGUMENT.search(origin) and site.first):
             self._change(changed, either(site.arguments[1:]), texts[1] if len(site.arguments) > 1 else None)
@@ -178,6 +186,9 @@ class CallTracer(NameTracer):
             )
             details = {"objects": objects, "gives_value": gives_value, "in_dag": bool(self._inside or subject.dags)}
             self._note(does, origin, site.node, texts=(subject.text, *texts), **details)
+        if on_object and known.MOVES_POSITION.match(origin):
+            positions = {f"{key}.position" for key in subject.parts}
+            (self.effects.binds if origin.endswith(".execute") else self.effects.changes).update(positions)
         if drawn := known.RANDOM.match(origin):
             self._draw(f"{drawn[1]}#state", seeds=does is Does.SETS_UP)
         if words.CALLING_BACK.search(origin) and self._guessing:

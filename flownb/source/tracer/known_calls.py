@@ -106,6 +106,8 @@ LIBRARY_STATE = re.compile(r"^[\w.]+\.(get_?\w*(context|config|settings|options|
 PATCHES = re.compile(
     r"\.((monkey_?)?patch|install|inject|enable|activate|init(ialize)?|setup|extend)(_\w+)?$|patch[\w.]*\(\)\.start$"
 )
+#: These go on from where the last one stopped, on a cursor or an open file.
+MOVES_POSITION = re.compile(r".*\.(execute|fetch\w*|read|readlines?|seek)$")
 RUNS_TEXT = ("builtins.exec", "builtins.eval")
 RANDOM = re.compile(r"(numpy\.random|random)\.(?!default_rng$|get_?state$)[a-z_]+$")
 _GENERATOR = re.compile(r"(numpy\.random\.\w+|random\.Random|faker\.Faker)\(\)\.\w+$")
@@ -125,7 +127,7 @@ _CHANGING = re.compile(
     r"|set_params|__setitem__)$"
 )
 #: Their other methods return a new object, or only show one.
-_UNCHANGING = ("pandas.", "polars.", "numpy.", "pathlib.")
+_UNCHANGING = ("pandas.", "polars.", "numpy.", "pathlib.", "datetime.", "pendulum.", "re.", "decimal.Decimal", "uuid.")
 #: No list, text or frame has a method that starts with one of these words.
 _SURELY_ACTS = _words(
     "rm rmdir rmtree unlink delete del destroy purge wipe erase flushall flushdb upload send sendmail post publish "
@@ -145,7 +147,7 @@ _READS = _words(
     "hist scatter bar line heatmap unique nunique value mean sum min max isna isnull dropna fillna astype assign "
     "tolist close debug warning error raise generate sql table connect cursor client resource session bucket blob "
     "collection dataset filesystem open which cpu getcwd listdir scandir strip split lower upper startswith endswith "
-    "with joinpath result"
+    "with joinpath result tree modified created uname disk namelist infolist begin readline readlines seek tell"
 )
 _MAKES_NO_CHANGE = re.compile(
     r"^(sqlalchemy\.[\w.]+|importlib\.[\w.]+|tempfile\.\w+|os\.(get\w+|fspath|urandom))$"

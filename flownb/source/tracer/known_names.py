@@ -26,6 +26,8 @@ CALLING_BACK = re.compile(
 )
 #: These return what they are given, or something that behaves as it does.
 PASSING_ON = re.compile(r"functools\.partial$|builtins\.vars$|contextlib\.(closing|nullcontext)$|tqdm\.[\w.]*tqdm\w*$")
+#: Their result starts as the text that they are given.
+KEEPS_TEXT = ("format", "strip", "lstrip", "dedent")
 IMPORTING = ("importlib.import_module", "builtins.__import__")
 #: A function with such a name may add tasks to the DAG whose block it is called in.
 BUILDS_TASKS = re.compile(r"(?i)task|dag|group|operator|sensor|pipeline")

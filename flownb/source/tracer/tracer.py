@@ -398,7 +398,11 @@ class Tracer(CallTracer):
         while isinstance(left.left, ast.BinOp) and type(left.left.op) is type(node.op):  # Chains can be very long.
             operands.append(left.right)
             left = left.left
+        if isinstance(node.op, ast.RShift | ast.LShift) and self._inside:
+            self._wired.update([left.left, left.right, *operands])
         values = self._each([left.left, left.right, *reversed(operands)])
+        if isinstance(node.op, ast.Mod) and values[0].text:
+            return Value(text=f"{values[0].text}{{}}")
         value = either(values)
         if isinstance(node.op, ast.RShift | ast.LShift) and (value.kind is Kind.PIECE or value.dags or self._inside):
             return self._wire(values)

@@ -131,6 +131,7 @@ def test_an_act_is_listed_and_is_no_part_of_the_program_however_it_is_written(ce
         "import torch\ntorch.manual_seed(0)",
         "shoplib.get_prices()\nshoplib.plot_sales(frame)",
         "frame.groupby('a').apply(lambda g: g.drop(columns='a').rename(str))",
+        "db.execute('select {}'.format(1))\ndb.execute('select %s' % 1)\nfs.tree('x')",
         "%matplotlib inline\n!pip install x",
     ],
 )
@@ -161,6 +162,8 @@ def test_exploration_needs_no_mark_and_is_left_out(cell):
         "sqlite3.register_adapter(decimal.Decimal, str)",
         "from tqdm.auto import tqdm\ntqdm.pandas()",
         "import janitor",
+        "with DAG('e'):\n    shoplib.upload_to_s3('x') >> EmptyOperator(task_id='e')",
+        "from dagfactory import load_yaml_dags\nload_yaml_dags(globals())",
         "from shoplib import plugins",
         "frame.pipe(lambda f: f.insert(0, 'b', 1))",
         "dict.update(cfg, b=1)",

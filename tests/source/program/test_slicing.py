@@ -63,6 +63,8 @@ def edges(dag):
         (["class Box:\n    def put(self, v):\n        self.v = v", "box = Box()", "box.put(7)", "x = box.v"], 7),
         (["x = '''\n!not a shell line\n%nor a magic'''\n!ls"], "\n!not a shell line\n%nor a magic"),
         (["from __future__ import annotations", "def f(a: Gone) -> Other:\n    return a", "x = f(2)"], 2),
+        (["import io\nf = io.StringIO('a\\nb')", "f.readline()", "x = f.read()"], "b"),
+        (["import sqlite3\nc = sqlite3.connect('').cursor()", "c.execute('select 7')", "x = c.fetchone()[0]"], 7),
         (["from math import *", "x = floor(2.5)"], 2),
         (["import pandas as pd", "df = pd.DataFrame({'a': [1]})", "df.loc[1] = 2", "df.plot(1 / 0)", "x = len(df)"], 2),
     ],
