@@ -78,13 +78,22 @@ def _may_set_up(action: Action) -> bool:
     library = library_of(action.origin)
     if "()" in action.origin or not library or is_ours(library) or is_standard(library):
         return False
+    if library == "duckdb":
+        return True  # Its module's functions use a database in this process's memory.
     name = action.origin.rpartition(".")[2]
     return action.does is Does.UNCLEAR or name.startswith(("set", "add", "patch", "update", "reset"))
 
 
 def _may_matter(kept: Statement) -> bool:
     """A kept line that defines something, or calls an object, has had its effect on the values that tasks get."""
-    return kept.is_import or any(map(_may_set_up, kept.effects.actions))
+    return kept.is_import or any(_may_set_up(each) or _calls_library(each) for each in kept.effects.actions)
+
+
+def _calls_library(action: Action) -> bool:
+    """The user has said that the tasks need it, whatever its name suggests."""
+    library = library_of(action.origin)
+    is_in_doubt = action.does in (Does.UNCLEAR, Does.ACTS) and "()" not in action.origin
+    return is_in_doubt and bool(library) and not (is_ours(library) or is_standard(library))
 
 
 def _stands_alone(action: Action, statement: Statement) -> bool:
