@@ -104,6 +104,8 @@ class Runner:
 
         No other process can write between `only_if` and the storing.
         """
+        if self.dag.origin:
+            self.dag.origin.require_runnable()
         run, is_new = self.run, not self.run.key
         with self.store.transaction():
             if only_if and not only_if():

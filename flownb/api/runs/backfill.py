@@ -55,6 +55,8 @@ def backfill(
 ) -> DataFrame:
     """See `DAG.backfill`."""
     launch.make_ready(dag)
+    if dag.origin and not dry_run:
+        dag.origin.require_runnable()
     store, checked = open_store(), launch.checked_conf(dag, conf)
     shared: dict[str, Any] = {"conf": checked, "dialect": dag.dialect.version, "source": history.source_of(dag, store)}
     wanted = [
