@@ -15,6 +15,7 @@ from flownb.model.states import DagRunState, DagRunType, TaskInstanceState
 REAL = ""
 #: Starts the visibility of a run that no other call's runs see.
 PRIVATE = "private:"
+_INHERITED = "FLOWNB_REHEARSAL"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,17 @@ class RunSetup:
     def kept_apart(self) -> Self:
         """The same, but seen by no other run."""
         return self if self.private_id else replace(self, private_id=_new_id())
+
+    def as_environment(self) -> dict[str, str]:
+        """For a program that one of its tasks starts, so that flownb there carries on the rehearsal."""
+        passed = {"redirects": self.redirects, "private_id": self.private_id}
+        return {_INHERITED: json.dumps(passed)} if self.is_rehearsal else {}
+
+    @staticmethod
+    def inherited() -> RunSetup:
+        """That of the rehearsal that started this program, if one did."""
+        passed = os.environ.get(_INHERITED)
+        return RunSetup(**json.loads(passed)) if passed else PLAIN
 
     @property
     def is_rehearsal(self) -> bool:

@@ -11,7 +11,7 @@ from flownb.api.runs.top_level_lookups import apply_access
 from flownb.engine.protocols import OtherDags, RunOptions
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import BadArgument, FlownbError, suggest
-from flownb.model.records import RunRecord
+from flownb.model.records import PLAIN, RunRecord, RunSetup
 from flownb.model.runtime import Access
 from flownb.store.database import open_store
 from flownb.store.xcom.codec import Codec
@@ -54,7 +54,7 @@ def for_run(dag: Workflow, run: RunRecord, how: Mapping[str, Any]) -> RunOptions
     """
     for name in how.keys() - How.__annotations__.keys():
         raise BadArgument(f"There is no argument {name!r}.{suggest(name, How.__annotations__)}")
-    before = run.setup
+    before = run.setup = RunSetup.inherited() if run.setup is PLAIN and not run.key else run.setup
     callbacks = how.get("callbacks", before.callbacks)
     if callbacks and before.pulled_from:
         raise FlownbError(f"{run.run_id} was pulled from a server, so it calls no callbacks. Leave callbacks out.")

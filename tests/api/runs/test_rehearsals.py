@@ -256,3 +256,11 @@ def test_an_xcom_that_was_not_pulled_is_never_taken_for_a_value():
         run.output("extract")
     assert repr(run.xcoms.value[0]) == "<not pulled: It is a pickle.>"
     assert "It is a pickle" in run.resume().get_task_instance("convert").error
+
+
+def test_a_run_made_by_a_program_that_a_rehearsal_started_is_one_too(monkeypatch):
+    dag = loader()
+    for name, value in dag.run(**DEV).record.setup.as_environment().items():
+        monkeypatch.setenv(name, value)
+    run = dag.run()
+    assert (run.is_rehearsal, run.output("load")) == (True, "dev.invalid")
