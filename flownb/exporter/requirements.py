@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flownb.airflow_names import retired
 from flownb.exporter.errors import Refused
 from flownb.providers.packages import installed_for, package_of
 from flownb.source.needs import imports_of, named_in, template_files
@@ -78,7 +79,7 @@ def _added_folders() -> list[Path]:
 def _packages(module: str) -> Iterator[str]:
     top = module.partition(".")[0]
     if top == "airflow":
-        if module.startswith("airflow.providers.") and not module.startswith("airflow.providers.standard."):
+        if module.startswith(retired.PROVIDERS) and retired.is_provider_module(module):
             yield package_of(module)
     elif top not in sys.stdlib_module_names and top != "pendulum":  # Airflow brings its own.
         yield (package := _pinned(top, module))

@@ -59,7 +59,9 @@ def facts_of(dag: Workflow, templates: Templates, now: datetime) -> Facts:
     restriction = runs.restriction_of(dag)
     is_scheduled = dag.timetable.periodic and restriction.earliest is not None
     coming = _coming(dag, restriction, now)
-    info = _run_info(dag, coming[0] if coming else Run(now, now, now))
+    # Templates are rendered for a scheduled run, even if the DAG has ended.
+    sample = coming or _coming(dag, TimeRestriction(now, None, True), now)
+    info = _run_info(dag, sample[0] if sample else Run(now, now, now))
     rendered, unfilled = {}, {}
     for task in dag.tasks:
         pieces = {piece for _, text in templates.of_task(task) for piece in _pieces(text)}

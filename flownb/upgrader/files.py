@@ -19,7 +19,7 @@ from flownb.source.text_file import TextFile
 
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
 _HIDDEN_SETTINGS = re.compile(r"\.(env.*|airflowignore)")
-_DECLARES_DAG = re.compile(r"^[^#\n]*(\bDAG\s*\(|@(\w+\.)*dag\b|\bDAG as\b|[(, ]DAG\):)", re.MULTILINE)
+_DECLARES_DAG = re.compile(r"^[^#\n]*(\bDAG\s*\(|@(\w+\.)*dag\b|\bDAG as\b|\bclass \w+\(.*\bDAG\))", re.MULTILINE)
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -147,9 +147,13 @@ class Files:
         return self._used[path]
 
     def is_test(self, path: Path) -> bool:
-        is_named_so = path.name == "conftest.py" or {"test", "tests"} & set(path.relative_to(self.folder).parts[:-1])
+        """A folder called `tests` inside a `dags` folder may hold DAGs."""
+        dags_folder = self.dags_folder(path)
+        parts = (
+            (dags_folder or path).relative_to(self.folder).parts if self.folder in (dags_folder or path).parents else ()
+        )
         imported = {module.partition(".")[0] for _, module, _ in self.modules[path].imports}
-        return bool((is_named_so and not self.dags_folder(path)) or imported & {"pytest", "unittest"})
+        return bool({"test", "tests", "conftest.py"}.intersection(parts) or imported & {"pytest", "unittest"})
 
     @cached_property
     def dag_files(self) -> list[Path]:

@@ -61,7 +61,12 @@ class Upgrade:
             lines.append(f"Verified: {'; '.join(self.verified)}.")
         if self.backup:
             lines.append(f"The files as they were are in {self.backup}.")
-        lines += [f"Note: {each}" for each in self.notes]
+        alike: dict[str, list[Remark]] = {}
+        for note in self.notes:
+            alike.setdefault(note.text, []).append(note)
+        for first, *others in alike.values():
+            places = ", ".join(f"{each.file}:{each.line}" for each in others[:5]) + ", …" * (len(others) > 5)
+            lines.append(f"Note: {first}" + f" Also at {places}" * bool(others))
         if self.left:
             lines += ["Left to do:", *(f"- {each}" for each in self.left)]
         if self.unconverted:

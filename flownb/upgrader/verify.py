@@ -107,7 +107,7 @@ def _verdict(before: Before, after: After, now: datetime) -> Verdict:
         if found := _first(run_differences(old, new, dates.now() - now) if new else iter(["it would be gone"])):
             verdict.differences[dag_id] = found
         elif new and (found := _first(value_differences(old, new))):
-            advice = "Write the template out, with logical_date or the data interval."
+            advice = "Have it use what an Airflow 3 run has, such as logical_date or the data interval."
             verdict.faults[dag_id] = [Remark(path, 0, f"{dag_id}: {found}. {advice}")]
     return verdict
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from flownb.compat.names import export_paths
+from flownb.airflow_names import export_paths
 from flownb.exporter.rewrite.context_values import ContextValues
 from flownb.model.dialect import Dialect
 from flownb.source.edits import Edits, Located
@@ -96,7 +96,7 @@ class Rewrite:
             for name, path in imported_names(node):
                 module, _, last = path.rpartition(".")
                 if module and is_ours(path):
-                    path = ".".join(export_paths.home(module, last, self.target.version) or ())
+                    path = ".".join(export_paths.import_for(module, last, self.target.version) or ())
                 if name not in self.assigned and path.endswith(last):
                     usable[name] = path
         return Writer({*self.assigned, *self.paths, *(node.id for node in self.nodes(ast.Name))}, usable)
@@ -169,7 +169,7 @@ class Rewrite:
 
     def airflow_name(self, name: str) -> str:
         """How to say one of Airflow's classes in the result."""
-        return self.writer.name(".".join(export_paths.home("flownb", name, self.target.version) or ()))
+        return self.writer.name(".".join(export_paths.import_for("flownb", name, self.target.version) or ()))
 
     def add_arguments(self, site: ast.expr, arguments: list[str]) -> None:
         """`site` is a call, or a decorator that has no brackets yet."""

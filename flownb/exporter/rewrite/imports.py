@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flownb.compat.names import export_paths, import_paths
+from flownb.airflow_names import export_paths, import_paths, retired
 from flownb.exporter.rewrite.base import Rewrite
 from flownb.model.dialect import DIALECTS
-from flownb.providers import retired
 from flownb.source.tracer.known_names import is_ours
 
 # Gone from Airflow 3, and rewritten where they are used.
@@ -61,7 +60,7 @@ class Imports:
         is_plugins = _PLUGIN_MODULE.fullmatch(module) and not export_paths.is_known(module, name)
         if in_place and is_plugins and name in in_place.plugin_classes:
             return in_place.plugin_classes[name], name
-        return export_paths.home(module, name, self._version)
+        return export_paths.import_for(module, name, self._version)
 
     def _through_modules(self) -> None:
         """`flownb.task` and `models.DAG` become names that are imported."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from flownb.compat.names import export_paths
+from flownb.airflow_names import export_paths
 from flownb.exporter.rewrite.base import Argument, Problem, Rewrite, keywords_of
 from flownb.exporter.rewrite.context_values import CannotCarry, period_of
 from flownb.exporter.rewrite.dags import Site, dag_sites
@@ -122,7 +122,7 @@ def _alert(rewrite: Rewrite, site: Site, callback: Argument | None) -> str:
         dag = f'{rewrite.writer.name("types.SimpleNamespace")}(dag_id={run}["dag_id"])'
         lines.append(f"{rewrite.edits.source(callback.value)}({dag}, {late}, {late}, [], [])")
     if addresses:
-        home = export_paths.home("airflow.utils.email", "send_email", rewrite.target.version)
+        home = export_paths.import_for("airflow.utils.email", "send_email", rewrite.target.version)
         send, subject = rewrite.writer.name(".".join(home or ())), f'f"Deadline missed: {{{late}}}"'
         lines.append(f"{send}({rewrite.writer.value(addresses)}, {subject}, {late})")
     if not (callback or addresses):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import flownb
-from flownb.compat.names import export_paths, import_paths
+from flownb.airflow_names import export_paths, import_paths
 from flownb.exporter.errors import Refused
 from flownb.exporter.rewrite.imports import INLINED
 from flownb.model.errors import FlownbError
@@ -256,7 +256,8 @@ def test_retired_names_get_their_successors():
 @pytest.mark.parametrize("target", [2, 3])
 def test_real_airflow_has_every_import_that_export_writes_and_none_that_it_refuses(target):
     known = [(module, name) for module, names in import_paths.PATHS.items() for name in names if name not in INLINED]
-    written = {export_paths.home(*each, target) for each in known if each[1] != "PapermillOperator"} - {None}
+    written = {export_paths.import_for(*each, target) for each in known if each[1] != "PapermillOperator"} - {None}
+    written |= {tuple(path.rsplit(".", 1)) for path in export_paths.IN_BOTH}
     refused = {each for each in known if export_paths.is_gone(*each, target)}
     script = (
         "import json, sys\n"
