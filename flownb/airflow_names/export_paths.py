@@ -26,10 +26,15 @@ _LACKING = {
     },
 }
 #: Internals that flownb does not have, and that both Airflows let a file import, as for an annotation.
-IN_BOTH = frozenset(
-    f"airflow.{path}"
-    for path in ["models.DagBag", "models.DagModel", "models.DagRun", "models.Log", "models.Pool", "models.TaskInstance", "models.XCom", "models.abstractoperator.AbstractOperator", "models.dag.DagModel", "models.dagbag.DagBag", "models.dagrun.DagRun", "models.taskinstance.TaskInstance", "models.taskinstance.TaskInstanceKey", "models.taskinstancekey.TaskInstanceKey", "models.taskmixin.DependencyMixin", "models.xcom.BaseXCom", "models.xcom.XCom", "decorators.base.TaskDecorator", "hooks.filesystem.FSHook", "hooks.subprocess.SubprocessHook", "secrets.BaseSecretsBackend", "stats.Stats", "utils.session.create_session", "utils.timeout.timeout"]
-)
+_IN_BOTH = """
+    models.DagBag models.DagModel models.DagRun models.Log models.Pool models.TaskInstance models.XCom
+    models.abstractoperator.AbstractOperator models.dag.DagModel models.dagbag.DagBag models.dagrun.DagRun
+    models.taskinstance.TaskInstance models.taskinstance.TaskInstanceKey models.taskinstancekey.TaskInstanceKey
+    models.taskmixin.DependencyMixin models.xcom.BaseXCom models.xcom.XCom decorators.base.TaskDecorator
+    hooks.filesystem.FSHook hooks.subprocess.SubprocessHook secrets.BaseSecretsBackend stats.Stats
+    utils.session.create_session utils.timeout.timeout
+"""
+IN_BOTH = frozenset(f"airflow.{path}" for path in _IN_BOTH.split())
 # Where the first module that the table of import paths lists is not the one to use.
 _PREFERRED = {
     3: {

@@ -15,6 +15,8 @@ from flownb.exporter.errors import Refused
 from flownb.exporter.requirements import Needs
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError
+from flownb.secrets.masking import mask
+from flownb.source.text_file import TextFile, diff
 
 _STAMP = re.compile(rb"\A# Exported for Airflow (?P<airflow>[\d.]+), checksum (?P<checksum>\w+)\..*\n")
 # Lists the other files of a bundle with their checksums, since not all of them can carry a comment.
@@ -83,6 +85,16 @@ def outdated(files: Mapping[Path, bytes]) -> list[Path]:
         for path, content in files.items()
         if not path.is_file() or _checksum(path.read_bytes()) != _checksum(content)
     ]
+
+
+def differences(files: Mapping[Path, bytes]) -> str:
+    """From what is on disk to these contents, in the unified format."""
+    found = (
+        diff(TextFile.read(path).text if path.is_file() else "", TextFile(path, content).text, path.as_posix())
+        for path, content in files.items()
+        if path.name != MANIFEST
+    )
+    return mask("".join(found))
 
 
 def require_ours(paths: list[Path], bundle: Path | None) -> None:

@@ -1,0 +1,204 @@
+"""`flownb.sync`: carries the hand edits of an exported file back into the cells that its lines came from."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flownb.editing.cell_changes import CellChanges, Splice, applied
+from flownb.exporter import files, hand_edits
+from flownb.exporter.draft import Draft, draft
+from flownb.exporter.errors import Refused
+from flownb.exporter.hand_edits import Edit, HandEdits, Version
+from flownb.model.dialect import dialect_for
+from flownb.model.errors import FlownbError
+from flownb.secrets.masking import mask
+from flownb.source import kernel, text_file
+from flownb.source.cells import Cell, read_cells
+from flownb.source.logical_lines import Line
+from flownb.source.notebook_file import with_sources
+from flownb.source.text_file import TextFile
+
+AnyPath = str | os.PathLike[str]
+_CONVERSION = re.compile(r"\b(to|from)_xcom\w*\(")
+Choice = dict[Edit, list[Splice]]
+
+
+class LeftEdit(NamedTuple):
+    """An edit that stays in the file alone. `line` is its place there, and `diff` shows it."""
+
+    line: int
+    reason: str
+    diff: str
+
+
+@dataclass(repr=False)
+class Sync:
+    """`cells` are the numbers of the cells that changed, counted from 1, and `diff` shows how."""
+
+    notebook: Path
+    file: Path
+    cells: list[int]
+    diff: str
+    left: list[LeftEdit]
+    written: bool
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.left)
+
+    def as_json(self) -> dict[str, Any]:
+        return {**vars(self), "failed": self.failed}
+
+    def __repr__(self) -> str:
+        cells = f"cell{'s' * (len(self.cells) > 1)} {', '.join(map(str, self.cells))} of {self.notebook}"
+        lines = []
+        if self.cells:
+            lines.append(f"{self.diff}{'Changed' if self.written else 'Would change'} {cells}.")
+        if self.written:
+            is_open = kernel.saved_notebook() == self.notebook.resolve()
+            opening = "Now reload" if is_open else "If it is open in an editor, reload"
+            lines.append(f"{opening} the notebook from disk before you save it, and run those cells again.")
+        lines += [f"Left: {self.file}, line {each.line}: {each.reason}\n{each.diff}" for each in self.left]
+        if self.left:
+            lines.append("Make the changes that are left in the notebook. Export keeps the file until it has them all,")
+            lines[-1] += " or is given --force."
+        return "\n".join(lines) or f"{self.notebook} has every edit of {self.file}."
+
+
+def sync(
+    notebook: AnyPath,
+    out: AnyPath,
+    airflow: int | str | None = None,
+    *,
+    dag: str | Collection[str] | None = None,
+    written_for: int | str | None = None,
+    allow: str | Collection[str] = (),
+    diff: bool = False,
+) -> Sync:
+    """Carry the hand edits of the exported file `out` back into its notebook, so that the next export keeps them.
+
+    An edit that has no cell, or that conflicts with the notebook's own, is reported in `.left`. The file `out` is not
+    changed. With `diff`, neither is the notebook. The other arguments are those that the export was given.
+
+    >>> _ = flownb.export("dags/sales.py", "shipped.py")
+    >>> flownb.sync("dags/sales.py", "shipped.py")
+    dags/sales.py has every edit of shipped.py.
+    """
+    source, path = Path(notebook).expanduser(), Path(out).expanduser()
+    cells, saved, target = read_cells(source), TextFile.read(source), _target(source, path, airflow)
+
+    def export(sources: dict[int, str]) -> Draft:
+        changed = [replace(cell, source=sources.get(cell.number, cell.source)) for cell in cells]
+        return draft(source, path, target, dag=dag, written_for=written_for, allow=allow, cells=changed)
+
+    today = export({})
+    edits = hand_edits.hand_edits(path, today.text)
+    search = _Search(edits, today, export)
+    sources = applied([splice for splices in search.best().values() for splice in splices]) or {}
+    if sources and not diff:
+        content = with_sources(source, sources)
+        if source.read_bytes() != saved.content:
+            raise Refused(f"{source} was saved during the sync, and was not changed. Run it again.")
+        hand_edits.remember(edits.base.text)
+        files.write(source, content)
+    return Sync(source, path, sorted(sources), _diff(cells, sources), search.left(), bool(sources) and not diff)
+
+
+def _target(source: Path, path: Path, airflow: int | str | None) -> int | None:
+    """The Airflow that the file was exported for."""
+    if not (stamp := files.read_stamp(TextFile.read(path).text)):
+        return None
+    target = dialect_for(stamp.airflow).version
+    if airflow is not None and dialect_for(airflow).version != target:
+        raise FlownbError(f"{path} was exported for Airflow {stamp.airflow}, not for {airflow}.")
+    return target
+
+
+def _diff(cells: list[Cell], sources: dict[int, str]) -> str:
+    changed = (cell for cell in cells if cell.number in sources)
+    return mask(
+        "".join(text_file.diff(f"{cell.source}\n", f"{sources[cell.number]}\n", cell.where()) for cell in changed)
+    )
+
+
+class _Search:
+    """Chooses a change to the cells for as many edits as it can. A choice counts only if the export then shows it."""
+
+    def __init__(self, edits: HandEdits, today: Draft, export: Callable[[dict[int, str]], Draft]) -> None:
+        self._edits, self._export, self._today = edits, export, Version(today.text)
+        self._changes = CellChanges(today, edits)
+        self._missing = edits.missing_from(self._today)
+        self._candidates = {edit: found for edit in self._missing if (found := self._changes.candidates(edit))}
+        self._refusals: dict[Edit, str] = {}
+
+    def best(self) -> Choice:
+        """Edits often need each other, as a helper and its call do, so the likeliest for all are tried first."""
+        everything = {edit: found[0] for edit, found in self._candidates.items()}
+        choice, missing = everything, self._try(everything)
+        if missing is None:
+            fewer = ({edit: each for edit, each in everything.items() if edit != out} for out in everything)
+            tried = ((each, self._try(each)) for each in fewer)
+            choice, missing = next(((each, left) for each, left in tried if left is not None), ({}, self._missing))
+        assert missing is not None
+        for _ in range(2):  # An edit may need one that comes after it.
+            for edit in [each for each in missing if each in self._candidates]:
+                for splices in (each for each in self._candidates[edit] if each is not choice.get(edit)):
+                    left = self._try(choice | {edit: splices}, edit) if edit in missing else None
+                    if left is not None and (len(left) < len(missing) or (edit not in choice and left == missing)):
+                        choice, missing = choice | {edit: splices}, left
+        return self._without_idle(choice, missing)
+
+    def _without_idle(self, choice: Choice, missing: list[Edit]) -> Choice:
+        """Only the changes that the export shows are kept."""
+        kept = {edit: splices for edit, splices in choice.items() if edit not in missing}
+        if len(kept) == len(choice):
+            self._missing = missing
+            return choice
+        left = self._try(kept)
+        return {} if left is None else self._without_idle(kept, left)
+
+    def _try(self, choice: Choice, newest: Edit | None = None) -> list[Edit] | None:
+        """The edits that the export would still lack. None if it would fail, or have lines that nobody wrote."""
+        if not choice:
+            return self._edits.missing_from(self._today)
+        if (sources := applied([splice for splices in choice.values() for splice in splices])) is None:
+            return None
+        try:
+            export = Version(self._export(sources).text)
+        except FlownbError as error:
+            if newest:
+                self._refusals[newest] = str(error)
+            return None
+        edited = self._edits.edited
+        written = Counter(edited.lines[at].key for edit in self._edits.edits for at in edit.new)
+        known = Counter(line.key for line in self._today.lines) + written
+        # Whether a value between task cells needs converting depends on the code that makes it.
+        found = Counter(line.key for line in _without_conversions(export))
+        return None if found - known else self._edits.missing_from(export)
+
+    def left(self) -> list[LeftEdit]:
+        return [
+            LeftEdit(self._edits.line_number(edit), mask(self._reason(edit)), mask(self._edits.shown(edit)))
+            for edit in self._missing
+        ]
+
+    def _reason(self, edit: Edit) -> str:
+        if self._changes.is_conflict(edit):
+            return "this conflicts with a change that the notebook has made to the same lines."
+        if edit in self._refusals:
+            return f"with this in a cell, the export fails: {self._refusals[edit]}"
+        return "no cell gives this. Export writes these lines itself, or leaves out what no DAG uses."
+
+
+def _without_conversions(export: Version) -> Iterator[Line]:
+    heading = ""
+    for line in export.lines:
+        heading = line.key if line.tree and not line.depth else heading
+        if not (_CONVERSION.search(line.key) or (heading.startswith("def ") and _CONVERSION.search(heading))):
+            yield line
