@@ -1,4 +1,4 @@
-"""Checks of what tasks do when they run: here they share one process and one disk, and on Airflow neither."""
+"""Checks of what tasks do when they run: on Airflow they share neither a process nor a disk."""
 
 from __future__ import annotations
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import pickle
 import re
 import sys
 from collections import deque
@@ -16,10 +17,11 @@ from datetime import date, time, timedelta, tzinfo
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import chain, islice
+from logging import Logger
 from numbers import Number
 from operator import is_, methodcaller
 from pathlib import PurePath
-from types import BuiltinFunctionType, FunctionType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from flownb.fingerprint.modules import library_version
@@ -34,6 +36,7 @@ _STATEFUL_NAME = re.compile(r"Client|Cache|Connection|Session|Hook|Mock|Fake|Stu
 
 class Kind(Enum):
     CONSTANT = auto()
+    #: Functions, classes, modules and loggers.
     CODE = auto()
     #: It can't change, but its items can.
     FROZEN = auto()
@@ -43,6 +46,8 @@ class Kind(Enum):
     ARRAY = auto()
     PANDAS = auto()
     POLARS = auto()
+    #: A random generator of numpy's.
+    GENERATOR = auto()
     OTHER = auto()
 
 
@@ -50,7 +55,7 @@ def _kind_of(cls: type) -> Kind:
     package, name = str(cls.__module__).partition(".")[0], cls.__name__
     if issubclass(cls, _CONSTANTS) or (package, name) in (("uuid", "UUID"), ("pandas", "NAType")):
         return Kind.CONSTANT
-    if issubclass(cls, FunctionType | BuiltinFunctionType | type):
+    if issubclass(cls, FunctionType | BuiltinFunctionType | type | ModuleType | Logger):
         return Kind.CODE
     if issubclass(cls, tuple | frozenset):
         return Kind.FROZEN
@@ -59,6 +64,8 @@ def _kind_of(cls: type) -> Kind:
     if issubclass(cls, dict):
         is_ordinary = package in ("builtins", "collections") or library_version(cls.__module__) is None
         return Kind.MAPPING if is_ordinary and not _STATEFUL_NAME.search(name) else Kind.OTHER
+    if package == "numpy" and name in ("Generator", "RandomState"):
+        return Kind.GENERATOR
     if package == "numpy" and hasattr(cls, "dtype") and name != "memmap":
         return Kind.ARRAY if hasattr(cls, "__setitem__") else Kind.CONSTANT
     if name in ("DataFrame", "Series", "GeoDataFrame") and package in ("pandas", "geopandas", "polars"):
@@ -118,7 +125,7 @@ class Snapshot:
         self.others: list[Any] = []
         self._collections: list[Any] = []
         self._mappings: list[Any] = []
-        self._parts: list[_Record | _Array | _Pandas | _Polars] = []
+        self._parts: list[_Record | _Generator | _Array | _Pandas | _Polars] = []
         self._items_left = most_items
         seen: set[int] = set()
         level = [value]
@@ -133,6 +140,9 @@ class Snapshot:
         by_id = dict(zip(map(id, group), group, strict=True))
         group = [by_id[key] for key in by_id.keys() - seen] if not seen.isdisjoint(by_id) else list(by_id.values())
         seen.update(by_id)
+        if kind is Kind.GENERATOR:
+            self._parts += [_Generator(each) for each in group if _is_seeded(each)]
+            return ()
         if kind in (Kind.CODE, Kind.OTHER, Kind.RECORD):
             records = [_Record(each) for each in group if kind is Kind.RECORD and is_plain(each)]
             self.others += [each for each in group if kind is not Kind.RECORD or not is_plain(each)]
@@ -224,6 +234,34 @@ def _set_attributes(record: Any, values: dict[str, Any]) -> None:
             vars(record)[name] = value
         else:
             object.__setattr__(record, name, value)
+
+
+def _bits_of(generator: Any) -> Any:
+    return getattr(generator, "bit_generator", None) or generator._bit_generator
+
+
+def _is_seeded(generator: Any) -> bool:
+    """Every process would start it alike. One that the system seeded, with 128 bits, must go on giving new numbers."""
+    entropy = getattr(getattr(_bits_of(generator), "_seed_seq", None), "entropy", 0)
+    return not isinstance(entropy, int) or entropy < 2**64
+
+
+class _Generator:
+    def __init__(self, value: Any) -> None:
+        self.value, self.before = value, self._state(value)
+
+    @staticmethod
+    def _state(value: Any) -> bytes:
+        return pickle.dumps(value.get_state(legacy=False) if hasattr(value, "get_state") else _bits_of(value).state)
+
+    def changed(self) -> bool:
+        return self._state(self.value) != self.before
+
+    def restore(self) -> None:
+        if hasattr(self.value, "set_state"):
+            self.value.set_state(pickle.loads(self.before))
+        else:
+            _bits_of(self.value).state = pickle.loads(self.before)
 
 
 class _Array:
@@ -326,6 +364,8 @@ def private_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
             return value
         items = [private_copy(item, copies) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    if kind is Kind.GENERATOR:
+        return copies.setdefault(id(value), copy.deepcopy(value) if _is_seeded(value) else value)
     if kind in _TABLES:
         return copies.setdefault(id(value), _copy_table(value, kind, copies))
     other = copies[id(value)] = copy.copy(value)

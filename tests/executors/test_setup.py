@@ -14,6 +14,7 @@ from flownb import DAG, task
 from flownb.engine import backfill
 from tests.kernel import Kernel
 
+MACRO = "duckdb.execute('create or replace macro vat() as 20')"
 FILE = """
 import decimal, json, os, random
 from datetime import datetime
@@ -78,8 +79,13 @@ def test_a_notebooks_set_up_reaches_workers_or_they_are_refused(tmp_path):
     with Kernel(tmp_path) as kernel:
         kernel.run("%load_ext flownb")
         kernel.run("import os, duckdb\nfrom decimal import Decimal, getcontext\ngetcontext().prec = 3")
+        kernel.run(MACRO, cell="macro")
         kernel.run("%dag d --schedule @daily --start 2025-01-01")
-        kernel.run("%%task t --out got\ngot = [str(Decimal(1) / 3), 20, os.getpid()]")
+        vat = "duckdb.sql('select vat()').fetchall()[0][0]"
+        kernel.run(f"%%task t --out got\ngot = [str(Decimal(1) / 3), {vat}, os.getpid()]")
+        kernel.run("try: d.run(executor='subprocess')\nexcept Exception as error: refusal = str(error)")
+        assert "duckdb.execute" in kernel.value("refusal")
+        kernel.run(f"{MACRO}  # flownb: keep", cell="macro")
         kernel.run("from flownb.engine import backfill\nbackfill._SLOW_DATE = backfill._SLOW_REST = 0")
         kernel.run("table = d.backfill('2025-01-01', '2025-01-03', progress=False)")
         got = kernel.value("[d.get_run(each).output('t', 'got') for each in table.run_id]")

@@ -111,6 +111,15 @@ def test_a_file_that_was_missing_and_another_working_directory(monkeypatch):
     assert dag.stale_tasks() == {"t": "is stale: the working directory changed"}
 
 
+@pytest.mark.parametrize("look", [lambda: os.path.exists("lake/done.txt"), lambda: (DATA / "done.txt").is_file()])
+def test_a_file_that_it_looked_for(look):
+    DATA.mkdir()
+    dag = dag_of(look)
+    assert (dag.run().output("t"), dag.stale_tasks()) == (False, {})
+    Path("lake/done.txt").touch()
+    assert dag.run(changed=True).output("t") is True
+
+
 def test_files_that_it_writes_are_ignored():
     def export():
         Path("out.txt").write_text("a")

@@ -62,6 +62,8 @@ class Guard:
             ):
                 roots.append(value)
                 state[name] = private_copy(value) if enabled else value
+        if (dag := task._dag) and (dag.user_defined_macros or dag.user_defined_filters) and task.template_fields:
+            roots += dag.user_defined_macros, dag.user_defined_filters
         if not roots:
             return
         reach = self.reach = Reach(roots)

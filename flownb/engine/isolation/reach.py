@@ -22,8 +22,8 @@ _MOST_ITEMS = 100
 class Assignment(NamedTuple):
     """A variable or an attribute that some code assigns."""
 
-    #: A namespace, a closure's cell, a module or a class.
-    owner: dict[str, Any] | CellType | ModuleType | type
+    #: A namespace, a closure's cell, a module, a class or a function.
+    owner: dict[str, Any] | CellType | ModuleType | type | FunctionType
     name: str
     by: CodeType
 
@@ -48,7 +48,7 @@ class Reach:
         self._seen: set[int] = set()
         for root in roots:
             self._visit("", root, False)
-        if self._owners:
+        if self._owners or any(code.assigned_attributes for _, code in self.functions):
             self._follow_attributes()
 
     def mentions(self, names: frozenset[str]) -> bool:
@@ -119,6 +119,9 @@ class Reach:
         for name in code.assigned:
             if name not in cells and name not in code.free:
                 self.assignments.append(Assignment(namespace, name, function.__code__))
+        if "globals" in code.globals:
+            names = (name for name in {*namespace, *code.texts} if name.isidentifier() and not name.startswith("_"))
+            self.assignments += [Assignment(namespace, name, function.__code__) for name in names]
         if function.__defaults__ or function.__kwdefaults__ or function.__dict__:
             self._held_by(function)
         for name in code.imports:
@@ -165,9 +168,10 @@ class Reach:
                     if (is_own or is_owner) and (id(owner), name) not in done:
                         done.add((id(owner), name))
                         self._visit(name, members[name], not name.startswith("__"))
+        owners = [*self._owners, *(function for function, _ in self.functions if not _is_test(function))]
         for function, code in self.functions:
             for name in code.assigned_attributes:
-                self.assignments += [Assignment(owner, name, function.__code__) for owner in self._owners]
+                self.assignments += [Assignment(owner, name, function.__code__) for owner in owners]
 
 
 def cell_value(cell: CellType, default: Any = None) -> Any:

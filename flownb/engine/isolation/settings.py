@@ -93,6 +93,11 @@ def _sklearn(sklearn: Any) -> Restore:
     return lambda: sklearn.set_config(**before)
 
 
+def _umask(os: Any) -> Restore:
+    os.umask(before := os.umask(0o077))  # It can be read only by setting it.
+    return lambda: os.umask(before)
+
+
 def _socket(socket: Any) -> Restore:
     before = socket.getdefaulttimeout()
     return lambda: socket.setdefaulttimeout(before)
@@ -117,6 +122,7 @@ _SETTINGS = (
     _Setting("sys", "setrecursionlimit", _recursion),
     _Setting("sys", "sys", _import_path),
     _Setting("sklearn", "set_config", _sklearn),
+    _Setting("os", "umask", _umask),
     _Setting("socket", "setdefaulttimeout", _socket),
 )
 SETTERS = frozenset(name for setting in _SETTINGS for name in setting.setters.split())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from flownb.engine.isolation.reach import Assignment, Reach, cell_value
@@ -40,6 +40,11 @@ class _Binding:
 
     def gained_client(self) -> bool:
         now = self._now()
+        if isinstance(self._owner, ModuleType):
+            if isinstance(now, ModuleType):
+                return True  # A package gains its modules as they are imported.
+            if library_version(self._owner.__name__) is not None:
+                return False  # Such as `sys.stdout`.
         return now is not NOTSET and not all(map(is_plain, Snapshot(now).others))
 
     def restore(self) -> None:

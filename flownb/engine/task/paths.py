@@ -39,6 +39,8 @@ _FOLDER_READERS = frozenset(
 )  # fmt: skip
 _READERS = _FOLDER_READERS | {"read_csv", "read_ipc", "read_feather", "read_json", "read_ndjson", "sql", "execute"}
 _READERS |= {"query", "ParquetFile", "connect"}
+#: With these, a file that is not there counts too.
+_EXISTENCE_TESTS = frozenset({"exists", "isfile", "is_file"})
 
 
 def named_by(task: BaseOperator, reach: Reach | None, context: Mapping[str, Any]) -> Collection[str]:
@@ -70,15 +72,21 @@ def _existing(texts: list[str], reach: Reach, look_up: Callable[[str], Any]) -> 
         has_readers = has_readers or not _READERS.isdisjoint(code.names)
     if not (has_readers or any("." in text for text in texts)):
         return set()
-    if has_readers:
+    looks_for_files = reach.mentions(_EXISTENCE_TESTS)
+    if has_readers or looks_for_files:
         texts += _filled_in(texts, reach, look_up)
     words = {word for text in texts if len(text) < _LONGEST_TEXT for word in _words(text)}
     files = {word for word in words if _FILE.search(word)}
-    found = set(filter(_exists, files))
-    if has_readers:
+    found = {file for file in files if _exists(file) or (looks_for_files and " " not in file)}
+    if has_readers or looks_for_files:
         folders = _folders(words - files)
-        joined = {(folder, os.path.join(folder, file.lstrip("/"))) for folder in folders for file in files - found}
-        inside = {(folder, path) for folder, path in joined if _exists(path)}
+        joined = {
+            (folder, os.path.join(folder, file.lstrip("/")))
+            for folder in folders
+            for file in files
+            if not _exists(file)
+        }
+        inside = {(folder, path) for folder, path in joined if looks_for_files or _exists(path)}
         found |= {path for _, path in inside}
         if reach.mentions(_FOLDER_READERS):
             # A folder that only leads to something else that is named is not read as a whole.

@@ -46,6 +46,11 @@ GLOBALS = [
     (FRAME, "del X['a']; X.index.name = 'i'", "X"),
     (FRAME + ".a.copy()", "X[0] = 9", "X"),
     ("import polars as pl; X = pl.DataFrame({'a': [1]})", "X.extend(X.clone())", "X"),
+    ("X = 1", "globals()['X'] = 2", "X"),
+    ("def f(): pass", "f.calls = 1", "vars(f)"),
+    ("import logging\nclass T:\n def __init__(s): s.n, s.log = 0, logging.getLogger('t')\nX = T()", "X.n += 1", "X.n"),
+    ("import numpy as np; X = np.random.default_rng(0)", "X.random()", "X.bit_generator.state"),
+    ("import numpy as np; X = np.random.RandomState(0)", "X.normal()", "X.get_state()[2:]"),
     ("import json", "json.LIMIT = 3", "hasattr(json, 'LIMIT')"),
 ]
 PROCESS = [
@@ -53,6 +58,7 @@ PROCESS = [
     ("", "os.environ['STAGE'] = 'x'; del os.environ['PATH']", "(os.getenv('STAGE'), os.getenv('PATH'))"),
     ("", "os.putenv('STAGE', 'x')", "os.popen('echo $STAGE').read()"),
     ("", "sys.path.insert(0, 'lib')", "'lib' in sys.path"),
+    ("", "os.umask(0o077)", "os.popen('umask').read()"),
     ("import decimal", "decimal.getcontext().prec = 3", "decimal.Decimal(1) / 3"),
     ("import pandas as pd", "pd.set_option('display.precision', 1)", "pd.Series([0.123]).to_string()"),
     ("import numpy as np", "np.seterr(divide='raise')", "np.geterr()"),
@@ -190,6 +196,28 @@ def test_what_an_import_sets_in_the_environment_stays(notebook, tmp_path, monkey
             t.expand(x=[1, 2])
     """)
     assert made.d.run().output("t") == ["yes", "yes"]
+
+
+def test_a_generator_with_no_seed_goes_on_giving_new_numbers(notebook):
+    made = notebook("""
+        import numpy as np
+        one, other = np.random.default_rng(), np.random.RandomState()
+        with DAG("d") as d:
+            task(lambda n: [one.random(), other.rand()], task_id="t").expand(n=[1, 2])
+    """)
+    assert len({number for pair in made.d.run().output("t") for number in pair}) == 4
+
+
+def test_a_macro_and_a_replaced_stdout_are_undone_too(notebook):
+    made = notebook("""
+        import io
+        SEEN = []
+        def silence(): sys.stdout = io.StringIO()
+        with DAG("d", user_defined_macros={"count": lambda: SEEN.append(1) or len(SEEN)}) as d:
+            first, second = (BashOperator(task_id=name, bash_command="echo {{ count() }}") for name in "ab")
+            first >> task(silence)() >> second
+    """)
+    assert made.d.run().log("b") == "1\n"
 
 
 def test_the_switch_turns_all_of_it_off(notebook, monkeypatch):
