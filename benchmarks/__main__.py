@@ -3,7 +3,20 @@
 import subprocess
 import sys
 
-PARTS = ["tasks", "startup", "edit_loop", "executors", "views", "scale", "loading", "export", "providers", "schedules"]
+PARTS = [
+    "tasks",
+    "startup",
+    "edit_loop",
+    "executors",
+    "views",
+    "scale",
+    "loading",
+    "export",
+    "providers",
+    "schedules",
+    "dashboard",
+    "pull",
+]
 
 for name in PARTS:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

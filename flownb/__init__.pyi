@@ -5,6 +5,9 @@ from flownb.api.dagrun import DagRun as DagRun
 from flownb.api.overview import dependencies as dependencies
 from flownb.api.taskinstance import TaskInstance as TaskInstance
 from flownb.compat.loader.load import load as load
+from flownb.editing.sync import sync as sync
+from flownb.editing.task_edits import edit as edit
+from flownb.editing.task_edits import save as save
 from flownb.exporter.mark import mark as mark
 from flownb.exporter.pipeline import export as export
 from flownb.model.assets import Asset as Asset
