@@ -11,7 +11,7 @@ from flownb.model.errors import FlownbError
 NOTEBOOK_SUFFIXES = {".ipynb", ".md", ".markdown", ".myst", ".qmd", ".rmd"}
 # Editors also put a bare `# %%` in ordinary DAG files, so that alone doesn't make a file a notebook.
 JUPYTEXT_SIGN = re.compile(
-    rb"^[ \t]*#\s*(jupytext:|%%? ?\[(markdown|md)\]|%%(dag|task)\s|%(dag|flow|(re)?load_ext)\s)", re.MULTILINE
+    rb"(^|\r)[ \t]*#\s*(jupytext:|%%? ?\[(markdown|md)\]|%%(dag|task)\s|%(dag|flow|(re)?load_ext)\s)", re.MULTILINE
 )
 
 

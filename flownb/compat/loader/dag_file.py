@@ -37,13 +37,13 @@ class DagFile:
         if content is None:
             raise LoadError(f"{self.path} is no longer there. If it was moved, load it from its new place.")
         script = self.script or script_of(self.path, content)
+        if script.unknown:
+            from flownb.source.program.unknown import passed_over
+
+            warnings.warn_explicit(passed_over(script.unknown), PassedOver, self.path, 0)
         with outside_tasks(self._access):
             defined = run_script(script, self.project, self.airflow)
         self.unknown = script.unknown
-        if self.unknown:
-            from flownb.source.program.unknown import passed_over
-
-            warnings.warn_explicit(passed_over(self.unknown), PassedOver, self.path, 0)
         self._content, self._generation = content, self.project.generation
         self._module, self.made_in = defined.module, defined.made_in
         self._defined = {dag.dag_id for dag in defined.dags}

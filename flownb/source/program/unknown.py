@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ def unmarked(lines: Sequence[UnknownLine], stopped: str) -> UnmarkedLines:
     these = "this line, which is" if len(lines) == 1 else f"these {len(lines)} lines, which are"
     listing = "".join(f"\n- {line}" for line in lines)
     file = lines[0].cell.file
-    command = f"flownb mark {file} --skip" if file else "%flow mark --skip"
+    command = f"flownb mark {shlex.quote(file)} --skip" if file else "%flow mark --skip"
     shortcut = "" if all(line.is_needed for line in lines) else f" To skip them all: {command}"
     problem = f"flownb can't tell whether the DAG needs {these} outside any task:{listing}"
     return UnmarkedLines(f"{stopped}. {problem}\n{HOW_TO_MARK}{shortcut}")
