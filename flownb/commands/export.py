@@ -18,6 +18,7 @@ def _export_arguments(parser: ArgumentParser) -> None:
     add("--allow", type=options.comma_list, action="extend", default=[], metavar="RULE", help="such as top-level-read")
     add("--force", action="store_true", help="overwrite a file that export didn't write, or that was edited")
     add("--check", action="store_true", help="write nothing, and fail if the file is out of date")
+    add("--diff", action="store_true", help="write nothing, and show what would change")
     add("--verify-with", metavar="PYTHON", help="also parse the file with the Airflow of this Python")
     add("--run", action="store_true", help="also run both, and compare states and XComs")
     add("--date", help="the logical date of that run")
@@ -27,7 +28,7 @@ def _export(request: Request) -> Any:
     from flownb.exporter.pipeline import export
 
     args = request.args
-    names = ("written_for", "bundle", "allow", "force", "check", "verify_with", "run")
+    names = ("written_for", "bundle", "allow", "force", "check", "diff", "verify_with", "run")
     chosen = {name: getattr(args, name) for name in names} | {"logical_date": args.date}
     if args.file:
         return export(args.file, args.out, args.airflow, dag=args.dag, **chosen)

@@ -27,6 +27,7 @@ def export(
     allow: str | Collection[str] = (),
     force: bool = False,
     check: bool = False,
+    diff: bool = False,
     verify_with: AnyPath | None = None,
     run: bool = False,
     logical_date: str | None = None,
@@ -39,6 +40,7 @@ def export(
     allow: findings to export in spite of: "top-level-read", "shell-line", "shared-global", "password".
     force: overwrite a file that export didn't write, or that was edited since.
     check: write nothing, and report whether the file is up to date.
+    diff: write nothing, and report what would change.
     verify_with: the Python of an environment with Airflow, which must read the same tasks and edges from the file.
     run: also run the DAG and the file, on that Airflow if given, at `logical_date`, and compare states and XComs.
 
@@ -48,22 +50,26 @@ def export(
         raise FlownbError("A date is for the run that compares the two: add --run (run=True).")
     with FreshProcess() as fresh:
         # These take as long to import as the other process takes to start.
-        from flownb.exporter import draft, files, report
+        from flownb.exporter import draft, files, hand_edits, report
         from flownb.exporter.verify.verify import verify
 
         read = draft.read_source(source, dag, allow)
         fresh.prepare(read.program.imported_packages())
         loaded = draft.load_dags(read, written_for, airflow)
         made = draft.make_files(loaded, out, bundle)
-        if not (force or check):
-            files.require_ours(files.outdated(made.files), made.bundle)
+        if not (force or check or diff):
+            hand_edits.require_nothing_lost(made.files, made.path, made.bundle)
         verification = verify(made, fresh, verify_with, run, logical_date)
     done = report.report_of(made, verification)
     # The DAG file goes last, so that Airflow never sees it without its modules.
     changed = sorted(files.outdated(made.files), key=lambda path: path == made.path)
+    if diff:
+        done.diff = files.differences({path: made.files[path] for path in changed})
     if check:
         done.outdated = [path for path in changed if path.name != files.MANIFEST]
-    elif not done.differences:
+        done.edited = made.path in changed and hand_edits.would_be_lost(made.path, made.text)
+    elif not (diff or done.differences):
+        hand_edits.remember(made.text)
         for path in changed:
             files.write(path, made.files[path])
         done.written = changed

@@ -30,6 +30,10 @@ class Export:
     written: list[Path] = field(default_factory=list)
     outdated: list[Path] = field(default_factory=list)
     differences: list[str] = field(default_factory=list)
+    #: With `check=True`: whether the file has hand edits that its source does not.
+    edited: bool = False
+    #: With `diff=True`: what would change, in the unified format.
+    diff: str | None = None
 
     @property
     def failed(self) -> bool:
@@ -49,6 +53,10 @@ class Export:
                 f"{self.path} was not written, since its run differs:",
                 *(f"- {each}" for each in self.differences),
             ]
+        elif self.diff:
+            lines = [f"{self.diff}Nothing was written."]
+        elif self.edited:
+            lines = [f"{self.path} has been edited by hand. Carry the edits back with sync, then export again."]
         elif self.outdated:
             lines = [
                 f"{path} is {'out of date' if path.exists() else 'missing'}. Export again." for path in self.outdated
