@@ -8,7 +8,6 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flownb import project
 from flownb.checks.findings import Finding
 from flownb.model import dates
 
@@ -47,12 +46,12 @@ def catchup(dag: Workflow) -> Iterator[Finding]:
 
 def big_xcoms(dag: Workflow) -> Iterator[Finding]:
     """Of each task's latest result here."""
-    from flownb.store import database
+    from flownb.source import history
+    from flownb.store.database import open_store
 
-    if not (project.home() / database.FILE).exists():
-        return
-    store, seen = database.open_store(), set[str]()
-    for run in store.runs(dag.dag_id, tests=True, limit=20):
+    seen: set[str] = set()
+    for run in history.runs_of(dag, tests=True, limit=20):
+        store = open_store()
         sizes: dict[str, int] = {}
         for task in store.tasks(run.key, dag.task_dict.keys() - seen):
             for text in (task.xcoms or {}).values():
