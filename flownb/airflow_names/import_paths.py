@@ -1,11 +1,18 @@
 """The import paths of Airflow 1.10, 2 and 3, and what flownb has for each. Only text: nothing is imported here."""
 
+from typing import Any
+
 #: Before an `airflow` path, this gives the module that answers for it here.
 PREFIX = "flownb.compat."
 
 
 def is_airflow(module: str) -> bool:
     return module == "airflow" or module.startswith("airflow.")
+
+
+def our_path(path: Any) -> Any:
+    """The dotted path that has here what an `airflow` path has on Airflow. Anything else is returned as it is."""
+    return PREFIX + path if isinstance(path, str) and is_airflow(path) else path
 
 
 def _spread(rows: dict[str, str]) -> dict[str, frozenset[str]]:
@@ -56,10 +63,12 @@ PATHS = _spread(
         "providers.common.compat.sdk": _SDK,
         "decorators sdk.definitions.decorators": _DECORATORS,
         "decorators.task_group sdk.definitions.decorators.task_group": "task_group",
-        "models": "DAG BaseOperator BaseOperatorLink Connection MappedOperator Param SkipMixin Variable",
+        "models": "DAG DagBag BaseOperator BaseOperatorLink Connection MappedOperator Param SkipMixin Variable",
         "models.dag sdk.definitions.dag": "DAG dag",
         "models.baseoperator sdk.bases.operator": f"BaseOperator BaseAsyncOperator BaseOperatorLink {_EDGES}",
         "models.baseoperatorlink sdk.bases.operatorlink": "BaseOperatorLink",
+        "models.dagbag dag_processing.dagbag": "DagBag",
+        "utils.dag_cycle_tester": "check_cycle",
         "models.mappedoperator sdk.definitions.mappedoperator": "MappedOperator",
         "models.param sdk.definitions.param": "Param ParamsDict DagParam",
         "models.variable sdk.definitions.variable": "Variable",
@@ -152,7 +161,9 @@ _OUR_MODULES = {
     "model.timetables.ticks": "cron_presets=PRESETS",
     "operators.python": "DummyOperator=EmptyOperator",
     "operators.configuration": "conf",
+    "compat.dagbag": "DagBag",
     "compat.helpers": """
+        check_cycle
         Context days_ago apply_defaults chunks merge_dicts import_string is_venv_installed get_parsing_context
         as_flattened_list poke_mode_only context_to_airflow_vars determine_kwargs TemporaryDirectory BaseAsyncOperator
     """,

@@ -10,7 +10,9 @@ from typing import Any
 from flownb.commands import options
 from flownb.commands.table import Command, Request, UsageError
 from flownb.model.errors import FlownbError, suggest
+from flownb.model.records import RunSetup
 from flownb.secrets import connection_uri, connections, masking, variables, vault
+from flownb.store import run_variables
 
 _FIELD_OPTIONS = ("conn_type", "host", "port", "schema", "login", "extra")
 #: The actions that each option belongs to.
@@ -137,7 +139,7 @@ def _get_variable(request: Request) -> str:
 
 def _set_variable(request: Request) -> str:
     key, value = request.args.name, request.args.value
-    variables.set_variable(key, _ask(request, f"Value of {key}") if value is None else value)
+    run_variables.put(RunSetup.inherited(), key, _ask(request, f"Value of {key}") if value is None else value)
     return f"Stored the Variable {key}.{_shadowed(variables.PREFIX, [key])}"
 
 

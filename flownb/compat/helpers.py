@@ -34,6 +34,10 @@ def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool 
     )
 
 
+def check_cycle(dag: object) -> None:
+    """There is none: an edge that would close a cycle is refused when it is drawn."""
+
+
 def days_ago(n: float, hour: int = 0, minute: int = 0, second: int = 0, microsecond: int = 0) -> datetime:
     """Midnight in UTC, or the given time of day, `n` days before today."""
     return dates.now().replace(hour=hour, minute=minute, second=second, microsecond=microsecond) - timedelta(days=n)

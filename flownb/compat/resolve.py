@@ -1,13 +1,14 @@
 """What `from airflow.… import NAME` gives: our object, a provider's stand-in, or a name that refuses to be used."""
 
 import importlib
+import re
 import sys
 from typing import Any
 
 from flownb.airflow_names import import_paths
 from flownb.airflow_names.import_paths import PREFIX
 from flownb.compat.loader import project_modules
-from flownb.model.errors import suggest
+from flownb.model.errors import Unsupported, suggest
 
 _EXAMPLES = "airflow.example_dags"
 #: Packages from which Airflow 1.10 let any operator, sensor or hook be imported.
@@ -42,6 +43,40 @@ def public_names(module: str) -> list[str]:
     return sorted(
         {*import_paths.PATHS.get(module, ()), *(import_paths.SDK_UNSUPPORTED if module == "airflow.sdk" else ())}
     )
+
+
+def may_be_module(path: str) -> bool:
+    """Any path can be imported, but for that of a class or a function: `mock.patch` imports as far as it can."""
+    parent, _, name = path.rpartition(".")
+    if path in import_paths.MODULES:
+        return True
+    is_class = name[:1].isupper() and "_" not in name  # Airflow 1.10 had modules such as `S3_hook`.
+    return not (is_class or parent in import_paths.MIRRORS or name in import_paths.PATHS.get(parent, ()))
+
+
+def before_patching(module: str, name: str, value: Any) -> None:
+    """A test is replacing a module's attribute. Repeat that on a provider's module, or refuse if it can't work."""
+    from flownb.airflow_names.retired import is_provider_module
+    from flownb.providers.proxies import patches
+
+    if is_provider_module(module) and module not in import_paths.PATHS:
+        is_undone = value is attribute(module, name)  # As `monkeypatch` puts the original back.
+        patches.unpatch_module(module, name) if is_undone else patches.patch_module(module, name, value)
+    elif (
+        module in import_paths.PATHS
+        and name not in import_paths.NAMES
+        and re.search(r"\.(operators|sensors)\.", module)
+    ):
+        raise Unsupported(
+            f"{module}.{name} can't be patched: flownb's own operators stand in for that module's, and don't use it. "
+            "Patch the operator's execute, or give the task a result with run(mock=...)."
+        )
+
+
+def after_patching(module: str, name: str) -> None:
+    from flownb.providers.proxies import patches
+
+    patches.unpatch_module(module, name)
 
 
 def _ours(name: str) -> Any:

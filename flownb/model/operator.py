@@ -348,16 +348,16 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
         return other
 
     def render_template(self, content: Any, context: Mapping[str, Any], jinja_env: Any = None) -> Any:
-        """`content` with its templates and task outputs filled in. Only a running task can call it."""
-        return runtime.running().render(content, self, context)
+        """`content` with its templates and task outputs filled in."""
+        return runtime.rendering(self).render(content, self, context)
 
     def get_template_env(self, dag: Any = None) -> Any:
-        """The Jinja environment that renders its templates. Only a running task can call it."""
-        return runtime.running().template_env()
+        """The Jinja environment that renders its templates."""
+        return runtime.rendering(self).template_env()
 
     def render_template_fields(self, context: Mapping[str, Any], jinja_env: Any = None) -> None:
         """Fill in `template_fields`. The engine calls it before `execute`."""
-        runtime.running().render_fields(self, context)
+        runtime.rendering(self).render_fields(self, context)
 
     def pre_execute(self, context: Any) -> None:
         """Called before `execute`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection, Mapping
 from contextvars import ContextVar
+from importlib import import_module
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
@@ -79,7 +80,15 @@ class Host(Protocol):
         """The tasks of another DAG that a sensor waits for, or None for its whole run. One that is missing raises."""
 
 
-class Running(Protocol):
+class Rendering(Protocol):
+    def render(self, content: Any, task: Any, context: Mapping[str, Any]) -> Any: ...
+
+    def render_fields(self, task: Any, context: Mapping[str, Any]) -> None: ...
+
+    def template_env(self) -> Any: ...
+
+
+class Running(Rendering, Protocol):
     """The try that is in progress: the `ti` of its context."""
 
     host: Host
@@ -88,12 +97,6 @@ class Running(Protocol):
 
     @property
     def context(self) -> Any: ...
-
-    def render(self, content: Any, task: Any, context: Mapping[str, Any]) -> Any: ...
-
-    def render_fields(self, task: Any, context: Mapping[str, Any]) -> None: ...
-
-    def template_env(self) -> Any: ...
 
     def use(self, name: str, value: object) -> None:
         """Record that the result depends on something read just now: see `TaskRecord.uses`."""
@@ -105,6 +108,8 @@ class Running(Protocol):
 current: ContextVar[Running | None] = ContextVar("running", default=None)
 #: Every try that is running in this process, the oldest first.
 in_flight: dict[Running, None] = {}
+#: Under `pytest --flownb` tasks share the process with their tests, which look at what they changed.
+is_test_suite = False
 
 
 def in_this_thread() -> Running | None:
@@ -125,6 +130,12 @@ def running() -> Running:
     if found is None:
         raise AirflowException("There is a context only while a task runs. Move this call inside the task's function.")
     return found
+
+
+def rendering(task: Any) -> Rendering:
+    """What renders a task's templates: the try in progress, or else something that needs none, for a unit test."""
+    # The engine is imported only now, so that an operator can be made and tested without it.
+    return in_this_thread() or import_module("flownb.engine.templating.outside_tasks").Rendering(task)
 
 
 def current_host() -> Host | None:

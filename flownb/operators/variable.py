@@ -8,7 +8,9 @@ from typing import Any
 from flownb.model import runtime
 from flownb.model.errors import VariableKeyError, VariableNotFound
 from flownb.model.params import NOTSET
-from flownb.secrets import masking, variables
+from flownb.model.records import RunSetup
+from flownb.secrets import masking
+from flownb.store import run_variables
 
 
 class Variable:
@@ -18,7 +20,7 @@ class Variable:
     def get(key: str, default: Any = NOTSET, deserialize_json: bool = False, *, default_var: Any = NOTSET) -> Any:
         """The value. Airflow 3 calls the fallback `default`, and Airflow 2 `default_var`."""
         host, running = runtime.current_host(), runtime.in_this_thread()
-        text = host.variable(key) if host else variables.get_variable(key)
+        text = host.variable(key) if host else run_variables.get(RunSetup.inherited(), key)
         if running:
             running.use(f"variable:{key}", text)
         if text is not None:
@@ -37,7 +39,7 @@ class Variable:
         """Store a value in this project, never on an Airflow server. Only Airflow's web page shows `description`."""
         text = json.dumps(value, indent=2) if serialize_json else str(value)
         host = runtime.current_host()
-        host.set_variable(key, text) if host else variables.set_variable(key, text)
+        host.set_variable(key, text) if host else run_variables.put(RunSetup.inherited(), key, text)
 
     @staticmethod
     def update(key: str, value: Any, serialize_json: bool = False) -> None:
@@ -54,4 +56,4 @@ class Variable:
     @staticmethod
     def delete(key: str) -> None:
         host = runtime.current_host()
-        host.set_variable(key, None) if host else variables.delete_variable(key)
+        host.set_variable(key, None) if host else run_variables.put(RunSetup.inherited(), key, None)

@@ -26,8 +26,17 @@ class _Module(ModuleType):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Python binds each imported submodule in its parent, where `decorators.task_group` would hide the function.
-        if not isinstance(value, _Module) or name not in self.__all__:
-            super().__setattr__(name, value)
+        if isinstance(value, _Module):
+            if name not in self.__all__:
+                super().__setattr__(name, value)
+            return
+        if not name.startswith("__"):
+            resolve.before_patching(self.__name__.removeprefix(PREFIX), name, value)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        resolve.after_patching(self.__name__.removeprefix(PREFIX), name)
 
     def __dir__(self) -> list[str]:
         return list(self.__all__)
@@ -35,7 +44,9 @@ class _Module(ModuleType):
 
 class _Importer:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self, is_package=True) if name.startswith(f"{__name__}.") else None  # type: ignore[arg-type]
+        if not name.startswith(f"{__name__}.") or not resolve.may_be_module(name.removeprefix(PREFIX)):
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return _Module(spec.name)

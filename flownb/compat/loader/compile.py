@@ -44,5 +44,8 @@ def compile_source(content: str | bytes, filename: str) -> Source:
     tree = ast.parse(content, filename)
     statements = import_statements(tree)
     imports = detect.imported(statements)
-    clues = detect.clues(tree, imports, content if isinstance(content, str) else content.decode("latin-1"))
-    return Source(compile(rewrite(tree, statements), filename, "exec", dont_inherit=True), imports, clues)
+    text = content if isinstance(content, str) else content.decode("latin-1")
+    clues = detect.clues(tree, imports, text)
+    return Source(
+        compile(rewrite(tree, statements, "patch" in text.lower()), filename, "exec", dont_inherit=True), imports, clues
+    )

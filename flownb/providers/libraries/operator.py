@@ -72,7 +72,7 @@ class LibraryOperator(BaseOperator):
 
     @property
     def task_type(self) -> str:
-        return str(vars(self)["library_class"].__name__)
+        return str(vars(self).get("library_class", type(self)).__name__)
 
     def __getattr__(self, name: str) -> Any:
         state = vars(self)

@@ -31,7 +31,11 @@ class ObjectType(patches.Patchable):
         if name.startswith("__") or name in ("provider", "_abc_impl") or _is_probe(name) or cls is ProviderObject:
             raise AttributeError(name)
         provider = real_class.stand_in_of(cls).provider
-        return getattr(real_class.real_class(cls), name) if _can_run(provider) else Reference(provider, (name,))
+        if packages.can_import(*provider):
+            return getattr(real_class.real_class(cls), name)
+        if name.startswith("_is_"):  # mock asks whether it is a coroutine.
+            raise AttributeError(name)
+        return Reference(provider, (name,))
 
     def __instancecheck__(cls, instance: Any) -> bool:
         if type(instance) is Recipe:

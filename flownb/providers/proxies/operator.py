@@ -1,9 +1,10 @@
 """The stand-in for a provider's operator or sensor. It records what it was given, and builds the real one to run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 from flownb.airflow_names.retired import successor
+from flownb.model import runtime
 from flownb.model.operator import BaseOperator
 from flownb.providers import packages
 from flownb.providers.proxies import patches
@@ -86,6 +87,16 @@ class ProviderOperator(BaseOperator, metaclass=OperatorType):
             return super().prepare_for_execution()
         task = super().prepare_for_execution()
         return Bridge.to(task, build(task))
+
+    def render_template_fields(self, context: Mapping[str, Any], jinja_env: Any = None) -> None:
+        """For code that calls an operator itself. What is rendered is kept for its `execute`."""
+        if ProviderOperator not in type(self).__mro__ or runtime.in_this_thread() or not _is_installed(type(self)):
+            runtime.rendering(self).render_fields(self, context)
+            return
+        bridge = self.prepare_for_execution()
+        bridge.render_template_fields(context)
+        for name in bridge.template_fields:
+            setattr(self, name, getattr(bridge._real, name))
 
     def execute(self: Any, context: Any) -> Any:
         """The engine runs what `prepare_for_execution` returns. This is for code that calls an operator itself."""

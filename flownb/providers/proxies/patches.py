@@ -3,15 +3,17 @@
 The provider's own class runs, and its operators make their hooks themselves. So each patch is repeated on that class.
 """
 
+import sys
 from abc import ABCMeta
 from typing import Any
 
+from flownb.airflow_names.retired import successor
 from flownb.providers import packages
 from flownb.providers.runtime.importing import import_real
 
 _MISSING = object()
-#: For each patch in force, the real class if it is installed, and what that had under the name.
-_in_force: dict[tuple[type, str], tuple[Any, Any]] = {}
+#: For each patch of a stand-in or of a module's path: the real class or module if installed, and what that had.
+_in_force: dict[tuple[type | str, str], tuple[Any, Any]] = {}
 
 
 class Patchable(ABCMeta):
@@ -19,19 +21,26 @@ class Patchable(ABCMeta):
 
     def __setattr__(cls, name: str, value: Any) -> None:
         if "provider" in vars(cls) and name not in ("__abstractmethods__", "_abc_impl", "__slotnames__"):
-            if (cls, name) not in _in_force:
-                provider = vars(cls)["provider"]
-                real = import_real(*provider) if packages.can_import(*provider) else None
-                _in_force[cls, name] = real, vars(real).get(name, _MISSING) if real else _MISSING
-            if real := _in_force[cls, name][0]:
-                setattr(real, name, value)
+            provider = vars(cls)["provider"]
+            _patch(cls, name, value, import_real(*provider) if packages.can_import(*provider) else None)
         super().__setattr__(name, value)
 
     def __delattr__(cls, name: str) -> None:
         super().__delattr__(name)
-        real, original = _in_force.pop((cls, name), (None, None))
-        if real:
-            delattr(real, name) if original is _MISSING else setattr(real, name, original)
+        _unpatch(cls, name)
+
+
+def patch_module(module: str, name: str, value: Any) -> None:
+    """Such as the hook in an operator's module: `mock.patch("airflow.providers.http.operators.http.HttpHook")`."""
+    real = None
+    if packages.can_import(module, name):
+        import_real(module, name)
+        real = sys.modules[successor(module, name).module]
+    _patch(module, name, value, real)
+
+
+def unpatch_module(module: str, name: str) -> None:
+    _unpatch(module, name)
 
 
 def is_patched(cls: type, name: str | None = None) -> bool:
@@ -41,4 +50,16 @@ def is_patched(cls: type, name: str | None = None) -> bool:
 
 def in_force() -> list[str]:
     """Such as `["SqliteHook.run"]`. No other process has these patches."""
-    return [f"{cls.__name__}.{name}" for cls, name in list(_in_force)]
+    return [f"{getattr(owner, '__name__', owner)}.{name}" for owner, name in list(_in_force)]
+
+
+def _patch(owner: type | str, name: str, value: Any, real: Any) -> None:
+    _in_force.setdefault((owner, name), (real, vars(real).get(name, _MISSING) if real else _MISSING))
+    if real:
+        setattr(real, name, value)
+
+
+def _unpatch(owner: type | str, name: str) -> None:
+    real, original = _in_force.pop((owner, name), (None, None))
+    if real:
+        delattr(real, name) if original is _MISSING else setattr(real, name, original)

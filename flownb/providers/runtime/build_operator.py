@@ -166,10 +166,10 @@ class _Beneath:
     render_template_as_native_obj = None
 
     def get_template_env(self, dag: Any = None) -> Any:
-        return runtime.running().template_env()
+        return runtime.rendering(self).template_env()
 
     def render_template_fields(self: Any, context: Mapping[str, Any], jinja_env: Any = None) -> None:
-        runtime.running().render_fields(self, context)
+        runtime.rendering(self).render_fields(self, context)
         if type(self)._render_nested_template_fields is _Beneath._render_nested_template_fields:
             return
         for name in self.template_fields:
@@ -178,7 +178,7 @@ class _Beneath:
         self._render_within([getattr(self, name) for name in self.template_fields], context, set())
 
     def render_template(self, content: Any, context: Mapping[str, Any], *_: Any, **__: Any) -> Any:
-        return runtime.running().render(content, self, context)
+        return runtime.rendering(self).render(content, self, context)
 
     def _do_render_template_fields(
         self, parent: Any, names: Iterable[str], context: Mapping[str, Any], jinja_env: Any, seen: set[int]

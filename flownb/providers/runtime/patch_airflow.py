@@ -10,6 +10,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from importlib.util import find_spec
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any
@@ -93,7 +94,8 @@ def _link(look_up: Callable[[str], Any]) -> None:
         importlib.import_module("airflow.exceptions")
         if not users_own:
             _start_up()
-        importlib.import_module("airflow.providers.common.compat.sdk").conf.get("core", "dags_folder")
+        for conf in _configurations():
+            conf.get("core", "dags_folder")  # It reads the environment on first use.
         models = _models()
         _route_connections(models.Connection, look_up, users_own)
         _explain_unknown_types(models.Connection)
@@ -113,13 +115,18 @@ def _start_up() -> None:
     settings: Any = importlib.import_module("airflow.settings")
     settings.configure_vars()
     settings.configure_adapters()
-    conf = importlib.import_module("airflow.providers.common.compat.sdk").conf
-    for option in ("enable_cache", "enable_telemetry"):  # The first needs Airflow's database.
-        conf.has_section("cosmos") or conf.add_section("cosmos")
-        conf.set("cosmos", option, "False")
+    for conf in _configurations():
+        conf.read_dict({"cosmos": {"enable_cache": "False", "enable_telemetry": "False"}})  # Its cache is a database's.
     if not is_airflow_3():
         _models().import_all_models()  # Its `Connection` is a database model, tied to all the others.
         logging.getLogger("airflow.task").addFilter(_masker()())
+
+
+def _configurations() -> list[Any]:
+    """Newer releases of Airflow 3 have a second `conf`, in the SDK."""
+    has_two = is_airflow_3() and find_spec("airflow.sdk.configuration")
+    modules = ["airflow.configuration", *(["airflow.sdk.configuration"] if has_two else [])]
+    return [importlib.import_module(module).conf for module in modules]
 
 
 def _masker() -> Any:

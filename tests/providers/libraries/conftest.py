@@ -26,6 +26,11 @@ TEAM_LIBRARY = """
         def poke(self, context):
             return PokeReturnValue(True, context["ds"])
 
+    class TeamDag(DAG):
+        def __init__(self, name, **kwargs):
+            super().__init__(**kwargs)
+            Greet(task_id="greet", name=name, dag=self)
+
     def audit(group_id):
         with TaskGroup(group_id) as group:
             first = Greet(task_id="first", name="{{ ds }}", retries=4)

@@ -146,7 +146,9 @@ def test_cells_can_be_run_again_and_airflows_home_is_left_alone(monkeypatch):
         for factor in (1, 10):
             cell(f"w = teamlib.whole('w', schedule=None, params={{'factor': {factor}}})", id="w")
         assert cell("w.run().output('total')") == 60
-        assert "5 tasks" in repr(cell("flownb.export(w, 'w.py')"))
+        cell("team = teamlib.TeamDag('x', dag_id='team', schedule=None)")
+        cell("%flow export --dag team -o team.py")
+        assert "TeamDag" in open("team.py").read()
     """)
     assert not Path("airflow_home").exists()
 
