@@ -33,6 +33,8 @@ class Dialect(NamedTuple):
     teardown_waits_for_scope: bool
     #: A task that is new to its DAG has no past to depend on, unless it says otherwise.
     ignores_first_past: bool
+    #: The first run of a backfill has no past to depend on.
+    backfill_ignores_past: bool
     #: The JSON Schema formats that only this version checks in a param.
     param_formats: tuple[str, ...]
     #: The logical date is also called `execution_date`: in arguments, `dag_run`, run ids and the environment.
@@ -165,6 +167,7 @@ DIALECTS = {
         post_execute_sees_push=True,
         teardown_waits_for_scope=False,
         ignores_first_past=True,
+        backfill_ignores_past=False,
         param_formats=("date-time",),
         execution_date=True,
         database_models=True,
@@ -219,6 +222,7 @@ DIALECTS = {
         post_execute_sees_push=False,
         teardown_waits_for_scope=True,
         ignores_first_past=False,
+        backfill_ignores_past=True,
         param_formats=("duration",),
         execution_date=False,
         database_models=False,

@@ -71,7 +71,7 @@ def _source_of(dag: Workflow) -> Source | None:
 
 def _fingerprint(dag: Workflow, run: RunRecord, tasks: list[TaskRecord]) -> None:
     """The server's results count as those of the code here, so that only an edit made after the pull outdates one."""
-    fingerprints = reuse.fingerprints(dag)
+    fingerprints = reuse.fingerprints_for_pull(dag)
     for task in tasks:
         task.fingerprint = fingerprints.get(task.task_id)
 
