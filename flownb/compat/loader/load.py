@@ -125,7 +125,7 @@ def _dag_files(folder: str, project: project_modules.Project, airflow: int | Non
 def _load_folder(folder: str, project: project_modules.Project, airflow: int | None, dags: Dags) -> None:
     makers: dict[str, str] = {}
     paths = _dag_files(folder, project, airflow)
-    for path in paths:  # Compiling one file after another is much quicker than taking turns with running them.
+    for path in paths:  # Compiling one file after another is much quicker than running each in between.
         if path.endswith(".py"):
             with suppress(SyntaxError, ValueError, OSError):
                 project.source(path)

@@ -57,7 +57,7 @@ def _run(dag: Any, moment: datetime, is_2: bool) -> Any:
 
 
 def _silence(dag: Any) -> None:
-    """A trial must not page anyone, and need not wait between tries."""
+    """This run must not page anyone, and need not wait between tries."""
     dag.on_success_callback = dag.on_failure_callback = None
     for task in dag.tasks:
         quiet: dict[str, Any] = {"email": None, "retry_delay": timedelta(0), **{name: [] for name in _ALERTS}}

@@ -38,16 +38,17 @@ class Kinds:
     ) -> None:
         self._statements, self._roots, self._kept = statements, roots, kept
         self._slicer, self._tracer = slicer, tracer
+        self._slices: dict[tuple[Statement, ...], Slice] = {}
 
     # Needed statements
 
     def needed(self, portable: bool) -> Slice:
         """`portable` leaves out what only suits this machine: its paths, and secrets in the environment."""
-        extra = [
-            *self.library_set_up,
-            *(each for each in self._process_set_up if not (portable and self._is_local(each))),
-        ]
-        return self._slicer.needed([*self._roots, *self.kept, *extra]) if extra else self.usage.slice
+        local = set(filter(self._is_local, self._process_set_up)) if portable else set()
+        extra = tuple(each for each in (*self.library_set_up, *self._process_set_up) if each not in local)
+        if extra and extra not in self._slices:
+            self._slices[extra] = self._slicer.needed([*self._roots, *self.kept, *extra])
+        return self._slices[extra] if extra else self.usage.slice
 
     @cached_property
     def usage(self) -> Usage:

@@ -130,10 +130,14 @@ class Slicer:
             index for index in chosen if not self._all[index].task_id and _MAY_LOOK_UP.search(self._all[index].text)
         ]
         strings = {text for index in chosen for text in self._text_of(index).strings} if looking else set()
+        names_by_lookups: dict[frozenset[str], set[str]] = {}
         for index in looking:
             statement = self._all[index]
-            lookups = self._text_of(index).lookups | ({CODE} if "globals()" in statement.text else set())
-            names = Text(strings, lookups).names(self._imported) & self._history.keys()
+            lookups = frozenset(self._text_of(index).lookups | ({CODE} if "globals()" in statement.text else set()))
+            if lookups not in names_by_lookups:
+                names_by_lookups[lookups] = Text(strings, set(lookups)).names(self._imported) & self._history.keys()
+            if not (names := names_by_lookups[lookups]):
+                continue
             functions = [node for node in ast.walk(statement.node) if isinstance(node, ast.FunctionDef | ast.Lambda)]
             for name in sorted(names.difference(*map(self._tracer.local_names, functions))):
                 found.add(name)
