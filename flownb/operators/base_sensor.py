@@ -6,7 +6,7 @@ import time
 from datetime import timedelta
 from typing import Any
 
-from flownb.model import dates, errors
+from flownb.model import dates, errors, runtime
 from flownb.model.arguments import as_timedelta
 from flownb.model.errors import BadArgument
 from flownb.model.operator import BaseOperator
@@ -75,8 +75,8 @@ class BaseSensorOperator(BaseOperator):
         raise NotImplementedError(f"{self.task_type} has no poke(self, context) method.")
 
     def execute(self, context: Any) -> Any:
-        job = context["ti"].job
-        began, pokes = job.first_poke or time.time(), job.reschedules
+        job = getattr(runtime.in_this_thread(), "job", None)  # None when a test calls `execute` itself.
+        began, pokes = (job.first_poke or time.time(), job.reschedules) if job else (time.time(), 0)
         while not (answer := self._poke_once(context)):
             pokes, waited = pokes + 1, time.time() - began
             if waited > self.timeout:

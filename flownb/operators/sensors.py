@@ -7,7 +7,7 @@ from collections.abc import Collection
 from datetime import datetime, time, timedelta
 from typing import Any
 
-from flownb.model import dates
+from flownb.model import dates, runtime
 from flownb.model.errors import AirflowFailException, AirflowNotFoundException
 from flownb.operators.base_sensor import BaseSensorOperator, PokeReturnValue, pause
 from flownb.operators.bash import RunsProgram, inherited_environment
@@ -45,7 +45,7 @@ class BashSensor(RunsProgram, BaseSensorOperator):
         self.retry_exit_code = retry_exit_code
 
     def poke(self, context: Any) -> bool:
-        env = inherited_environment(context["ti"]) if self.env is None else self.env
+        env = inherited_environment(runtime.in_this_thread()) if self.env is None else self.env
         code, _ = self.run_bash(self.bash_command, env)
         if code and self.retry_exit_code not in (None, code):
             raise AirflowFailException(f"The command exited with code {code}, not with {self.retry_exit_code} or 0.")
