@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from flownb.api import clearing, display, registry
+from flownb.api import display, registry
 from flownb.api.runs import launch, options
 from flownb.api.taskinstance import TaskInstance
 from flownb.engine import events
@@ -199,6 +199,8 @@ class DagRun:
 
         `resume` then runs them again, and keeps the rest: `run.clear("total").resume()`.
         """
+        from flownb.api import clearing
+
         self._take_over()
         records = self.records()
         named = {

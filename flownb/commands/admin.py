@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from flownb.commands.table import Command, Request, UsageError
 from flownb.model.errors import FlownbError, suggest
-from flownb.store import cleaning, pools
+from flownb.store import cleaning, pools, usage
 from flownb.store.database import open_store
 
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 7 * 86400}
@@ -50,23 +50,23 @@ def _clean_arguments(parser: ArgumentParser) -> None:
 
 def _clean(request: Request) -> Report:
     args, store = request.args, cleaning.open_even_if_full()
-    known = cleaning.dag_ids(store)
+    known = usage.dag_ids(store)
     if args.dag is not None and args.dag not in known:
         raise FlownbError(f"The store has no runs of {args.dag!r}.{suggest(args.dag, known)}")
     facts: dict[str, Any]
     if args.older_than is None and args.keep is None:
-        usage = [row for row in cleaning.usage(store) if args.dag in (None, row[0])]
-        facts = {"dags": [dict(zip(("dag_id", "runs", "bytes"), row, strict=True)) for row in usage]}
-        lines = [f"{cleaning.spelled(size):>10}  {dag_id}: {_many(runs, 'run')}" for dag_id, runs, size in usage]
+        sizes = [row for row in usage.by_dag(store) if args.dag in (None, row[0])]
+        facts = {"dags": [dict(zip(("dag_id", "runs", "bytes"), row, strict=True)) for row in sizes]}
+        lines = [f"{usage.spelled(size):>10}  {dag_id}: {_many(runs, 'run')}" for dag_id, runs, size in sizes]
         lines.append("Nothing was deleted. To prune, add --older-than 30d or --keep 10.")
     else:
         pruned = cleaning.prune(store, args.older_than, args.keep, args.dag, args.dry_run)
         facts = {"pruned": pruned, "dry_run": args.dry_run}
-        what = f"{_many(pruned.runs, 'run')} and {_many(pruned.files, 'file')}, about {cleaning.spelled(pruned.size)}"
+        what = f"{_many(pruned.runs, 'run')} and {_many(pruned.files, 'file')}, about {usage.spelled(pruned.size)}"
         lines = [f"{'Would delete' if args.dry_run else 'Deleted'} {what}."]
         lines += [f"{dag_id} is running, so its runs were left alone." for dag_id in pruned.busy]
-    size = cleaning.size(store)
-    lines.insert(int("pruned" in facts), f"The store in {store.home} takes {cleaning.spelled(size)}.")
+    size = usage.size(store)
+    lines.insert(int("pruned" in facts), f"The store in {store.home} takes {usage.spelled(size)}.")
     return Report("\n".join(lines), {"home": str(store.home), "bytes": size, **facts})
 
 

@@ -1,9 +1,8 @@
-"""How much room the store takes, and pruning old runs with their values and logs."""
+"""Deleting old runs, with their values and logs: `prune` makes a plan, and then carries it out."""
 
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -13,19 +12,12 @@ from typing import Any, NamedTuple, TypeVar
 from flownb import project
 from flownb.model.records import RunRecord, latest_of_each_date
 from flownb.model.states import DagRunState, DagRunType
-from flownb.store import files, pruned, results, rows, run_variables, scheduling
-from flownb.store.database import FILE, Store, StoreFull, open_store
+from flownb.store import files, pruned, results, rows, run_variables, scheduling, usage
+from flownb.store.database import Store, StoreFull, open_store
 
 T = TypeVar("T")
-#: From this size on, runs say how big the store is.
-_WORTH_SAYING = 10**9
-_SECONDS_BETWEEN_LOOKS = 60
-#: A file's time stamp can lag behind the clock.
-_MARGIN = 2
 _BATCH = 4096
 _OVER = (DagRunState.SUCCESS, DagRunState.FAILED)
-
-_looked: dict[object, tuple[float, int]] = {}
 
 
 class Pruned(NamedTuple):
@@ -35,52 +27,6 @@ class Pruned(NamedTuple):
     size: int
     #: DAGs that were left alone, because a run in progress may be reusing their results.
     busy: list[str]
-
-
-def spelled(size: float) -> str:
-    """`1.2 GB`."""
-    power = min(4, max(0, (len(str(int(size))) - 1) // 3))
-    return f"{size / 1000**power:.{min(power, 1)}f} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
-
-
-def size(store: Store) -> int:
-    """In bytes."""
-    total = sum(status.st_size for status in _files(store).values())
-    for name in (FILE, f"{FILE}-wal"):
-        with suppress(FileNotFoundError):
-            total += os.stat(store.home / name).st_size
-    return total
-
-
-def reminder(store: Store) -> str | None:
-    """A note for a run that has ended, once the store is big. It is measured again only after a while or a new file."""
-    when, known = _looked.get(store.home, (0, 0))
-    has_new_file = store.files.exists() and store.files.stat().st_mtime > when - _MARGIN
-    if has_new_file or time.time() - when > _SECONDS_BETWEEN_LOOKS:
-        _looked[store.home] = _, known = time.time(), size(store)
-    return (
-        f"The store in {store.home} takes {spelled(known)}. `flownb clean` prunes it."
-        if known >= _WORTH_SAYING
-        else None
-    )
-
-
-def dag_ids(store: Store) -> list[str]:
-    return [dag_id for (dag_id,) in store.sql("SELECT DISTINCT dag_id FROM runs")]
-
-
-def usage(store: Store) -> list[tuple[str, int, int]]:
-    """(DAG, runs, bytes), the biggest first."""
-    on_disk, named, sizes = _files(store), _named_files(store), _row_sizes(store)
-    keys: dict[str, list[int]] = {}
-    for key, dag_id in store.sql("SELECT key, dag_id FROM runs"):
-        keys.setdefault(dag_id, []).append(key)
-    found = []
-    for dag_id, runs in keys.items():
-        names = {name for key in runs for name in named.get(key, ())} & on_disk.keys()
-        total = sum(on_disk[name].st_size for name in names) + sum(sizes.get(key, 0) for key in runs)
-        found.append((dag_id, len(runs), total))
-    return sorted(found, key=lambda row: -row[2])
 
 
 def open_even_if_full() -> Store:
@@ -105,7 +51,7 @@ def prune(store: Store, older_than: float | None, keep: int | None, dag_id: str 
             _carry_out(store, plan)
         finally:
             files.keep_reserve(store.home)
-            _looked.pop(store.home, None)
+            store.last_size = (0, 0)
     return Pruned(len(plan.runs), len(plan.files), sum(plan.files.values()) + sum(plan.runs.values()), plan.busy)
 
 
@@ -143,7 +89,7 @@ def _plan(store: Store, older_than: float | None, keep: int | None, dag_id: str 
     doomed = {run.key for run in old if run.dag_id not in reusing}
     staying = {run.key for run in runs} - doomed
     needed = _needed_results(store, runs, doomed)
-    named = _named_files(store)
+    named = usage.named_files(store)
     kept = {name for key in staying for name in named.get(key, ())}
     kept |= {name for result in needed for name in result.files}
     released = {name for key, names in named.items() if key not in staying for name in names}
@@ -151,10 +97,10 @@ def _plan(store: Store, older_than: float | None, keep: int | None, dag_id: str 
     since = min((run.start or 0 for run in running), default=math.inf)
     unused = {
         name: status.st_size
-        for name, status in _files(store).items()
-        if name not in kept and (name in released or status.st_mtime < since - _MARGIN)
+        for name, status in usage.on_disk(store).items()
+        if name not in kept and (name in released or status.st_mtime < since - usage.STAMP_LAG)
     }
-    sizes = _row_sizes(store)
+    sizes = usage.row_sizes(store)
     return _Plan(
         runs={key: sizes.get(key, 0) for key in sorted(doomed)},
         files=unused,
@@ -288,34 +234,3 @@ def _shrink(store: Store) -> None:
 def _for_each(store: Store, statement: str, arguments: list[Any]) -> None:
     for _ in _in_batches(store, arguments, lambda batch: [store.sql(statement, values) for values in batch]):
         pass
-
-
-# Measuring
-
-
-def _files(store: Store) -> dict[str, os.stat_result]:
-    found = {}
-    with suppress(FileNotFoundError), os.scandir(store.files) as entries:
-        for entry in entries:
-            if files.NAME.fullmatch(entry.name):
-                with suppress(FileNotFoundError):
-                    found[entry.name] = entry.stat()
-    return found
-
-
-def _named_files(store: Store) -> dict[int, set[str]]:
-    """By run: those of its XComs, its logs and its mocks."""
-    named: dict[int, set[str]] = {}
-    texts = (
-        "SELECT run, coalesce(output, '') || ' ' || coalesce(more, '') AS text FROM tasks"
-        " UNION ALL SELECT key, setup FROM runs"
-    )
-    mentions = " OR ".join(f"instr(text, '.{suffix}')" for suffix in ("arrow", "json", "log"))
-    for key, found in store.sql(f"SELECT * FROM ({texts}) WHERE {mentions}"):
-        named.setdefault(key, set()).update(files.NAME.findall(found))
-    return named
-
-
-def _row_sizes(store: Store) -> dict[int, int]:
-    lengths = " + ".join(f"coalesce(length({column}), 0)" for column in ("task_id", "output", "log", "more"))
-    return dict(store.sql(f"SELECT run, sum(100 + {lengths}) FROM tasks GROUP BY run"))

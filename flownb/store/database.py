@@ -24,7 +24,9 @@ from flownb.store.run_lock import Owner
 
 FILE = "flownb.db"
 _BUSY_SECONDS = 60
-_TASK_VALUES = "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, (SELECT value FROM counter)))"
+_COUNT = "UPDATE counter SET value = value + 1"
+_COUNTER = "(SELECT value FROM counter)"
+_TASK_VALUES = f"(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, {_COUNTER}))"
 _SAVE_TASK = f"INSERT OR REPLACE INTO tasks VALUES {_TASK_VALUES}"
 _SAVE_TWO = f"{_SAVE_TASK}, {_TASK_VALUES}"
 
@@ -54,6 +56,8 @@ class Store:
         self.abandoned: set[int] = set()
         #: Runs that this process added, but for tests of single tasks.
         self.made_here: set[int] = set()
+        #: When `usage.reminder` last measured it, and the bytes that it found.
+        self.last_size: tuple[float, int] = (0, 0)
         self._lock = threading.RLock()
         try:
             self._db = sqlite3.connect(
@@ -171,11 +175,11 @@ class Store:
                 run.run_id = self._free_run_id(run)
             elif any(map(run.has_same_history, self.runs(run.dag_id, run_id=run.run_id, tests=True))):
                 raise FlownbError(f"{run.dag_id} already has a run {run.run_id!r}.")
-            row = (*rows.run_row(run), run.setup.visibility, self.owner.token, self._count())
+            row = (*rows.run_row(run), run.setup.visibility, self.owner.token)
+            self.sql(_COUNT)
             columns = f"{rows.RUN_COLUMNS}, visibility, owner, sequence"
-            run.key = self.sql(f"INSERT INTO runs ({columns}) VALUES ({', '.join('?' * len(row))}) RETURNING key", row)[
-                0
-            ][0]
+            self.sql(f"INSERT INTO runs ({columns}) VALUES ({'?, ' * len(row)}{_COUNTER})", row)
+            run.key = self.sql("SELECT last_insert_rowid()")[0][0]
             self.sql(
                 "INSERT INTO sources VALUES (?, ?, NULL)"
                 " ON CONFLICT DO UPDATE SET moved_to = NULL WHERE moved_to NOTNULL",
@@ -183,9 +187,6 @@ class Store:
             )
         if run.run_type is not DagRunType.TEST:
             self.made_here.add(run.key)
-
-    def _count(self) -> int:
-        return int(self.sql("UPDATE counter SET value = value + 1 RETURNING value")[0][0])
 
     def _free_run_id(self, run: RunRecord) -> str:
         moment = run.logical_date if DIALECTS[run.dialect].execution_date and run.logical_date else run.run_after
@@ -204,11 +205,12 @@ class Store:
 
     def save_run(self, run: RunRecord) -> None:
         """Store a run's state, times, notes and setup, with this process as its owner."""
-        changes = "state = ?, start = ?, end = ?, notes = ?, setup = ?, visibility = ?, owner = ?, sequence = ?"
+        changes = "state = ?, start = ?, end = ?, notes = ?, setup = ?, visibility = ?, owner = ?"
         values = (run.state.value, run.start, run.end, json.dumps(run.notes), rows.setup_text(run.setup))
         with self.transaction():
-            more = (run.setup.visibility, self.owner.token, self._count(), run.key)
-            self.sql(f"UPDATE runs SET {changes} WHERE key = ?", (*values, *more))
+            self.sql(_COUNT)
+            more = (run.setup.visibility, self.owner.token, run.key)
+            self.sql(f"UPDATE runs SET {changes}, sequence = {_COUNTER} WHERE key = ?", (*values, *more))
         self.abandoned.discard(run.key)
 
     def run(self, dag_id: str, run_id: str) -> RunRecord | None:

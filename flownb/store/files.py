@@ -84,9 +84,10 @@ def writing(path: Path, keep: int = 0) -> Iterator[None]:
         raise
 
 
-def seal(path: Path) -> str:
-    """Give a finished file its checksum, and return its new name."""
-    sealed = path.rename(path.with_stem(f"{path.stem}-{_checksum(path)}"))
+def seal(path: Path, content: bytes | mmap.mmap | None = None) -> str:
+    """Give a finished file its checksum, and return its new name. With its `content` at hand, it is not read."""
+    checksum = _checksum_of_file(path) if content is None else _checksum(content)
+    sealed = path.rename(path.with_stem(f"{path.stem}-{checksum}"))
     # The system stamps files with a coarse clock. This exact time therefore differs from that of any later write.
     now = time.time_ns()
     os.utime(sealed, ns=(now, now))
@@ -120,7 +121,7 @@ def damage(path: Path) -> str | None:
         if _whole.get(path.name) == _version(status):
             return None
         _, _, checksum = path.stem.partition("-")
-        if not status.st_size or not (_checksum(path) == checksum if checksum else _looks_whole(path)):
+        if not status.st_size or not (_checksum_of_file(path) == checksum if checksum else _looks_whole(path)):
             return "damaged"
     except FileNotFoundError:
         return "missing"
@@ -142,11 +143,19 @@ def checked(path: Path) -> Path:
     return path
 
 
-def _checksum(path: Path) -> str:
+def _checksum(content: bytes | mmap.mmap) -> str:
     import xxhash
 
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as pages:
-        return xxhash.xxh3_64_hexdigest(pages)
+    return xxhash.xxh3_64_hexdigest(content)
+
+
+def _checksum_of_file(path: Path) -> str:
+    import hashlib
+
+    import xxhash
+
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
 
 
 def _looks_whole(path: Path) -> bool:

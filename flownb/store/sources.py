@@ -6,6 +6,7 @@ path if it lies outside that. A DAG that has no file, as in a terminal, has the 
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 
@@ -25,8 +26,9 @@ def claim(store: Store, dag_id: str, file: str | os.PathLike[str] | None) -> str
     if file is None:
         return NONE
     known = dict(store.sql("SELECT source, moved_to FROM sources WHERE dag_id = ?", (dag_id,)))
-    own = _name(store, file)
-    named = _exported_from(store, file)
+    own, named = _identify(store, os.fspath(file))
+    if known == {own: None} and not named:
+        return own
     source = (named and _present(store, named, known)) or _present(store, own, known) or own
     others = {name for name, moved_to in known.items() if moved_to is None}
     is_new = source not in others
@@ -44,8 +46,26 @@ def with_runs(store: Store, dag_id: str) -> list[str]:
     ]
 
 
-def _name(store: Store, file: str | os.PathLike[str]) -> str:
-    return os.path.realpath(file).removeprefix(store.base)
+def _identify(store: Store, file: str) -> tuple[str, str | None]:
+    """The file's own name as a source and, if it is an export, the source that it names."""
+    try:
+        status = os.stat(file)
+        real_path, named = _read(file, status.st_ino, status.st_ctime_ns)
+    except OSError:
+        real_path, named = os.path.realpath(file), None
+    if named:
+        # It is a path within the source's project, and the export may have been written outside that.
+        paths = [root / named for root in (project.root(os.path.dirname(file)), project.root())]
+        named = os.path.realpath(next(filter(os.path.exists, paths), paths[0])).removeprefix(store.base)
+    return real_path.removeprefix(store.base), named
+
+
+@functools.lru_cache(maxsize=1024)
+def _read(file: str, *version: int) -> tuple[str, str | None]:
+    """Its real path, and the source in its first line."""
+    with open(file, "rb") as opened:
+        found = _NAMED_BY_EXPORT.match(opened.readline(4096).rstrip(b"\n"))
+    return os.path.realpath(file), os.fsdecode(found[1]) if found else None
 
 
 def _exists(store: Store, source: str) -> bool:
@@ -55,19 +75,6 @@ def _exists(store: Store, source: str) -> bool:
 def _present(store: Store, source: str, known: dict[str, str | None]) -> str | None:
     """The source itself while its file is there, else the one that took its runs, if any has."""
     return source if _exists(store, source) else known.get(source)
-
-
-def _exported_from(store: Store, file: str | os.PathLike[str]) -> str | None:
-    try:
-        with open(file, "rb", buffering=0) as opened:
-            found = _NAMED_BY_EXPORT.match(opened.read(4096).partition(b"\n")[0])
-    except OSError:
-        return None
-    if not found:
-        return None
-    # The name is a path within the source's project, and the export may have been written outside that.
-    paths = [root / os.fsdecode(found[1]) for root in (project.root(os.path.dirname(file)), project.root())]
-    return _name(store, next(filter(os.path.exists, paths), paths[0]))
 
 
 def _move(store: Store, dag_id: str, old: str, new: str) -> None:

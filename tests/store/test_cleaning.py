@@ -11,7 +11,7 @@ import pytest
 from flownb import DAG, FlownbError, Variable, task
 from flownb.cli import main
 from flownb.secrets import vault
-from flownb.store import cleaning
+from flownb.store import cleaning, usage
 from flownb.store.database import open_store
 from tests.executors.clusters import until
 from tests.outcomes import echo, named
@@ -75,7 +75,7 @@ def test_a_running_task_keeps_what_it_has_pushed(capsys):
 
 def test_a_run_says_when_the_store_is_big(monkeypatch):
     assert writer().run().notes == []
-    monkeypatch.setattr(cleaning, "_WORTH_SAYING", 300_000)
+    monkeypatch.setattr(usage, "_WORTH_SAYING", 300_000)
     assert "flownb clean" in writer().run().notes[0]
 
 

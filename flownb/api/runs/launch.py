@@ -17,7 +17,7 @@ from flownb.model.timetables import runs
 from flownb.model.timetables.base import DagRunInfo
 from flownb.model.timetables.dialects import dates_depend_on_dialect
 from flownb.source import history
-from flownb.store import cleaning
+from flownb.store import usage
 from flownb.store.database import Store, open_store
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ def start(
     def execute() -> None:
         try:
             runner.execute()
-            if options.retries != "wait" and (reminder := cleaning.reminder(runner.store)):
+            if options.retries != "wait" and (reminder := usage.reminder(runner.store)):
                 runner.note(reminder)
         finally:
             if background:

@@ -31,9 +31,8 @@ def write(frame: DataFrame, folder: Path) -> str:
     with writing(path):
         with open(path, "w+b") as file:
             if table.nbytes >= _WORTH_MAPPING and hasattr(os, "posix_fallocate"):
-                _copy_into(file.fileno(), table)
-            else:
-                _serialise(table, file)
+                return seal(path, _copy_into(file.fileno(), table))
+            _serialise(table, file)
         return seal(path)
 
 
@@ -42,15 +41,17 @@ def _serialise(table: Any, sink: Any) -> None:
         writer.write_table(table)
 
 
-def _copy_into(descriptor: int, table: Any) -> None:
-    """Fill the file's pages from several threads, which `write` calls can't: they wait for each other on one file."""
+def _copy_into(descriptor: int, table: Any) -> mmap.mmap:
+    """Fill the file's pages from several threads, and return them. Calls of `write` on one file wait for each other."""
     counter = pa.MockOutputStream()
     _serialise(table, counter)
     # With the room reserved, a full disk is an error here rather than a SIGBUS while copying.
     os.posix_fallocate(descriptor, 0, counter.size())
-    sink = pa.FixedSizeBufferWriter(pa.py_buffer(mmap.mmap(descriptor, counter.size())))
+    pages = mmap.mmap(descriptor, counter.size())
+    sink = pa.FixedSizeBufferWriter(pa.py_buffer(pages))
     sink.set_memcopy_threads(min(pa.cpu_count(), 8))
     _serialise(table, sink)
+    return pages
 
 
 def _unscanned(frame: DataFrame) -> Any:
