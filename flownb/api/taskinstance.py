@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,14 @@ class TaskInstance:
             return None
         self.run.codec.require_value(text)
         return self.run.codec.view(text)
+
+    def xcom_pull(self, task_ids: str | Iterable[str] | None = None, key: str = RETURN_KEY, default: Any = None) -> Any:
+        """Airflow's way to read results after `dag.test()`: its own, another task's, or a list of several tasks'."""
+        if not isinstance(task_ids, str | None):
+            return [self.xcom_pull(task_id, key, default) for task_id in task_ids]
+        found = [TaskInstance(self.run, each) for each in self.run.records(task_ids)] if task_ids else [self]
+        values = [ti.xcom(key) for ti in found if key in (ti.record.xcoms or ())]
+        return default if not values else values if task_ids and found[0].map_index >= 0 else values[0]
 
     @property
     def xcoms(self) -> dict[str, Any]:

@@ -155,7 +155,7 @@ def _checksum_of_file(path: Path) -> str:
     import xxhash
 
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
 
 
 def _looks_whole(path: Path) -> bool:
