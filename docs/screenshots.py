@@ -1,10 +1,14 @@
 """Takes the pictures in this folder: `python -m docs.screenshots`."""
 
+import os
 import tempfile
 from pathlib import Path
 
+import flownb
+from flownb.store.database import open_store
 from tests.browser import Lab, until
 from tests.views.graph_page import GraphOnPage
+from tests.webserver.clients import served
 
 HERE = Path(__file__).parent
 
@@ -49,10 +53,45 @@ for day in range(1, 10):
     sales.run(f"2025-03-{day:02}", mock={"extract.prices": OSError("no reply")} if day == 4 else None)
 run = sales.run("2025-03-10", background=True)
 """
+SCHEDULED = """from datetime import datetime
+from flownb import DAG, BashOperator, task
+
+with DAG("orders", schedule="@daily", start_date=datetime(2025, 3, 1), end_date=datetime(2025, 3, 20), catchup=True):
+
+    @task
+    def fetch(region, ds):
+        print(f"Asking the {region} shop for the orders of {ds}")
+        if (region, ds) == ("US", "2025-03-14"):
+            raise TimeoutError("the shop did not answer")
+        return 120
+
+    @task
+    def total(counts):
+        return sum(counts)
+
+    total(fetch.expand(region=["EU", "US", "APAC"])) >> BashOperator(task_id="publish", bash_command="true")
+"""
+
+
+def dashboard(lab):
+    (lab.folder / "dags").mkdir()
+    (lab.folder / "dags/orders.py").write_text(SCHEDULED)
+    os.environ["FLOWNB_HOME"] = str(lab.folder / "scheduled")
+    with flownb.start_scheduler(lab.folder / "dags", "orders", executor="kernel"), served() as address:
+        until(lambda: sum(bool(run.end) for run in open_store().runs()) == 20)
+        (failed,) = open_store().runs(state="failed")
+        page = lab.browser.new_page(viewport={"width": 1366, "height": 560}, device_scale_factor=1.5)
+        page.goto(f"{address}&dag=orders&run={failed.key}")
+        page.add_style_tag(
+            content="body { --jp-ui-font-family: 'Liberation Sans', Arial } .fnb-folder { display: none }"
+        )
+        page.get_by_text("did not answer").wait_for()
+        page.screenshot(path=HERE / "dashboard.png")
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder, Lab(folder, width=1160, height=2400, scale=2) as lab:
+        dashboard(lab)
         notebook = lab.open(["%load_ext flownb", SALES, RUNS])
         notebook.page.add_style_tag(content=".fnb-view { --jp-ui-font-family: 'Liberation Sans', Arial }")
         notebook.run(0, 1, 2)

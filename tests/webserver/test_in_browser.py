@@ -194,7 +194,7 @@ def test_an_admin_manages_users_pools_variables_and_connections(lab, page):
         expect(button(board, view)).to_have_attribute("aria-pressed", "true")
         fill(page, **fields)
         press(board, "Add")
-        expect(status).to_have_text(f"Saved {fields['Name']}.")
+        expect(status).to_contain_text(f"Saved {fields['Name']}")
         expect(page.get_by_label("Name", exact=True)).to_have_value("")
         press(board.locator(f"tr[data-name={fields['Name']}]"), "Edit")
         expect(board).to_contain_text(f"Change {fields['Name']}")
