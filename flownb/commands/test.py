@@ -111,6 +111,7 @@ def _debug(request: Request) -> None:
 
 def _failure(request: Request) -> tuple[RunRecord, TaskRecord]:
     """One that this kernel has seen, else one of the DAG's latest run."""
+    from flownb.source import history
     from flownb.store.database import open_store
 
     args = request.args
@@ -125,7 +126,7 @@ def _failure(request: Request) -> tuple[RunRecord, TaskRecord]:
     if args.task:
         request.dag.get_task(args.task)
     store = open_store()
-    for run in store.runs(request.dag.dag_id, tests=True, limit=1):
+    for run in history.runs_of(request.dag, tests=True, limit=1):
         if task := meant(store.tasks(run.key)):
             return run, task
     what = f"{args.task} did not fail" if args.task else "no task failed"

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from flownb.model import arguments, scope
+from flownb.model import arguments, foreign, scope
 from flownb.model.errors import BadArgument, FlownbError, TaskNotFound, Unsupported, suggest
 from flownb.model.expansion import Expansion, GroupArgument, Product, Rows
 from flownb.model.links import Linkable
@@ -42,6 +42,7 @@ class TaskGroup(Linkable):
         group_display_name: str = "",
         doc_md: str | None = None,
     ) -> None:
+        dag, parent_group = foreign.converted((dag, parent_group))
         dag = dag or (parent_group.dag if parent_group else scope.current_dag())
         if dag is None:
             raise FlownbError(f"The group {group_id!r} is in no DAG. Create it inside `with DAG(...)`, or pass dag=.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
-from flownb.model import scope
+from flownb.model import foreign, scope
 from flownb.model.errors import BadArgument, FlownbError
 
 if TYPE_CHECKING:
@@ -124,6 +124,8 @@ def _join(source: BaseOperator, target: BaseOperator, label: str | None) -> None
 
 def _as_list(ends: Ends) -> list[Linkable]:
     items = list(ends) if isinstance(ends, Sequence) and not isinstance(ends, str) else [ends]
+    if foreign.converters:
+        items = foreign.converted(items)
     for item in items:
         if not isinstance(item, Linkable):
             hint = " Call it first: name()." if callable(item) else ""
@@ -133,7 +135,7 @@ def _as_list(ends: Ends) -> list[Linkable]:
 
 def chain(*tasks: Ends) -> None:
     """Link in order. Two lists side by side are paired off: `chain(start, [a1, b1], [a2, b2], end)`."""
-    for before, after in pairwise(tasks):
+    for before, after in pairwise(foreign.converted(tasks)):
         if isinstance(before, Linkable) or isinstance(after, Linkable):
             link(_as_list(before), _as_list(after))
         elif len(before) != len(after):

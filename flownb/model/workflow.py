@@ -25,6 +25,9 @@ class Origin(Protocol):
     def refresh(self) -> None:
         """Load them again if they were edited, and give the DAG its new definition."""
 
+    def reload(self, access: runtime.Access) -> None:
+        """Load them again, with this access to the connections that they look up outside any task."""
+
     def require_runnable(self) -> None:
         """Raise if the file has statements that must be marked before its tasks may run."""
 
@@ -275,8 +278,11 @@ class Workflow(Graph, DagSettings):
         return [dates.as_pendulum(found) for found in neighbours(self, moment, interval)]
 
     def get_template_env(self) -> Any:
-        """The Jinja environment that renders its templates. Only a running task can call it."""
-        return runtime.running().template_env()
+        """The Jinja environment that renders its templates."""
+        return runtime.rendering(self).template_env()
+
+    def check_cycle(self) -> None:
+        """Airflow's check. There is no cycle, since an edge that would close one is refused when it is drawn."""
 
     def param(self, name: str, default: Any = NOTSET) -> DagParam:
         """Declare a param, and stand for its value as a task's argument."""

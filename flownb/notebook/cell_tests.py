@@ -14,8 +14,10 @@ from flownb.model.graph import Graph
 from flownb.notebook.dag_state import DagState
 from flownb.source.scopes import Names, analyse
 from flownb.source.task_cells import operator
-from flownb.source.task_cells.operator import CellTask, Step, Tested, compile_cell
-from flownb.source.task_cells.wiring import TaskCell, joined
+from flownb.source.task_cells.cell import TaskCell, joined
+from flownb.source.task_cells.function import SHOWN, compile_cell
+from flownb.source.task_cells.operator import CellTask, Step, Tested
+from flownb.source.task_cells.task import Wiring
 
 #: What a task does with these is undone when it ends, so the next cell would not find it.
 _CHANGES_PROCESS = re.compile(r"\b(chdir|environ|putenv)\b")
@@ -36,6 +38,7 @@ class CellTests:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self._namespace = namespace
         self._latest: _Latest | None = None
+        self._tested: dict[DagState, set[str]] = {}
 
     def run(self, state: DagState, task_cell: TaskCell) -> tuple[Any, dict[str, Any]]:
         """Test a task as far as this cell of it. Gives the task instance and the task's variables."""
@@ -45,13 +48,18 @@ class CellTests:
         done = parts[: parts.index(task_cell) + 1]
         tested: dict[str, Tested] = {}
         if len(parts) > 1:
-            task.handover.step = self._step(task, done)
+            task.handover.step = self._step(task, wiring, done)
         if len(done) < len(parts):
             task.stops_after = len(done)
         self.forget()
+        # They were tested by their own cells, and only this cell has made that result stale.
+        again = state.given_inputs & self._tested.get(state, set())
+        again &= dag.reach([task_cell.task_id], upstream=True) if again else set()
+        state.given_inputs -= again | {task_cell.task_id}
+        self._tested.setdefault(state, set()).add(task_cell.task_id)
         try:
             with scope.holding(operator.trial, tested):
-                ti = dag.test_task(task_cell.task_id)
+                ti = dag.test_task(task_cell.task_id, refresh=sorted(again))
         finally:
             if len(parts) > 1:
                 task.handover.step = None
@@ -62,17 +70,17 @@ class CellTests:
         if result is None:
             return ti, {}
         variables = dict(result.variables)
-        result.variables.pop(operator.SHOWN, None)
+        result.variables.pop(SHOWN, None)
         outside = {name: id(self._namespace.get(name)) for name in wiring.outside - variables.keys()}
         self._latest = _Latest(done, result, outside)
         return ti, variables
 
-    def _step(self, task: CellTask, done: tuple[TaskCell, ...]) -> Step:
-        wiring, latest = task.handover.wiring, self._latest
+    def _step(self, task: CellTask, wiring: Wiring, done: tuple[TaskCell, ...]) -> Step:
+        variables, latest = task.python_callable.__globals__, self._latest
         if latest and latest.parts == done[:-1] and self._can_continue(latest, done[-1]):
-            function = compile_cell(wiring, self._namespace, rewrite, done[-1], latest.tested.variables)
+            function = compile_cell(wiring, variables, rewrite, done[-1], latest.tested.variables)
             return Step(function, latest.tested, 0, capture_output)
-        return Step(compile_cell(wiring, self._namespace, rewrite, joined(done)), None, len(done) - 1, capture_output)
+        return Step(compile_cell(wiring, variables, rewrite, joined(done)), None, len(done) - 1, capture_output)
 
     def _can_continue(self, latest: _Latest, part: TaskCell) -> bool:
         if any(id(self._namespace.get(name)) != was for name, was in latest.outside.items()):

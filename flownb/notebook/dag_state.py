@@ -14,7 +14,8 @@ from flownb.model.workflow import Workflow
 from flownb.notebook.cell import Cell
 from flownb.source.declarations import Declaration
 from flownb.source.magic_lines import DagLine
-from flownb.source.task_cells.wiring import TaskCell, Wiring
+from flownb.source.task_cells.cell import TaskCell
+from flownb.source.task_cells.task import Wiring
 
 Edge = tuple[str, str]
 
@@ -49,6 +50,10 @@ class DagState:
         self.wirings: dict[str, Wiring] = {}
         #: The places that the wirings were worked out for.
         self.wired_places: dict[str, int] = {}
+        #: The names whose meaning in the plain cells the wirings depend on.
+        self.consulted: frozenset[str] = frozenset()
+        #: Tasks that have been given another input since they were tested, by a later cell's needs alone.
+        self.given_inputs: frozenset[str] = frozenset()
         #: Task cells that would miss another's change in place.
         self.refused: frozenset[str] = frozenset()
         #: Groups that were taken out while they held what other cells had put in them.
@@ -69,6 +74,18 @@ class DagState:
         """The cells that continue a task, in order."""
         cells = [cell for cell, part in self.appended.items() if part.task_id == task_id]
         return sorted(cells, key=lambda cell: cell.order)
+
+    def task_positions(self) -> list[tuple[Cell, TaskCell, int]]:
+        """The cells of its task cells in order, each with its position among the notebook's plain cells."""
+        found: list[tuple[Cell, TaskCell, int]] = []
+        for task_id in sorted(self.task_cells, key=self.places.__getitem__):
+            parts = [(cell, self.appended[cell]) for cell in self.appended_to(task_id)] if self.appended else []
+            for cell, part in [(self.owners[task_id], self.task_cells[task_id]), *parts]:
+                # An input without an id that is entered again moves down, and takes the later tasks with it.
+                found.append((cell, part, max(cell.order, found[-1][2]) if found and not cell.id else cell.order))
+        for index in range(len(found) - 2, -1, -1):  # A cell that was inserted later is above the next task.
+            found[index] = (*found[index][:2], min(found[index][2], found[index + 1][2]))
+        return found
 
     def snapshot(self) -> Callable[[], None]:
         """A function that puts these records and the DAG back as they are now."""

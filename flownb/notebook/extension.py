@@ -12,6 +12,7 @@ from flownb.engine.task import tracebacks
 from flownb.fingerprint import modules
 from flownb.model.errors import FlownbError
 from flownb.notebook import completion, errors, history
+from flownb.notebook.edit_magic import EditMagic
 from flownb.notebook.hooks import ShellHooks
 from flownb.notebook.magics import Flow
 from flownb.notebook.progress import Progress
@@ -28,6 +29,7 @@ def load(shell: Any) -> None:
     shell.ast_transformers.append(hooks)
     shell.events.register("pre_run_cell", hooks.pre_run_cell)
     shell.events.register("post_run_cell", hooks.post_run_cell)
+    shell.register_magics(EditMagic(shell, hooks))
     hooks.join_running_cell()
 
     adopt(project.root())

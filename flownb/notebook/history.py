@@ -12,11 +12,9 @@ def executed_cells(session: Session) -> list[cells.Cell]:
     places: dict[Cell, tuple[int, ...]] = {}
     sources: dict[Cell, str] = {}
     for state in session.declared():
-        for task_id in state.task_cells:
-            place = state.places[task_id]
-            for number, cell in enumerate([state.owners[task_id], *state.appended_to(task_id)]):
-                places[cell] = (max(place, state.declarer.order if state.declarer else 0), place + 1, number)
-                sources[cell] = cell.source.replace("%%task", f"%%task --dag {state.dag.dag_id}", 1)
+        for number, (cell, _, position) in enumerate(state.task_positions()):
+            places[cell] = (max(position, state.declarer.order if state.declarer else 0), number + 1)
+            sources[cell] = cell.source.replace("%%task", f"%%task --dag {state.dag.dag_id}", 1)
     for cell in _standing(session):
         places[cell], sources[cell] = (cell.order, 0), cell.source
     ordered: dict[Cell, None] = {}

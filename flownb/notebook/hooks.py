@@ -8,10 +8,10 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
+from flownb.airflow_names import detect
 from flownb.api.runs.single_task import UpstreamNeeded
 from flownb.compat.loader import project_modules
 from flownb.compat.loader.import_rewriter import import_statements, rewrite
-from flownb.compat.names import detect
 from flownb.model import scope
 from flownb.model.dialect import DialectChoice
 from flownb.notebook.cell import Cell
@@ -45,6 +45,8 @@ class ShellHooks:
             with suppress(SyntaxError):
                 tree = ast.parse(self.shell.transform_cell(source))
                 self._clues[cell] = _clues(tree, _imported(tree), source)
+                self.session.plain.before_running(tree.body, cell.order, list)
+                self.session.plain.keep(cell, cell.order)
         if statements := _running_statements():
             self._begin(running, len(earlier))
             self._open.append(None)
@@ -72,6 +74,8 @@ class ShellHooks:
         """Each piece of the cell's Python passes through here before it runs."""
         if (edit := self.session.edit) and isinstance(tree, ast.Module):
             self._statements += tree.body
+            with suppress(RecursionError):
+                self.session.before_running(tree.body)
             paths = _imported(tree)
             own = _clues(tree, paths, edit.source) | self._clues.get(edit.cell, detect.Clue.NONE)
             if own:

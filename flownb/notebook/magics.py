@@ -23,8 +23,8 @@ from flownb.notebook.dag_state import DagState
 from flownb.notebook.hooks import ShellHooks
 from flownb.secrets.masking import mask, mask_displayed
 from flownb.source import magic_lines as lines
-from flownb.source.task_cells import operator
-from flownb.source.task_cells.wiring import TaskCell, read_cell
+from flownb.source.task_cells.cell import TaskCell, read_cell
+from flownb.source.task_cells.function import SHOWN
 from flownb.views.results import text as words
 
 
@@ -110,7 +110,7 @@ class Flow(Magics):
                 parsed = replace(parsed, filename=self._remember(f"# %%task {line}\n{parsed.body}"))
             edit = self.hooks.editing()
             state = edit.state_of(declarations.dag_for(self.session, edit.cell, given))
-            notes = task_cells.add(state, edit.cell, parsed, self.session.namespace)
+            notes = task_cells.add(state, edit.cell, parsed, self.session.plain)
             self.hooks.keep()
             self.session.notes += notes
             print(remarks.describe(state, given.task_id, self.session.namespace))
@@ -125,11 +125,11 @@ class Flow(Magics):
         if ti.failed:
             if task_cell.line.append and not cell.id:  # It can't be edited, only entered again.
                 del state.appended[cell]
-                task_cells.rewire(state, self.session.namespace)
+                task_cells.rewire(state, self.session.plain)
             failure = _failure(ti)
             failure.traceback = ti.exception and errors.render(self.shell, ti.exception, ti.exception.__traceback__)
             raise failure
-        shown = variables.pop(operator.SHOWN, None)
+        shown = variables.pop(SHOWN, None)
         if returned := task_cell.returned:
             shown, variables = variables.get(returned), {returned: variables.get(returned)}
         assigned = state.wirings[task_id].cell.names.assigned

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import re
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 
 from flownb.fingerprint.scratch_variables import own_value
@@ -13,7 +12,7 @@ from flownb.model.params import NOTSET
 from flownb.model.xcom_arg import XComArg
 from flownb.notebook.dag_state import DagState
 from flownb.source.task_cells.operator import CellTask
-from flownb.source.task_cells.wiring import Wiring, produced
+from flownb.source.task_cells.task import Wiring
 
 _PULL = re.compile(r"""xcom_pull\((?:task_ids=)?['"]([\w.-]+)['"],\s*key=['"](\w+)""")
 
@@ -24,16 +23,14 @@ def describe(state: DagState, task_id: str, namespace: dict[str, Any]) -> str:
         name: value for name in wiring.outside | wiring.context if (value := own_value(namespace, name)) is not NOTSET
     }
     sources = [f"{name} from {source}" for name, source in sorted(wiring.inputs.items())]
-    sources += [f"{name} from the notebook" for name in sorted(wiring.borrowed & own.keys())]
+    sources += [f"{name} from the notebook" for name in sorted((wiring.borrowed - wiring.in_text) & own.keys())]
     sources += [f"{name} from the run, not the notebook" for name in sorted(wiring.context & own.keys())]
     heading = f"Task {task_id} of {state.dag.dag_id}" + (f" takes {', '.join(sources)}." if sources else ".")
-    return "\n".join(
-        [heading, *_order(state, wiring, namespace), *_globals(state, wiring, own), *_storage(state, wiring)]
-    )
+    return "\n".join([heading, *_order(state, wiring, namespace), *_globals(own), *_storage(state, wiring)])
 
 
 def _order(state: DagState, wiring: Wiring, namespace: dict[str, Any]) -> Iterator[str]:
-    task_id, offered = wiring.cell.task_id, produced(wiring)
+    task_id, offered = wiring.cell.task_id, wiring.produced
     for name in wiring.cell.line.after:
         if state.places.get(name, -1) > state.places[task_id]:
             yield f"{name} was first run after this cell. For Run All to work, its cell must be above this one."
@@ -44,24 +41,16 @@ def _order(state: DagState, wiring: Wiring, namespace: dict[str, Any]) -> Iterat
                     yield f"{other_id} reads {name}, but comes first. Give it --after {task_id}."
 
 
-def _globals(state: DagState, wiring: Wiring, own: dict[str, Any]) -> Iterator[str]:
+def _globals(own: dict[str, Any]) -> Iterator[str]:
     for name, value in sorted(own.items()):
         if isinstance(value, XComArg):
             yield f"{name} stands for a task's output and is not its value. Pass it to a @task function instead."
-        elif not (isinstance(value, ModuleType) or callable(value)):
-            users = [other for other in state.wirings.values() if name in other.outside]
-            changers = [other.cell.task_id for other in users if name in other.cell.names.changed]
-            if changers and len(users) > 1:
-                yield (
-                    f"{changers[0]} changes the notebook's {name} in place, but on Airflow each task has its own copy. "
-                    f"To hand it on, give {changers[0]} --out {name}."
-                )
 
 
 def _storage(state: DagState, wiring: Wiring) -> Iterator[str]:
     tasks = state.dag.task_dict
     for source, name in _PULL.findall(wiring.cell.body):
-        if source in state.wirings and name in produced(state.wirings[source]) - state.wirings[source].outputs:
+        if source in state.wirings and name in state.wirings[source].produced - state.wirings[source].outputs:
             yield f"{source} stores {name} only if a task cell reads it. To pull it, give {source} --out {name}."
     for name, source in wiring.inputs.items():
         if isinstance(producer := tasks[source], CellTask) and name in producer.handover.unstorable:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterable
+from functools import cache
 from itertools import count
 from typing import Any
 
@@ -16,9 +18,11 @@ from flownb.notebook import task_cells
 from flownb.notebook.cell import Cell
 from flownb.notebook.cell_tests import CellTests
 from flownb.notebook.dag_state import DagState
+from flownb.notebook.plain_cells import PlainCells
 from flownb.notebook.transaction import Edit
 from flownb.notebook.variables import Dependencies
 from flownb.source.scopes import Names
+from flownb.source.task_cells.plain_code import CONSOLE
 
 _WIRES = re.compile(r"\bdag\s*=|>>|<<|\bchain\(|\bwith \w+ ?[:,]")
 
@@ -35,6 +39,7 @@ class Session:
         #: The notes that name cells to run again. Each look at the notebook replaces them.
         self._advice: list[str] = []
         self.edit: Edit | None = None
+        self.plain = PlainCells(namespace)
         self.tests = CellTests(namespace)
         self._by_id: dict[str, Cell] = {}
         self._dependencies = Dependencies(namespace)
@@ -60,6 +65,29 @@ class Session:
         self.edit.begin()
         return self.edit
 
+    def before_running(self, statements: list[ast.stmt]) -> None:
+        """The open cell is about to run these statements."""
+
+        def task_positions() -> list[int]:
+            return [position for state in self.states for _, _, position in state.task_positions()]
+
+        if self.edit and not self.edit.source.lstrip().startswith("%%task"):
+            self.plain.before_running(statements, self._position(self.edit.cell), cache(task_positions))
+
+    def _position(self, cell: Cell) -> int:
+        """An input without an id, in a kernel whose cells have them, comes from a console."""
+        return cell.order if cell.id or not self._by_id else CONSOLE
+
+    def _rewire(self, names: set[str], edit: Edit | None) -> None:
+        """Link again the task cells that a run of a cell bears on."""
+        for state in self.states:
+            if (edit and state in edit.opened) or not state.consulted.isdisjoint(names):
+                try:
+                    rebuild = edit is not None and state in edit.new_defaults
+                    self.notes += task_cells.rewire(state, self.plain, rebuild=rebuild, names=names)
+                except FlownbError as error:
+                    self.notes.append(str(error))
+
     def keep(self, names: Names, number: int) -> None:
         """The cell has defined all that it will."""
         edit, self.edit = self.edit, None
@@ -70,17 +98,13 @@ class Session:
         edit.keep()
         self.tests.note_cell(cell.source, names)
         self.notes += edit.notes
-        for state in edit.opened:
-            try:
-                self.notes += task_cells.rewire(state, self.namespace, rebuild=state in edit.new_defaults)
-            except FlownbError as error:
-                self.notes.append(str(error))
         self._unbind_retired()
         for name in names.bound:
             scratch_variables.LEFT.pop(name, None)
             self._definitions.pop(name, None)
             if _is_definition(self.namespace.get(name)):
                 self._definitions[name] = self.namespace[name]
+        self._rewire(self.plain.keep(cell, self._position(cell)), edit)
         self._wiring.discard(cell)
         if cell.id and _wires(cell.source, map(self.namespace.get, names.immediate)):
             self._wiring.add(cell)
@@ -103,6 +127,7 @@ class Session:
                         self.namespace[name] = self._definitions[name]
                     elif name not in self._before:
                         del self.namespace[name]
+        self._rewire(self.plain.undo(), None)
         self._dependencies.record_failure(edit.cell, self._before)
 
     def delete(self, cell_ids: Iterable[str]) -> None:
@@ -132,7 +157,7 @@ class Session:
         for task_id in list(state.waiting):
             for edge in state.waiting.pop(task_id):
                 state.edges.pop(edge, None)
-        self.notes += task_cells.rewire(state, self.namespace)
+        self.notes += task_cells.rewire(state, self.plain)
 
     def _unbind_retired(self) -> None:
         for state in self.states:

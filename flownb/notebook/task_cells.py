@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Collection
 from typing import Any
 
 from flownb.compat.loader.import_rewriter import rewrite
@@ -10,14 +10,20 @@ from flownb.fingerprint import scratch_variables
 from flownb.model import scope
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.operator import BaseOperator
+from flownb.model.params import NOTSET
 from flownb.model.xcom_arg import RETURN_KEY, PlainXComArg
 from flownb.notebook.cell import Cell
 from flownb.notebook.dag_state import DagState
-from flownb.source.task_cells.operator import Borrowed, CellTask, Handover, compile_cell, lost_change
-from flownb.source.task_cells.wiring import TaskCell, Wiring, joined, produced, wire
+from flownb.notebook.plain_cells import PlainCells
+from flownb.source.task_cells.cell import TaskCell, joined
+from flownb.source.task_cells.function import compile_cell
+from flownb.source.task_cells.namespace import reached, with_globals
+from flownb.source.task_cells.operator import Borrowed, CellTask, Handover
+from flownb.source.task_cells.task import Wiring, lost_change
+from flownb.source.task_cells.wiring import rewired_alone, wire
 
 
-def add(state: DagState, cell: Cell, task_cell: TaskCell, namespace: dict[str, Any]) -> list[str]:
+def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> list[str]:
     """Make a cell a task. Returns what its arrival means for the others."""
     dag = state.dag
     for task_id in task_cell.line.after:
@@ -28,7 +34,7 @@ def add(state: DagState, cell: Cell, task_cell: TaskCell, namespace: dict[str, A
             hint = suggest(task_cell.task_id, state.task_cells) or " Run the task's first cell, without --append."
             raise FlownbError(f"{dag.dag_id} has no task cell {task_cell.task_id} to append to.{hint}")
         state.appended[cell] = task_cell
-        return rewire(state, namespace, fresh=task_cell.task_id)
+        return rewire(state, plain, fresh=task_cell.task_id)
     # Inputs without ids can't be edited, so entering a task's first cell again starts the task afresh.
     for other in state.appended_to(task_cell.task_id):
         if not other.id:
@@ -37,18 +43,32 @@ def add(state: DagState, cell: Cell, task_cell: TaskCell, namespace: dict[str, A
     BaseOperator(task_id=task_cell.task_id, dag=dag, task_group=dag.task_group)
     state.task_cells[task_cell.task_id] = task_cell
     state.wirings = {**state.wirings, task_cell.task_id: state.wirings.get(task_cell.task_id) or Wiring(task_cell)}
-    return rewire(state, namespace, fresh=task_cell.task_id)
+    return rewire(state, plain, fresh=task_cell.task_id)
 
 
-def rewire(state: DagState, namespace: dict[str, Any], fresh: str | None = None, rebuild: bool = False) -> list[str]:
-    """Make again each task cell whose inputs or outputs are no longer right, or with `rebuild` all of them."""
-    before = state.wirings
+def rewire(
+    state: DagState, plain: PlainCells, fresh: str | None = None, rebuild: bool = False, names: Collection[str] = ()
+) -> list[str]:
+    """Make again each task cell whose wiring is no longer right, or with `rebuild` all of them.
+
+    `fresh` is a task whose cell has just been run. `names` have just been given other values by a plain cell.
+    """
+    before, namespace = state.wirings, plain.namespace
     cells = _whole_tasks(state)
-    if not (fresh or rebuild) and cells == {name: wiring.cell for name, wiring in before.items()}:
+    is_forced = fresh or rebuild or not state.consulted.isdisjoint(names)
+    if not is_forced and cells == {name: wiring.cell for name, wiring in before.items()}:
         return []
-    wirings = _wirings(state, cells, namespace, fresh)
-    renewed = (each for name, each in wirings.items() if rebuild or name == fresh or each is not before[name])
-    due = [each for each in renewed if rebuild or each.cell.task_id == fresh or each != before[each.cell.task_id]]
+    wirings = _wirings(state, cells, plain, fresh)
+    due = [
+        each
+        for name, each in wirings.items()
+        if rebuild
+        or name == fresh
+        or (
+            each is not before[name]
+            and (each != before[name] or (each.pinned and not each.consulted.isdisjoint(names)))
+        )
+    ]
     state.wirings = wirings
     with scope.listening(scope.Listener()):
         owners = [state.owners[wiring.cell.task_id] for wiring in due]
@@ -58,10 +78,17 @@ def rewire(state: DagState, namespace: dict[str, Any], fresh: str | None = None,
             _build(state, wiring, owner, namespace)
         for wiring, owner in zip(due, owners, strict=True):
             _connect(state, wiring, owner)
+    others = (each for each in due if each.cell.task_id != fresh)
+    state.given_inputs |= {each.cell.task_id for each in others if _gained_inputs(each, before[each.cell.task_id])}
     if len(due) > 1 or not fresh:
         state.restore_order()
     _refuse_readers_of_lost_changes(state)
     return [note for wiring in due for note in _notes(state, wiring, before[wiring.cell.task_id], fresh)]
+
+
+def _gained_inputs(wiring: Wiring, before: Wiring) -> bool:
+    """It now also takes a variable that it assigns only on some paths, since a later task has begun to read that."""
+    return wiring.cell is before.cell and wiring.outputs > before.outputs and wiring.fallbacks > before.fallbacks
 
 
 def _whole_tasks(state: DagState) -> dict[str, TaskCell]:
@@ -74,21 +101,41 @@ def _whole_tasks(state: DagState) -> dict[str, TaskCell]:
     return cells
 
 
-def _wirings(
-    state: DagState, cells: dict[str, TaskCell], namespace: dict[str, Any], fresh: str | None
-) -> dict[str, Wiring]:
+def _wirings(state: DagState, cells: dict[str, TaskCell], plain: PlainCells, fresh: str | None) -> dict[str, Wiring]:
     if fresh and state.wirings.keys() == cells.keys():
         old, cell = state.wirings[fresh], cells[fresh]
         in_place = state.places[fresh] == state.wired_places.get(fresh)
-        if in_place and old.cell is not cell and _interface(old.cell) == _interface(cell):
-            return {**state.wirings, fresh: replace(old, cell=cell)}
+        in_place &= bool(state.owners[fresh].id) or plain.last_position < old.position
+        if in_place and old.cell is not cell and (kept := rewired_alone(old, cell)):
+            return {**state.wirings, fresh: kept}
     state.wired_places = dict(state.places)
+    code, namespace = plain.code, plain.namespace
+    code.positions = {part: position for _, part, position in state.task_positions()}
     in_order = sorted(cells.values(), key=lambda cell: state.places[cell.task_id])
-    return wire(in_order, {name for name in namespace if not scratch_variables.find(namespace, name)})
+    wirings = wire(in_order, {name for name in namespace if not scratch_variables.find(namespace, name)}, code)
+    state.consulted = frozenset().union(*(wiring.consulted for wiring in wirings.values()))
+    for wiring in wirings.values():
+        for name, giver in sorted(wiring.pinned.items()):
+            if name not in giver.saved:
+                wiring.refuse(
+                    f"Task {wiring.cell.task_id} reads {name} as {giver.where} leaves it, and that has been replaced "
+                    f"since. Run {giver.where} again."
+                )
+    return wirings
 
 
-def _interface(cell: TaskCell) -> tuple[Any, ...]:
-    return cell.line.after, cell.line.out, cell.returned, cell.names, cell.imports, cell.definitions
+def task_globals(wiring: Wiring, namespace: dict[str, Any]) -> dict[str, Any]:
+    """The notebook's variables, or if a later cell has replaced some, a copy of them as they are at the task's cell."""
+    if not wiring.pinned:
+        return namespace
+
+    def value_of(name: str) -> Any:
+        giver = wiring.pinned.get(name)
+        return giver.saved.get(name, NOTSET) if giver else scratch_variables.own_value(namespace, name)
+
+    found, functions = reached(namespace, sorted(wiring.outside), value_of)
+    found.update({name: with_globals(found[name], found) for name in functions})
+    return found
 
 
 def _build(state: DagState, wiring: Wiring, owner: Cell, namespace: dict[str, Any]) -> None:
@@ -101,16 +148,15 @@ def _build(state: DagState, wiring: Wiring, owner: Cell, namespace: dict[str, An
 
         BashOperator(bash_command=cell.script, **arguments)
     else:
-        offered = produced(wiring) - cell.imports.keys() - cell.definitions - {cell.returned}
-        handover = Handover(cell.body, wiring, frozenset(wiring.outputs), frozenset(offered), wiring.read_later)
+        handover, variables = Handover.of(wiring), task_globals(wiring, namespace)
         if isinstance(old, CellTask):
             handover.changed, handover.unstorable = old.handover.changed, old.handover.unstorable
             handover.withheld = old.handover.withheld
         CellTask(
-            python_callable=compile_cell(wiring, namespace, rewrite),
+            python_callable=compile_cell(wiring, variables, rewrite, notebook=namespace),
             op_kwargs={},
             context_names=sorted(wiring.context),
-            borrowed=Borrowed(namespace, sorted(wiring.borrowed)) if wiring.borrowed else None,
+            borrowed=Borrowed(variables, sorted(wiring.borrowed)) if wiring.borrowed else None,
             handover=handover,
             returned=cell.returned,
             **arguments,
@@ -141,8 +187,12 @@ def _notes(state: DagState, wiring: Wiring, before: Wiring, fresh: str | None) -
         return []
     moved = {name: source for name, source in wiring.inputs.items() if before.inputs.get(name) != source}
     lost = sorted(before.inputs.keys() & wiring.outside)
-    return [f"{task_id} now takes {name} from {source}." for name, source in moved.items()] + [
-        f"{task_id} reads {name}, which no task before it assigns any more." for name in lost
+    kept = sorted(wiring.pinned.keys() - before.pinned.keys())
+    return [
+        *(f"{task_id} now takes {name} from {source}." for name, source in moved.items()),
+        *(f"{task_id} reads {name}, which no task before it assigns any more." for name in lost),
+        *(f"{task_id} keeps {name} as it is at its cell, which {wiring.pinned[name].where} sets." for name in kept),
+        *([wiring.refusal] if wiring.refusal and wiring.refusal != before.refusal else []),
     ]
 
 
@@ -155,5 +205,5 @@ def _refuse_readers_of_lost_changes(state: DagState) -> None:
                 refusals[reader] = lost_change(task_id, name, reader)
     for task_id in (refusals.keys() | state.refused) & state.wirings.keys():
         if isinstance(task := tasks[task_id], CellTask):
-            task.handover.refusal = refusals.get(task_id, "")
+            task.handover.refusal = state.wirings[task_id].refusal or refusals.get(task_id, "")
     state.refused = frozenset(refusals)

@@ -15,15 +15,16 @@ from flownb.source.declarations import Declaration, dag_of, declares
 from flownb.source.literals import Writer, text_literal
 from flownb.source.scopes import analyse
 from flownb.source.statements import Statement, split, without_display
-from flownb.source.task_cells import wiring
+from flownb.source.task_cells.cell import TaskCell, joined, read_cell
 from flownb.source.task_cells.codegen import TaskWriter
+from flownb.source.task_cells.plain_code import plain_code
+from flownb.source.task_cells.settings import PLOTS
 from flownb.source.tracer.known_names import is_ours
 from flownb.source.tracer.tracer import Tracer
 
 # A cell that doesn't parse is exploration, unless it has one of these.
 _DEFINING = re.compile(r"\bDAG\s*\(|@(dag|task|asset)\b|\btask_id\s*=|\bdag\s*=|\w\)?\s*>>\s*[\w\[]|\bchain\(")
 _GROUP = re.compile(r"""(?:TaskGroup\(|group_id=|@task_group\()\s*["']([\w-]+)|@task_group.*\s+def (\w+)""")
-_PLOTS = re.compile(r"plot|seaborn|pylab|\.hist\(|scatter_matrix")
 _OLDER_PATHS = {
     "DAG": "airflow.DAG",
     "task": "airflow.decorators.task",
@@ -54,7 +55,7 @@ class _Declaration:
 
 @dataclass
 class _Task:
-    parsed: wiring.TaskCell
+    parsed: TaskCell
     cell: Cell
     dag_id: str = ""
 
@@ -121,7 +122,7 @@ def _parts(cell: Cell) -> Iterator[_Part]:
     top = cell.source[: max(cell.source.find(line), 0)].count("\n") + 1
     within = None
     if name == "%%task":
-        yield _Task(wiring.read_cell(magic_lines.parse_task(rest), body.split("\n", top)[-1], first_line=top + 1), cell)
+        yield _Task(read_cell(magic_lines.parse_task(rest), body.split("\n", top)[-1], first_line=top + 1), cell)
         return
     if name == "%%dag":
         yield (declaration := _Declaration(magic_lines.parse_dag(rest), cell, top))
@@ -155,7 +156,12 @@ class _Magics:
         known = {name: self.paths.get(_last(path), path) if is_ours(path) else path for name, path in imported.items()}
         sources = {part.cell.source for part in parts}
         self.writer = Writer(self.names, known)
-        self.tasks = TaskWriter(self.writer, self.paths, self.names, any(map(_PLOTS.search, sources)))
+        has_tasks = any(isinstance(part, _Task) for part in parts)
+        code = plain_code(
+            (index, part) for index, part in enumerate(parts) if has_tasks and isinstance(part, Statement)
+        )
+        code.positions = {part.parsed: index for index, part in enumerate(parts) if isinstance(part, _Task)}
+        self.tasks = TaskWriter(self.writer, self.paths, self.names, code, any(map(PLOTS.search, sources)))
         self.variables: dict[str, str] = {}
         self.declared: dict[str, _Declaration] = {}
         self.plain: dict[str, int] = {}
@@ -178,7 +184,8 @@ class _Magics:
             elif cells[part.dag_id][part.parsed.task_id][-1] is part:
                 found += tasks.statements(part.dag_id, part.parsed.task_id)
         found += tasks.edges({a or b for part in found for a, b in _GROUP.findall(part.text)})
-        imports = [Statement.written(text, found[0].cell) for text in self.writer.imports]
+        future = ["from __future__ import annotations"] if tasks.lazy_annotations else []
+        imports = [Statement.written(text, found[0].cell) for text in (*future, *self.writer.imports)]
         return [*imports, *found, *tasks.helpers(found[-1].cell)]
 
     def _find_dags(self) -> None:
@@ -274,9 +281,9 @@ class _Magics:
         return replace(Statement.written(f"{line.variable} = {call}", part.cell, part.number), declares=line.variable)
 
 
-def _joined(parts: list[_Task]) -> tuple[wiring.TaskCell, Cell]:
+def _joined(parts: list[_Task]) -> tuple[TaskCell, Cell]:
     with _located(parts[-1].cell):
-        return wiring.joined([part.parsed for part in parts]), parts[0].cell
+        return joined([part.parsed for part in parts]), parts[0].cell
 
 
 @contextmanager

@@ -13,15 +13,19 @@ from flownb.source.edits import Edits
 from flownb.source.literals import Writer, text_literal
 from flownb.source.magic_lines import identifier
 from flownb.source.statements import Statement, without_display
-from flownb.source.task_cells import wiring as task_cell
+from flownb.source.task_cells.cell import TaskCell
+from flownb.source.task_cells.function import call_source, function_source
 from flownb.source.task_cells.helpers import Helpers
+from flownb.source.task_cells.plain_code import PlainCode
+from flownb.source.task_cells.task import Wiring
+from flownb.source.task_cells.wiring import wire
 
 _PEEK = re.compile(r"head|tail|sample|describe|value_counts|nunique|unique|count|sum|mean|min|max|round|len|list|type")
 
 
 @dataclass
 class _Planned:
-    wiring: task_cell.Wiring
+    wiring: Wiring
     cell: Cell
     dag: str  # The DAG's variable.
     function: str = ""
@@ -31,21 +35,26 @@ class _Planned:
 class TaskWriter:
     """`names` are those that the notebook's other cells bind. `plots` says whether any cell may draw."""
 
-    def __init__(self, writer: Writer, paths: Mapping[str, str], names: set[str], plots: bool) -> None:
+    def __init__(
+        self, writer: Writer, paths: Mapping[str, str], names: set[str], plain: PlainCode, plots: bool
+    ) -> None:
         self._writer, self._paths, self._names, self._plots = writer, paths, names, plots
+        self._plain = plain
         self._dags: dict[str, dict[str, _Planned]] = {}
         self._helpers = Helpers(writer, names)
 
-    def plan(self, dag_id: str, variable: str, cells: list[tuple[task_cell.TaskCell, Cell]]) -> None:
-        try:
-            wirings = task_cell.wire([parsed for parsed, _ in cells], self._names)
-        except FlownbError as error:
-            named = (cell for parsed, cell in cells if str(error).startswith(f"Task {parsed.task_id} "))
-            raise FlownbError(f"{next(named, cells[0][1]).where()}: {error}") from None
+    def plan(self, dag_id: str, variable: str, cells: list[tuple[TaskCell, Cell]]) -> None:
+        wirings = wire([parsed for parsed, _ in cells], self._names, self._plain)
+        for parsed, cell in cells:
+            if refusal := wirings[parsed.task_id].refusal:
+                raise FlownbError(f"{cell.where()}: {refusal}")
         planned = {parsed.task_id: _Planned(wirings[parsed.task_id], cell, variable) for parsed, cell in cells}
         self._dags[dag_id] = planned
         self._helpers.avoid(name for wiring in wirings.values() for name in wiring.cell.names.bound)
-        self._writer.taken |= {name for wiring in wirings.values() for name in wiring.outside} - {"task", "timedelta"}
+        self._writer.taken |= {name for wiring in wirings.values() for name in wiring.outside | wiring.in_text} - {
+            "task",
+            "timedelta",
+        }
         linked = {name for parsed, _ in cells if parsed.line.after for name in (parsed.task_id, *parsed.line.after)}
         producers = {producer for wiring in wirings.values() for producer in wiring.inputs.values()}
         for task_id, task in planned.items():
@@ -75,19 +84,25 @@ class TaskWriter:
             arguments = {"task_id": task_id} if task.function != task_id else {}
             arguments |= line.arguments | ({"multiple_outputs": True} if wiring.outputs else {})
             options = f"({', '.join(self._writer.arguments(arguments))})" if arguments else ""
-            function = task_cell.function_source(self._unshown(wiring), task.function, self._names, self._helpers.name)
+            copied = {name for name, giver in wiring.pinned.items() if self._plain.is_changed_later(name, giver)}
+            function = function_source(self._unshown(wiring), task.function, self._names, self._helpers.name, copied)
             decorator = self._writer.name(self._paths["task"])
             statement = Statement.written(f"@{decorator}{options}\n{function}", task.cell, 1)
             yield replace(statement, task_id=task_id, spaced=True)
             results = {other: self._dags[dag_id][other].result for other in wiring.inputs.values()}
-            call = task_cell.call_source(wiring, task.function, results)
+            call = call_source(wiring, task.function, results)
         yield Statement.written(f"{task.result} = {call}" if task.result else call, task.cell, within=task.dag)
 
-    def _unshown(self, wiring: task_cell.Wiring) -> task_cell.Wiring:
+    def _unshown(self, wiring: Wiring) -> Wiring:
         parts = wiring.cell.parts or (wiring.cell,)
         between = f"\n{self._helpers.name('close_figures')}()\n\n" if self._plots and len(parts) > 1 else "\n\n"
         body = between.join(_unshown(part.body, wiring.outputs).strip("\n") for part in parts)
         return replace(wiring, cell=replace(wiring.cell, body=body))
+
+    @property
+    def lazy_annotations(self) -> bool:
+        """Whether a task cell has `from __future__ import annotations`, which must go to the top of the file."""
+        return any(task.wiring.cell.lazy_annotations for tasks in self._dags.values() for task in tasks.values())
 
     def helpers(self, cell: Cell) -> list[Statement]:
         """The functions that the tasks written so far call."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import builtins
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
+from typing import Any
 
 from flownb.source.literals import Writer
 from flownb.store.xcom.cell_values import from_xcom, to_xcom
@@ -20,7 +21,19 @@ def close_figures() -> None:
         sys.modules["matplotlib.pyplot"].close("all")
 
 
-_FUNCTIONS = {function.__name__: function for function in (to_xcom, from_xcom, close_figures)}
+def contents(value: Any) -> Any:
+    """Text that differs once a value has been changed in place."""
+    import json
+
+    def described(other: Any) -> Any:
+        return other.to_csv() if hasattr(other, "to_csv") else repr(other)
+
+    return json.dumps(to_xcom(value), default=described)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    function.__name__: function for function in (to_xcom, from_xcom, contents, close_figures)
+}
 
 
 class Helpers:
@@ -36,6 +49,10 @@ class Helpers:
         self._writer.taken.update(_FUNCTIONS.keys() & variables)
 
     def name(self, helper: str) -> str:
+        if helper == "deepcopy":
+            return self._writer.name("copy.deepcopy")
+        if helper == "contents":
+            self.name("to_xcom")
         if helper not in self._names:
             self._names[helper] = self._writer.fresh(helper, f"{helper}_")
         return self._names[helper]
@@ -45,9 +62,12 @@ class Helpers:
         return [self._source(helper) for helper in _FUNCTIONS if helper in self._names]
 
     def _source(self, helper: str) -> str:
-        source = re.sub(rf"\b{helper}\b", self._names[helper], _without_annotations(helper))
+        source = re.sub(
+            rf"\b({'|'.join(self._names)})\b", lambda found: self._names[found[1]], _without_annotations(helper)
+        )
         if hidden := [name for name in self._hidden_builtins if re.search(rf"\b{name}\b", source)]:
-            source = source.replace('"""\n    ', f'"""\n    from builtins import {", ".join(hidden)}\n    ', 1)
+            head, end, rest = source.partition('"""\n')  # Below the docstring.
+            source = f"{head}{end}    from builtins import {', '.join(hidden)}\n{rest}"
         return source
 
 

@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
-import ast
-import linecache
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from flownb.engine.protocols import Outcome
 from flownb.fingerprint import scratch_variables
 from flownb.fingerprint.mutation import watch
+from flownb.fingerprint.snapshot import private_copy
 from flownb.fingerprint.values import NoBearing
 from flownb.model.errors import AirflowFailException, FlownbError
 from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.secrets import masking
-from flownb.source.magic_lines import identifier
+from flownb.source.task_cells.cell import NEXT_CELL
+from flownb.source.task_cells.function import is_exact, pickled_definitions
 from flownb.source.task_cells.helpers import close_figures
-from flownb.source.task_cells.wiring import NEXT_CELL, TaskCell, Wiring, is_exact
+from flownb.source.task_cells.namespace import restricted
+from flownb.source.task_cells.task import Wiring, lost_change
 from flownb.store.xcom.cell_values import from_xcom, to_xcom
 from flownb.store.xcom.encoding import Unstorable, Written
 
-#: The local that takes the value of a cell's last expression.
-SHOWN = "_last_expression"
 #: Set while one task is being tested. Each task cell that runs puts its variables here, under its id.
 trial: ContextVar[dict[str, Tested] | None] = ContextVar("trial", default=None)
 
@@ -61,8 +60,10 @@ class Handover(NoBearing):
     """What depends on the cells after this one. It is no part of the fingerprint: a new reader changes no result."""
 
     source: str
-    wiring: Wiring
+    #: The variables that it stores: those that a task cell reads, and those of `--out`.
     outputs: frozenset[str]
+    handed_on: frozenset[str]
+    out: tuple[str, ...]
     #: Every variable that a later cell could ask for.
     offered: frozenset[str]
     read_later: dict[str, str]
@@ -72,9 +73,28 @@ class Handover(NoBearing):
     unstorable: dict[str, str] = field(default_factory=dict)
     #: Variables that a test did not store, since they are private or hold a secret.
     withheld: set[str] = field(default_factory=set)
-    #: Why it can't run: it would miss another task's change in place.
+    #: Why it can't run: what its wiring says, or that it would miss a change that another task was seen to make.
     refusal: str = ""
+    has_parts: bool = False
+    #: It may pickle a function or a class of its own.
+    is_pickled: bool = False
     step: Step | None = None
+
+    @classmethod
+    def of(cls, wiring: Wiring) -> Handover:
+        cell = wiring.cell
+        offered = wiring.produced - cell.code.keys() - {cell.returned}
+        return cls(
+            source=cell.body,
+            outputs=frozenset(wiring.outputs),
+            handed_on=frozenset(wiring.handed_on),
+            out=cell.line.out,
+            offered=frozenset(offered),
+            read_later=wiring.read_later,
+            refusal=wiring.refusal,
+            has_parts=bool(cell.parts),
+            is_pickled=bool(pickled_definitions(wiring)),
+        )
 
 
 class Borrowed:
@@ -104,7 +124,7 @@ class CellTask(BaseOperator):
     def __init__(
         self,
         *,
-        python_callable: Callable[..., dict[str, Any]],
+        python_callable: FunctionType,
         op_kwargs: dict[str, Any],
         context_names: list[str],
         borrowed: Borrowed | None,
@@ -128,7 +148,11 @@ class CellTask(BaseOperator):
                 raise FlownbError(f"{self.task_id} reads {name}, which Airflow {dialect.version}'s context lacks.")
         found = {name: context.get(name) for name in self.context_names}
         handed = {name: from_xcom(value) for name, value in self.op_kwargs.items()}
-        return found | (self.borrowed.values() if self.borrowed else {}) | handed
+        return found | (private_copy(self.borrowed.values()) if self.borrowed else {}) | handed
+
+    def refusal(self) -> str:
+        """Why the task can't run or be exported as its cell is written, as far as is known. Empty if it can."""
+        return self.handover.refusal
 
     def execute(self, context: Any) -> Any:
         handover, ti, tested = self.handover, context["ti"], trial.get()
@@ -152,7 +176,7 @@ class CellTask(BaseOperator):
         return None
 
     def _run(self, arguments: dict[str, Any], outcome: Outcome, step: Step | None) -> Tested:
-        watched = {}
+        watched, function = {}, step.function if step else self.python_callable
         if previous := step and step.previous:
             arguments, watched = arguments | previous.variables, previous.watched
             outcome.uses = {name: use for name, use in (previous.outcome.uses or {}).items() if name[:6] != "spare:"}
@@ -169,9 +193,14 @@ class CellTask(BaseOperator):
 
             if step and step.cells_before:
                 hiding.enter_context(step.hidden())
-            between = {NEXT_CELL: next_cell} if self.handover.wiring.cell.parts else {}
-            variables = (step.function if step else self.python_callable)(**arguments, **between)
-        variables.pop(NEXT_CELL, None)
+            between = {NEXT_CELL: next_cell} if self.handover.has_parts else {}
+            in_text = (
+                {name: arguments[name] for name in self.borrowed.names if name in arguments} if self.borrowed else {}
+            )
+            with restricted(function, in_text, self.handover.is_pickled) as runnable:
+                variables = runnable(**arguments, **between)
+        for name in (NEXT_CELL, "__name__"):
+            variables.pop(name, None)
         return Tested(variables, outcome, dict(outcome.xcoms or {}), watched)
 
     def steer(self, context: Any, value: Any) -> Any:
@@ -193,7 +222,7 @@ class CellTask(BaseOperator):
                 raise AirflowFailException(lost_change(self.task_id, name, reader))
 
     def _converted(self, name: str, value: Any) -> Any:
-        exact = name not in self.handover.outputs or is_exact(self.handover.wiring, name, value)
+        exact = name not in self.handover.outputs or is_exact(name, value, self.handover.handed_on, self.handover.out)
         try:
             return to_xcom(value, exact)
         except RecursionError:
@@ -240,45 +269,3 @@ class CellTask(BaseOperator):
         if xcoms:
             returned = codec.encode(stored, self.task_id, written)
             ti.outcome.xcoms = {**(ti.outcome.xcoms or {}), **xcoms, RETURN_KEY: returned}
-
-
-def lost_change(task_id: str, name: str, reader: str) -> str:
-    return (
-        f"{task_id} changes {name} in place, and {reader} would read it without that change. "
-        f"Hand it on with `%%task {task_id} --out {name}`, or work on a copy."
-    )
-
-
-def compile_cell(
-    wiring: Wiring,
-    namespace: dict[str, Any],
-    rewrite: Callable[[ast.Module], ast.Module],
-    part: TaskCell | None = None,
-    carried: Iterable[str] = (),
-) -> FunctionType:
-    """A function of the cell's inputs that returns all its variables. Its globals are the notebook's.
-
-    With `part` it runs only that much of the task, and also takes the `carried` variables of the cells before it.
-    """
-    cell = part or wiring.cell
-    if cell.parts:
-        linecache.cache[cell.filename] = (len(cell.body), None, cell.body.splitlines(True), cell.filename)
-    # A borrowed name that the notebook lacks starts unbound, as it would in a cell.
-    borrowed = sorted(wiring.borrowed)
-    given = {*wiring.inputs, *wiring.context, *carried, *([NEXT_CELL] if wiring.cell.parts else [])}
-    parameters = [*sorted(given.difference(borrowed)), *(f"{name}=..." for name in borrowed)]
-    opening = [*sorted(wiring.imports), *(f"if {name} is ...: del {name}" for name in borrowed)]
-    lines = [f"def {identifier(wiring.cell.task_id)}({', '.join(parameters)}):", *opening, "return locals()"]
-    module = ast.parse("\n ".join(lines))
-    for node in ast.walk(module):
-        vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
-    body = list(cell.tree.body)
-    if body and isinstance(body[-1], ast.Expr) and not cell.body.rstrip().endswith(";"):
-        target = ast.copy_location(ast.Name(SHOWN, ast.Store()), body[-1])
-        body[-1] = ast.copy_location(ast.Assign([target], body[-1].value), body[-1])
-    definition: Any = module.body[0]
-    definition.body[-1:-1] = body
-    constants = compile(rewrite(module), cell.filename, "exec", dont_inherit=True).co_consts
-    code = next(constant for constant in constants if isinstance(constant, CodeType))
-    # Tracebacks and debuggers look for a `def` in the source of any code but a module's.
-    return FunctionType(code.replace(co_name="<module>"), namespace, code.co_name, argdefs=(...,) * len(borrowed))

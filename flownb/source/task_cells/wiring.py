@@ -1,333 +1,368 @@
-"""A `%%task` cell as a function: what it takes from which task, what it hands on, and its source."""
+"""Links the task cells of one DAG, so that they mean what the same plain cells would.
+
+The cells are taken from the top. `sources.Sources` finds where each name of one cell comes from. This module keeps
+what one cell passes to those below it: variables, changes in place, library settings and seeds.
+"""
 
 from __future__ import annotations
 
 import ast
-import textwrap
-import zlib
-from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
 
-from flownb.model.errors import FlownbError, suggest
-from flownb.source.magic_lines import TaskLine, identifier
-from flownb.source.scopes import Names, analyse
-from flownb.source.task_cells.sql import python_for
-from flownb.store.xcom.cell_values import to_xcom
+from flownb.model.xcom_arg import RETURN_KEY
+from flownb.source.task_cells.cell import TaskCell, joined, read_cell
+from flownb.source.task_cells.changes import Changes, Function, changes_of
+from flownb.source.task_cells.function import is_plain
+from flownb.source.task_cells.plain_code import CONSOLE, SETTINGS, PlainCode
+from flownb.source.task_cells.settings import PLOTS, Setting, import_paths, random_calls, settings_of
+from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES, Above, Sources
+from flownb.source.task_cells.task import Wiring, lost_change
+from flownb.source.text_names import Text
+from flownb.source.tracer.known_calls import PLOTTING
 
-CONTEXT_NAMES = frozenset(
-    {
-        *("ds", "ds_nodash", "ts", "ts_nodash", "ts_nodash_with_tz", "logical_date", "run_id", "dag_run"),
-        *("data_interval_start", "data_interval_end", "params", "ti", "task_instance", "task_instance_key_str"),
-        *("prev_data_interval_start_success", "prev_data_interval_end_success"),
-        *("prev_start_date_success", "prev_end_date_success", "triggering_asset_events", "outlet_events"),
-        *("execution_date", "next_ds", "next_ds_nodash", "prev_ds", "prev_ds_nodash", "yesterday_ds", "tomorrow_ds"),
-    }
-)
-# Context values whose names are so common that a notebook variable of that name is what the cell means.
-COMMON_CONTEXT_NAMES = frozenset({"conn", "var", "macros", "dag", "task"})
-#: Called between the cells of one task. Jupyter closes pyplot's figures there, so that each cell draws its own.
-NEXT_CELL = "_next_cell"
+__all__ = ["COMMON_CONTEXT_NAMES", "CONTEXT_NAMES", "TaskCell", "Wiring", "joined", "read_cell", "wire"]
+#: Code whose result, and not only its log, depends on how tables and figures look.
+_KEEPS_LOOKS = re.compile(r"\b(to_(string|html|latex|markdown)|savefig|array2string)\b")
 
 
-@dataclass(frozen=True, eq=False)
-class TaskCell:
-    """A parsed cell. `imports` maps each name that a top-level import binds to a statement that binds it."""
+def wire(
+    cells: Sequence[TaskCell], notebook_names: Container[str] = (), plain: PlainCode | None = None
+) -> dict[str, Wiring]:
+    """Link task cells, given in notebook order. `notebook_names` are bound by the other cells, which are `plain`.
 
-    line: TaskLine
-    body: str
-    tree: ast.Module
-    names: Names
-    imports: dict[str, str]
-    definitions: frozenset[str]
-    filename: str
-    #: For a task of several cells: each of them.
-    parts: tuple[TaskCell, ...] = ()
-
-    @property
-    def task_id(self) -> str:
-        return self.line.task_id
-
-    @property
-    def reads(self) -> set[str]:
-        return self.names.reads | (set(self.line.out) - self.names.certain)
-
-    @property
-    def returned(self) -> str | None:
-        """The variable that a `--sql` cell returns as it is. Other cells return a dict of theirs."""
-        return identifier(self.task_id) if self.line.conn else None
-
-    @property
-    def script(self) -> str:
-        """A `--bash` cell's command. The newline keeps Airflow from taking a closing `x.sh` for a template file."""
-        return self.body.strip("\n") + "\n"
-
-
-@dataclass
-class Wiring:
-    """A cell's place among the task cells of its DAG."""
-
-    cell: TaskCell
-    inputs: dict[str, str] = field(default_factory=dict)
-    """The task that each variable comes from."""
-    outputs: set[str] = field(default_factory=set)
-    """What is stored: the variables that other tasks read, and those of `--out`."""
-    returned_inputs: set[str] = field(default_factory=set)
-    """The inputs that are their task's whole return value."""
-    context: set[str] = field(default_factory=set)
-    imports: set[str] = field(default_factory=set)
-    """Import statements of other task cells that this one relies on."""
-    outside: set[str] = field(default_factory=set)
-    """What else it reads: the notebook's own names, and builtins."""
-    read_later: dict[str, str] = field(default_factory=dict)
-    """Inputs that it must not change in place, each with a later task that would miss the change."""
-
-    handed_on: set[str] = field(default_factory=set)
-    """The outputs that a task cell reads."""
-    converted_inputs: set[str] = field(default_factory=set)
-    """The inputs that were stored through `to_xcom`."""
-
-    @property
-    def borrowed(self) -> set[str]:
-        """Names from outside that the cell also binds. They are locals that start with the notebook's value."""
-        return self.outside & self.cell.names.bound
-
-
-def read_cell(line: TaskLine, body: str, filename: str = "<cell>", first_line: int = 1) -> TaskCell:
-    """Parse the body of a task cell, refusing what would mean something else inside a function."""
-    if line.conn:
-        body = python_for(identifier(line.task_id), line.conn, body)
-    elif body.lstrip("\n")[:1] in (" ", "\t") and not line.bash:
-        body = textwrap.dedent(body)
-    tree = ast.Module([], []) if line.bash else _parse(line.task_id, "\n" * (first_line - 1) + body, filename)
-    return _analysed(line, body, tree, filename)
-
-
-def joined(parts: Sequence[TaskCell]) -> TaskCell:
-    """The one task that a cell and those appended to it form."""
-    first = parts[0]
-    if len(parts) == 1:
-        return first
-    if first.line.bash or first.line.conn:
-        raise FlownbError(f"{first.task_id} is a shell or SQL task, and only a Python task can have cells appended.")
-    after = tuple(dict.fromkeys(name for part in parts for name in part.line.after))
-    out = tuple(dict.fromkeys(name for part in parts for name in part.line.out))
-    body = f"\n{NEXT_CELL}()\n".join(part.body.strip("\n") for part in parts)
-    filename = f"<task {first.task_id} {zlib.crc32(body.encode(errors='replace')):08x}>"
-    whole = _analysed(replace(first.line, after=after, out=out), body, ast.parse(body, filename), filename)
-    whole.names.reads.discard(NEXT_CELL)
-    return replace(whole, parts=tuple(parts))
-
-
-def _analysed(line: TaskLine, body: str, tree: ast.Module, filename: str) -> TaskCell:
-    names = analyse(tree.body)
-    _refuse_non_function_code(line, names)
-    imports = {
-        alias.asname or alias.name.partition(".")[0]: _import_of(statement, alias)
-        for statement in tree.body
-        if isinstance(statement, ast.Import | ast.ImportFrom)
-        for alias in statement.names
-    }
-    definitions = (each.name for each in tree.body if isinstance(each, ast.FunctionDef | ast.ClassDef))
-    return TaskCell(line, body, tree, names, imports, frozenset(definitions), filename)
-
-
-def _parse(task_id: str, source: str, filename: str) -> ast.Module:
-    try:
-        return ast.parse(source, filename)
-    except SyntaxError as error:
-        text = "".join(source.split("\n")[(error.lineno or 1) - 1 :][:1]).strip()
-        if text.startswith(("!", "%")):
-            raise FlownbError(
-                f"Task {task_id} has the line `{text}`, which only IPython can run. "
-                "Write it in Python, or make it a task of its own with %%task NAME --bash."
-            ) from None
-        raise
-
-
-def _refuse_non_function_code(line: TaskLine, names: Names) -> None:
-    task_id = line.task_id
-    if names.function_only:
-        word = type(names.function_only[0]).__name__.lower().removesuffix("from")
-        raise FlownbError(
-            f"Task {task_id} has `{word}` outside a function. To hand a value on, assign it to a variable; "
-            "to wait for a coroutine, use asyncio.run."
-        )
-    if "*" in names.bound:
-        raise FlownbError(f"Task {task_id} has `import *`, which a task can't. Name the imports, or use a plain cell.")
-    if shared := sorted(names.declared_global):
-        raise FlownbError(
-            f"Task {task_id} declares `global {shared[0]}`, but a task's variables are its own. "
-            "Pass the value to the function and return the new one."
-        )
-    for name in () if line.append else line.out:
-        if name not in names.reads | names.assigned:
-            hint = suggest(name, names.reads | names.assigned)
-            raise FlownbError(f"Task {task_id} has --out {name}, but no such variable.{hint}")
-
-
-def _import_of(statement: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
-    source = f"from {statement.module} " if isinstance(statement, ast.ImportFrom) else ""
-    return f"{source}import {ast.unparse(alias)}"
-
-
-def wire(cells: Sequence[TaskCell], notebook_names: Container[str] = ()) -> dict[str, Wiring]:
-    """Link the task cells of one DAG, given in notebook order. `notebook_names` are bound by its other cells.
-
-    A variable comes from the latest earlier cell that produces it, unless a task of `--after` does.
+    A variable comes from the latest earlier cell that produces it, unless a task of `--after` does. A task that would
+    not mean what its cell does has a `refusal`.
     """
-    wirings = {cell.task_id: Wiring(cell, outputs=set(cell.line.out)) for cell in cells}
-    latest: dict[str, TaskCell] = {}
-    fallbacks: dict[tuple[str, str], str] = {}
+    linker = _Linker(cells, notebook_names, plain or PlainCode())
     for cell in cells:
-        wiring = wirings[cell.task_id]
-        preferred = [wirings[task_id].cell for task_id in reversed(cell.line.after) if task_id in wirings]
-        for name in sorted(cell.reads | (cell.names.assigned - cell.names.certain)):
-            producer = next((each for each in preferred if name in _may_produce(each, latest)), latest.get(name))
-            if name in cell.reads:
-                _link(wiring, name, producer, notebook_names)
-            elif producer and name not in producer.imports and name not in producer.definitions:
-                fallbacks[cell.task_id, name] = producer.task_id
-        latest.update(dict.fromkeys(produced(wiring), cell))
-    _demand_outputs(wirings, fallbacks)
-    _note_later_readers(wirings)
-    return wirings
+        linker.add(cell)
+    linker.demand_outputs()
+    linker.note_later_readers()
+    return linker.wirings
 
 
-def produced(wiring: Wiring) -> set[str]:
-    """The variables that later cells would take from this one."""
-    return _may_produce(wiring.cell, wiring.inputs)
+def rewired_alone(old: Wiring, cell: TaskCell) -> Wiring | None:
+    """The wiring of an edited cell, if the edit can't bear on any other task. That spares linking them all again."""
+    if (
+        old.makes_settings
+        or cell.code.keys() - cell.imports.keys()
+        or old.refusal
+        or old.repeated
+        or cell.parts
+        or old.cell.parts
+    ):
+        return None
+    if _interface(cell, old.functions, old.has_lookups) != _interface(old.cell, old.functions, old.has_lookups):
+        return None
+    if any(settings_of(cell, old.known_imports, old.functions.get)):
+        return None
+    if any(is_plain(cell, name) != is_plain(old.cell, name) for name in old.handed_on):
+        return None
+    return replace(old, cell=cell)
 
 
-def _may_produce(cell: TaskCell, from_tasks: Container[str]) -> set[str]:
-    if cell.returned:
-        return {cell.returned}
-    # `os.environ["A"] = ...` changes something in place too, but not a task's variable.
-    return cell.names.assigned | set(cell.line.out) | {name for name in cell.names.changed if name in from_tasks}
+def _interface(cell: TaskCell, functions: dict[str, Function], has_lookups: bool) -> tuple[Any, ...]:
+    names = cell.names if has_lookups else replace(cell.names, text=Text(lookups=cell.names.text.lookups))
+    words = re.findall(r"seed|set_?state|random\w*|sample|shuffle|split|plot|hist|to_\w+|savefig|\w+\.\w+\.", cell.body)
+    line = cell.line.after, cell.line.out, cell.line.bash, cell.returned, cell.lazy_annotations
+    return line, names, cell.imports, cell.code.keys(), words, changes_of(cell.tree.body, functions.get)
 
 
-def _link(wiring: Wiring, name: str, producer: TaskCell | None, notebook_names: Container[str]) -> None:
-    if producer is None:
-        in_context = name in CONTEXT_NAMES or (name in COMMON_CONTEXT_NAMES and name not in notebook_names)
-        (wiring.context if in_context else wiring.outside).add(name)
-    elif name in producer.imports:
-        wiring.imports.add(producer.imports[name])
-    elif name in producer.definitions:
-        raise FlownbError(
-            f"Task {wiring.cell.task_id} uses {name}, which task {producer.task_id} defines, and only data can "
-            f"pass between tasks. Move the definition of {name} to a plain cell."
-        )
-    else:
-        wiring.inputs[name] = producer.task_id
+class _Linker:
+    def __init__(self, cells: Sequence[TaskCell], notebook_names: Container[str], plain: PlainCode) -> None:
+        self.wirings = {cell.task_id: Wiring(cell, outputs=set(cell.line.out)) for cell in cells}
+        has_lookups = plain.has_lookups or any(cell.names.text.lookups for cell in cells)
+        self.above = Above(plain, notebook_names, dict(plain.imports), has_lookups)
+        self.last_position = max(map(self.above.position, cells), default=0)
+        self.above.order = {cell: index for index, cell in enumerate(cells)}
+        self.lazy_annotations = any(cell.lazy_annotations for cell in cells)
+        #: By task and variable: the earlier task whose value stands where the task assigns none.
+        self.fallbacks: dict[tuple[str, str], str] = {}
+        self.settings: list[tuple[Setting, TaskCell]] = []
+        #: `import a.b` of the tasks so far, by the package.
+        self.submodules: dict[str, set[str]] = {}
+        #: For each generator of random numbers: the position of its latest seed, and the task that has drawn since.
+        self.seeds: dict[str, tuple[int, str | None]] = {}
+        #: The variables that are the same object as another, or contain it.
+        self.same_as: dict[str, set[str]] = {}
+        self.contains: dict[str, set[str]] = {}
+        #: Variables that a task has changed through another name: the task and that name.
+        self.changed_as: dict[str, tuple[str, str]] = {}
+        #: The plain cells' variables that a task has changed: the task, and whether a helper did it.
+        self.changed_outside: dict[str, tuple[str, bool]] = {}
 
+    def add(self, cell: TaskCell) -> None:
+        wiring, above = self.wirings[cell.task_id], self.above
+        if cell.line.bash:
+            return
+        wiring.lazy_annotations = self.lazy_annotations
+        if cell.code:
+            above.imports |= import_paths(cell.tree.body)
+        sources = Sources(wiring, above, self._preferred(cell))
+        unrepeated = self._repeat_settings(sources)
+        self._note_fallbacks(sources)
+        sources.link_all()
+        self._check_unrepeated(sources, unrepeated)
+        sources.check_parts()
+        self._repeat_submodules(wiring)
+        self._check_seeds(sources)
+        self._check_later_settings(sources)
+        changes = changes_of(sources.statements, sources.function_named)
+        handed = sources.names.changed | changes.assigned_into | changes.as_argument | changes.as_global
+        wiring.changes, wiring.may_change = changes.certain, changes.possible
+        if RETURN_KEY in wiring.inputs.keys() | set(cell.line.out):
+            wiring.refuse(f"Airflow keeps the name {RETURN_KEY} for itself, so no task can hand it on. Rename it.")
+        # `os.environ["A"] = ...` changes something in place too, but not a task's variable.
+        wiring.produced = _produced(cell, handed & wiring.inputs.keys())
+        self._check_changes(sources, changes)
+        for name in wiring.produced:
+            above.producers.setdefault(name, []).append(cell)
+        above.strings[cell] = sources.text.strings
+        wiring.known_imports, wiring.has_lookups, wiring.position = above.imports, above.has_lookups, sources.position
+        wiring.functions = {name: found for name in wiring.consulted.copy() if (found := sources.function_named(name))}
+        settings = [] if cell.line.conn else list(settings_of(cell, above.imports, sources.function_named))
+        self.settings += [(each, cell) for each in settings]
+        wiring.makes_settings = bool(settings)
 
-def _demand_outputs(wirings: dict[str, Wiring], fallbacks: dict[tuple[str, str], str]) -> None:
-    """Store what is read. A cell that assigns it only on some paths needs the earlier value for the others."""
-    wanted = [(producer, name) for wiring in wirings.values() for name, producer in wiring.inputs.items()]
-    while wanted:
-        task_id, name = wanted.pop()
-        if not wirings[task_id].cell.returned:
-            wirings[task_id].outputs.add(name)
-            wirings[task_id].handed_on.add(name)
-        if earlier := fallbacks.pop((task_id, name), None):
-            wirings[task_id].inputs[name] = earlier
-            wanted.append((earlier, name))
-    for wiring in wirings.values():
-        wiring.returned_inputs = {name for name, producer in wiring.inputs.items() if wirings[producer].cell.returned}
-        stored = wiring.inputs.keys() - wiring.returned_inputs
-        wiring.converted_inputs = {name for name in stored if not is_plain(wirings[wiring.inputs[name]].cell, name)}
+    def _preferred(self, cell: TaskCell) -> dict[str, TaskCell]:
+        """The variables of the tasks that `--after` names, which may be below this one."""
+        found: dict[str, TaskCell] = {}
+        for other in (self.wirings[task_id] for task_id in cell.line.after if task_id in self.wirings):
+            changed = other.cell.names.changed & self.above.producers.keys()
+            found |= dict.fromkeys(other.produced or _produced(other.cell, changed), other.cell)
+        return found
 
+    def _note_fallbacks(self, sources: Sources) -> None:
+        cell = sources.cell
+        for name in cell.names.assigned - cell.names.certain - cell.names.reads:
+            source = sources.source(name)
+            if isinstance(source, TaskCell) and name not in source.code:
+                self.fallbacks[cell.task_id, name] = source.task_id
+            elif source and self._is_read_later(name, cell):
+                sources.wiring.fallbacks.add(name)
 
-def is_plain(cell: TaskCell, name: str) -> bool:
-    """Whether a variable is sure to be text, a count or a simple literal, which needs no conversion to be stored."""
-    later: list[ast.AST] = []
-    for statement in reversed(cell.tree.body):
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=target)], value=value) if target == name:
-                may_change = isinstance(value, ast.List | ast.Dict) and any(type(each) is ast.Call for each in later)
-                return _is_plain(value) and not may_change
-            case ast.Expr(ast.Name()):
-                continue
-        later += (nodes := list(ast.walk(statement)))
-        if any(getattr(node, "id", None) == name for node in nodes):
-            break
-    return False
-
-
-def _is_plain(value: ast.expr) -> bool:
-    match value:
-        case ast.Call(func=ast.Name(id="len" | "str" | "bool")) | ast.JoinedStr():
-            return True
-    try:
-        literal = ast.literal_eval(value)
-    except (ValueError, TypeError):
+    def _is_read_later(self, name: str, cell: TaskCell) -> bool:
+        for other in islice(self.above.order, self.above.order[cell] + 1, None):
+            if name in other.names.reads or name in other.names.certain:
+                return name in other.names.reads
         return False
-    return bool(to_xcom(literal) == literal)
+
+    # Settings
+
+    def _repeat_settings(self, sources: Sources) -> list[tuple[Setting, TaskCell]]:
+        """Gives those of the earlier tasks that can't be repeated."""
+        unrepeated = []
+        for setting, maker in self.settings:
+            if setting.library in PLOTTING and not PLOTS.search(self._text_of(sources)):
+                continue
+            if setting.generator and not self._takes_seed(sources, setting, maker):
+                continue
+            if setting.can_be_repeated and not any(sources.changed_since(each, maker) for each in setting.statements):
+                sources.repeat(setting.statements, maker, "a setting")
+            else:
+                unrepeated.append((setting, maker))
+        return unrepeated
+
+    def _takes_seed(self, sources: Sources, setting: Setting, maker: TaskCell) -> bool:
+        """Only the latest seed counts, until a task draws from it."""
+        latest = next(each for each in reversed(self.settings) if each[0].generator == setting.generator)
+        position, drawer = self.seeds.get(setting.generator or "", (CONSOLE, None))
+        seeds = (
+            each
+            for statement in self.above.plain.settings
+            for each in statement.settings
+            if position < statement.position < sources.position
+        )
+        is_reseeded = any(each.generator == setting.generator for each in seeds)
+        return latest == (setting, maker) and position == self.above.position(maker) and not (drawer or is_reseeded)
+
+    def _check_unrepeated(self, sources: Sources, unrepeated: list[tuple[Setting, TaskCell]]) -> None:
+        for setting, maker in unrepeated:
+            is_only_looks = setting.is_for_looks and not _KEEPS_LOOKS.search(self._text_of(sources))
+            if not (setting.generator or is_only_looks) and self._relies_on(sources, setting):
+                line = ast.unparse(setting.statements[-1]).partition("\n")[0]
+                sources.wiring.refuse(
+                    f"Task {maker.task_id} sets {setting.origin} in `{line}`, and {sources.cell.task_id} would run "
+                    "without that, in a process of its own. Give the setting a line of its own at the top level of "
+                    "the cell, with values that don't change afterwards."
+                )
+
+    def _check_later_settings(self, sources: Sources) -> None:
+        """A plain cell's setting holds for every task, while in a notebook it does not hold for the cells above it."""
+        sources.wiring.consulted.add(SETTINGS)
+        # A file lists such lines with the others that wait for a mark. Below a kernel's last task, a cell may be a
+        # new one that stands anywhere, or a change by hand.
+        for statement in self.above.plain.settings if self.above.plain.is_kernel else ():
+            if sources.position < statement.position < self.last_position and not statement.is_kept:
+                for setting in statement.settings:
+                    if self._would_notice(sources, setting):
+                        sources.wiring.refuse(
+                            f"{statement.where} sets {setting.origin} below task {sources.cell.task_id}, which would "
+                            "get that setting too. Move the line into the first task that needs it, or mark it "
+                            "`# flownb: keep` to apply it to all tasks."
+                        )
+
+    def _would_notice(self, sources: Sources, setting: Setting) -> bool:
+        if setting.generator:
+            return self.seeds.get(setting.generator, (0, None))[1] == sources.cell.task_id
+        if setting.only_adds or (setting.is_for_looks and not _KEEPS_LOOKS.search(self._text_of(sources))):
+            return False
+        return self._relies_on(sources, setting)
+
+    def _text_of(self, sources: Sources) -> str:
+        """That of a cell and of the functions that it calls."""
+        helpers = filter(None, map(sources.function_named, sources.cell.names.reads))
+        return "\n".join([sources.cell.body, *map(ast.unparse, helpers)])
+
+    def _relies_on(self, sources: Sources, setting: Setting) -> bool:
+        text, imports = self._text_of(sources), self.above.imports
+        if setting.origin.startswith("os.environ") and setting.key:
+            return setting.key in text
+        if setting.library in PLOTTING:
+            return PLOTS.search(text) is not None
+        if setting.origin in ("os.chdir", "sys.path"):
+            return True
+        if setting.library in ("pandas", "numpy") and sources.wiring.inputs:  # Their objects are used without them.
+            return True
+        return any(imports.get(name, "").partition(".")[0] == setting.library for name in re.findall(r"\w+", text))
+
+    def _repeat_submodules(self, wiring: Wiring) -> None:
+        """`import xml.dom` makes `xml.dom` work wherever `xml` does."""
+        cell = wiring.cell
+        for package in self.submodules.keys() & (cell.names.reads | cell.names.bound | wiring.consulted):
+            text = "\n".join([cell.body, *(ast.unparse(each.node) for each in wiring.repeated)])
+            if used := {f"import {module}" for module in self.submodules[package] if module in text}:
+                wiring.imports |= {each for each in used if each not in cell.body}
+                wiring.outside.discard(package)
+                wiring.borrowed.discard(package)
+        for node in cell.tree.body:
+            for alias in node.names if isinstance(node, ast.Import) else ():
+                if "." in alias.name and not alias.asname:
+                    self.submodules.setdefault(alias.name.partition(".")[0], set()).add(alias.name)
+
+    def _check_seeds(self, sources: Sources) -> None:
+        """After one seed, plain cells draw one run of numbers, while each task would start it from the beginning."""
+        cell, imports, plain = sources.cell, self.above.imports, self.above.plain
+        for statement in plain.settings:
+            for generator in filter(None, (setting.generator for setting in statement.settings)):
+                if self.seeds.get(generator, (CONSOLE - 1,))[0] < statement.position < sources.position:
+                    self.seeds[generator] = statement.position, None
+        if not (self.seeds or re.search("seed|set_?state", self._text_of(sources))):
+            return
+        reached = (each.node for statements in sources.reached.values() for each in statements)
+        helpers = [
+            node for node in (*reached, *(each.node for each in sources.wiring.repeated)) if hasattr(node, "name")
+        ]
+        own, in_helpers = random_calls(cell.tree.body, imports), random_calls(helpers, imports)
+        for generator in own.keys() | in_helpers.keys():
+            calls = sorted(in_helpers.get(generator, []), reverse=True)
+            calls = [*calls, *own.get(generator, [])] if any(calls) else [*own.get(generator, []), *calls]
+            position, drawer = self.seeds.get(generator, (None, None))
+            if drawer and not calls[0]:
+                sources.wiring.refuse(
+                    f"Task {cell.task_id} draws random numbers after {drawer} has, from the same seed. In a process of "
+                    f"its own it would get other numbers than it does in a notebook. Call {generator}.seed in "
+                    f"{cell.task_id} too, or give it a generator of its own."
+                )
+            if (position := sources.position if any(calls) else position) is not None:
+                self.seeds[generator] = position, None if calls[-1] else cell.task_id
+
+    # Changes in place
+
+    def _check_changes(self, sources: Sources, changes: Changes) -> None:
+        """Refuse to read a variable without a change that plain cells would have made to it."""
+        wiring, cell = sources.wiring, sources.cell
+        for name in sorted(changes.certain & wiring.inputs.keys()):
+            holders = {other for other, held in self.contains.items() if name in held}
+            held = self.contains.get(name, set()) if name in changes.deep else set()
+            for other in sorted(self.same_as.get(name, set()) | holders | held):
+                self.changed_as.setdefault(other, (cell.task_id, name))
+        for name in sorted(self.changed_as.keys() & wiring.inputs.keys()):
+            changer, alias = self.changed_as[name]
+            wiring.refuse(
+                f"{changer} changes {alias} in place, which in a notebook changes {name} too. But {cell.task_id} would "
+                f"get {name} as a copy, without that change. Change it under one name, or join the cells with --append."
+            )
+        for name in sorted(self.changed_outside.keys() & (sources.reached.keys() | wiring.outside)):
+            changer, by_helper = self.changed_outside[name]
+            if (name in wiring.outside and _looks_at(sources.statements, name)) or not (
+                by_helper or name in wiring.outside
+            ):
+                wiring.refuse(
+                    f"{changer} changes the notebook's {name} in place, but each task has its own copy, so "
+                    f"{cell.task_id} would not see that. To hand it on, give {changer} --out {name}."
+                )
+        for name in (changes.certain & sources.reached.keys()) - wiring.produced:
+            if self.above.plain.is_data(name):
+                by_helper = name not in changes.assigned_into | changes.by_call | changes.as_argument
+                self.changed_outside.setdefault(name, (cell.task_id, by_helper))
+        self._note_aliases(cell, changes)
+
+    def _note_aliases(self, cell: TaskCell, changes: Changes) -> None:
+        for name in cell.names.bound | set(cell.line.out):
+            self.changed_outside.pop(name, None)
+        for name in cell.names.bound:
+            self.changed_as.pop(name, None)
+        for known, new in ((self.same_as, changes.same_as), (self.contains, changes.contains)):
+            for name in list(known):
+                known[name] -= cell.names.bound
+                if name in cell.names.bound or not known[name]:
+                    del known[name]
+            known.update({name: set(others) for name, others in new.items()})
+        for name, others in changes.same_as.items():
+            for other in others:
+                self.same_as.setdefault(other, set()).add(name)
+
+    # When all are linked
+
+    def demand_outputs(self) -> None:
+        """Store what is read. A cell that assigns it only on some paths needs the earlier value for the others."""
+        wirings = self.wirings
+        wanted = [(producer, name) for wiring in wirings.values() for name, producer in wiring.inputs.items()]
+        while wanted:
+            task_id, name = wanted.pop()
+            if not wirings[task_id].cell.returned:
+                wirings[task_id].outputs.add(name)
+                wirings[task_id].handed_on.add(name)
+            if earlier := self.fallbacks.pop((task_id, name), None):
+                wirings[task_id].inputs[name] = earlier
+                wirings[task_id].fallbacks.add(name)
+                wanted.append((earlier, name))
+        for wiring in wirings.values():
+            for name, producer in wiring.inputs.items():
+                if wirings[producer].cell.returned:
+                    wiring.returned_inputs.add(name)
+                elif not is_plain(wirings[producer].cell, name):
+                    wiring.converted_inputs.add(name)
+
+    def note_later_readers(self) -> None:
+        readers: dict[tuple[str, str], str] = {}
+        for task_id, wiring in reversed(self.wirings.items()):
+            for name, producer in wiring.inputs.items():
+                if (reader := readers.get((name, producer))) and name not in wiring.produced:
+                    wiring.read_later[name] = reader
+                    if name in wiring.changes:
+                        self.wirings[reader].refuse(lost_change(task_id, name, reader))
+                readers[name, producer] = task_id
 
 
-def _note_later_readers(wirings: dict[str, Wiring]) -> None:
-    readers: dict[tuple[str, str], str] = {}
-    for task_id, wiring in reversed(wirings.items()):
-        for source in wiring.inputs.items():
-            if source in readers and source[0] not in produced(wiring):
-                wiring.read_later[source[0]] = readers[source]
-            readers[source] = task_id
+def _produced(cell: TaskCell, changed_inputs: set[str]) -> set[str]:
+    return {cell.returned} if cell.returned else cell.names.assigned | set(cell.line.out) | changed_inputs
 
 
-def function_source(
-    wiring: Wiring, name: str, notebook_names: Container[str] = (), helper: Callable[[str], str] = str
-) -> str:
-    """The cell as `def name(...)`, comments kept. It wants `@task`, with `multiple_outputs=True` if it has outputs.
-
-    `helper` gives the name that `to_xcom` or `from_xcom` has in the file.
-    """
-    # Airflow gives a default to each parameter that is named like a context value, so those follow the others.
-    inputs = sorted(wiring.inputs, key=lambda each: (each in CONTEXT_NAMES | COMMON_CONTEXT_NAMES, each))
-    borrowed = [f"{each}={each}" for each in sorted(wiring.borrowed) if each in notebook_names]
-    lines = [f"def {name}({', '.join([*inputs, *sorted(wiring.context), *borrowed])}):"]
-    lines += [f"    {statement}" for statement in sorted(wiring.imports)]
-    lines += [f"    {each} = {helper('from_xcom')}({each})" for each in sorted(wiring.converted_inputs)]
-    lines += _indented(wiring.cell.body)
-    if wiring.cell.returned:
-        lines.append(f"    return {wiring.cell.returned}")
-    elif wiring.outputs:
-        entries = ", ".join(f'"{each}": {_stored(wiring, each, helper)}' for each in sorted(wiring.outputs))
-        lines.append(f"    return {{{entries}}}")
-    elif not wiring.cell.tree.body:
-        lines.append("    pass")
-    return "\n".join(lines) + "\n"
-
-
-def is_exact(wiring: Wiring, name: str, value: object) -> bool:
-    """`to_xcom`'s `exact` for an output. Templates may pull one of `--out`, so a number there stays a number."""
-    return name in wiring.handed_on and not (name in wiring.cell.line.out and isinstance(value, float))
-
-
-def _stored(wiring: Wiring, name: str, helper: Callable[[str], str]) -> str:
-    if is_plain(wiring.cell, name):
-        return name
-    if is_exact(wiring, name, 0.0):
-        return f"{helper('to_xcom')}({name})"
-    exact = f"not isinstance({name}, float)" if name in wiring.handed_on else "False"
-    return f"{helper('to_xcom')}({name}, exact={exact})"
-
-
-def call_source(wiring: Wiring, name: str, results: Mapping[str, str]) -> str:
-    """The call that adds the task. `results` names the variable that holds each earlier task's call."""
-    arguments = (
-        f"{each}={results[producer]}" + ("" if each in wiring.returned_inputs else f'["{each}"]')
-        for each, producer in sorted(wiring.inputs.items())
-    )
-    return f"{name}({', '.join(arguments)})"
-
-
-def _indented(body: str) -> list[str]:
-    """Indent all lines but those that continue a string, whose text would change."""
-    body = body.replace("\r\n", "\n").strip("\n")
-    inside_strings = {
-        number
-        for node in ast.walk(ast.parse(body))
-        if isinstance(node, ast.Constant | ast.JoinedStr)
-        for number in range(node.lineno + 1, (node.end_lineno or 0) + 1)
-    }
-    lines = enumerate(body.split("\n"), start=1)
-    return [text if number in inside_strings or not text else f"    {text}" for number, text in lines]
+def _looks_at(statements: list[ast.stmt], name: str) -> bool:
+    """Whether code reads a variable's contents, rather than only adds to it, as to a log."""
+    uses = added = 0
+    for node in (each for statement in statements for each in ast.walk(statement)):
+        match node:
+            case ast.Name(id=found) if found == name:
+                uses += 1
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(id=found), "append" | "extend" | "add" | "update"))):
+                added += found == name
+            case ast.Subscript(ast.Name(id=found), ctx=ast.Store()):
+                added += found == name
+    return uses > added or not uses

@@ -12,25 +12,11 @@ def to_xcom(value: Any, exact: Any = True) -> Any:
 
     Without `exact`, what Airflow only tidies (the order of keys, a tuple into a list) is left to it.
     """
-    import sys
-    from base64 import b64encode
 
     def converted(kind: Any, *parts: Any) -> Any:
         return {"__converted__": kind, "parts": [to_xcom(part) for part in parts]}
 
-    def parquet_keeps(column: Any) -> Any:
-        dtype = str(column.dtype)
-        if dtype == "category":
-            labels = column.dtype.categories
-            return column.count() > 0 and labels.dtype == pd.Index(["text"]).dtype and labels.inferred_type == "string"
-        if dtype == "object":  # pandas 3 reads text back as another dtype.
-            return pd.Index(["text"]).dtype == "object" and {str} <= set(map(type, column)) <= {str, type(None)}
-        if dtype.startswith(("datetime64", "timedelta64")):
-            return column.array.unit != "s"
-        return dtype == "str" or dtype.lower().rstrip("123468") in ("bool", "boolean", "int", "uint", "float")
-
     kind = type(value)
-    pd: Any = sys.modules.get("pandas")
     if value is None or kind is bool:
         return value
     if kind is int:
@@ -43,11 +29,28 @@ def to_xcom(value: Any, exact: Any = True) -> Any:
     if kind is list or (kind is tuple and not exact):
         return kind([to_xcom(item, exact) for item in value])
     if kind is dict:
-        if not all(type(key) is str and to_xcom(key) is key and not key.startswith("__") for key in value):
+        keys = "\n".join(["", *value]) if set(map(type, value)) <= {str} else "\0"
+        if "\n__" in keys or to_xcom(keys) is not keys:
             return converted("dict", list(value), list(value.values()))
         stored = {key: to_xcom(item, exact) for key, item in value.items()}
         is_sorted = not exact or list(value) == sorted(value, key=lambda key: (len(key.encode()), key))
         return stored if is_sorted else {**stored, "__order__": list(value)}  # PostgreSQL sorts keys.
+
+    import sys
+    from base64 import b64encode
+
+    def parquet_keeps(column: Any) -> Any:
+        dtype = str(column.dtype)
+        if dtype == "category":
+            labels = column.dtype.categories
+            return column.count() > 0 and labels.dtype == pd.Index(["text"]).dtype and labels.inferred_type == "string"
+        if dtype == "object":  # pandas 3 reads text back as another dtype.
+            return pd.Index(["text"]).dtype == "object" and {str} <= set(map(type, column)) <= {str, type(None)}
+        if dtype.startswith(("datetime64", "timedelta64")):
+            return column.array.unit != "s"
+        return dtype == "str" or dtype.lower().rstrip("123468") in ("bool", "boolean", "int", "uint", "float")
+
+    pd: Any = sys.modules.get("pandas")
     library, name = kind.__module__.partition(".")[0], kind.__name__
     match library, name:
         case "builtins", "set" | "frozenset" if all(to_xcom(item) is item for item in value):
@@ -132,15 +135,19 @@ def to_xcom(value: Any, exact: Any = True) -> Any:
 
 def from_xcom(stored: Any) -> Any:
     """The value that `to_xcom` was given."""
+    containers = {dict, list, tuple}
+    if type(stored) not in containers:
+        return stored
+    if type(stored) is not dict:
+        return stored if containers.isdisjoint(map(type, stored)) else type(stored)(map(from_xcom, stored))
+    if "__converted__" not in stored:
+        items = {key: stored[key] for key in stored["__order__"]} if "__order__" in stored else stored
+        is_flat = containers.isdisjoint(map(type, items.values()))
+        return items if is_flat else {key: from_xcom(item) for key, item in items.items()}
+
     from base64 import b64decode
     from importlib import import_module
 
-    if type(stored) in (list, tuple):
-        return type(stored)([from_xcom(item) for item in stored])
-    if type(stored) is not dict:
-        return stored
-    if "__converted__" not in stored:
-        return {key: from_xcom(stored[key]) for key in stored.get("__order__", stored)}
     kind, parts = stored["__converted__"], from_xcom(stored["parts"])
     match kind, parts:
         case "int", [digits]:

@@ -2,7 +2,9 @@ import pytest
 
 from flownb.model.errors import FlownbError
 from flownb.source.magic_lines import parse_task
-from flownb.source.task_cells.wiring import call_source, function_source, read_cell, wire
+from flownb.source.task_cells.cell import read_cell
+from flownb.source.task_cells.function import call_source, function_source
+from flownb.source.task_cells.wiring import wire
 from flownb.store.xcom.cell_values import to_xcom
 
 
@@ -68,7 +70,7 @@ def test_the_function_keeps_comments_and_strings():
         ({"a": "from os import *"}, "Name the imports"),
         ({"a": "n = 0\ndef f():\n    global n\n    n += 1"}, "global n"),
         ({"a --out tidey": "tidy = 1"}, "Did you mean 'tidy'"),
-        ({"a": "def f(): pass", "b": "f()"}, "Move the definition of f to a plain cell"),
+        ({"a": "if 'df' in globals(): pass"}, "'df' in globals"),
     ],
 )
 def test_what_a_function_cannot_do_is_refused(cells, message):

@@ -1,0 +1,219 @@
+"""The statements of a notebook's plain cells, by position, as task cells see them. A kernel or a file has one."""
+
+from __future__ import annotations
+
+import ast
+import re
+from bisect import bisect_left, insort
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from flownb.source.scopes import Names, analyse
+from flownb.source.statements import Statement
+from flownb.source.task_cells.cell import Definition, TaskCell, makes_code
+from flownb.source.task_cells.changes import Function, changes_of
+from flownb.source.task_cells.settings import Setting, import_paths, plain_settings
+
+#: The position of what is typed into a console beside a notebook. It applies to every task.
+CONSOLE = -1
+#: Stands among names for the plain cells' settings, which bear on every task.
+SETTINGS = "(settings)"
+_KEEPS_ARGUMENTS = re.compile(r"[A-Z]\w*|partial|make_\w+|vectorize|defaultdict|dict|list|(lru_)?cache")
+_DEFINES_DAG = re.compile(r"DAG|\w*(Operator|Sensor|TaskGroup)|\w*dag")
+
+
+@dataclass(eq=False)
+class PlainStatement:
+    """A top-level statement. `where` names its cell in messages."""
+
+    node: ast.stmt
+    position: int
+    where: str
+    #: As it was written, if that is known.
+    text: str | None = None
+    #: Its cell has a `# flownb: keep` mark.
+    is_kept: bool = False
+    settings: list[Setting] = field(default_factory=list)
+    #: The variables whose objects it changes in place. `PlainCode.read` works them out.
+    changes: set[str] = field(default_factory=set)
+    #: In a kernel: what it had given the variables that other cells have since replaced or changed.
+    saved: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def names(self) -> Names:
+        return analyse([self.node])
+
+    @property
+    def touches(self) -> set[str]:
+        return self.names.bound | self.changes
+
+    @cached_property
+    def is_import(self) -> bool:
+        return makes_code(self.node) and any(
+            isinstance(node, ast.Import | ast.ImportFrom)
+            for node in (() if isinstance(self.node, Definition) else ast.walk(self.node))
+        )
+
+    @property
+    def is_simple_function(self) -> bool:
+        return isinstance(getattr(self.node, "value", None), ast.Lambda) or (
+            isinstance(self.node, Function) and not self.node.decorator_list
+        )
+
+
+class PlainCode:
+    """Which statement gives each variable its value at each position of the notebook."""
+
+    def __init__(self, is_kernel: bool = False) -> None:
+        #: A kernel knows positions only from the order of first runs. It can give a function other globals by copying
+        #: it, where a file has to repeat the definition.
+        self.is_kernel = is_kernel
+        #: The position of each task cell.
+        self.positions: dict[TaskCell, int] = {}
+        #: For each name, the statement that gave it the value that it has now, or has at the end of the file.
+        self.current: dict[str, PlainStatement] = {}
+        #: The statements that make library settings, in order, and the dotted path of each imported name.
+        self.settings: list[PlainStatement] = []
+        self.imports: dict[str, str] = {}
+        #: Whether a function may look variables up by a name in a string.
+        self.has_lookups = False
+        self._history: dict[str, list[PlainStatement]] = {}
+
+    def read(self, node: ast.stmt, position: int, where: str) -> PlainStatement:
+        """Analyse a statement, without adding it."""
+        statement = PlainStatement(node, position, where)
+        changed = changes_of([node], self._current_function).certain
+        statement.changes = {name for name in changed if self.is_data(name)}
+        return statement
+
+    def _current_function(self, name: str) -> Function | None:
+        statement = self.current.get(name)
+        return statement.node if statement and isinstance(statement.node, Function) else None
+
+    def is_data(self, name: str) -> bool:
+        """Not a module or a part of a DAG. A change to one of those holds for the whole file, wherever it is made."""
+        made_by = next((each for each in reversed(self._history.get(name, ())) if name in each.names.bound), None)
+        return made_by is None or not (made_by.is_import or any(map(_DEFINES_DAG.fullmatch, made_by.names.called)))
+
+    def add(self, statement: PlainStatement) -> None:
+        for name in statement.touches:
+            insort(self._history.setdefault(name, []), statement, key=_position)
+            self.current[name] = statement
+        names = statement.names
+        self.has_lookups |= bool(names.text.lookups)
+        if statement.is_import:
+            self.imports |= import_paths([statement.node])
+        elif not isinstance(statement.node, Definition):
+            used = {name: self.imports[name] for name in names.immediate & self.imports.keys()}
+            statement.settings = plain_settings(statement.node, used if _may_set(statement.node) else {})
+        if statement.settings:
+            insort(self.settings, statement, key=_position)
+
+    def remove(self, statement: PlainStatement) -> None:
+        for name in statement.touches:
+            self._history[name].remove(statement)
+        if statement.settings:
+            self.settings.remove(statement)
+
+    def statements_for(self, name: str, position: int) -> list[PlainStatement]:
+        """Those that make what the variable is at a position: the one that binds it, then those that change it.
+
+        If none is above the position, a cell below it will do, since a kernel does not know where a new cell is.
+        """
+        history = self._history.get(name)
+        if not history:
+            return []
+        if self.current[name].position == CONSOLE and name in self.current[name].names.bound:
+            return [self.current[name]]
+        above = history[: bisect_left(history, position, key=_position)] or history
+        start = next((index for index in range(len(above) - 1, 0, -1) if name in above[index].names.certain), 0)
+        return above[start:] if any(name in each.names.bound for each in above) or above is not history else []
+
+    def is_replaced(self, name: str, statement: PlainStatement) -> bool:
+        """Whether the variable no longer has the value that the statement gave it."""
+        now = self.current[name]
+        if now.position == CONSOLE or (now.is_import and statement.is_import and _same_import(name, now, statement)):
+            return False
+        return now is not statement or name in statement.saved
+
+    def is_changed_later(self, name: str, statement: PlainStatement) -> bool:
+        """Whether a later statement changes in place the object that this one left."""
+        history = self._history[name]
+        return any(name in each.changes for each in history[history.index(statement) + 1 :])
+
+    def code_held(self, statement: PlainStatement, position: int) -> tuple[set[str], set[str]]:
+        """The globals that the statement's functions read when they are called, and the variables that it keeps."""
+        names = statement.names
+        if makes_code(statement.node):
+            return (set(), set()) if statement.is_import else (_read_when_called(statement.node), names.immediate)
+        read, kept = set[str](), set[str]()
+        todo: list[Any] = [statement.node]
+        for node in todo:
+            match node:
+                case ast.Name(id=name, ctx=ast.Load()):
+                    kept.add(name)
+                case ast.Lambda() | ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                    read |= _read_when_called(node)
+                case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
+                    if self._returns_code(name, position):
+                        kept.add(name)
+                    if _KEEPS_ARGUMENTS.fullmatch(name) or name in kept or statement.changes:
+                        todo += [*node.args, *node.keywords]
+                case ast.BinOp() | ast.Compare() | ast.Subscript() | ast.JoinedStr() | ast.comprehension():
+                    pass
+                case _:
+                    todo += ast.iter_child_nodes(node)
+        return read, kept
+
+    def _returns_code(self, name: str, position: int) -> bool:
+        """Whether it is a class of the notebook's, or a function that makes functions or instances."""
+        for statement in self.statements_for(name, position)[:1]:
+            if isinstance(statement.node, Function):
+                inner = [node for each in statement.node.body for node in ast.walk(each)]
+                returned = (node.value for node in inner if isinstance(node, ast.Return))
+                defined = {node.name for node in inner if isinstance(node, Definition)}
+                return any(isinstance(each, ast.Lambda) or getattr(each, "id", None) in defined for each in returned)
+            return isinstance(statement.node, ast.ClassDef)
+        return False
+
+
+def plain_code(statements: Iterable[tuple[int, Statement]]) -> PlainCode:
+    """That of a file, from its statements and their positions."""
+    code = PlainCode()
+    for position, written in statements:
+        statement = code.read(written.node, position, written.where)
+        statement.text, statement.is_kept = written.text, has_keep_mark(written.cell.source)
+        code.add(statement)
+    return code
+
+
+def _may_set(statement: ast.stmt) -> bool:
+    return not (isinstance(statement, ast.Assign) and all(isinstance(each, ast.Name) for each in statement.targets))
+
+
+def has_keep_mark(source: str) -> bool:
+    return re.search(r"(?i)#\s*flownb\s*:\s*keep\b", source) is not None
+
+
+def _position(statement: PlainStatement) -> int:
+    return statement.position
+
+
+def _read_when_called(node: ast.AST) -> set[str]:
+    names = analyse([node])
+    if isinstance(node, Function | ast.Lambda) and names.immediate:  # A default's name may be in the body too.
+        body = analyse(node.body if isinstance(node, Function) else [node.body])
+        parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        return body.reads - body.bound - parameters
+    return names.reads - names.immediate
+
+
+def _same_import(name: str, one: PlainStatement, other: PlainStatement) -> bool:
+    def source(statement: PlainStatement) -> set[str]:
+        aliases = (node for node in ast.walk(statement.node) if isinstance(node, ast.alias))
+        named = {alias.name if alias.asname else name for alias in aliases if name in (alias.asname, alias.name)}
+        return {str(getattr(statement.node, "module", None)), *(named or [name])}
+
+    return source(one) == source(other)

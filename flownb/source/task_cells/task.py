@@ -1,0 +1,77 @@
+"""`Wiring`: all that is known of one task cell once it has its place among the others."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from flownb.source.task_cells.cell import TaskCell
+from flownb.source.task_cells.changes import Function
+from flownb.source.task_cells.plain_code import PlainStatement
+
+
+class Repeated(NamedTuple):
+    """A statement of another cell that a task runs before its own."""
+
+    node: ast.stmt
+    source: TaskCell | PlainStatement
+
+
+@dataclass
+class Wiring:
+    """What a task cell takes, from where, and what it hands on."""
+
+    cell: TaskCell
+    #: The task that each variable comes from.
+    inputs: dict[str, str] = field(default_factory=dict)
+    #: The names that it takes only to hand them on where it assigns no value of its own.
+    fallbacks: set[str] = field(default_factory=set)
+    #: The inputs that are their task's whole return value, and those that were stored through `to_xcom`.
+    returned_inputs: set[str] = field(default_factory=set)
+    converted_inputs: set[str] = field(default_factory=set)
+    #: The values of Airflow's context that it reads.
+    context: set[str] = field(default_factory=set)
+    #: What else it reads: the notebook's own names, and builtins.
+    outside: set[str] = field(default_factory=set)
+    #: Names from outside that are parameters of its function: it binds them too, or names them only in text.
+    borrowed: set[str] = field(default_factory=set)
+    #: The notebook's variables that it reaches and a later cell replaces, each with the statement whose value it takes.
+    pinned: dict[str, PlainStatement] = field(default_factory=dict)
+    #: The variables that a library may look up by a name in a string.
+    in_text: set[str] = field(default_factory=set)
+    #: Import statements of other task cells that this one relies on.
+    imports: set[str] = field(default_factory=set)
+    #: The definitions and settings of other cells that it relies on, in order.
+    repeated: list[Repeated] = field(default_factory=list)
+    #: The variables that later cells would take from this one.
+    produced: set[str] = field(default_factory=set)
+    #: What is stored: the variables of `--out`, and those that other task cells read, which are `handed_on`.
+    outputs: set[str] = field(default_factory=set)
+    handed_on: set[str] = field(default_factory=set)
+    #: The names from outside whose objects it changes in place, and those that it may change.
+    changes: set[str] = field(default_factory=set)
+    may_change: set[str] = field(default_factory=set)
+    #: Inputs that it must not change in place, each with a later task that would miss the change.
+    read_later: dict[str, str] = field(default_factory=dict)
+    lazy_annotations: bool = False
+    #: Why it would not mean what the same plain cell does. A file is refused for it, and in a kernel the task is.
+    refusal: str = ""
+    #: Every name whose meaning in the plain cells bears on the above.
+    consulted: set[str] = field(default_factory=set, compare=False)
+    #: For telling whether an edit of the cell bears on other tasks: what its names meant, and what it did with them.
+    known_imports: dict[str, str] = field(default_factory=dict, compare=False)
+    functions: dict[str, Function] = field(default_factory=dict, compare=False)
+    makes_settings: bool = field(default=False, compare=False)
+    position: int = field(default=0, compare=False)
+    has_lookups: bool = field(default=False, compare=False)
+
+    def refuse(self, reason: str) -> None:
+        self.refusal = self.refusal or reason
+
+
+def lost_change(task_id: str, name: str, reader: str) -> str:
+    return (
+        f"{task_id} changes {name} in place, and {reader} would read it without that change. "
+        f"Hand it on with `%%task {task_id} --out {name}`, or work on a copy."
+    )
