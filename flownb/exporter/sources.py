@@ -12,6 +12,7 @@ from flownb.api import registry
 from flownb.compat.loader.load import load_source
 from flownb.exporter import files
 from flownb.exporter.errors import Refused
+from flownb.model import foreign
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.workflow import Workflow
 from flownb.source import kernel, live
@@ -47,6 +48,7 @@ def _live(given: object, dag_ids: Collection[str] | None) -> dict[str, Workflow]
     listed: list[Any] = list(
         given.values() if isinstance(given, Mapping) else given if isinstance(given, Iterable) else [given]
     )
+    listed = foreign.converted(listed)
     if not listed or not all(isinstance(dag, Workflow) for dag in listed):
         hint = " Call the @dag function to get its DAG." if callable(given) else ""
         raise FlownbError(

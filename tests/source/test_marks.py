@@ -36,6 +36,29 @@ def test_looking_passes_over_an_unknown_line_and_says_so(cell, capsys):
     assert data.exists()
 
 
+def test_running_from_the_file_lists_the_lines_and_waits_for_their_marks(capsys):
+    failing = "%%dag d --schedule @daily --start 2025-01-01\ntask(lambda: (fs.touch('ran'), 1 / 0), task_id='t')()"
+    path = notebook(START, failing)
+    assert cli.main(["run", str(path)]) == 1
+    Path("ran").unlink()
+    notebook(START, failing, WIPE, "fs.zap()")
+    for name, *more in (
+        ["run"],
+        ["test", "t"],
+        ["resume"],
+        ["backfill", "--start", "2025-01-01", "--end", "2025-01-03"],
+    ):
+        capsys.readouterr()
+        assert cli.main([name, str(path), *more]) == 2
+        assert "cell 3, line 1: `fs.rm(…)`\n- flow.ipynb, cell 4, line 1: `fs.zap()`" in capsys.readouterr().err
+    assert not Path("ran").exists()
+    dag = flownb.load(path)["d"]
+    assert len(dag.runs) == 1
+    mark(path, skip=True)
+    dag.run()
+    assert Path("ran").exists()
+
+
 def test_export_lists_every_unknown_line_at_once_without_its_arguments():
     path = notebook(START, TASK, "fs.rm('hunter22')", "def tidy():\n    fs.mv('a', 'b')\n\ntidy()")
     with pytest.raises(Refused) as caught:

@@ -128,7 +128,7 @@ class Kinds:
             if action.does is Does.SETS_UP:
                 if not self._library_set_up.get(statement, True) and self.set_up.is_library_setting(action):
                     yield action
-            elif action.on_import and not (is_needed and effects.binds.isdisjoint(self.usage.slice.keys)):
+            elif action.on_import and (statement in self._reached or not is_needed):
                 continue  # A module that the DAG uses is run whole, and another is not imported at all.
             elif is_needed:  # Executing the statement would do it.
                 if not (action.gives_value and action.does is Does.UNCLEAR) or action.origin in known.RUNS_TEXT:

@@ -58,7 +58,9 @@ class SetUp:
 
     def is_library_setting(self, action: Action) -> bool:
         origin, library = action.origin, known.library_of(action.origin)
-        if action.does is not Does.SETS_UP or _sets_process(action) or _ONLY_SHOWS.match(_setting(action)):
+        if _sets_process(action):
+            return action.on_import  # The import is all that the file can repeat.
+        if action.does is not Does.SETS_UP or _ONLY_SHOWS.match(_setting(action)):
             return False
         if library in known.SHOWING or is_ours(origin):
             return False

@@ -105,6 +105,8 @@ class CallTracer(NameTracer):
     def _function_call(self, callee: Value, site: _Site) -> Value:
         """Of a name or an expression, or of a module's function. It may still be a method, as after `rm = fs.rm`."""
         if callee.kind is Kind.IMPORTED and not callee.boxed:
+            for wrapped in callee.others if site.node not in self._decorators else ():  # As in `retry(upload)(…)`.
+                self._may_enter(wrapped, site.arguments, site.keywords)
             does = self._outside(callee, callee.origin, "()" in callee.origin, site)
             if does is Does.CHANGES:
                 self._change(callee, site.given)
@@ -205,10 +207,8 @@ class CallTracer(NameTracer):
         """As in `map(fs.rm, paths)` or `frame.apply(lambda row: …)`."""
         item = either([subject, *site.arguments[1:]]).item()
         item = subject if getattr(site.node.func, "attr", "") == "pipe" else item
-        for function in (
-            *site.arguments[:1],
-            *(site.keywords[name] for name in ("key", "func") if name in site.keywords),
-        ):
+        named = (each for name, each in site.keywords.items() if name in ("key", "func") or each.node)
+        for function in (*site.arguments[:1], *named):
             if function.kind is Kind.FUNCTION and not function.boxed:
                 self._apply(function, [item], {})
             elif function.kind is Kind.IMPORTED and not function.boxed and not function.origin.endswith("()"):
@@ -298,7 +298,8 @@ class CallTracer(NameTracer):
             if name.endswith(("Dag", "DAG")):
                 return self._make(None)
             self._touch(dags := self._inside | given.dags)  # It may well add tasks.
-        return self._result_of(origin, arguments, given)._replace(dags=dags)
+        wrapped = tuple(each for each in arguments[:1] if each.kind is Kind.FUNCTION and not each.boxed)
+        return self._result_of(origin, arguments, given)._replace(dags=dags, others=wrapped)
 
     def _same_as_argument(self, origin: str, arguments: list[Value]) -> Value | None:
         """The result of a function that is only another way to name something."""

@@ -19,6 +19,10 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+def _any(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
+
 # Libraries
 
 PLOTTING = _words(
@@ -77,34 +81,60 @@ def is_in_memory(origin: str) -> bool:
     return not library or library in IN_MEMORY or _GIVES_DATA.search(origin) is not None
 
 
-# Names
+# Names. In a dotted name, `()` stands for a call: `sqlite3.connect().execute`.
 
-_GIVES_DATA = re.compile(
-    r"^os\.(path|environ|getenv|getcwd|listdir|walk|stat)\b|^urllib\.parse\."
-    r"|\.(json|fetch(all|one|many|df|_df|numpy)|df|pl|arrow|DataReader|to_(dict|pandas|dataframe|df|numpy)|toPandas|tolist|read_text"
-    r"|get_(pandas_df|df|records|first)|ls|dotenv_values)\(\)"
+#: Parts of other libraries that hold or return plain data.
+_GIVES_DATA = _any(
+    r"^os\.(path|environ|getenv|getcwd|listdir|walk|stat)\b",
+    r"^urllib\.parse\.",
+    r"\.(json|tolist|read_text|ls|dotenv_values|fetch(all|one|many)|get_(records|first))\(\)",
+    r"\.(df|pl|arrow|DataReader|toPandas|fetch_?(df|numpy)|get_(pandas_)?df|to_(dict|pandas|dataframe|df|numpy))\(\)",
 )
-_SETS_UP = re.compile(
-    r"\.(set(?!diff1d$|xor1d$|attr$|p$)\w+|(un)?register\w*|(enable|disable)\w*|(manual_)?seed|reset_\w+|use|rc"
-    r"|rcdefaults|switch_backend|use_deterministic_algorithms|week_(starts|ends)_at|field_size_limit|tzset"
-    r"|add_(multi_)?(representer|constructor|implicit_resolver)|add_type|filterwarnings|simplefilter|resetwarnings)$"
-    r"|^(seaborn\.set|copyreg\.pickle|mimetypes\.init|polars\.Config)$|^tqdm\.[\w.]*pandas$"
+#: The functions of `IN_MEMORY` that change their library.
+_SETS_UP = _any(
+    r"\.set(?!diff1d$|xor1d$|attr$|p$)\w+$",
+    r"\.(register|unregister|enable|disable|reset_)\w*$",
+    r"\.(seed|manual_seed|use_deterministic_algorithms)$",
+    r"\.(use|rc|rcdefaults|switch_backend)$|^seaborn\.set$",  # Plots.
+    r"\.(filterwarnings|simplefilter|resetwarnings)$",
+    r"\.add_(multi_)?(representer|constructor|implicit_resolver)$",  # YAML.
+    r"\.(week_starts_at|week_ends_at|field_size_limit|tzset|add_type)$",
+    r"^(copyreg\.pickle|mimetypes\.init|polars\.Config|tqdm\.[\w.]*pandas)$",
 )
-_SETS_UP_ELSEWHERE = re.compile(
-    r"^(os\.(chdir|putenv|unsetenv|umask)|site\.addsitedir|dotenv\.load_dotenv|socket\.setdefaulttimeout"
-    r"|(sqlite3|psycopg2?[\w.]*|fsspec|duckdb)\.register\w*|boto3\.setup_default_session|nest_asyncio\.apply"
-    r"|[\w.]*urllib3\.disable_warnings|urllib\.request\.install_opener|dask\.config\.set"
-    r"|multiprocessing\.set_start_method)$"
+#: The functions of other libraries that are known to change nothing but this process.
+_SETS_UP_ELSEWHERE = _any(
+    r"(os\.(chdir|putenv|unsetenv|umask)|site\.addsitedir|dotenv\.load_dotenv)$",
+    r"(sqlite3|psycopg2?[\w.]*|fsspec|duckdb)\.register\w*$",
+    r"(socket\.setdefaulttimeout|urllib\.request\.install_opener|[\w.]*urllib3\.disable_warnings)$",
+    r"(boto3\.setup_default_session|nest_asyncio\.apply|dask\.config\.set|multiprocessing\.set_start_method)$",
 )
-_CHANGES_CLIENT = re.compile(
-    r"^(requests|httpx|aiohttp)\.\w*(Session|session|Client)\(\)\.(mount|(headers|cookies|params|proxies)\.\w+)$"
-    r"|^(sqlite3|duckdb)\.connect\(\)\.(create_(function|aggregate|collation)|register)$"
+#: The methods of clients that are known to change nothing but the client.
+_CHANGES_CLIENT = _any(
+    r"(requests|httpx|aiohttp)\.\w*(Session|session|Client)\(\)\.(mount|(headers|cookies|params|proxies)\.\w+)$",
+    r"(sqlite3|duckdb)\.connect\(\)\.(create_(function|aggregate|collation)|register)$",
+)
+#: Calls of other libraries that change nothing, whatever their names say.
+_MAKES_NO_CHANGE = _any(
+    r"^(sqlalchemy|importlib|tempfile)\.[\w.]+$",
+    r"^os\.(get\w+|fspath|urandom)$",
+    r"^[\w.]+\.(create|make|build)_(\w+_)?(client|engine|session|connection|pool|context|app|logger|parser)$",
+    # The methods of DuckDB's relations.
+    r"^duckdb\..*(sql|table|query|from_\w+|read_\w+|Expression)\(\).*\.(?!write|to_|insert|create|update|exec)\w+$",
+)
+#: The calls of `IN_MEMORY`, and of Airflow, that do reach the world.
+_ACTS_IN_MEMORY_LIBRARY = _any(
+    r"\.(to_(sql|gbq|postgis|clipboard)|write_(database|delta))$",
+    r"^pathlib\..*\(\).*\.(unlink|rmdir|rename|chmod|symlink_to|hardlink_to|copy|move)$",
+    r"^(airflow|flownb)\b.*\.(set|delete|send_email)$",
+    r"^flownb\.(connections|variables)\.(add|remove|import\w*)$",
+    r"^nltk\.download$",
 )
 #: A library's function that returns the library's own state, as `decimal.getcontext` does.
 LIBRARY_STATE = re.compile(r"^[\w.]+\.(get_?\w*(context|config|settings|options|registry)|instance)\(\)[\w.]*$")
 #: A library that no task names may still change one that a task does.
-PATCHES = re.compile(
-    r"\.((monkey_?)?patch|install|inject|enable|activate|init(ialize)?|setup|extend)(_\w+)?$|patch[\w.]*\(\)\.start$"
+PATCHES = _any(
+    r"\.(patch|monkey_?patch|install|inject|enable|activate|init|initialize|setup|extend)(_\w+)?$",
+    r"patch[\w.]*\(\)\.start$",
 )
 #: These go on from where the last one stopped, on a cursor or an open file.
 MOVES_POSITION = re.compile(r".*\.(execute|fetch\w*|read|readlines?|seek)$")
@@ -112,19 +142,17 @@ RUNS_TEXT = ("builtins.exec", "builtins.eval")
 RANDOM = re.compile(r"(numpy\.random|random)\.(?!default_rng$|get_?state$)[a-z_]+$")
 _GENERATOR = re.compile(r"(numpy\.random\.\w+|random\.Random|faker\.Faker)\(\)\.\w+$")
 
-_ACTS_IN_MEMORY_LIBRARY = re.compile(
-    r"\.(to_(sql|gbq|postgis|clipboard)|write_(database|delta))$|^nltk\.download$|^(airflow|flownb)\b.*\.(set|delete)$"
-    r"|^pathlib\.\w+(\(\)|\.(cwd|home)\(\))[\w.()]*\.(unlink|rmdir|rename|chmod|(sym|hard)link_to|copy|move)$"
-    r"|^flownb\.(connections|variables)\.(add|remove|import\w*)$|^airflow\b.*\.send_email$"
-)
+# The last part of a name.
+
 _WRITES = re.compile(r"(write\w*|sink_\w+|save\w*|dump|imsave|imwrite|touch|tofile)$")
 _WRITES_IF_GIVEN_PATH = re.compile(r"to_(csv|parquet|json|excel|pickle|feather|hdf|html|orc|stata|netcdf|file)$")
 _OPENS = re.compile(r"(open|\w*File|HDFStore)$")
-_CHANGING = re.compile(
-    r"(append|appendleft|extend|extendleft|insert|remove|pop|popitem|popleft|clear|sort|reverse|update|setdefault|add"
-    r"|discard|fit\w*|partial_fit|fill|put|seed|shuffle|register|configure|read_string|read_dict|subtract|move_to_end"
-    r"|resize|rotate|insert_column|replace_column|\w+_in_place|\w+_update|(set|add)[A-Z]\w*|(add|register)_\w+"
-    r"|set_params|__setitem__)$"
+_CHANGING = _any(
+    r"(append|appendleft|extend|extendleft|insert|remove|pop|popitem|popleft|clear|sort|reverse|rotate)$",
+    r"(update|setdefault|add|discard|subtract|move_to_end|\w+_update|__setitem__)$",
+    r"(fill|put|seed|shuffle|resize|insert_column|replace_column|\w+_in_place)$",
+    r"(fit\w*|partial_fit|set_params)$",
+    r"(register|configure|read_string|read_dict|(set|add)[A-Z]\w*|(add|register)_\w+)$",
 )
 #: Their other methods return a new object, or only show one.
 _UNCHANGING = ("pandas.", "polars.", "numpy.", "pathlib.", "datetime.", "pendulum.", "re.", "decimal.Decimal", "uuid.")
@@ -149,22 +177,20 @@ _READS = _words(
     "collection dataset filesystem open which cpu getcwd listdir scandir strip split lower upper startswith endswith "
     "with joinpath result tree modified created uname disk namelist infolist begin readline readlines seek tell"
 )
-_MAKES_NO_CHANGE = re.compile(
-    r"^(sqlalchemy\.[\w.]+|importlib\.[\w.]+|tempfile\.\w+|os\.(get\w+|fspath|urandom))$"
-    r"|^duckdb\.[\w.()]*(sql|table|query|from_\w+|read_\w+|Expression)\(\)[\w.()]*\.(?!write|to_|insert|create|update|exec)\w+$"
-    r"|^[\w.]+\.(create|make|build)_(\w+_)?(client|engine|session|connection|pool|context|app|logger|parser)$"
-)
 _DATA_METHODS = frozenset(name for kind in (list, dict, set, str, bytes) for name in vars(kind))
-_SQL_COMMENT = r"(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+"
-_SQL_READS = re.compile(
-    rf"(?is){_SQL_COMMENT}(select|with|from|show|describe|explain|summarize|values|pragma table_\w+)\b"
+
+# SQL
+
+_TAKES_SQL = _any(
+    r"(execute\w*|exec_driver_sql|sql|query|run)$",
+    r"(read_(sql|database)\w*|get_(records|first|\w*df))$",
 )
-_SQL_WRITES = re.compile(
-    r"(?is)\b(insert\s+(or\s+\w+\s+)?into|update\s+\S+\s+set|delete\s+from|merge\s+into|select\s[^;()]*\sinto\s)"
-    rf"|(^|;){_SQL_COMMENT}(drop|truncate|create|alter|grant|copy|call|set|install|load|attach|vacuum|pragma \w+ ?=)\s"
-)
-_TAKES_SQL = re.compile(
-    r"(execute\w*|exec_driver_sql|sql|query|run|read_(sql\w*|database\w*)|get_(records|first|\w*df))$"
+_SQL_START = r"(?:\s|\(|--[^\n]*\n|/\*.*?\*/)*+"  # Spaces and comments.
+_SQL_READS = re.compile(rf"(?is){_SQL_START}(select|with|from|show|describe|explain|summarize|pragma table_\w+)\b")
+_SQL_WRITES = _any(
+    r"(?is)\b(insert\s+(or\s+\w+\s+)?into|update\s+\S+\s+set|delete\s+from|merge\s+into|select\s[^;()]*\sinto\s)",
+    rf"(^|;){_SQL_START}(insert|update|delete|replace|mutation|drop|truncate|create|alter|grant|copy|call)\s",
+    rf"(^|;){_SQL_START}(set|install|load|attach|vacuum|pragma \w+ ?=)\s",
 )
 
 
@@ -195,7 +221,8 @@ def what_it_does(call: OutsideCall) -> Does:
         return Does.WRITES_FILE if is_in_memory(call.origin) else Does.ACTS
     if call.name in ("mkdir", "makedirs") and library_of(call.origin) in ("os", "pathlib", ""):
         return Does.MAKES_FOLDER
-    if _TAKES_SQL.match(call.name) and call.texts and (sql := call.texts[0]) and _SQL_WRITES.search(sql):
+    takes_sql = _TAKES_SQL.match(call.name) and not (call.name == "query" and is_in_memory(call.origin))
+    if takes_sql and call.texts and _SQL_WRITES.search(call.texts[0] or ""):
         return Does.ACTS
     return _in_memory(call) if is_in_memory(call.origin) else _elsewhere(call)
 
@@ -257,8 +284,9 @@ def _elsewhere(call: OutsideCall) -> Does:
             return Does.READS
         if name == "sql" or (name == "query" and call.texts and not sql and "session" not in origin.lower()):
             return Does.UNCLEAR
-    if name == "urlopen":
-        return Does.ACTS if len(call.texts) > 1 + ("timeout" in call.keywords) else Does.READS
+    if origin in ("urllib.request.urlopen", "urllib.request.Request"):
+        only_gets = len(call.texts) <= 1 + len({"timeout", "headers", "context"}.intersection(call.keywords))
+        return Does.READS if only_gets else Does.ACTS
     is_class = name[:1].isupper()
     if verbs & (_SURELY_ACTS if is_class else _ACTS):
         return Does.ACTS

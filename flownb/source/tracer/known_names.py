@@ -22,7 +22,7 @@ CHANGING_FIRST_ARGUMENT = re.compile(
 )
 #: These call the function that they are given at once.
 CALLING_BACK = re.compile(
-    r"\.(\w*map\w*|filter|sorted|sort|min|max|reduce|\w*apply\w*|pipe|transform|agg|submit|run|\w*call|timeit)$"
+    r"\.(\w*map\w*|filter|sorted|sort|min|max|reduce|\w*apply\w*|pipe|assign|transform|agg|submit|run|\w*call|timeit)$"
 )
 #: These return what they are given, or something that behaves as it does.
 PASSING_ON = re.compile(r"functools\.partial$|builtins\.vars$|contextlib\.(closing|nullcontext)$|tqdm\.[\w.]*tqdm\w*$")

@@ -406,9 +406,9 @@ class Tracer(CallTracer):
         value = either(values)
         if isinstance(node.op, ast.RShift | ast.LShift) and (value.kind is Kind.PIECE or value.dags or self._inside):
             return self._wire(values)
-        if isinstance(node.op, ast.Add | ast.Div) and any(each.text for each in values):
+        is_path = isinstance(node.op, ast.Div) and "Path" in value.origin
+        if is_path or (isinstance(node.op, ast.Add | ast.Div) and any(each.text for each in values)):
             text = ("/" if isinstance(node.op, ast.Div) else "").join(each.text or "{}" for each in values)
-            is_path = isinstance(node.op, ast.Div) and value.kind is Kind.IMPORTED
             return Value(value.kind, value.origin, text, is_client=value.is_client) if is_path else Value(text=text)
         if value.boxed or (isinstance(node.op, ast.Add | ast.BitOr) and value.kind in (Kind.DATA, Kind.PIECE)):
             return value.item().box()  # Lists or dicts that are joined share their items.

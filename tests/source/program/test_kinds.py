@@ -77,6 +77,10 @@ ACTS = [
     "class Log:\n    def note(self): open('x.log', 'a').write('x')\nweb = Log()\nweb.note()",
     "seen = open('x', cfg['mode'])",
     "%cd x",
+    "import tenacity\nseen = tenacity.retry(stop=3)(lambda: fs.rm('x'))()",
+    "seen = frame.assign(b=lambda f: fs.rm('x'))",
+    "from urllib.request import *\nseen = urlopen(Request('u', method='DELETE'))",
+    "def move(name):\n    return (Path.cwd() / name).rename('x')\nseen = move(cfg['a'])",
     "rm = fs.rm\nrm('x')",
     "seen = partial(fs.rm, 'x')()",
     "seen = getattr(fs, 'rm')('x')",
@@ -132,6 +136,7 @@ def test_an_act_is_listed_and_is_no_part_of_the_program_however_it_is_written(ce
         "shoplib.get_prices()\nshoplib.plot_sales(frame)",
         "frame.groupby('a').apply(lambda g: g.drop(columns='a').rename(str))",
         "db.execute('select {}'.format(1))\ndb.execute('select %s' % 1)\nfs.tree('x')",
+        "frame.query('load > 1')",
         "%matplotlib inline\n!pip install x",
     ],
 )
@@ -177,6 +182,7 @@ def test_exploration_needs_no_mark_and_is_left_out(cell):
         "@shoplib.register\ndef rule(): ...",
         "@web.hook('x')\ndef rule(): ...",
         "import accessor",
+        "import environment",
         "try:\n    import accessor\nexcept ImportError:\n    pass",
         "if __name__ == '__main__':\n    seen = 5",
         "seen = shoplib.frobnicate(3)",
@@ -185,6 +191,7 @@ def test_exploration_needs_no_mark_and_is_left_out(cell):
 )
 def test_set_up_is_needed_without_a_mark(cell):
     file("accessor.py", "import pandas as pd\npd.DataFrame.total = lambda self: 1")
+    file("environment.py", "import os\nos.environ['MODE'] = 'fast'")
     source = source_of(START, cell, TASK)
     assert source.unknown == []
     assert cell.split("\n")[-1].strip() in source.program(portable=True).text
