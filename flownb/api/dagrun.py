@@ -17,7 +17,7 @@ from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import DagRunState
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.secrets.masking import remember_within
-from flownb.staleness import reuse
+from flownb.staleness import edits, reuse
 from flownb.store.database import Store
 from flownb.store.xcom.codec import Codec
 
@@ -233,7 +233,7 @@ class DagRun:
         chosen = options.for_run(self.dag, record, given)
         mocked = [*chosen.mock, *(task.task_id for task in records if task.origin == "mocked")]
         chosen.fingerprints, chosen.kept = reuse.fingerprints(self.dag, mocked), records
-        edited = reuse.edited(self.dag, records, chosen.fingerprints, made_here=record.key in self.store.made_here)
+        edited = edits.since(self.dag, records, made_here=record.key in self.store.made_here)
         record.notes = resume.clear_unfinished(self.dag, self.store, records, chosen.mock, edited)
         self._how = given
         self._runner = launch.start(self.dag, record, chosen, background, self.store)

@@ -38,11 +38,20 @@ def runs_on(dag: Workflow, when: dates.When, **filters: Any) -> list[RunRecord]:
     return sorted(found, key=lambda run: -run.key)
 
 
+def is_in_kernel(dag: Workflow) -> bool:
+    """Whether a cell declared it, itself or through a function that it called."""
+    return _declared_in(dag).endswith(IN_A_KERNEL)
+
+
+def _declared_in(dag: Workflow) -> str:
+    return dag.fileloc if dag.origin else getattr(dag, "declared_in", dag.fileloc)
+
+
 def _file_of(dag: Workflow) -> str | os.PathLike[str] | None:
-    declared_in = dag.fileloc if dag.origin else getattr(dag, "declared_in", dag.fileloc)
+    declared_in = _declared_in(dag)
     if os.path.basename(declared_in) == "<stdin>":
         return None
-    if not declared_in.endswith(IN_A_KERNEL):
+    if not is_in_kernel(dag):
         return declared_in
     if "IPython" not in sys.modules:
         return None

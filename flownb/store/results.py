@@ -17,6 +17,8 @@ PARTIAL = "-"
 NOT_REUSABLE = "~"
 #: Starts that of a result that a server made. The rest is of the code here at the time of the pull, and that time.
 PULLED = "^"
+#: What follows this in a fingerprint says what form its code had: see `staleness.edits`.
+FORM = " @"
 _SAME_DATE = "dag_id = ? AND source = ? AND logical_date IS ? AND data_interval_start IS ? AND data_interval_end IS ?"
 _OF_THE_DATE = f"{_SAME_DATE} AND iif(json_extract(setup, '$.pulled_from') IS NULL, '', visibility) = ?"
 
@@ -126,7 +128,7 @@ def _result(records: list[TaskRecord], run: RunOfDate) -> Result:
         run.key,
         sequence=max(record.sequence or 0 for record in records),
         end=max(record.end or record.start or run.start or 0 for record in records),
-        fingerprint=fingerprint if is_reusable else None,
+        fingerprint=fingerprint.partition(FORM)[0] if fingerprint and is_reusable else None,
         succeeded=all(record.state in State.success_states for record in records),
         uses={name: value for record in records for name, value in (record.uses or {}).items()},
         files=files.named_by(records),

@@ -161,8 +161,7 @@ def _carry_out(dag: DAG, store: Store, steps: list[Step], chosen: RunOptions, li
         launch.active.pop((store.home, runner.run.key), None)
         progress.add(runner.run.state)
 
-    # Airflow 3 lets the first run of a backfill ignore its past.
-    policy = past.Policy(since=steps[0].run.logical_date if dag.dialect.version > 2 else None)
+    policy = past.Policy(since=steps[0].run.logical_date if dag.dialect.backfill_ignores_past else None)
     if show and frontend.mode() != "text":
         from IPython.display import display
 

@@ -10,18 +10,20 @@ from flownb.model.records import TaskRecord
 from flownb.model.states import State
 from flownb.model.workflow import Workflow
 from flownb.staleness import reads, reuse
+from flownb.staleness.edits import Edits
 from flownb.store import files
 from flownb.store.database import Store
 from flownb.views.listing import some
 
 
 def clear_unfinished(
-    dag: Workflow, store: Store, records: Sequence[TaskRecord], mocked: Collection[str], edited: Collection[str] = ()
+    dag: Workflow, store: Store, records: Sequence[TaskRecord], mocked: Collection[str], edits: Edits | None = None
 ) -> list[str]:
     """Clear what failed, and the successful tasks whose outputs the rest can't use. Returns notes that name those.
 
-    An output can't be used if its file is damaged, its task is among the `edited`, or it was made from such a task's.
+    An output can't be used if its file is damaged, its task is among the `edits`, or it was made from such a task's.
     """
+    edited, maybe_edited = edits or (set(), set())
     failed = [record for record in records if record.state in State.failed_states]
     clearing.clear(dag, records, [*failed, *reuse.incomplete(dag, records)])
     by_task: dict[str, list[TaskRecord]] = {task_id: [] for task_id in dag.task_dict}
@@ -43,7 +45,7 @@ def clear_unfinished(
         return ({source for source, _ in reads.arguments_from(task)} | pulled) & succeeded
 
     needed = _reached(unfinished, sources)
-    fixed = needed.intersection(edited) - unfinished
+    fixed = (needed & edited) - unfinished
     again = set(fixed)
     for task in dag.topological_sort() if fixed else ():
         if task.task_id in needed and sources(task.task_id) & again:
@@ -59,14 +61,23 @@ def clear_unfinished(
     # A mapped task that has finished some of its instances did those on the old output.
     readers = [name for name in unfinished & succeeded if sources(name) & again]
     clearing.clear(dag, records, [record for name in readers for record in by_task[name]])
-    kept = sorted(set(edited) - again - damaged - set(readers))
-    notes = [
-        fixed and f"Ran again, because of edits since: {some(sorted(fixed), 20)}.",
-        between and f"Ran again, to pass the new output on: {some(sorted(between), 20)}.",
-        damaged and f"Ran again, because a stored file was missing or damaged: {some(sorted(damaged), 20)}.",
-        kept and f'Edited since, but kept as it ran: {some(kept)}. To run it again: clear("{kept[0]}").resume().',
+    kept = sorted(edited - again - damaged - set(readers))
+    unknown = sorted((needed & maybe_edited) - again - damaged)
+    return [
+        *_ran_again("because of edits since", fixed),
+        *_ran_again("to pass the new output on", between),
+        *_ran_again("because a stored file was missing or damaged", damaged),
+        *_kept("Edited since, but kept as it ran", kept),
+        *_kept("Kept, since edits don't show between a kernel, a saved notebook and an export", unknown),
     ]
-    return [note for note in notes if isinstance(note, str)]
+
+
+def _ran_again(why: str, task_ids: Collection[str]) -> list[str]:
+    return [f"Ran again, {why}: {some(sorted(task_ids), 20)}."] if task_ids else []
+
+
+def _kept(why: str, task_ids: Sequence[str]) -> list[str]:
+    return [f'{why}: {some(task_ids)}. To run it again: clear("{task_ids[0]}").resume().'] if task_ids else []
 
 
 def _reached(start: Iterable[str], following: Callable[[str], set[str]]) -> set[str]:

@@ -27,7 +27,7 @@ from flownb.operators.python import CallsFunction
 from flownb.secrets.masking import mask_value
 from flownb.source import history
 from flownb.source.task_cells import operator
-from flownb.staleness import reads, reuse
+from flownb.staleness import edits, reads, reuse
 from flownb.staleness.reasons import Cause
 from flownb.staleness.report import StalenessReport, without_spares
 from flownb.store.database import open_store
@@ -218,8 +218,7 @@ class SingleTaskTest:
 
     def _note_edits_since_pull(self, reused: set[str]) -> None:
         pulled = self.report.records(name for name in reused if self.report.results[name].is_pulled)
-        now = reuse.fingerprints(self.dag, unreal=self.dag.task_dict)
-        if edited := sorted(reuse.edited(self.dag, pulled, now, made_here=True)):
+        if edited := sorted(edits.since(self.dag, pulled, made_here=True).certain):
             self.record.notes.append(
                 f"It has the server's output of {some(edited)}, edited here since. "
                 f'To use the new code: refresh=["{edited[0]}"].'

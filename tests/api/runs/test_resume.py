@@ -10,6 +10,8 @@ import pytest
 import flownb
 from flownb import DAG, AirflowSkipException, FlownbError, task
 from flownb.cli import main
+from tests.kernel import Kernel
+from tests.notebook_files import notebook
 from tests.outcomes import echo, named, states
 
 ETL = """
@@ -198,3 +200,20 @@ def test_an_edited_template_file_counts():
     run = flownb.load("shell.py")["d"].run()
     Path("query.sh").write_text("echo 2")
     assert run.resume().output("read") == 3
+
+
+@pytest.mark.slow
+def test_a_kernel_sees_its_own_edits_and_the_saved_notebook_takes_no_difference_for_one(tmp_path):
+    first, second = "%%task first\nprint('ran')\nrows = [{}]", "%%task second\nassert open('fixed')\nn = sum(rows)"
+    cells = ["%load_ext flownb", "%dag d", first.format(500), second]
+    notebook(*cells, name="nb.ipynb")
+    with Kernel(tmp_path, JPY_SESSION_NAME=str(tmp_path / "nb.ipynb")) as kernel:
+        for number, cell in enumerate(cells):
+            kernel.run(cell, cell=f"cell-{number}")
+        kernel.run("run = d.run()")
+        kernel.run(first.format(10), cell="cell-2")
+        assert "Ran again, because of edits since: first." in kernel.value("d.get_run().resume().notes")
+    notebook(*cells[:2], first.format(10), second, name="nb.ipynb"), Path("fixed").touch()
+    run = flownb.load("nb.ipynb")["d"].get_run().resume()
+    assert (run.state, run.log("first").count("ran")) == ("success", 2)
+    assert run.notes[0].startswith("Kept, since edits don't show between")

@@ -1,0 +1,110 @@
+"""Whether a task has been edited since it succeeded, which decides whether `resume` runs it again.
+
+Staleness asks whether anything at all may have changed, and errs towards yes. Here a wrong yes repeats a task's side
+effects, so a difference between fingerprints counts only if an edit can explain it and nothing else would.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from flownb.engine.task.instance import digest
+from flownb.fingerprint.bytecode import facts
+from flownb.fingerprint.dag import Fingerprints
+from flownb.fingerprint.modules import library_version
+from flownb.model.records import TaskRecord
+from flownb.model.states import State
+from flownb.model.workflow import Workflow
+from flownb.source import history
+from flownb.store.results import FORM, NOT_REUSABLE, PULLED
+
+#: Starts the digest of a task that uses a value that can't be compared. It covers the task's own function alone.
+_OWN_CODE = "code:"
+#: A file's time stamp can lag behind the clock by this many seconds.
+_CLOCK_GRAIN = 0.02
+
+
+class Edits(NamedTuple):
+    """Tasks that have succeeded, by id."""
+
+    certain: set[str]
+    #: These ran from another form of the code, such as a kernel's cells where there is now the saved notebook.
+    possible: set[str]
+
+
+def form_of(dag: Workflow) -> str:
+    """What ends its stored fingerprints. The same task compiles differently in a kernel, a notebook and a DAG file."""
+    if history.is_in_kernel(dag):
+        return f"{FORM}kernel"
+    return "" if dag.fileloc.endswith(".py") else f"{FORM}notebook"
+
+
+def not_reusable(taken: Fingerprints, task_id: str) -> str | None:
+    """A fingerprint that no later run will take for a fresh result's, but that still shows an edit."""
+    if isinstance(found := taken.current(task_id), str):
+        return NOT_REUSABLE + found
+    task = taken.dag.task_dict[task_id]
+    code = getattr(getattr(task, "partial_kwargs", vars(task)).get("python_callable"), "__code__", None)
+    return f"{NOT_REUSABLE}{_OWN_CODE}{facts(code).digest.hex()}" if code else None
+
+
+def pulled(taken: Fingerprints, task_id: str) -> str:
+    """The fingerprint of a result that a server made, and that is being copied now."""
+    return f"{PULLED}{_digest_in(not_reusable(taken, task_id))} {time.time()}{form_of(taken.dag)}"
+
+
+def since(dag: Workflow, records: Iterable[TaskRecord], made_here: bool) -> Edits:
+    """The edits to code, arguments and template files.
+
+    `made_here` is whether this process made the run. A program can declare a DAG again with no edit to any file.
+    """
+    last_edit = math.inf if made_here and dag.origin is None else _last_edit(dag)
+    taken, form, found = Fingerprints(dag), form_of(dag), Edits(set(), set())
+    for record in records:
+        if record.state is not State.SUCCESS or record.origin == "mocked" or record.task_id not in dag.task_dict:
+            continue
+        before = record.fingerprint or ""
+        if _has_new_template(record):
+            found.certain.add(record.task_id)
+        # Untouched files can still give other values, as `datetime.now()` does. That is no edit.
+        elif last_edit > _taken_at(record) - _CLOCK_GRAIN and _differs(before, not_reusable(taken, record.task_id)):
+            is_same_form = "".join(before.partition(FORM)[1:]) == form
+            (found.certain if is_same_form else found.possible).add(record.task_id)
+    return found
+
+
+def _taken_at(record: TaskRecord) -> float:
+    fingerprint = record.fingerprint or ""
+    return float(fingerprint.split(" ")[1]) if fingerprint.startswith(PULLED) else record.start or 0
+
+
+def _digest_in(fingerprint: str | None) -> str:
+    return (fingerprint or "").lstrip(NOT_REUSABLE + PULLED).partition(" ")[0]
+
+
+def _differs(before: str | None, now: str | None) -> bool:
+    one, other = _digest_in(before), _digest_in(now)
+    return bool(one and other) and one != other and one.startswith(_OWN_CODE) == other.startswith(_OWN_CODE)
+
+
+def _last_edit(dag: Workflow) -> float:
+    """When one of the DAG's files last changed. A DAG in a kernel may have changed at any time."""
+    if history.is_in_kernel(dag) or not os.path.exists(dag.fileloc):
+        return math.inf
+    own = (module for name, module in list(sys.modules.items()) if library_version(name) is None)
+    modules = dag.origin.modules() if dag.origin else own
+    files = filter(os.path.exists, (getattr(module, "__file__", None) or "" for module in modules))
+    return max(os.stat(file).st_ctime for file in (dag.fileloc, *files))
+
+
+def _has_new_template(record: TaskRecord) -> bool:
+    read = {name.removeprefix("file:"): then for name, then in (record.uses or {}).items() if name.startswith("file:")}
+    return any(
+        os.path.isfile(path) and digest(Path(path).read_text(encoding="utf-8")) != then for path, then in read.items()
+    )
