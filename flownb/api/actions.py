@@ -56,6 +56,10 @@ class Buttons:
         elif run.state == "running":
             raise FlownbError(f"Another process is running {run.run_id}. Stop it there.")
 
+    def is_stopping(self, run: RunRecord) -> bool:
+        runner = launch.active.get((open_store().home, run.key))
+        return runner is not None and runner.is_stopping
+
     def stale(self, dag: Workflow) -> dict[str, str]:
         try:
             reasons = cast("DAG", dag).stale_tasks()

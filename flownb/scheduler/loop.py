@@ -37,10 +37,15 @@ _PREPARE = timedelta(seconds=3)
 
 
 class Scheduler:
-    """`clock` tells it the time, so that a test can live through a year."""
+    """`clock` tells it the time, so that a test can live through a year.
 
-    def __init__(self, settings: Settings, clock: Callable[[], datetime] = dates.now) -> None:
-        self.settings, self._clock = settings, clock
+    `on_ready` is called when it has loaded every file, and when it begins to stand by.
+    """
+
+    def __init__(
+        self, settings: Settings, clock: Callable[[], datetime] = dates.now, on_ready: Callable[[], None] = lambda: None
+    ) -> None:
+        self.settings, self._clock, self._on_ready = settings, clock, on_ready
         self.store = open_store()
         self.folder = Folder(settings, clock)
         self.is_stopping = False
@@ -63,6 +68,7 @@ class Scheduler:
         try:
             if not self.take_charge():
                 log.info("Another scheduler is in charge of %s. Standing by to take over.", self.store.home)
+                self._on_ready()
                 while not (self.is_stopping or self.take_charge()):
                     time.sleep(0.2)
             while not self.is_stopping:
@@ -136,6 +142,7 @@ class Scheduler:
             paused = sum(state.paused for dag_id, state in scheduling.progress(store).items() if dag_id in entries)
             hint = " Start one with `flownb unpause ID`." if paused else ""
             log.info("DAGs found: %s, of which paused: %s.%s", len(entries), paused, hint)
+            self._on_ready()
 
     def _record_dag(self, dag_id: str, entry: Entry | None) -> None:
         before = self._known.pop(dag_id, None)

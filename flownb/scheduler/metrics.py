@@ -24,11 +24,10 @@ class Metrics(events.Listener):
         if address:
             host, _, port = address.rpartition(":") if ":" in address else (address, "", "8125")
             try:
-                family, kind, _, _, self._to = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_DGRAM)[
-                    0
-                ]
+                found = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_DGRAM)
             except (OSError, ValueError, OverflowError) as error:
                 raise FlownbError(f"statsd={address!r} is no address ({error}). Write HOST:PORT.") from None
+            family, kind, _, _, self._to = found[0]
             self._socket = socket.socket(family, kind)
             self._socket.setblocking(False)
 

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
-from flownb.api.runs import launch, options
+from flownb.api.runs import launch, options, resume
 from flownb.engine import events
 from flownb.engine.runner import Runner
 from flownb.engine.scheduling import past
@@ -22,7 +22,7 @@ from flownb.executors.worker import process
 from flownb.model import runtime
 from flownb.model.errors import AirflowTaskTerminated, FlownbError
 from flownb.model.records import RunRecord
-from flownb.model.states import DagRunState, DagRunType
+from flownb.model.states import DagRunState, DagRunType, State
 from flownb.scheduler.metrics import Metrics
 from flownb.scheduler.parse_child import load_file, refusal_to_run
 from flownb.scheduler.settings import Settings
@@ -86,6 +86,9 @@ def _claim(store: Store, dags: dict[str, DAG], key: int, settings: Settings) -> 
         if (current := waiting()) is None:
             return None
         current.setup, chosen.kept = run.setup, store.tasks(key)
+        # What failed before an interruption, or was marked so, stays failed. Else damaged outputs are made again.
+        if chosen.kept and not any(record.state in State.failed_states for record in chosen.kept):
+            current.notes += resume.clear_unfinished(dag, store, chosen.kept, chosen.mock)
         runner = Runner(dag, current, store, chosen)
         runner.begin()
     return runner

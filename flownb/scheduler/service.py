@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import select
 import subprocess
 import sys
-import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -19,8 +19,6 @@ from flownb.store import audit
 from flownb.store.database import open_store
 from flownb.store.files import open_private
 
-#: The scheduler logs this once it has loaded every file.
-READY = "DAGs found"
 _SECONDS_TO_LOAD = 10
 _current: list[BackgroundScheduler] = []
 
@@ -32,7 +30,9 @@ class BackgroundScheduler:
         stop_scheduler()
         self._store = open_store()
         self._log = self._store.home / "scheduler.log"
-        command = [sys.executable, "-P", "-m", "flownb.scheduler.service_main", json.dumps(settings, default=list)]
+        ready, theirs = os.pipe()
+        arguments = [json.dumps(settings, default=list), str(theirs)]
+        command = [sys.executable, "-P", "-m", "flownb.scheduler.service_main", *arguments]
         with open(open_private(self._log, self._store.home, os.O_WRONLY | os.O_CREAT | os.O_APPEND), "ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(
@@ -40,16 +40,17 @@ class BackgroundScheduler:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
+                pass_fds=[theirs],
                 env=os.environ | {"FLOWNB_HOME": str(self._store.home)},
                 start_new_session=True,  # Interrupting a cell must not stop it.
             )
         _current.append(self)
-        deadline = time.monotonic() + _SECONDS_TO_LOAD
-        while not (READY in self.log or "Standing by" in self.log) and time.monotonic() < deadline:
-            if not self.is_running:
+        os.close(theirs)
+        with open(ready, "rb", buffering=0) as pipe:
+            if select.select([pipe], [], [], _SECONDS_TO_LOAD)[0] and not pipe.read(1):
+                self._process.wait()
                 self.stop()
                 raise FlownbError(self.log.strip())
-            time.sleep(0.02)
 
     @property
     def is_running(self) -> bool:

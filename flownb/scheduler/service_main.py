@@ -8,18 +8,26 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 
 from flownb.model.errors import FlownbError
 from flownb.scheduler.loop import Scheduler, log
 from flownb.scheduler.settings import Settings
 
 
-def serve(settings: Settings, until_stdin_closes: bool = False) -> None:
+def serve(settings: Settings, ready_pipe: int | None = None) -> None:
+    """With a pipe it is another process's: it writes a byte there once it is ready, and stops when its stdin closes."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    scheduler = Scheduler(settings)
+
+    def say_ready() -> None:
+        if ready_pipe is not None:
+            with suppress(BrokenPipeError):  # The other process has given up waiting.
+                os.write(ready_pipe, b".")
+
+    scheduler = Scheduler(settings, on_ready=say_ready)
 
     def stop(*_: object) -> None:
         scheduler.is_stopping = True
@@ -30,13 +38,13 @@ def serve(settings: Settings, until_stdin_closes: bool = False) -> None:
 
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
-    if until_stdin_closes:
+    if ready_pipe is not None:
         threading.Thread(target=follow_stdin, daemon=True).start()
     scheduler.serve()
 
 
-if __name__ == "__main__":  # How `background` starts one.
+if __name__ == "__main__":  # How `service` starts one.
     try:
-        serve(Settings(*json.loads(sys.argv[1])), until_stdin_closes=True)
+        serve(Settings(*json.loads(sys.argv[1])), int(sys.argv[2]))
     except FlownbError as error:
         sys.exit(str(error))

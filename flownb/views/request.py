@@ -21,6 +21,9 @@ class Actions(Protocol):
 
     def stop(self, run: RunRecord) -> None: ...
 
+    def is_stopping(self, run: RunRecord) -> bool:
+        """Whether it was told to stop, and a task's work has yet to end."""
+
     def stale(self, dag: Workflow) -> dict[str, str]:
         """The tasks whose result is out of date, each with the rest of a sentence that says why."""
 

@@ -45,12 +45,14 @@ LOOKS = {
     "skipped": Look("#ff69b4", "M4.6 5.4L7.2 8l-2.6 2.6m4.2-5.2L11.4 8l-2.6 2.6", "»"),
     "removed": Look("#d3d3d3", "M5 8h6", "–", _DARK_PEN),
 }
+#: The task states whose looks serve for the states that only a run has.
+_RUN_STATES = {"interrupted": "deferred", "stopping": "running"}
 MARKS = {"stale": "#c77700", "reused": "#2f81f7", "mocked": "#a371f7"}
 
 
 def look(state: str | None) -> Look:
     """For a task's state or a run's."""
-    return LOOKS.get("deferred" if state == "interrupted" else state or "none", LOOKS["none"])
+    return LOOKS.get(_RUN_STATES.get(state or "", state or "none"), LOOKS["none"])
 
 
 def colour(state: str | None) -> str:

@@ -206,5 +206,5 @@ def _box(*content: Markup) -> Markup:
 
 def _explained(error: BaseException | None) -> str:
     if isinstance(error, web.HTTPError):
-        return error.get_message() or ""
+        return error.log_message or ""
     return masking.mask(str(error)) if isinstance(error, FlownbError) else ""

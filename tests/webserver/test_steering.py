@@ -155,3 +155,18 @@ def test_a_double_click_triggers_one_run(tab):
     register(DAG("other"))
     tab().press("Trigger", dag="one").press("Trigger", dag="one").press("Trigger", dag="other")
     assert sorted(run.dag_id for run in open_store().runs()) == ["one", "other"]
+
+
+def test_resume_makes_a_damaged_output_again(sim, tab):
+    source = """
+        with DAG("big", schedule="@once", start_date=START):
+            rows = task(lambda: append("ran", "rows") or ["row"] * 100_000, task_id="rows")()
+            task(lambda rows: append("ran", len(rows)) or os.stat("mended") and None, task_id="count")(rows)
+    """
+    started(sim, source).settle()
+    (payload,) = sim.store.files.glob("*.json")
+    payload.write_bytes(payload.read_bytes()[:1000])
+    Path("mended").touch()
+    tab(dag="big").press("Resume")
+    sim.settle()
+    assert sim.states("big") == ["success"] and ran() == ["rows", "100000"] * 2

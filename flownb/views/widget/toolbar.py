@@ -5,6 +5,8 @@ from pathlib import Path
 import anywidget
 import traitlets
 
+from flownb.model.states import DagRunState
+from flownb.model.timetables.words import pace
 from flownb.views.format import plural
 from flownb.views.graph.navigation import Navigator
 from flownb.views.html import Markup, button, join, pill, tag
@@ -33,17 +35,18 @@ class Toolbar(anywidget.AnyWidget):
     stylesheets = traitlets.Dict({"light": stylesheet(LIGHT), "dark": stylesheet(DARK)}).tag(sync=True)
 
 
-def title(tracker: Tracker) -> Markup:
+def title(tracker: Tracker, is_stopping: bool) -> Markup:
     dag, run = tracker.dag, tracker.run
     schedule, *rest = words.dag_facts(dag)
     # Beside a real run's dates, the schedule's example of a date would only confuse.
-    about = " · ".join([schedule.partition("; the run for ")[0] if run else schedule, *rest])
+    about = " · ".join([pace(dag.timetable) if run and dag.timetable.periodic else schedule, *rest])
     first = cards.heading(dag.dag_id, tag("span", about, class_="fnb-muted", title=schedule))
     if run is None:
         return join([first, tag("div", pill(None), class_="fnb-heading")])
     kind = "Test" if run.run_type == "test" else "Run"
     facts = " · ".join(filter(None, [*words.run_facts(run, dag.timezone), words.elapsed(run)]))
-    second = tag("div", pill(run.state), cards.muted(f"{kind} of {facts}"), class_="fnb-heading", title=run.run_id)
+    state = DagRunState.STOPPING if is_stopping else run.state
+    second = tag("div", pill(state), cards.muted(f"{kind} of {facts}"), class_="fnb-heading", title=run.run_id)
     return join([first, second])
 
 

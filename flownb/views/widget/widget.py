@@ -57,7 +57,8 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
         self._paint()
         with self._toolbar.hold_sync():
             self._toolbar.frame = self._frame()
-            self._toolbar.title, self._toolbar.actions = toolbar.title(tracker), toolbar.actions(tracker)
+            self._toolbar.title = toolbar.title(tracker, any(map(self._actions.is_stopping, tracker.running())))
+            self._toolbar.actions = toolbar.actions(tracker)
             self._toolbar.notice = toolbar.notice(tracker, navigator, self._problem)
             self._toolbar.tools = legend.tools(navigator)
             self._toolbar.legend = legend.legend(navigator, tracker.statuses)
