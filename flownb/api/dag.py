@@ -310,10 +310,12 @@ class DAG(Workflow):
         downstream_of: str | None = None,
         chart: str | None = None,
     ) -> Request:
+        from flownb.api.actions import Buttons
+
         run = self.get_run(run) if isinstance(run, str) else run
         if run is not None and not (isinstance(run, DagRun) and run.dag_id == self.dag_id):
             raise FlownbError(f"run must be a run of {self.dag_id}, or the id of one. It is {run!r:.80}.")
-        return display.request(self, None if run is None else run.record, upstream_of, downstream_of, chart)
+        return display.request(self, Buttons(), None if run is None else run.record, upstream_of, downstream_of, chart)
 
     def _ipython_display_(self) -> None:
         from flownb.views.display import display as show

@@ -307,7 +307,7 @@ class DagRun:
         from flownb.views.display import display as show
 
         if self.state == "running" and frontend.mode() != "text":
-            show(display.request(self.dag, self.record))
+            show(self.dag._request(self))
         else:
             frontend.publish({"text/plain": self.summary(), "text/html": self._repr_html_()})
 

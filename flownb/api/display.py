@@ -10,24 +10,24 @@ from flownb.model.errors import FlownbError
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
     from flownb.model.records import RunRecord
-    from flownb.views.request import Request
+    from flownb.views.request import Actions, Request
     from flownb.views.widget.widget import GraphView
 
 
 def request(
     dag: DAG,
+    actions: Actions,
     run: RunRecord | None = None,
     upstream_of: str | None = None,
     downstream_of: str | None = None,
     chart: str | None = None,
 ) -> Request:
     """What a view is asked to draw."""
-    from flownb.api.actions import Buttons
     from flownb.views.request import Request
 
     if upstream_of is not None and downstream_of is not None:
         raise FlownbError("Give upstream_of or downstream_of, not both.")
-    whole = Request(dag, Buttons(), run, None, chart)
+    whole = Request(dag, actions, run, None, chart)
     if upstream_of is not None:
         return whole._replace(focus=(dag.get_task(upstream_of).task_id, "upstream"))
     if downstream_of is not None:

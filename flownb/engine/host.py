@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from flownb.model.errors import FlownbError
-from flownb.model.records import Glance, RunRecord, TaskRecord, latest_of_each_date
+from flownb.model.records import RunRecord, TaskRecord, TaskSummary, latest_of_each_date
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.secrets.variables import get_variable
 from flownb.store import asset_events, run_variables
@@ -135,10 +135,12 @@ class RunHost:
         source = run.source if dag_id == run.dag_id else self._other_dags().source_of(self.runner, dag_id)
         return self.runner.store.runs(dag_id, source=source, **{"seen_by": run.setup, **filters})
 
-    def states(self, run_key: int) -> list[Glance]:
+    def states(self, run_key: int) -> list[TaskSummary]:
         if run_key != self.runner.run.key:
             return self.runner.store.states(run_key)
-        return [Glance(*(getattr(task, name) for name in Glance._fields)) for task in self.runner.plan.records()]
+        return [
+            TaskSummary(*(getattr(task, name) for name in TaskSummary._fields)) for task in self.runner.plan.records()
+        ]
 
     def template(self, folders: list[str], name: str) -> tuple[str, str]:
         from flownb.engine.templating.jinja import find_template

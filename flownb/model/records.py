@@ -177,7 +177,7 @@ class TaskRecord:
         return None if self.start is None or self.end is None else self.end - self.start
 
 
-class Glance(NamedTuple):
+class TaskSummary(NamedTuple):
     """A task instance without its values and its log."""
 
     task_id: str
@@ -186,3 +186,6 @@ class Glance(NamedTuple):
     try_number: int
     start: float | None
     end: float | None
+
+
+Glance = TaskSummary

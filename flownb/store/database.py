@@ -17,7 +17,7 @@ from typing import Any
 from flownb import project
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError
-from flownb.model.records import Glance, RunRecord, RunSetup, TaskRecord
+from flownb.model.records import RunRecord, RunSetup, TaskRecord, TaskSummary
 from flownb.model.states import DagRunState, DagRunType
 from flownb.store import files, rows, schema
 from flownb.store.run_lock import Owner
@@ -327,8 +327,12 @@ class Store:
             found = self.sql(query, (run, json.dumps(list(task_ids))))
         return [rows.task_from(row) for row in found]
 
-    def states(self, run: int) -> list[Glance]:
-        return list(map(Glance._make, self.sql(f"SELECT {', '.join(Glance._fields)} FROM tasks WHERE run = ?", (run,))))
+    def states(self, run: int) -> list[TaskSummary]:
+        return list(
+            map(
+                TaskSummary._make, self.sql(f"SELECT {', '.join(TaskSummary._fields)} FROM tasks WHERE run = ?", (run,))
+            )
+        )
 
     def log(self, task: TaskRecord, tail: int | None = None) -> str:
         """The log of all a task instance's tries so far, or about its last `tail` characters."""

@@ -11,7 +11,7 @@ from flownb.model import dates
 from flownb.model.dialect import ONLY_IN_2, lacking_in_3
 from flownb.model.errors import AirflowNotFoundException
 from flownb.model.params import NOTSET
-from flownb.model.records import Glance, RunRecord
+from flownb.model.records import RunRecord, TaskSummary
 from flownb.model.runtime import Host
 from flownb.model.states import DagRunType
 from flownb.operators.variable import Variable
@@ -24,15 +24,15 @@ def instant(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-class Sibling:
+class TaskInstanceView:
     """Another task instance, as a running task can see it."""
 
     log_url = ""
 
-    def __init__(self, run: RunRecord, glance: Glance) -> None:
+    def __init__(self, run: RunRecord, summary: TaskSummary) -> None:
         self.dag_id, self.run_id, self.logical_date = run.dag_id, run.run_id, run.logical_date
         self.execution_date = run.logical_date
-        self.task_id, self.map_index, self.state, self.try_number, start, end = glance
+        self.task_id, self.map_index, self.state, self.try_number, start, end = summary
         self.start_date, self.end_date = instant(start), instant(end)
         self.duration = end - start if start and end else None
 
@@ -76,14 +76,14 @@ class DagRunView:
     def get_dag(self) -> Workflow:
         return self.dag
 
-    def get_task_instances(self, state: str | Collection[str | None] | None = None) -> list[Sibling]:
+    def get_task_instances(self, state: str | Collection[str | None] | None = None) -> list[TaskInstanceView]:
         if not self.dag.dialect.database_models:
             raise AttributeError("In Airflow 3, dag_run can't list task instances. Use ti.get_task_states().")
         wanted = [state] if isinstance(state, str) else state
         found = self._host.states(self._record.key)
-        return [Sibling(self._record, other) for other in found if wanted is None or other.state in wanted]
+        return [TaskInstanceView(self._record, other) for other in found if wanted is None or other.state in wanted]
 
-    def get_task_instance(self, task_id: str, map_index: int = -1) -> Sibling | None:
+    def get_task_instance(self, task_id: str, map_index: int = -1) -> TaskInstanceView | None:
         found = (other for other in self.get_task_instances() if other.task_id == task_id)
         return next((other for other in found if other.map_index == map_index), None)
 
@@ -121,3 +121,6 @@ class Connections:
         from flownb.providers.connection import BaseHook
 
         return BaseHook.get_connection(conn_id)
+
+
+Sibling = TaskInstanceView

@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from flownb.engine.task.accessors import Sibling
+from flownb.engine.task.accessors import TaskInstanceView
 from flownb.model.dates import utc
 from flownb.model.errors import AirflowNotFoundException
 from flownb.model.records import latest_of_each_date
 
 if TYPE_CHECKING:
     from flownb.engine.protocols import Job
-    from flownb.model.records import Glance, RunRecord
+    from flownb.model.records import RunRecord, TaskSummary
     from flownb.model.runtime import Host
 
 
@@ -69,14 +69,14 @@ class Lookups:
 
     def get_previous_ti(
         self, state: str | None = None, logical_date: datetime | None = None, map_index: int = -1
-    ) -> Sibling | None:
+    ) -> TaskInstanceView | None:
         """This task's instance in the latest earlier run that has one, in that state if one is given."""
         own, task_id = self.job.run.record, self.job.task.task_id
         before = utc(logical_date) or own.logical_date
         for run in self._consult(self.host.runs(own.dag_id, before=before)) if before else ():
             for each in self.host.states(run.key):
                 if (each.task_id, each.map_index) == (task_id, map_index) and state in (None, each.state):
-                    return Sibling(run, each)
+                    return TaskInstanceView(run, each)
         return None
 
     def _runs(
@@ -101,7 +101,7 @@ class Lookups:
         group_id: str | None,
         logical_dates: Iterable[datetime] | None,
         run_ids: Iterable[str] | None,
-    ) -> Iterator[tuple[RunRecord, Glance]]:
+    ) -> Iterator[tuple[RunRecord, TaskSummary]]:
         members = self.host.existing_tasks(dag_id, None, group_id) if group_id else None
         for run in self._runs(dag_id, logical_dates, run_ids):
             for each in self.host.states(run.key):
