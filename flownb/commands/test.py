@@ -99,10 +99,14 @@ def _debug(request: Request) -> None:
     run, task = _failure(request)
     if task.exception is None:
         dag = request.dags.get(run.dag_id) or request.dag
-        print(f"{task.task_id} failed in another process, so it runs again here.")
         index = task.map_index if task.map_index >= 0 else None
-        by_hand = run.run_type != "scheduled" and run.logical_date == run.run_after
-        again = dag.test_task(task.task_id, run.logical_date, run.conf, manual=by_hand, map_index=index)
+        if run.setup.pulled_from:
+            print(f"{task.task_id} failed on the server, so it runs again here.")
+            again = dag.test_task(task.task_id, map_index=index)
+        else:
+            print(f"{task.task_id} failed in another process, so it runs again here.")
+            by_hand = run.run_type != "scheduled" and run.logical_date == run.run_after
+            again = dag.test_task(task.task_id, run.logical_date, run.conf, manual=by_hand, map_index=index)
         if not again.exception:
             raise FlownbError(f"This time {task.task_id} did not fail, so there is nothing to debug.")
         task = again.record

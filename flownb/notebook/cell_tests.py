@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from IPython.utils.capture import capture_output
 
 from flownb.compat.loader.import_rewriter import rewrite
-from flownb.model import scope
 from flownb.model.graph import Graph
 from flownb.notebook.dag_state import DagState
 from flownb.source.scopes import Names, analyse
@@ -46,7 +45,6 @@ class CellTests:
         task, wiring = dag.task_dict[task_cell.task_id], state.wirings[task_cell.task_id]
         parts = wiring.cell.parts or (task_cell,)
         done = parts[: parts.index(task_cell) + 1]
-        tested: dict[str, Tested] = {}
         if len(parts) > 1:
             task.handover.step = self._step(task, wiring, done)
         if len(done) < len(parts):
@@ -58,7 +56,7 @@ class CellTests:
         state.given_inputs -= again | {task_cell.task_id}
         self._tested.setdefault(state, set()).add(task_cell.task_id)
         try:
-            with scope.holding(operator.trial, tested):
+            with operator.testing() as tested:
                 ti = dag.test_task(task_cell.task_id, refresh=sorted(again))
         finally:
             if len(parts) > 1:

@@ -25,9 +25,21 @@ class CommandContext:
         self.session = session
         self.namespace = session.namespace
         self.failures = Failures()
+        self._focus: tuple[str, list[DagState]] = "", []
 
     def dags(self) -> Mapping[str, DAG]:
-        return cast("Mapping[str, DAG]", self.session.dags())
+        dags = self.session.dags()
+        dag_id, declared = self._focus
+        if dag_id in dags and declared == self._declared():
+            dags[dag_id] = dags.pop(dag_id)
+        return cast("Mapping[str, DAG]", dags)
+
+    def focus(self, dag_id: str) -> None:
+        """Have commands mean this DAG, until another is declared or opened. Task cells still join the latest."""
+        self._focus = dag_id, self._declared()
+
+    def _declared(self) -> list[DagState]:
+        return self.session.declared()[-1:]
 
     def adopt(self, dags: Mapping[str, DAG]) -> None:
         for dag_id, dag in dags.items():

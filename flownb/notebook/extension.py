@@ -11,7 +11,7 @@ from flownb.engine import events
 from flownb.engine.task import tracebacks
 from flownb.fingerprint import modules
 from flownb.model.errors import FlownbError
-from flownb.notebook import completion, errors, history
+from flownb.notebook import completion, errors, history, run_magic
 from flownb.notebook.edit_magic import EditMagic
 from flownb.notebook.hooks import ShellHooks
 from flownb.notebook.magics import Flow
@@ -36,6 +36,7 @@ def load(shell: Any) -> None:
     modules.has_cells = True
     kernel.provide(lambda: history.executed_cells(hooks.session))
     completion.register(shell, hooks.session)
+    run_magic.register(shell)
     events.subscribe(magics.context.failures)
     events.subscribe(Progress(shell))
     tracebacks.namers.append(lambda filename: errors.cell_name(shell, filename))

@@ -149,9 +149,9 @@ def _build(state: DagState, wiring: Wiring, owner: Cell, namespace: dict[str, An
         BashOperator(bash_command=cell.script, **arguments)
     else:
         handover, variables = Handover.of(wiring), task_globals(wiring, namespace)
-        if isinstance(old, CellTask):
+        if isinstance(old, CellTask) and old.handover.source == cell.body:
             handover.changed, handover.unstorable = old.handover.changed, old.handover.unstorable
-            handover.withheld = old.handover.withheld
+            handover.withheld, handover.overlapping = old.handover.withheld, old.handover.overlapping
         CellTask(
             python_callable=compile_cell(wiring, variables, rewrite, notebook=namespace),
             op_kwargs={},
@@ -203,6 +203,9 @@ def _refuse_readers_of_lost_changes(state: DagState) -> None:
         for name, reader in wiring.read_later.items():
             if name in vars(tasks[task_id])["handover"].changed:
                 refusals[reader] = lost_change(task_id, name, reader)
+        for overlap in wiring.separate:
+            if overlap[:3] in vars(tasks[task_id])["handover"].overlapping:
+                refusals[overlap.reader] = str(overlap)
     for task_id in (refusals.keys() | state.refused) & state.wirings.keys():
         if isinstance(task := tasks[task_id], CellTask):
             task.handover.refusal = state.wirings[task_id].refusal or refusals.get(task_id, "")

@@ -207,3 +207,13 @@ def test_a_kernel_and_a_file_put_each_task_in_the_same_dag(kernel, cells, ids):
     tasks = "[(t.task_id, t.retries) for t in dag.tasks]"
     live = kernel.value(f"{{dag.dag_id: {tasks} for dag in [{', '.join(loaded)}]}}")
     assert live == {dag_id: [(t.task_id, t.retries) for t in dag.tasks] for dag_id, dag in loaded.items()}
+
+
+def test_run_gives_a_dag_file_our_airflow(kernel, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from airflow import DAG\nfrom airflow.operators.dummy import DummyOperator\n"
+        "with DAG('mine') as mine:\n    DummyOperator(task_id='a')\n"
+    )
+    for _ in range(2):
+        kernel.run("%run mine.py", cell="a")
+    assert kernel.value("(shape(mine), mine.dialect.version, str(mine.run().state))") == ("a", 2, "success")

@@ -231,6 +231,23 @@ def test_a_change_that_is_out_of_sight_fails_from_a_file_too():
     assert "b changed rows in place" in run.get_task_instance("b").error
 
 
+@pytest.mark.parametrize(
+    ("made", "change", "is_lost"),
+    [
+        ("x = np.arange(3)\ny = x[:2]", "x[0] = 9", True),
+        ("x = [{'n': 1}]\ny = [row for row in x if row]", "for row in x:\n    row['n'] = 2", True),
+        ("x = [{'n': 1}]\ny = [row for row in x if row]", "x[0] = 2", False),
+        ("x = [1, 2, 3]\ny = x[:2]", "x[0] = 9", False),
+    ],
+)
+def test_a_change_to_what_two_variables_share_fails_when_it_runs(kernel, made, change, is_lost):
+    cells = ["import numpy as np", f"a: {made}", f"b: {change}", "z: result = y"]
+    error = flownb.load(notebook(*as_cells(cells)))["d"].run().get_task_instance("a").error
+    assert ("changes y too" in str(error)) is is_lost
+    enter(kernel, as_cells(cells, " --run")[:-1])
+    assert ("changes y too" in kernel.attempt(as_cells(cells, " --run")[-1], cell="z").error) is is_lost
+
+
 def test_editing_the_cell_above_a_task_reaches_it_and_the_cell_below_does_not(kernel):
     enter(kernel, as_cells(["k = 1", "a: first = k", "k = 2", "z: result = [first, k]"]))
     kernel.run("k = 10", cell="1")

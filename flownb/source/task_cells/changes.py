@@ -25,6 +25,7 @@ _ONLY_LOOKS = re.compile(
     r"print|display|pprint|len|list|type|str|repr|(to|write|save|dump|assert|plot|show|set_[xyt])\w*|\w+(plot|map)"
     r"|info|debug|warning|error|head|tail|describe|sample|value_counts|hist|scatter|barh?|pie|title|[xy]label"
 )
+_MAY_SHARE = frozenset({"get", "copy", "ravel", "reshape", "view", "asarray", "transpose", "max", "min", "next"})
 _SAME_ITEMS = frozenset({"enumerate", "zip", "list", "tuple", "reversed", "sorted", "dict", "values", "items"})
 
 
@@ -62,6 +63,8 @@ class Changes:
     #: When the block ends: for a variable, the others that are the same object, and those that it contains.
     same_as: dict[str, set[str]] = field(default_factory=dict)
     contains: dict[str, set[str]] = field(default_factory=dict)
+    #: Pairs of variables of which one was taken from the other, or both from a third. They may share memory.
+    related: set[tuple[str, str]] = field(default_factory=set)
 
     @property
     def certain(self) -> set[str]:
@@ -106,17 +109,28 @@ class _Walker(ast.NodeVisitor):
                 ]
                 return self.new(holds=frozenset().union(*(each.same | each.holds for each in values)))
             case ast.Call(ast.Name(id=name), sources) if name in _SAME_ITEMS:
-                return self.new(holds=frozenset().union(*(self.value(each).holds for each in sources)))
+                held = [
+                    *(self.value(each).holds for each in sources),
+                    *(self.value(k.value).same for k in node.keywords),
+                ]
+                return self.new(holds=frozenset().union(*held))
             case ast.Call(ast.Attribute(whole, name)) if name in _SAME_ITEMS:
                 return self.new(holds=self.value(whole).holds)
-            case (
-                ast.Attribute(whole)
-                | ast.Subscript(whole)
-                | ast.Call(ast.Attribute(whole, "get" | "ravel" | "reshape"))
-            ):
-                outer = self.value(whole)
-                return self.new()._replace(part_of=outer.same | outer.holds | outer.part_of)
+            case ast.Attribute(whole) | ast.Subscript(whole):
+                return self.taken_from([whole])
+            case ast.Call(ast.Attribute(whole, name), sources) if name in _MAY_SHARE:
+                return self.taken_from([whole, *sources[:1]])
+            case ast.Call(ast.Name(id=name), sources) if name in _MAY_SHARE or self.function(name):
+                return self.taken_from(sources)
+            case ast.ListComp(generators=loops) | ast.DictComp(generators=loops):
+                return self.taken_from([loop.iter for loop in loops])
+            case ast.BinOp(ast.Name() | ast.List(), ast.Add() | ast.BitOr()):
+                return self.taken_from([node.left, node.right])
         return self.new()
+
+    def taken_from(self, sources: Iterable[ast.AST]) -> _Value:
+        values = map(self.value, sources)
+        return self.new()._replace(part_of=frozenset().union(*(label for each in values for label in each)))
 
     def new(self, holds: frozenset[str] = frozenset()) -> _Value:
         return _Value(frozenset([str(next(self._numbers))]), holds)
@@ -300,6 +314,12 @@ class _Walker(ast.NodeVisitor):
             for labels, found in ((value.same, self.changes.same_as), (value.holds, self.changes.contains)):
                 if others := {other for label in labels for other in names_by_label.get(label, ())} - {name}:
                     found[name] = others
+        users: dict[str, set[str]] = {}
+        for name, value in self.variables.items():
+            for label in value.same | value.holds | value.part_of:
+                outer = label.removesuffix("[]")
+                users.setdefault(outer, set() if outer.isdigit() or outer in self.variables else {outer}).add(name)
+        self.changes.related = {(one, other) for names in users.values() for one in names for other in names - {one}}
 
 
 def _names(labels: Iterable[str]) -> set[str]:

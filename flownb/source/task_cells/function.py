@@ -157,6 +157,9 @@ def function_source(
     for each in watched:
         message = f"{wiring.cell.task_id} changed {each} in place, and {wiring.read_later[each]} would not see that."
         lines.append(f"if {helper('contents')}({each}) != {each}_before:\n    raise RuntimeError({message!r})")
+    for pair in wiring.separate:
+        test = f"{helper('overlaps')}({pair.changed}, {pair.read}, {pair.is_deep})"
+        lines.append(f"if {test}:\n    raise RuntimeError({str(pair)!r})")
     if wiring.cell.returned:
         lines.append(f"return {wiring.cell.returned}")
     elif wiring.outputs:

@@ -31,8 +31,28 @@ def contents(value: Any) -> Any:
     return json.dumps(to_xcom(value), default=described)
 
 
+def overlaps(changed: Any, other: Any, is_deep: Any) -> Any:
+    """Whether a change to one value, or with `is_deep` to what it contains, may change the other."""
+
+    def parts(value: Any, is_deep: Any) -> Any:
+        found, todo = {}, [value]
+        for each in todo:
+            if isinstance(each, dict | list | set | tuple) or type(each).__name__ in ("ndarray", "DataFrame", "Series"):
+                is_new, found[id(each)] = id(each) not in found, each
+                if is_new and is_deep and isinstance(each, dict | list | tuple):
+                    todo += each.values() if isinstance(each, dict) else each
+        return {key: each for key, each in found.items() if not isinstance(each, tuple)}
+
+    def buffers(values: Any) -> Any:
+        arrays = (each for each in values if type(each).__name__ == "ndarray" and each.flags.writeable)
+        return {id(each if each.base is None else each.base) for each in arrays}
+
+    ours, theirs = parts(changed, is_deep), parts(other, True)
+    return bool(ours.keys() & theirs.keys() or buffers(ours.values()) & buffers(theirs.values()))
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (to_xcom, from_xcom, contents, close_figures)
+    function.__name__: function for function in (to_xcom, from_xcom, contents, overlaps, close_figures)
 }
 
 

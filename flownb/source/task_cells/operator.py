@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -14,6 +14,7 @@ from flownb.fingerprint import scratch_variables
 from flownb.fingerprint.mutation import watch
 from flownb.fingerprint.snapshot import private_copy
 from flownb.fingerprint.values import NoBearing
+from flownb.model import scope
 from flownb.model.errors import AirflowFailException, FlownbError
 from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET
@@ -21,14 +22,23 @@ from flownb.model.xcom_arg import RETURN_KEY
 from flownb.secrets import masking
 from flownb.source.task_cells.cell import NEXT_CELL
 from flownb.source.task_cells.function import is_exact, pickled_definitions
-from flownb.source.task_cells.helpers import close_figures
+from flownb.source.task_cells.helpers import close_figures, overlaps
 from flownb.source.task_cells.namespace import restricted
-from flownb.source.task_cells.task import Wiring, lost_change
+from flownb.source.task_cells.task import Overlap, Wiring, lost_change
 from flownb.store.xcom.cell_values import from_xcom, to_xcom
 from flownb.store.xcom.encoding import Unstorable, Written
 
 #: Set while one task is being tested. Each task cell that runs puts its variables here, under its id.
-trial: ContextVar[dict[str, Tested] | None] = ContextVar("trial", default=None)
+_tests: ContextVar[dict[str, Tested] | None] = ContextVar("tests", default=None)
+trial = _tests
+
+
+@contextmanager
+def testing() -> Iterator[dict[str, Tested]]:
+    """Task cells that run inside the `with` store their spare variables too, and report here by their ids."""
+    outer = _tests.get()
+    with scope.holding(_tests, tested := {} if outer is None else outer):
+        yield tested
 
 
 @dataclass
@@ -75,6 +85,10 @@ class Handover(NoBearing):
     withheld: set[str] = field(default_factory=set)
     #: Why it can't run: what its wiring says, or that it would miss a change that another task was seen to make.
     refusal: str = ""
+    #: Pairs of variables that may share memory, those that must not, and those that a try in this process saw to.
+    related: frozenset[tuple[str, str]] = frozenset()
+    separate: tuple[Overlap, ...] = ()
+    overlapping: set[tuple[str, str, bool]] = field(default_factory=set)
     has_parts: bool = False
     #: It may pickle a function or a class of its own.
     is_pickled: bool = False
@@ -92,6 +106,8 @@ class Handover(NoBearing):
             offered=frozenset(offered),
             read_later=wiring.read_later,
             refusal=wiring.refusal,
+            related=frozenset(wiring.related),
+            separate=tuple(wiring.separate),
             has_parts=bool(cell.parts),
             is_pickled=bool(pickled_definitions(wiring)),
         )
@@ -155,13 +171,14 @@ class CellTask(BaseOperator):
         return self.handover.refusal
 
     def execute(self, context: Any) -> Any:
-        handover, ti, tested = self.handover, context["ti"], trial.get()
+        handover, ti, tested = self.handover, context["ti"], _tests.get()
         if handover.refusal:
             raise AirflowFailException(handover.refusal)
         result = self._run(self.arguments(context), ti.outcome, handover.step)
         variables = result.variables
         changed = [name for name, changed in result.watched.items() if name not in handover.offered and changed()]
         self._refuse_lost_changes(changed, ti)
+        self._refuse_overlaps(variables, every_pair=tested is not None)
         if tested is not None:
             tested[self.task_id] = result
         if self.stops_after is not None:
@@ -220,6 +237,19 @@ class CellTask(BaseOperator):
             ti.use(f"changed:{name}", True)
             if reader := self.handover.read_later.get(name):
                 raise AirflowFailException(lost_change(self.task_id, name, reader))
+
+    def _refuse_overlaps(self, variables: dict[str, Any], every_pair: bool) -> None:
+        """A test looks at `every_pair`, since its result may be reused for cells that are yet to be written."""
+        handover = self.handover
+        pairs = handover.related if every_pair else [each[:2] for each in handover.separate]
+        handover.overlapping.difference_update([each for each in handover.overlapping if each[:2] in pairs])
+        for one, other in pairs:
+            if one in variables and other in variables and overlaps(variables[one], variables[other], True):
+                depths = (True, False) if overlaps(variables[one], variables[other], False) else (True,)
+                handover.overlapping.update((one, other, is_deep) for is_deep in depths)
+        for overlap in handover.separate:
+            if overlap[:3] in handover.overlapping:
+                raise AirflowFailException(str(overlap))
 
     def _converted(self, name: str, value: Any) -> Any:
         exact = name not in self.handover.outputs or is_exact(name, value, self.handover.handed_on, self.handover.out)

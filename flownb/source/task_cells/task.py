@@ -18,6 +18,24 @@ class Repeated(NamedTuple):
     source: TaskCell | PlainStatement
 
 
+class Overlap(NamedTuple):
+    """A task changes one variable in place, and a task reads another that may share memory with it."""
+
+    changed: str
+    read: str
+    #: The change is to something that `changed` contains.
+    is_deep: bool
+    changer: str
+    reader: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.changer} changes {self.changed} in place, which in a notebook changes {self.read} too. But "
+            f"{self.reader} would get {self.read} as a copy, without that change. Change it under one name, or join "
+            "the cells with --append."
+        )
+
+
 @dataclass
 class Wiring:
     """What a task cell takes, from where, and what it hands on."""
@@ -54,6 +72,9 @@ class Wiring:
     may_change: set[str] = field(default_factory=set)
     #: Inputs that it must not change in place, each with a later task that would miss the change.
     read_later: dict[str, str] = field(default_factory=dict)
+    #: Pairs of its variables that may share memory. Those that must not are `separate`: the first is changed later.
+    related: set[tuple[str, str]] = field(default_factory=set)
+    separate: list[Overlap] = field(default_factory=list)
     lazy_annotations: bool = False
     #: Why it would not mean what the same plain cell does. A file is refused for it, and in a kernel the task is.
     refusal: str = ""

@@ -20,7 +20,7 @@ from flownb.source.task_cells.function import is_plain
 from flownb.source.task_cells.plain_code import CONSOLE, SETTINGS, PlainCode
 from flownb.source.task_cells.settings import PLOTS, Setting, import_paths, random_calls, settings_of
 from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES, Above, Sources
-from flownb.source.task_cells.task import Wiring, lost_change
+from flownb.source.task_cells.task import Overlap, Wiring, lost_change
 from flownb.source.text_names import Text
 from flownb.source.tracer.known_calls import PLOTTING
 
@@ -92,6 +92,9 @@ class _Linker:
         self.contains: dict[str, set[str]] = {}
         #: Variables that a task has changed through another name: the task and that name.
         self.changed_as: dict[str, tuple[str, str]] = {}
+        #: Pairs that may share memory, with the task that can tell. Then, for the second, the changes to the first.
+        self.related: dict[tuple[str, str], Wiring] = {}
+        self.maybe_changed: dict[str, list[tuple[Wiring, str, bool, str]]] = {}
         #: The plain cells' variables that a task has changed: the task, and whether a helper did it.
         self.changed_outside: dict[str, tuple[str, bool]] = {}
 
@@ -283,10 +286,13 @@ class _Linker:
                 self.changed_as.setdefault(other, (cell.task_id, name))
         for name in sorted(self.changed_as.keys() & wiring.inputs.keys()):
             changer, alias = self.changed_as[name]
-            wiring.refuse(
-                f"{changer} changes {alias} in place, which in a notebook changes {name} too. But {cell.task_id} would "
-                f"get {name} as a copy, without that change. Change it under one name, or join the cells with --append."
-            )
+            wiring.refuse(str(Overlap(alias, name, True, changer, cell.task_id)))
+        for (name, other), maker in self.related.items():
+            if name in changes.certain and name in wiring.inputs:
+                self.maybe_changed.setdefault(other, []).append((maker, name, name in changes.deep, cell.task_id))
+        for name in sorted(self.maybe_changed.keys() & wiring.inputs.keys()):
+            for maker, changed, is_deep, changer in self.maybe_changed.pop(name):
+                maker.separate.append(Overlap(changed, name, is_deep, changer, cell.task_id))
         for name in sorted(self.changed_outside.keys() & (sources.reached.keys() | wiring.outside)):
             changer, by_helper = self.changed_outside[name]
             if (name in wiring.outside and _looks_at(sources.statements, name)) or not (
@@ -307,6 +313,12 @@ class _Linker:
             self.changed_outside.pop(name, None)
         for name in cell.names.bound:
             self.changed_as.pop(name, None)
+            self.maybe_changed.pop(name, None)
+        wiring = self.wirings[cell.task_id]
+        own = cell.names.assigned | wiring.inputs.keys()
+        wiring.related = {pair for pair in changes.related if own.issuperset(pair)}
+        self.related = {pair: maker for pair, maker in self.related.items() if cell.names.bound.isdisjoint(pair)}
+        self.related |= dict.fromkeys(sorted(wiring.related), wiring)
         for known, new in ((self.same_as, changes.same_as), (self.contains, changes.contains)):
             for name in list(known):
                 known[name] -= cell.names.bound
