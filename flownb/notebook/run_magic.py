@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from flownb.airflow_names import detect
+from flownb.airflow_names.import_paths import is_airflow
 from flownb.compat.loader.compile import compile_source
-from flownb.compat.loader.import_rewriter import is_airflow
 from flownb.model import scope
 from flownb.model.dialect import DialectChoice
 

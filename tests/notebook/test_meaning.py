@@ -210,7 +210,9 @@ def test_what_would_differ_is_refused(kernel, message):
     assert re.search(message, enter(kernel, cells))
     assert re.search(message, kernel.fail("%flow run"))
     with pytest.raises(flownb.FlownbError, match=message):
-        flownb.load(notebook(*cells))
+        flownb.load(notebook(*cells))["d"].run()
+    with pytest.raises(flownb.FlownbError, match=f"{message}|shared-global"):
+        flownb.export("flow.ipynb", "out.py")
 
 
 def test_a_setting_between_two_tasks_is_refused_until_it_is_marked(kernel):

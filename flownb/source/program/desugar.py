@@ -16,7 +16,7 @@ from flownb.source.literals import Writer, text_literal
 from flownb.source.scopes import analyse
 from flownb.source.statements import Statement, split, without_display
 from flownb.source.task_cells.cell import TaskCell, joined, read_cell
-from flownb.source.task_cells.codegen import TaskWriter
+from flownb.source.task_cells.codegen import Refusal, TaskWriter
 from flownb.source.task_cells.plain_code import plain_code
 from flownb.source.task_cells.settings import PLOTS
 from flownb.source.tracer.known_names import is_ours
@@ -63,8 +63,11 @@ class _Task:
 _Part = Statement | _Declaration | _Task
 
 
-def lower(cells: Sequence[Cell], tracer: Tracer) -> Lowered:
-    """`tracer` is a fresh one, to learn which DAGs the plain cells declare."""
+def lower(cells: Sequence[Cell], tracer: Tracer, refusals: list[Refusal] | None = None) -> Lowered:
+    """`tracer` is a fresh one, to learn which DAGs the plain cells declare.
+
+    A task cell that can't keep its meaning is an error, unless there is a list of `refusals` to add it to.
+    """
     parts: list[_Part] = []
     broken = []
     for cell in cells:
@@ -83,7 +86,12 @@ def lower(cells: Sequence[Cell], tracer: Tracer) -> Lowered:
     if len(plain) == len(parts):
         return Lowered(plain, broken, {}, printing)
     written = _Magics(parts, plain, tracer)
-    return Lowered(written.statements(), broken, written.tasks.inputs(), printing)
+    statements = written.statements()
+    if refusals is not None:
+        refusals += written.tasks.refusals
+    elif written.tasks.refusals:
+        raise FlownbError(written.tasks.refusals[0].text)
+    return Lowered(statements, broken, written.tasks.inputs(), printing)
 
 
 def _without_forgotten(parts: list[_Part]) -> list[_Part]:

@@ -6,8 +6,8 @@ import ast
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from flownb.model.errors import FlownbError
 from flownb.source.cells import Cell
 from flownb.source.edits import Edits
 from flownb.source.literals import Writer, text_literal
@@ -21,6 +21,14 @@ from flownb.source.task_cells.task import Wiring
 from flownb.source.task_cells.wiring import wire
 
 _PEEK = re.compile(r"head|tail|sample|describe|value_counts|nunique|unique|count|sum|mean|min|max|round|len|list|type")
+
+
+class Refusal(NamedTuple):
+    """Why a task cell would not mean what the plain cell does. `rule` names any check that finds it too."""
+
+    text: str
+    dag_id: str
+    rule: str
 
 
 @dataclass
@@ -40,6 +48,7 @@ class TaskWriter:
     ) -> None:
         self._writer, self._paths, self._names, self._plots = writer, paths, names, plots
         self._plain = plain
+        self.refusals: list[Refusal] = []
         self._dags: dict[str, dict[str, _Planned]] = {}
         self._helpers = Helpers(writer, names)
 
@@ -47,7 +56,8 @@ class TaskWriter:
         wirings = wire([parsed for parsed, _ in cells], self._names, self._plain)
         for parsed, cell in cells:
             if refusal := wirings[parsed.task_id].refusal:
-                raise FlownbError(f"{cell.where()}: {refusal}")
+                rule = "shared-global" if wirings[parsed.task_id].misses_global_change else ""
+                self.refusals.append(Refusal(f"{cell.where()}: {refusal}", dag_id, rule))
         planned = {parsed.task_id: _Planned(wirings[parsed.task_id], cell, variable) for parsed, cell in cells}
         self._dags[dag_id] = planned
         self._helpers.avoid(name for wiring in wirings.values() for name in wiring.cell.names.bound)

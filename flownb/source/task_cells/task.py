@@ -78,6 +78,8 @@ class Wiring:
     lazy_annotations: bool = False
     #: Why it would not mean what the same plain cell does. A file is refused for it, and in a kernel the task is.
     refusal: str = ""
+    #: The refusal is only that it would miss another task's change to a plain cell's variable.
+    misses_global_change: bool = False
     #: Every name whose meaning in the plain cells bears on the above.
     consulted: set[str] = field(default_factory=set, compare=False)
     #: For telling whether an edit of the cell bears on other tasks: what its names meant, and what it did with them.
@@ -87,8 +89,9 @@ class Wiring:
     position: int = field(default=0, compare=False)
     has_lookups: bool = field(default=False, compare=False)
 
-    def refuse(self, reason: str) -> None:
-        self.refusal = self.refusal or reason
+    def refuse(self, reason: str, misses_global_change: bool = False) -> None:
+        if not self.refusal or (self.misses_global_change and not misses_global_change):
+            self.refusal, self.misses_global_change = reason, misses_global_change
 
 
 def lost_change(task_id: str, name: str, reader: str) -> str:

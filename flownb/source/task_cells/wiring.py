@@ -300,7 +300,8 @@ class _Linker:
             ):
                 wiring.refuse(
                     f"{changer} changes the notebook's {name} in place, but each task has its own copy, so "
-                    f"{cell.task_id} would not see that. To hand it on, give {changer} --out {name}."
+                    f"{cell.task_id} would not see that. To hand it on, give {changer} --out {name}.",
+                    misses_global_change=True,
                 )
         for name in (changes.certain & sources.reached.keys()) - wiring.produced:
             if self.above.plain.is_data(name):
