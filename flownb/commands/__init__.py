@@ -1,1 +1,5 @@
-"""The command table that the magic and the CLI share."""
+"""The commands that `%flow` and `flownb` share.
+
+Each module lists its `COMMANDS`, and each `table.Command` only parses its arguments and calls the Python API. A
+`table.Request` finds the DAG and the run that are meant, and `output` writes a result as text or JSON. Start at `table`.
+"""
