@@ -22,6 +22,8 @@ def _pull(request: Request) -> Any:
 
     request.args.dag = request.args.dag or parse(request.args.url).dag_id
     run = request.dag.pull(request.args.url, variables=request.args.variable)
+    if request.notebook and not request.args.file:
+        request.notebook.focus(run.dag_id)
     return run.as_json() if request.args.json else "\n".join(run.notes)
 
 

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 
 class Command(NamedTuple):
-    """`run` returns a value for the door to show. One whose `failed` is true fails the cell, or exits with 1.
+    """`run` returns a value to show. One whose `failed` is true fails the cell, or exits with 1.
 
-    A command with `target="dag"` is about a DAG or several: the CLI takes a file before its other arguments, both
-    doors take `--dag`, and `Request.dag` finds the one meant. Each module of this package lists its own `COMMANDS`.
+    A command with `target="dag"` is about a DAG or several: in a shell it takes a file before its other arguments, it
+    always takes `--dag`, and `Request.dag` finds the one meant. Each module of this package lists its own `COMMANDS`.
     """
 
     name: str
@@ -32,7 +32,7 @@ class Command(NamedTuple):
 
 
 class Notebook(Protocol):
-    """What the magic's door gives commands."""
+    """What a command can ask of the notebook that runs it."""
 
     @property
     def namespace(self) -> dict[str, Any]: ...
@@ -42,6 +42,9 @@ class Notebook(Protocol):
 
     def adopt(self, dags: Mapping[str, DAG]) -> None:
         """Take in DAGs that were loaded from files, binding each to a variable."""
+
+    def focus(self, dag_id: str) -> None:
+        """Make commands that name no DAG mean this one, until another is declared or opened."""
 
 
 class UsageError(FlownbError):
