@@ -28,6 +28,7 @@ from flownb.source.cells import Cell
 from flownb.source.magic_lines import identifier
 from flownb.source.program.program import Program, Source
 from flownb.source.program.unknown import unmarked
+from flownb.source.task_cells.operator import CellTask
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
@@ -121,6 +122,7 @@ def load_dags(read: Read, written_for: int | str | None = None, airflow: int | s
     for dag in dags.values():
         dag.validate()
         _require_known_dialect(dag, stated)
+        _require_working_cells(dag)
         findings += _accepted(check_dag(dag, read.source), read.allow)
     target = _target(dags.values(), airflow)
     findings += _accepted(passwords.in_saved_notebook(read.source.path), read.allow)
@@ -169,6 +171,13 @@ def _require_known_dialect(dag: Workflow, stated: int | None) -> None:
             f"{dag.dag_id} could be written for Airflow 2 or 3, which give its schedule different dates. "
             "Say which with --written-for (written_for=), or for the project as `airflow` under [tool.flownb]."
         )
+
+
+def _require_working_cells(dag: Workflow) -> None:
+    """A run may have shown what the cells' text doesn't, such as a change in place that later tasks would miss."""
+    for task in dag.tasks:
+        if isinstance(task, CellTask) and (refusal := task.refusal()):
+            raise Refused(f"Nothing was exported. {refusal}")
 
 
 def _target(dags: Iterable[Workflow], airflow: int | str | None) -> int:

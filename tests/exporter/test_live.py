@@ -44,9 +44,8 @@ def test_the_kernel_exports_what_is_live_and_the_same_as_its_file(kernel, tmp_pa
     kernel.run("%%task d --out RATE\nRATE = RATE + 1", cell="d")
     kernel.run("%flow export -o live.py", cell="export")
     kernel.run("RATE = 5", cell="later")
-    assert "task d defaults: the value of RATE is 5 here, and 3" in kernel.fail(
-        "%flow export -o live.py", cell="export"
-    )
+    kernel.run("%flow export -o live.py", cell="export")
+    assert flownb.load("live.py")["scale"].run().output("d") == {"RATE": 4}  # A task cell reads what is above it.
 
     kernel.run("1", cell="other", deleted=["c2", "later"])
     assert "which no cell defines" in kernel.fail("%flow export -o live.py", cell="export")

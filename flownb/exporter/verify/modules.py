@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from flownb.compat.names import export_paths
+from flownb.airflow_names import export_paths
 from flownb.exporter.errors import Refused
 from flownb.exporter.requirements import Needs
 from flownb.exporter.rewrite.context_values import CannotCarry, ContextValues
@@ -19,7 +19,7 @@ def require_importable(needs: Needs, target: int) -> None:
         for node in _unguarded_imports(ast.parse(path.read_bytes())):
             module = node.module or ""
             for name in (alias.name for alias in node.names if export_paths.is_gone(module, alias.name, target)):
-                found = None if name in INLINED else export_paths.home(module, name, target)
+                found = None if name in INLINED else export_paths.import_for(module, name, target)
                 fix = "Write: from {} import {}".format(*found) if found and found != (module, name) else "Remove it."
                 raise Refused(f"{file}, line {node.lineno}: Airflow {target} has no {module}.{name}. {fix}")
 
