@@ -161,6 +161,7 @@ _OUR_MODULES = {
     "model.timetables.ticks": "cron_presets=PRESETS",
     "operators.python": "DummyOperator=EmptyOperator",
     "operators.configuration": "conf",
+    "providers.storage.path": "ObjectStoragePath",
     "compat.dagbag": "DagBag",
     "compat.helpers": """
         check_cycle
@@ -168,7 +169,7 @@ _OUR_MODULES = {
         as_flattened_list poke_mode_only context_to_airflow_vars determine_kwargs TemporaryDirectory BaseAsyncOperator
     """,
     "compat.placeholders": f"""
-        SubDagOperator ObjectStoragePath AirflowPlugin BaseOperatorLink PriorityWeightStrategy hookimpl provide_session
+        SubDagOperator AirflowPlugin BaseOperatorLink PriorityWeightStrategy hookimpl provide_session
         NEW_SESSION CronPartitionTimetable PartitionedAssetTimetable PartitionedAtRuntime AssetAccessControl
         DataIntervalEnd DataIntervalStart {_RETRY_POLICIES} {_DEADLINES} {_PARTITIONS}
     """,

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import posixpath
 import warnings
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NoReturn, TypeVar
 
 from flownb.airflow_names import import_paths
-from flownb.compat.unsupported import UnsupportedAttribute, placeholder
+from flownb.compat.unsupported import placeholder
 from flownb.model.errors import Unsupported
 from flownb.model.operator import BaseOperator
 from flownb.model.timetables.base import BuiltIn, DataInterval, TimeRestriction
@@ -67,24 +66,6 @@ class SubDagOperator(BaseOperator):
         raise Unsupported(
             f"flownb does not run a SubDagOperator. Run the DAG {self.subdag.dag_id} by itself and mock this task, "
             "or make it a TaskGroup, as Airflow 3 requires."
-        )
-
-
-class ObjectStoragePath:
-    """Can be built, joined and printed. It reads and writes nothing."""
-
-    def __init__(self, *parts: Any, conn_id: str | None = None, **options: Any) -> None:
-        self._text, self.conn_id = posixpath.join(*map(str, parts)), conn_id
-
-    def __truediv__(self, part: Any) -> ObjectStoragePath:
-        return ObjectStoragePath(self._text, part, conn_id=self.conn_id)
-
-    def __str__(self) -> str:
-        return self._text
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise UnsupportedAttribute(
-            f"flownb does not support ObjectStoragePath.{name}. Use the provider's hook or pathlib, or mock the task."
         )
 
 

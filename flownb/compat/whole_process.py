@@ -48,6 +48,7 @@ def _in_sys_modules() -> Iterator[None]:
 
 @contextmanager
 def _for_the_project() -> Iterator[None]:
+    monkeypatch: Any = importlib.import_module("_pytest.monkeypatch")
     real_import, resolve_name = builtins.__import__, pkgutil.resolve_name
 
     def project_import(
@@ -63,14 +64,15 @@ def _for_the_project() -> Iterator[None]:
         return module if fromlist else sys.modules[f"{PREFIX}airflow"]
 
     builtins.__import__ = project_import
+    resolve = monkeypatch.resolve
+    monkeypatch.resolve = lambda name: resolve(our_path(name))
     pkgutil.resolve_name = lambda name: resolve_name(our_path(name))  # It is how mock.patch finds its target.
     try:
         yield
     finally:
         builtins.__import__, pkgutil.resolve_name = real_import, resolve_name
+        monkeypatch.resolve = resolve
 
 
 def _is_projects(file: str) -> bool:
-    """pytest's `monkeypatch.setattr("airflow.…")` imports on the project's behalf."""
-    is_others = is_installed(file) or file.startswith((PACKAGE_FOLDER, "<frozen"))
-    return not is_others or file.endswith("_pytest/monkeypatch.py")
+    return not (is_installed(file) or file.startswith((PACKAGE_FOLDER, "<frozen")))

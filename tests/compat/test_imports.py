@@ -101,7 +101,7 @@ def test_what_only_airflow_can_run_is_drawn_and_fails_its_own_task(write):
     assert set(dags) == {"d", "d.sub"}
     errors = dags["d"].run().task_instances.set_index("task_id").error
     assert "no Airflow database" in errors["session"]
-    assert "ObjectStoragePath.read_text" in errors["path"]
+    assert "`aws_default` isn't defined" in errors["path"]
     assert "TaskGroup" in errors["sub"]
 
 

@@ -11,6 +11,7 @@ from flownb.model.timetables import assets as asset_timetables
 from flownb.model.timetables import interval, simple, trigger
 from flownb.model.xcom_arg import ConcatXComArg, PlainXComArg, XComArg, ZipXComArg
 from flownb.providers.libraries.real import airflow_name
+from flownb.providers.storage.path import ObjectStoragePath
 
 Convert = Callable[[Any], Any]
 _PLAIN = (str, int, float, bool, bytes, type(None))
@@ -60,6 +61,7 @@ _CONVERTERS: dict[str, Callable[[Any, Convert], Any]] = {
         value.extra,
         convert(getattr(value, "alias", None)),
     ),
+    "ObjectStoragePath": lambda value, convert: ObjectStoragePath(str(value), conn_id=value.conn_id),
     "AssetNameRef": lambda value, convert: assets.Asset.ref(name=value.name),
     "AssetUriRef": lambda value, convert: assets.Asset.ref(uri=value.uri),
     **dict.fromkeys(["AssetAlias", "DatasetAlias"], lambda value, convert: assets.AssetAlias(value.name)),
