@@ -61,7 +61,7 @@ def checked_redirects(redirects: Mapping[str, str]) -> dict[str, str]:
 
 def locate(url: Url, options: Mapping[str, Any]) -> tuple[Any, str]:
     """The filesystem, and the path within it."""
-    import fsspec
+    fsspec = import_module("fsspec")
 
     if target := _redirected(url):
         if target.is_local:  # In an object store, a folder need not be made first.
@@ -93,7 +93,7 @@ def _kind(url: Url) -> object:
 
 
 def _filesystem(url: Url, options: Mapping[str, Any]) -> Any:
-    import fsspec
+    fsspec = import_module("fsspec")
 
     cloud = _CLOUDS.get(url.protocol)
     if cloud is None and url.conn_id is None:
