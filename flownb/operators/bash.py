@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
+from flownb.model import runtime
 from flownb.model.errors import AirflowException, AirflowSkipException
 from flownb.model.operator import BaseOperator
 from flownb.secrets.environment import users_environment
@@ -38,7 +39,7 @@ def context_variables(ti: Any) -> dict[str, str]:
 
 def inherited_environment(ti: Any) -> dict[str, str]:
     """What a program that a task starts inherits. Without the redirects, it could reach production past them."""
-    return {**users_environment(), **ti.host.redirects()}
+    return {**users_environment(), **({**ti.host.redirects(), **ti.run.record.setup.as_environment()} if ti else {})}
 
 
 class RunsProgram(BaseOperator):
@@ -131,8 +132,9 @@ class BashOperator(RunsProgram):
         self.output_processor = output_processor
 
     def get_env(self, context: Any) -> dict[str, str]:
-        inherited = inherited_environment(context["ti"]) if self.env is None or self.append_env else {}
-        return {**inherited, **(self.env or {}), **context_variables(context["ti"])}
+        ti = runtime.in_this_thread()  # None when a test calls `execute` itself, with a context of its own.
+        inherited = inherited_environment(ti) if self.env is None or self.append_env else {}
+        return {**inherited, **(self.env or {}), **(context_variables(ti) if ti else {})}
 
     def execute(self, context: Any) -> Any:
         if self.cwd is not None and not os.path.isdir(self.cwd):

@@ -7,10 +7,10 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from flownb.engine.isolation import guard
 from flownb.engine.isolation.reach import Reach
 from flownb.engine.protocols import Executor
 from flownb.executors import choose
+from flownb.model import runtime
 from flownb.model.errors import FlownbError
 from flownb.source import kernel
 from flownb.source.process_setup import process_setup
@@ -76,7 +76,7 @@ def _reason_to_stay(runner: Runner) -> str | None:
     from flownb.executors.worker import pickling, server
 
     dag = runner.dag
-    if not guard.enabled or _patched_providers() or _has_patches():
+    if runtime.is_test_suite or _patched_providers() or _has_patches():
         return "workers would lack the patches that are in force here"
     setup = process_setup(dag)
     if setup is None or setup.unknown:

@@ -1,4 +1,7 @@
-"""What one try may change in its process, and putting it back."""
+"""What one try may change in its process, and putting it back.
+
+`runtime.is_test_suite` turns all of it off: tasks then share their process as plain function calls do.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +20,10 @@ from flownb.fingerprint.modules import library_version
 from flownb.fingerprint.snapshot import private_copy
 from flownb.fingerprint.values import PLAIN
 from flownb.fingerprint.writes import writes
+from flownb.model import runtime
 from flownb.model.operator import PLACEMENT, BaseOperator
 from flownb.model.xcom_arg import PlainXComArg
 
-#: The one switch. With it off, tasks share their process as plain function calls do, which a test suite may rely on.
-enabled = True
 #: Whether the notebook is free to run cells beside the task.
 in_background: ContextVar[bool] = ContextVar("in_background", default=False)
 
@@ -61,13 +63,13 @@ class Guard:
                 map(type, value.values() if cls is dict else value)
             ):
                 roots.append(value)
-                state[name] = private_copy(value) if enabled else value
+                state[name] = value if runtime.is_test_suite else private_copy(value)
         if (dag := task._dag) and (dag.user_defined_macros or dag.user_defined_filters) and task.template_fields:
             roots += dag.user_defined_macros, dag.user_defined_filters
         if not roots:
             return
         reach = self.reach = Reach(roots)
-        if not enabled:
+        if runtime.is_test_suite:
             return
         if reach.data or reach.assignments:
             self._variables = Variables(reach, in_background.get())
@@ -88,13 +90,13 @@ class Guard:
         """A change that someone else makes meanwhile is theirs to keep."""
         if not by_task:
             self._folder = None
-        elif enabled and self._folder is None:
+        elif not runtime.is_test_suite and self._folder is None:
             self._folder = os.getcwd()
 
     def before_putenv(self, name: bytes, by_task: bool) -> None:
         if not by_task:
             (self._environment or {}).pop(name, None)
-        elif enabled:
+        elif not runtime.is_test_suite:
             self._environment = {name: os.environb.get(name), **(self._environment or {})}
 
     def check(self) -> None:

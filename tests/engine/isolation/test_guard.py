@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from flownb import DAG, BashOperator, get_current_context, task
-from flownb.engine.isolation import guard
+from flownb.model import runtime
 from tests.kernel import Kernel
 
 TWO_TASKS = """
@@ -221,7 +221,7 @@ def test_a_macro_and_a_replaced_stdout_are_undone_too(notebook):
 
 
 def test_the_switch_turns_all_of_it_off(notebook, monkeypatch):
-    monkeypatch.setattr(guard, "enabled", False)
+    monkeypatch.setattr(runtime, "is_test_suite", True)
     monkeypatch.setenv("STAGE", "")
     made = notebook(TWO_TASKS.format(setup="X = []", change="X.append(1); os.environ['STAGE'] = 'x'", look="X"))
     assert (made.d.run().output("look"), os.environ["STAGE"]) == ("[1]", "x")
