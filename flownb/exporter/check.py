@@ -40,6 +40,8 @@ def _check_file(path: str, dag_id: str | None, airflow: int | None) -> Iterator[
     dag_ids = [dag_id] if dag_id else None
     source, _ = sources.find(path, dag_ids)
     found = list(unknown_lines(source))
+    refusals = (each for each in source.refusals if not each.rule)  # One with a rule is found by that check.
+    found += [Finding("task-cell", f"DAG {each.dag_id}", "it can't run.", each.text, True) for each in refusals]
     try:
         program = source.program(portable=True)
     except UnmarkedLines:  # The DAGs are built by one of them.

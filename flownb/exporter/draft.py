@@ -108,6 +108,9 @@ def read_source(
             f"{rule!r} can't be allowed.{suggest(rule, ALLOWABLE) or ' These can: ' + ', '.join(ALLOWABLE)}"
         )
     source, live = sources.find(given, dag_ids, cells)
+    for refusal in source.refusals:
+        if not refusal.rule and refusal.dag_id in source.dag_ids():  # One with a rule is among the findings.
+            raise Refused(f"Nothing was exported. {refusal.text}")
     if source.unknown:
         raise Refused(str(unmarked(source.unknown, "Nothing was exported")))
     program = source.program(portable=True)

@@ -43,7 +43,7 @@ class DagFile:
             warnings.warn_explicit(passed_over(script.unknown), PassedOver, self.path, 0)
         with outside_tasks(self._access):
             defined = run_script(script, self.project, self.airflow)
-        self.unknown = script.unknown
+        self.unknown, self.refusals = script.unknown, script.refusals
         self._content, self._generation = content, self.project.generation
         self._module, self.made_in = defined.module, defined.made_in
         self._defined = {dag.dag_id for dag in defined.dags}
@@ -95,6 +95,8 @@ class _Origin:
             from flownb.source.program.unknown import unmarked
 
             raise unmarked(self._file.unknown, "Nothing was run")
+        if refusal := self._file.refusals.get(self._dag_id):
+            raise LoadError(f"Nothing was run. {refusal}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy in another process follows no edits."""
@@ -111,7 +113,8 @@ def script_of(path: str, content: bytes) -> Script:
 
             source = Source(read_cells(Path(path)), Path(path))
             program = source.program()
-            return Script(path, program.text, program.where, source.unknown)
+            refusals = {each.dag_id: each.text for each in reversed(source.refusals)}
+            return Script(path, program.text, program.where, source.unknown, refusals)
     if not path.lower().endswith(".py"):
         advice = (
             "Unzip it and load the folder." if path.endswith(".zip") else "Give a .py file, a notebook or a folder."

@@ -9,7 +9,7 @@ import sys
 import traceback
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -43,6 +43,8 @@ class Script(NamedTuple):
     where: Callable[[int], str] | None = None
     #: The notebook's lines that were passed over.
     unknown: Sequence[UnknownLine] = ()
+    #: By DAG id, why its task cells can't run.
+    refusals: Mapping[str, str] = {}
 
 
 class Defined(NamedTuple):

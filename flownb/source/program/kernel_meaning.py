@@ -10,7 +10,7 @@ from dataclasses import replace
 from flownb.source.edits import first_line
 from flownb.source.scopes import analyse
 from flownb.source.statements import Statement, split
-from flownb.source.tracer.tracer import is_main_block, is_main_test
+from flownb.source.tracer.modules import is_main_block, is_main_test
 
 
 def as_in_kernel(statements: Sequence[Statement]) -> Iterator[Statement]:

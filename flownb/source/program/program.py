@@ -19,6 +19,7 @@ from flownb.source.program.layout import Program
 from flownb.source.program.slicing import Slicer, definitions, trace_all
 from flownb.source.program.unknown import UnknownLine, unmarked
 from flownb.source.statements import Statement
+from flownb.source.task_cells.codegen import Refusal
 from flownb.source.tracer.modules import folders_of
 from flownb.source.tracer.tracer import Tracer
 
@@ -50,9 +51,11 @@ class Source:
         self.cells, self.path, self._dag_ids = cells, path, dag_ids
         marks = {cell: read_marks(cell) for cell in cells}
         self.skipped = [(cell, node) for cell, each in marks.items() for node in each.skipped]
+        #: Why task cells would not mean what the same plain cells do. They can be looked at, but not run or exported.
+        self.refusals: list[Refusal] = []
         self.tracer = Tracer(folders := folders_of(path))
         try:
-            lowered = lower([marks[cell].cell for cell in cells], Tracer(folders))
+            lowered = lower([marks[cell].cell for cell in cells], Tracer(folders), self.refusals)
             self.statements = lowered.statements = trace_all(list(as_in_kernel(lowered.statements)), self.tracer)
         except RecursionError:
             raise FlownbError(f"{path} has code that is nested too deeply to analyse.") from None

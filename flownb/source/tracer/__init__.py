@@ -1,6 +1,6 @@
 """Works out what each statement of a notebook would do, without running it.
 
-Start at `tracer.Tracer.trace`, which gives a statement's `values.Effects`. The tracer is built in three layers: `names`
-(scopes, reads and changes), `calls`, and `tracer` (statements and expressions). `known_names` says what Airflow's names
-mean, and `known_calls` what a call of any other library does.
+Start at `tracer.Tracer.trace`, which gives a statement's `values.Effects`. Each layer of the tracer extends the one
+before: `names` (scopes, reads and changes), `outside` (calls of libraries), `calls`, `expressions` and `tracer`
+(statements). `known_names` says what Airflow's and Python's names mean, and `known_calls` what a library's call does.
 """

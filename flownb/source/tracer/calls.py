@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ast
-from typing import NamedTuple
 
 from flownb.airflow_names import authoring
 from flownb.source.ipython_syntax import MAGIC
-from flownb.source.tracer import known_calls as known
 from flownb.source.tracer import known_names as words
-from flownb.source.tracer.known_calls import OutsideCall
-from flownb.source.tracer.names import NameTracer, parameters
+from flownb.source.tracer.names import parameters
+from flownb.source.tracer.outside import Keywords, OutsideTracer, Site
 from flownb.source.tracer.values import (
     DATA,
     NONE,
@@ -26,43 +24,20 @@ from flownb.source.tracer.values import (
     either,
 )
 
-Keywords = dict[str | None, Value]
 _CALL_DEPTH = 12
 _CALLS_OF_ONE = 12  # How often one statement's calls of a function are followed. Later ones do as those did.
 _OBJECTS = 300  # Once a statement has made this many, each function is followed only once.
 _SOME_DAG = frozenset(["unknown"])
 
 
-class _Site(NamedTuple):
-    """A call, with what is known of its arguments."""
-
-    node: ast.Call
-    arguments: list[Value]
-    keywords: Keywords
-    unused: bool = False
-    shown: bool = False
-
-    @property
-    def first(self) -> Value | None:
-        return self.arguments[0] if self.arguments else None
-
-    @property
-    def given(self) -> Value:
-        return either([*self.arguments, *self.keywords.values()])
-
-
-class CallTracer(NameTracer):
+class CallTracer(OutsideTracer):
     def __init__(self) -> None:
         super().__init__()
         self._results: dict[Definition, list[Value]] = {}  # Of the calls that this statement has made.
         self._entered: set[Definition] = set()
-        self._guessing = True  # Whether a method of unknown meaning, called for its effect, changes its object.
         self._receiver: ast.expr | None = None  # The `make()` of `make().run()`.
-        self._decorators: set[ast.expr] = set()
-        self._wired: set[ast.expr] = set()  # The operands of `>>` and `<<` inside a DAG.
         self._clients_given: set[tuple[Definition, str]] = set()  # A function is followed anew for each kind of client.
         self.functions: dict[str, Value] = {}  # By name, nested ones too, and methods as `Class.method`.
-        self._seeded: set[str] = set()
 
     def _call(self, node: ast.Call, unused: bool = False, shown: bool = False) -> Value:
         """`unused` says that the call is a statement, and `shown` that it ends a cell."""
@@ -72,7 +47,7 @@ class CallTracer(NameTracer):
         defined = self._definitions > definitions
         arguments = [self._evaluate(each) for each in node.args]
         keywords = {each.arg: self._evaluate(each.value) for each in node.keywords}
-        site = _Site(node, arguments, keywords, unused, shown)
+        site = Site(node, arguments, keywords, unused, shown)
         if subject.kind <= Kind.IMPORTED and (method or subject.origin):
             origin = subject.origin + (f".{method.attr}" if method else "")
             given = (*[subject] * bool(method), *arguments, *keywords.values())
@@ -102,7 +77,7 @@ class CallTracer(NameTracer):
         self.effects.touches -= {each.key for each in made}
         return True
 
-    def _function_call(self, callee: Value, site: _Site) -> Value:
+    def _function_call(self, callee: Value, site: Site) -> Value:
         """Of a name or an expression, or of a module's function. It may still be a method, as after `rm = fs.rm`."""
         if callee.kind is Kind.IMPORTED and not callee.boxed:
             for wrapped in callee.others if site.node not in self._decorators else ():  # As in `retry(upload)(…)`.
@@ -118,7 +93,7 @@ class CallTracer(NameTracer):
             return self._apply(call, [callee, *site.arguments], site.keywords)
         return self._apply(callee, site.arguments, site.keywords)
 
-    def _method(self, subject: Value, name: str, site: _Site) -> Value:
+    def _method(self, subject: Value, name: str, site: Site) -> Value:
         arguments, keywords, given = site.arguments, site.keywords, site.given
         if subject.kind is Kind.TASK_FACTORY and not subject.boxed and name not in words.UNDERLYING:
             if name in ("expand", "expand_kwargs"):
@@ -151,77 +126,6 @@ class CallTracer(NameTracer):
             if callee.kind is Kind.PIECE:
                 return callee._replace(parts=NONE)
         return self._apply(callee, arguments, keywords)
-
-    def _changes_subject(self, subject: Value, callee: Value, name: str, site: _Site) -> bool:
-        """Whether a method that is not in sight changes its object in memory. Anything else that it does is noted."""
-        origin = callee.origin if callee.kind is Kind.IMPORTED else f".{name}"
-        if not (callee.is_client or subject.boxed):  # It may have been taken out of some holder.
-            within = subject.parts if known.is_data_method(name) else self.reach(subject)
-            origin = next((f"{self._clients[key]}.{name}" for key in sorted(within) if key in self._clients), origin)
-        if subject.boxed or subject.kind is Kind.PIECE or not self._guessing:
-            site = site._replace(unused=False)
-        if site.node in self._decorators:  # As in `@app.route("/")`.
-            return subject.kind is not Kind.PIECE
-        in_place = any(each.arg == "inplace" and getattr(each.value, "value", True) for each in site.node.keywords)
-        return self._outside(subject, origin, True, site) is Does.CHANGES or in_place
-
-    def _outside(self, subject: Value, origin: str, on_object: bool, site: _Site) -> Does:
-        """Note what a call of code that is not in sight does, and follow the function that it is given to call."""
-        values = [*site.arguments, *site.keywords.values()]
-        texts = tuple(each.text for each in values)
-        does = known.what_it_does(OutsideCall(origin, on_object, texts, tuple(site.keywords), site.unused, site.shown))
-        if any(each.origin == "builtins.globals()" for each in values) and "dag" in origin.rpartition(".")[2]:
-            self._make(None)  # As dag-factory's `load_yaml_dags(globals())` does.
-            return Does.READS
-        if site.node in self._wired and not on_object:
-            does = Does.READS  # It makes a task, whatever its name.
-        elif site.node in self._decorators:
-            does = Does.SETS_UP if ".register" in origin else Does.READS
-        if changed := site.keywords.get("out") or (words.CHANGING_FIRST_ARGUMENT.search(origin) and site.first):
-            self._change(changed, either(site.arguments[1:]), texts[1] if len(site.arguments) > 1 else None)
-        elif does is Does.SETS_UP:
-            self._change(subject._replace(kind=Kind.IMPORTED, origin=origin), key=next(iter(texts), None))
-        elif does > Does.SETS_UP:
-            objects = NONE.union(*(each.parts | each.contents for each in (subject, *values))) - self._constants
-            gives_value = not (on_object or site.unused) or (
-                does is Does.UNCLEAR and self._may_add_tasks(subject, site, does)
-            )
-            details = {"objects": objects, "gives_value": gives_value, "in_dag": bool(self._inside or subject.dags)}
-            self._note(does, origin, site.node, texts=(subject.text, *texts), **details)
-        if on_object and known.MOVES_POSITION.match(origin):
-            positions = {f"{key}.position" for key in subject.parts}
-            (self.effects.binds if origin.endswith(".execute") else self.effects.changes).update(positions)
-        if drawn := known.RANDOM.match(origin):
-            self._draw(f"{drawn[1]}#state", seeds=does is Does.SETS_UP)
-        if words.CALLING_BACK.search(origin) and self._guessing:
-            self._call_back(subject if on_object else DATA, site)
-        return does
-
-    def _draw(self, generator: str, seeds: bool) -> None:
-        """Once a library's random numbers are seeded, each one that is drawn decides the next."""
-        if seeds or generator in self._seeded:
-            self._seeded.add(generator)
-            self.effects.changes.add(generator)
-
-    def _call_back(self, subject: Value, site: _Site) -> None:
-        """As in `map(fs.rm, paths)` or `frame.apply(lambda row: …)`."""
-        item = either([subject, *site.arguments[1:]]).item()
-        item = subject if getattr(site.node.func, "attr", "") == "pipe" else item
-        named = (each for name, each in site.keywords.items() if name in ("key", "func") or each.node)
-        for function in (*site.arguments[:1], *named):
-            if function.kind is Kind.FUNCTION and not function.boxed:
-                self._apply(function, [item], {})
-            elif function.kind is Kind.IMPORTED and not function.boxed and not function.origin.endswith("()"):
-                self._outside(function, function.origin, "()" in function.origin, _Site(site.node, [item], {}))
-
-    def _may_add_tasks(self, callee: Value, site: _Site, does: Does) -> bool:
-        """Whether a function of an installed library is to be taken as part of a DAG's definition."""
-        if not words.is_library(callee) or words.knows_no_dags(callee.origin) or words.is_ours(callee.origin):
-            return False
-        is_named_so = words.BUILDS_TASKS.search(callee.origin.rpartition(".")[2]) is not None
-        if site.given.dags:
-            return True
-        return bool(self._inside) and (is_named_so or (does is Does.UNCLEAR and not site.unused))
 
     def _apply(self, callee: Value, arguments: list[Value], keywords: Keywords) -> Value:
         given = either([*arguments, *keywords.values()])
@@ -300,26 +204,6 @@ class CallTracer(NameTracer):
             self._touch(dags := self._inside | given.dags)  # It may well add tasks.
         wrapped = tuple(each for each in arguments[:1] if each.kind is Kind.FUNCTION and not each.boxed)
         return self._result_of(origin, arguments, given)._replace(dags=dags, others=wrapped)
-
-    def _same_as_argument(self, origin: str, arguments: list[Value]) -> Value | None:
-        """The result of a function that is only another way to name something."""
-        first, last = arguments[0], arguments[min(1, len(arguments) - 1)]
-        if words.PASSING_ON.match(origin) or (origin.startswith("copy.") and first.is_client):
-            return first
-        if origin in words.IMPORTING and first.text:
-            return self._imported(first.text)
-        if origin == "builtins.getattr":
-            return self._attribute(first, last.text or "?")
-        return None
-
-    def _result_of(self, origin: str, arguments: list[Value], given: Value) -> Value:
-        if not origin:
-            return DATA
-        kept = given.parts | given.contents if origin.startswith(("types.", "collections.", "dataclasses.")) else NONE
-        # A path and a file are known by their name, and SQLAlchemy's `text(…)` by its SQL.
-        text = "/".join(each.text or "{}" for each in arguments) if words.PATH_MAKER.search(origin) else None
-        text = arguments[0].text if arguments and origin in ("builtins.open", "sqlalchemy.text") else text
-        return Value(Kind.IMPORTED, f"{origin}()", text, contents=kept, is_client=not known.is_in_memory(f"{origin}()"))
 
     def _call_airflow(self, origin: str, name: str, given: Value) -> Value:
         if origin.startswith("flownb.") and name in words.OWN_COMMANDS:

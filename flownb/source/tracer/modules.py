@@ -1,9 +1,10 @@
-"""Where the project's own modules are, without importing them."""
+"""What can be told of modules without importing them: where the project's own are, and what code imports."""
 
 import ast
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
+from typing import TypeGuard
 
 from flownb import project
 
@@ -33,3 +34,16 @@ def modules_named(node: ast.AST) -> Iterator[str]:
         start = node.module.split(".") if isinstance(node, ast.ImportFrom) and node.module else []
         for alias in node.names:
             yield from accumulate([*start, *alias.name.split(".")], "{}.{}".format)
+
+
+def is_main_block(node: ast.AST) -> bool:
+    """Whether it is `if __name__ == "__main__":`."""
+    return isinstance(node, ast.If) and is_main_test(node.test) and isinstance(node.test.ops[0], ast.Eq)
+
+
+def is_main_test(node: ast.AST) -> TypeGuard[ast.Compare]:
+    """Whether it compares `__name__` with `"__main__"`."""
+    if not isinstance(node, ast.Compare) or len(node.ops) > 1 or not isinstance(node.ops[0], ast.Eq | ast.NotEq):
+        return False
+    sides = {getattr(each, "id", None) or getattr(each, "value", None) for each in (node.left, *node.comparators)}
+    return sides == {"__name__", "__main__"}

@@ -81,6 +81,7 @@ ACTS = [
     "seen = frame.assign(b=lambda f: fs.rm('x'))",
     "from urllib.request import *\nseen = urlopen(Request('u', method='DELETE'))",
     "def move(name):\n    return (Path.cwd() / name).rename('x')\nseen = move(cfg['a'])",
+    "seen = fs.rm('x', out=cfg)",
     "rm = fs.rm\nrm('x')",
     "seen = partial(fs.rm, 'x')()",
     "seen = getattr(fs, 'rm')('x')",
