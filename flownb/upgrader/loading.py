@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import signal
@@ -66,6 +67,7 @@ def in_new_process(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) 
 
 
 def serve(exchange: str) -> NoReturn:
+    gc.set_threshold(500_000)  # Syntax trees are many objects that stay, and collections would keep visiting them.
     function, args, kwargs = pickle.loads(Path(exchange).read_bytes())
     warnings.simplefilter("ignore")
     try:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flownb import project
+from flownb.exporter.rewrite.provider_changes import dropped_arguments
 from flownb.model import dates
 from flownb.model.code_location import is_installed
 from flownb.model.dialect import Dialect
@@ -89,6 +90,8 @@ def load_copy(
         facts = {dag.dag_id: facts_of(dag, templates, now) for dag in dags}
         for pieces in (pieces for each in facts.values() for pieces in each.rendered.values()):
             pieces.update({piece: text.replace(copy, top) for piece, text in pieces.items() if text})
+        dropped = {advice: task for dag in dags for task in dag.tasks for advice in dropped_arguments(task)}
+        errors += [(file.path, 0, f"in {task.task_id}, {advice}") for advice, task in dropped.items()]
         errors = [(Path(str(path).replace(copy, top)), line, text.replace(copy, top)) for path, line, text in errors]
         found.append(After(facts, errors))
     return found
@@ -98,7 +101,7 @@ def _verdict(before: Before, after: After, now: datetime) -> Verdict:
     verdict, path = Verdict({}, {}), before.file.path
     if after.errors:
         verdict.faults[""] = [
-            Remark(file, line, f"Airflow 3 would not load this: {why}") for file, line, why in after.errors
+            Remark(file, line, f"Airflow 3 would not take this: {why}") for file, line, why in after.errors
         ]
         if not after.facts:
             return verdict

@@ -241,9 +241,12 @@ def test_a_file_that_does_not_load_is_converted_and_listed_as_unverified():
 def test_verification_catches_what_the_rewriting_cannot_see():
     late = SIMPLE.replace("'@daily'", "None") + "dag.schedule_interval = '@daily'\n"
     hidden = SIMPLE.replace("'echo {{ next_ds }}'", "'{' * 2 + ' next_ds }}'").replace("'sales'", "'hidden'")
-    folder = project({"dags/late.py": late, "dags/hidden.py": hidden})
+    docker = f"{SIMPLE}from airflow.providers.docker.operators.docker import DockerOperator\n"
+    docker += "DockerOperator(task_id='b', dag=dag, default_args={'auto_remove': True})"
+    folder = project({"dags/late.py": late, "dags/hidden.py": hidden, "dags/docker.py": docker})
     report = upgrade(folder)
-    template, runs = (each.text for each in report.left)
+    argument, template, runs = (each.text for each in report.left)
+    assert 'Give it auto_remove="success" or "never"' in argument
     assert "in a, {{ next_ds }} would no longer give" in template and "sales would change" in runs
     assert (folder / "dags/late.py").read_text() == late and not report.converted
 

@@ -15,6 +15,7 @@ from flownb.exporter.rewrite.context_values import ContextValues
 from flownb.exporter.rewrite.dags import rewrite_dags
 from flownb.exporter.rewrite.doc_md import add_documentation
 from flownb.exporter.rewrite.imports import Imports
+from flownb.exporter.rewrite.provider_changes import carry_provider_changes
 from flownb.exporter.rewrite.slas import carry_slas
 from flownb.model.dialect import DIALECTS, Dialect
 
@@ -66,4 +67,6 @@ def _edit(rewrite: Rewrite) -> None:
         carry_slas(rewrite)
     rewrite_dags(rewrite)
     rewrite_arguments(rewrite)
+    if rewrite.in_place:
+        carry_provider_changes(rewrite)
     imports.rewrite_statements()

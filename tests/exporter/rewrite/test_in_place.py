@@ -82,6 +82,33 @@ def test_only_what_must_change_does(before, after):
     assert rewritten(before) == (after, [])
 
 
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("DockerOperator", "auto_remove=True, skip_exit_code=3", 'auto_remove="success", skip_on_exit_code=3'),
+        ("KubernetesPodOperator", "is_delete_operator_pod=False", 'on_finish_action="keep_pod"'),
+        (
+            "KubernetesPodOperator",
+            "resources={'limit_memory': '2G', 'request_ephemeral_storage': size}",
+            """container_resources={"limits": {"memory": '2G'}, "requests": {"ephemeral-storage": size}}""",
+        ),
+    ],
+)
+def test_an_argument_that_a_provider_dropped_gets_its_successor(name, before, after):
+    start = f"from airflow.providers.any.operators import {name}\n{name}"
+    assert rewritten(f"{start}({before})") == (f"{start}({after})", [])
+
+
+def test_what_a_provider_dropped_without_a_successor_is_reported():
+    text = (
+        "from airflow.providers.google.any import GCSToGCSOperator as Copy, AutoMLPredictOperator\nCopy(delegate_to=1)"
+    )
+    assert [each.partition(".")[0] for each in rewritten(text)[1]] == [
+        "today's GCSToGCSOperator has no delegate_to",
+        "today's provider has no AutoMLPredictOperator",
+    ]
+
+
 def test_a_name_that_other_files_import_stays():
     text, _ = rewritten("from airflow.operators.dummy import DummyOperator\n", shared={"DummyOperator"})
     assert text == "from airflow.providers.standard.operators.empty import EmptyOperator as DummyOperator\n"
