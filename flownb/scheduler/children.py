@@ -11,22 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-PRELOADED = [
-    *(
-        "flownb.scheduler.run_child",
-        "flownb.api.dag",
-        "flownb.cli",
-        "flownb.compat.loader.compile",
-        "flownb.engine.templating.jinja",
-    ),
-    *(
-        "flownb.executors.subprocess",
-        "flownb.executors.sharing",
-        "flownb.model.timetables.choose",
-        "croniter",
-        "pendulum",
-    ),
-]
+PRELOADED = ["flownb.scheduler.preload"]
 #: What `Child.receive` gives once the process has closed its end.
 GONE = object()
 

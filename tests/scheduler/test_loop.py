@@ -26,6 +26,7 @@ def lines(name):
     return Path(name).read_text().splitlines() if Path(name).exists() else []
 
 
+@pytest.mark.slow
 def test_a_year_with_both_clock_changes_and_monthly_restarts(sim):
     sim.write(
         "year.py",
@@ -85,6 +86,7 @@ def test_dates_that_were_backfilled_are_not_run_again(sim):
     assert [run.run_type for run in sim.runs("daily")] == ["backfill", "backfill", "scheduled"]
 
 
+@pytest.mark.slow
 def test_bad_files_are_reported_and_stop_nothing(sim):
     sim.write("a_hangs.py", "time.sleep(600)")
     sim.write("b_exits.py", "os._exit(3)")

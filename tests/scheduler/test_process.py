@@ -18,6 +18,8 @@ from flownb.store import scheduling
 from flownb.store.database import open_store
 from tests.scheduler.simulation import eventually, write
 
+pytestmark = pytest.mark.slow
+
 
 def test_two_schedulers_that_are_killed_in_turn_neither_miss_nor_double_a_run(tmp_path):
     start = datetime.now(UTC).replace(microsecond=0, tzinfo=None)

@@ -126,6 +126,7 @@ def test_terminal_ipython_shows_a_tree_and_loads_no_widget_code(tmp_path):
     assert "✓ sales: success" in shown and "[<DAG: sales>]" in shown and ": False" in shown
 
 
+@pytest.mark.slow
 def test_papermill_leaves_pictures_with_the_final_states_and_no_widget():
     cells = [SOURCE + "sales", "sales.run()", "sales.grid()", "sales.graph(upstream_of='extract')"]
     nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells))), "in.ipynb")

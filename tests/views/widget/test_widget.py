@@ -104,6 +104,7 @@ def test_drawing_again_and_again_leaves_no_more_widgets_open():
     assert set(classes(dag.graph())) == {"a", "b", "c199"}
 
 
+@pytest.mark.slow
 def test_a_cell_keeps_one_view_for_each_run_that_it_shows_however_often_it_is_run(tmp_path):
     cell = "views = [dag.run(mock=mock).graph() for mock in ({}, {'a': ValueError()})]; display(*views)"
     with Kernel(tmp_path, FLOWNB_GRAPH="widget") as kernel:
