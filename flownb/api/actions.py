@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from flownb.api import registry
 from flownb.api.dagrun import DagRun
@@ -11,7 +11,6 @@ from flownb.api.runs import launch, options
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunType
-from flownb.model.workflow import Workflow
 from flownb.staleness import reuse
 from flownb.store.database import open_store
 
@@ -26,13 +25,13 @@ _REPEATED = (*_EXECUTION, "mock", *options.REDIRECTS)
 class Buttons:
     """`views.request.Actions`, through the public API."""
 
-    def start(self, dag: Workflow, date: str | None, conf: dict[str, Any]) -> None:
-        cast("DAG", dag).run(date, conf, background=True, **_how(dag))
+    def start(self, dag: DAG, date: str | None, conf: dict[str, Any]) -> None:
+        dag.run(date, conf, background=True, **_how(dag))
 
-    def test(self, dag: Workflow, task_id: str, like: RunRecord | None) -> None:
-        cast("DAG", dag).test_task(task_id, background=True, **_when(like), **_how(dag, like, {task_id}))
+    def test(self, dag: DAG, task_id: str, like: RunRecord | None) -> None:
+        dag.test_task(task_id, background=True, **_when(like), **_how(dag, like, {task_id}))
 
-    def run_until(self, dag: Workflow, task_id: str, like: RunRecord | None) -> None:
+    def run_until(self, dag: DAG, task_id: str, like: RunRecord | None) -> None:
         task_ids = dag.reach([task_id], upstream=True) | {task_id}
         record = launch.new_run(dag, **_when(like))
         chosen = options.for_run(dag, record, _how(dag, like, task_ids))
@@ -41,9 +40,9 @@ class Buttons:
         reuse.prepare(dag, record, open_store(), chosen)
         launch.start(dag, record, chosen, background=True)
 
-    def clear(self, dag: Workflow, task_id: str, run: RunRecord, resume: bool) -> None:
+    def clear(self, dag: DAG, task_id: str, run: RunRecord, resume: bool) -> None:
         """The run keeps the mocks and redirects that it was made with."""
-        found = DagRun(cast("DAG", dag), run, open_store())
+        found = DagRun(dag, run, open_store())
         if found.records(task_id):
             found.clear(task_id)
         if resume:
@@ -60,24 +59,24 @@ class Buttons:
         runner = launch.active.get((open_store().home, run.key))
         return runner is not None and runner.is_stopping
 
-    def stale(self, dag: Workflow) -> dict[str, str]:
+    def stale(self, dag: DAG) -> dict[str, str]:
         try:
-            reasons = cast("DAG", dag).stale_tasks()
+            reasons = dag.stale_tasks()
         except FlownbError:  # Its file no longer loads, which the next run will explain.
             return {}
         # What follows a failure or a mock can't be reused either, but its node already shows why.
         changed = {task_id for task_id, reason in reasons.items() if reason.outdates_result}
         return {task_id: reasons[task_id] for task_id in reasons.keys() & (changed | dag.reach(changed))}
 
-    def latest(self, dag: Workflow) -> Workflow:
-        return registry.latest(cast("DAG", dag))
+    def latest(self, dag: DAG) -> DAG:
+        return registry.latest(dag)
 
 
-def _last(dag: Workflow, names: Iterable[str]) -> dict[str, Any]:
+def _last(dag: DAG, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name, value in options.last.get(dag.dag_id, {}).items() if name in names}
 
 
-def _how(dag: Workflow, shown: RunRecord | None = None, task_ids: Iterable[str] = ()) -> dict[str, Any]:
+def _how(dag: DAG, shown: RunRecord | None = None, task_ids: Iterable[str] = ()) -> dict[str, Any]:
     """How the DAG last ran in this kernel. What the run on show redirected stays redirected, whoever made that run."""
     how = _last(dag, _REPEATED)
     for kind, pairs in shown.setup.redirects.items() if shown else ():

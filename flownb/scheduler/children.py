@@ -11,7 +11,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-PRELOADED = ["flownb.scheduler.preload"]
+#: Each child also imports the main module of its parent, which is the command line.
+PRELOADED = ["flownb.scheduler.preload", "flownb.cli"]
 #: What `Child.receive` gives once the process has closed its end.
 GONE = object()
 

@@ -6,7 +6,6 @@ import croniter  # noqa: F401
 import pendulum  # noqa: F401
 
 import flownb.api.dag
-import flownb.cli
 import flownb.compat.loader.compile
 import flownb.engine.templating.jinja
 import flownb.executors.sharing

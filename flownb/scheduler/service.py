@@ -20,6 +20,7 @@ from flownb.store.database import open_store
 from flownb.store.files import open_private
 
 _SECONDS_TO_LOAD = 10
+#: The scheduler that this process has started, which `%flow scheduler --stop` and the next start must find.
 _current: list[BackgroundScheduler] = []
 
 

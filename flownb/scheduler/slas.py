@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from flownb.engine.runner import Runner
 from flownb.engine.task import tracebacks
-from flownb.engine.task.accessors import Sibling
+from flownb.engine.task.accessors import TaskInstanceView
 from flownb.model.arguments import as_list
 from flownb.model.states import State
 from flownb.providers import mail
@@ -45,7 +45,7 @@ class SlaWatch:
 
     def _announce(self, misses: list[SlaMiss]) -> None:
         dag, run = self._runner.dag, self._runner.run
-        everything = [Sibling(run, each) for each in self._runner.host.states(run.key)]
+        everything = [TaskInstanceView(run, each) for each in self._runner.host.states(run.key)]
         blocking = [other for other in everything if other.state is not State.SUCCESS]
         date = (run.logical_date or run.run_after).isoformat()
         late = "\n".join(f"{miss.task_id} on {date}" for miss in misses)

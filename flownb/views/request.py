@@ -8,26 +8,29 @@ from flownb.views.graph.scene import Direction
 
 
 class Actions(Protocol):
-    """What views ask of the layer above. Whatever runs tasks does so in the background."""
+    """What views ask of the layer above. Whatever runs tasks does so in the background.
 
-    def start(self, dag: Workflow, date: str | None, conf: dict[str, Any]) -> None: ...
+    Each `dag` is one that that layer gave, so it is of that layer's own class.
+    """
 
-    def test(self, dag: Workflow, task_id: str, like: RunRecord | None) -> None:
+    def start(self, dag: Any, date: str | None, conf: dict[str, Any]) -> None: ...
+
+    def test(self, dag: Any, task_id: str, like: RunRecord | None) -> None:
         """Test one task, with the date and conf of the run `like`."""
 
-    def run_until(self, dag: Workflow, task_id: str, like: RunRecord | None) -> None: ...
+    def run_until(self, dag: Any, task_id: str, like: RunRecord | None) -> None: ...
 
-    def clear(self, dag: Workflow, task_id: str, run: RunRecord, resume: bool) -> None: ...
+    def clear(self, dag: Any, task_id: str, run: RunRecord, resume: bool) -> None: ...
 
     def stop(self, run: RunRecord) -> None: ...
 
     def is_stopping(self, run: RunRecord) -> bool:
         """Whether it was told to stop, and a task's work has yet to end."""
 
-    def stale(self, dag: Workflow) -> dict[str, str]:
+    def stale(self, dag: Any) -> dict[str, str]:
         """The tasks whose result is out of date, each with the rest of a sentence that says why."""
 
-    def latest(self, dag: Workflow) -> Workflow:
+    def latest(self, dag: Any) -> Workflow:
         """The DAG that has been declared in this one's place, else itself."""
 
 

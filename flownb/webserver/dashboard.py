@@ -13,11 +13,12 @@ from flownb.store.database import Store
 from flownb.store.overview import DagRow
 from flownb.views.html import SPACER, Markup, join, tag
 from flownb.views.results.cards import muted
-from flownb.webserver import dag_list, navigation, parts, steering
+from flownb.webserver import parts
 from flownb.webserver.access import AUDIT, DAG_PREFIX, DAGS, READ, SETTINGS, Visitor
 from flownb.webserver.admin import audit, connections, pools, users, variables
 from flownb.webserver.dag_index import DagIndex
-from flownb.webserver.dag_page import dag_page
+from flownb.webserver.dags import list_page, navigation, steering
+from flownb.webserver.dags.dag_page import dag_page
 from flownb.webserver.visit import Place, Refusal, Visit
 
 #: The same trigger from the same visitor within this many seconds is a double click.
@@ -32,8 +33,8 @@ class View(NamedTuple):
 
 
 VIEWS = {
-    "": View("DAGs", DAGS, dag_list.dag_list),
-    "dependencies": View("Dependencies", DAGS, dag_list.dependencies),
+    "": View("DAGs", DAGS, list_page.dag_list),
+    "dependencies": View("Dependencies", DAGS, list_page.dependencies),
     "audit": View("Audit", AUDIT, audit.page),
     "users": View("Users", SETTINGS, users.page),
     "pools": View("Pools", SETTINGS, pools.page),

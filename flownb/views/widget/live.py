@@ -133,6 +133,7 @@ class _Feed(events.Listener):
                     view.redraw(after_cell=True)
 
 
+#: One for the process, as the engine's listeners and the kernel's events are.
 _feed = _Feed()
 
 

@@ -9,6 +9,8 @@ from nbconvert import HTMLExporter
 from tests.browser import Lab, until
 from tests.views.graph_page import GraphOnPage
 
+pytestmark = pytest.mark.slow
+
 SETUP = """
 %load_ext flownb
 import os, time

@@ -8,7 +8,7 @@ from flownb import DAG, EmptyOperator, TaskGroup, task
 from flownb.store import scheduling
 from flownb.store.database import open_store
 from flownb.views.state.summary import full_summary
-from flownb.webserver.navigation import ACTIONS
+from flownb.webserver.dags.navigation import ACTIONS
 from tests.webserver.clients import add_run, register
 
 

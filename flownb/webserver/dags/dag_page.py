@@ -22,7 +22,7 @@ from flownb.views.results.cards import heading, muted, notes
 from flownb.views.state import summary
 from flownb.views.state.queries import MAX_RUNS
 from flownb.webserver import parts
-from flownb.webserver.dag_view import CHARTS, DagView
+from flownb.webserver.dags.view import CHARTS, DagView
 from flownb.webserver.visit import Visit
 
 _INSTANCES_LISTED = 200

@@ -9,7 +9,7 @@ from flownb.model.errors import FlownbError
 from flownb.store import overview
 from flownb.views.state.status import tasks_in_state
 from flownb.webserver.access import DAG_PREFIX, DAGS, READ
-from flownb.webserver.dag_view import DagView
+from flownb.webserver.dags.view import DagView
 from flownb.webserver.visit import Action, Visit, number
 
 _Given = Mapping[str, str]
