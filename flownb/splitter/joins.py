@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from flownb.secrets import definition
+from flownb.source.task_cells.cell import makes_code
 from flownb.splitter import placement
 from flownb.splitter.inference.values import FileUse
 from flownb.splitter.sections import Block, Section
@@ -43,9 +44,10 @@ def through_variables(sections: Sequence[Section], obstacle: Obstacle) -> tuple[
     makers: dict[str, list[int]] = {}
     changers: dict[str, dict[int, int]] = {}
     surely_set: set[str] = set()
+    repeated: set[str] = set()  # Definitions without state, which flownb writes again in each task that uses them.
     for section in sections:
         here = section.number
-        for name in sorted(section.reads & makers.keys()):
+        for name in sorted((section.reads & makers.keys()) - repeated):
             unset = f"{name} is set only on some paths" if name not in surely_set else None
             if reason := _secret(name) or obstacle(name, section) or unset:
                 joins.append(Join(makers[name][0], here, reason))
@@ -59,6 +61,9 @@ def through_variables(sections: Sequence[Section], obstacle: Obstacle) -> tuple[
                 for changer, since in changers[name].items():
                     changes.append(Change(name, changer, here))
                     joins.append(Join(since, changer, f"{name} is changed in place through another variable"))
+            repeated -= block.names.bound | block.facts.changes.keys()
+            if makes_code(block.nodes[0]) and placement.has_no_effect(block):
+                repeated |= block.names.certain
             # A loop that never turns is rare, and fails the task by name.
             surely_set |= (
                 block.names.assigned if isinstance(block.nodes[0], ast.For | ast.While) else block.names.certain
@@ -112,14 +117,15 @@ def _may_equal(one: str, other: str) -> bool:
     return starts and (first[-1].endswith(second[-1]) or second[-1].endswith(first[-1]))
 
 
-def through_process(sections: Sequence[Section], repeatable: Callable[[Block], bool]) -> Iterator[Join]:
+def through_process(sections: Sequence[Section]) -> Iterator[Join]:
     """For what libraries keep in the process: their settings, and anything at all if the library is not known."""
     end = max((section.number for section in sections if section.task_blocks), default=0)
+    in_tasks = set().union(*(block.names.bound for section in sections for block in section.task_blocks))
     keeper: tuple[int, str] | None = None
     for section in sections:
         for block in section.task_blocks:
             facts = block.facts
-            if facts.settings and not repeatable(block):
+            if facts.settings and not _can_be_repeated(block, in_tasks):
                 yield Join(section.number, end, f"{_place(block)} makes a setting that the later sections need")
             if facts.unknown_setting:
                 reason = f"{facts.unknown_setting}() in {_place(block)} may set the process up. {_KEEP_HINT}"
@@ -132,6 +138,11 @@ def through_process(sections: Sequence[Section], repeatable: Callable[[Block], b
         if section.task_blocks and all(map(placement.only_seeds, section.task_blocks)):
             following = next((later.number for later in sections[section.number + 1 :] if later.task_blocks), end)
             yield Join(section.number, following, "the first only seeds a random generator")
+
+
+def _can_be_repeated(setting: Block, in_tasks: set[str]) -> bool:
+    """flownb makes it again in the later tasks. Made twice in one process, a step to another folder goes further."""
+    return placement.is_setting(setting) and not setting.reads & in_tasks and "os.chdir" not in setting.facts.settings
 
 
 def _place(block: Block) -> str:

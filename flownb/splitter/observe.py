@@ -18,8 +18,8 @@ from flownb.splitter.sections import Section
 from flownb.store.xcom.encoding import passes_between_cells
 
 
-def unstorable_types(sections: Sequence[Section], folder: Path) -> list[dict[str, str]]:
-    """For the start of each section: the type of each variable that it uses and that can't be stored."""
+def unstorable_types(sections: Sequence[Section], folder: Path) -> list[dict[str, str | None]]:
+    """For the start of each section: each variable that it reads, with its type if it can't be stored."""
     plan = [
         {
             "cells": [
@@ -53,7 +53,9 @@ def _run(plan: list[dict[str, Any]]) -> dict[str, Any]:
     found = []
     for section in plan:
         values = {name: shell.user_ns[name] for name in section["reads"] if name in shell.user_ns}
-        found.append({name: type(value).__name__ for name, value in values.items() if not passes_between_cells(value)})
+        found.append(
+            {name: None if passes_between_cells(value) else type(value).__name__ for name, value in values.items()}
+        )
         for cell in section["cells"]:
             for where, code in cell:
                 result = shell.run_cell(code, silent=True)

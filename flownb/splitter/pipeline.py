@@ -47,11 +47,13 @@ def split(
     taken = set().union(*(block.names.bound | block.names.reads for section in sections for block in section.blocks))
     dag_id = dag if dag is not None else name_for(source.stem) or "analysis"
     dag_line = _dag_line(dag_id, taken)
-    planned = tasks.plan(sections, storable.from_code(variables), taken)
+    obstacle = storable.from_code(variables)
+    planned = tasks.plan(sections, obstacle, taken)
     if run:  # Only now, so that nothing is run for a notebook that is refused.
-        planned = tasks.plan(sections, storable.from_run(observe.unstorable_types(sections, source.parent)), taken)
+        obstacle = storable.from_run(observe.unstorable_types(sections, source.parent), obstacle)
+        planned = tasks.plan(sections, obstacle, taken)
     text = writing.notebook_text(source, cells, sections, planned, dag_line)
-    files.write(target, text.encode())
+    files.write(target, text.encode(errors="backslashreplace"))  # Which is JSON's escape for half a character.
     made = [SplitTask(task.task_id, [section.heading for section in task.sections], task.reasons) for task in planned]
     return Split(target, dag_id, made, list(_notes(source, target, sections)))
 

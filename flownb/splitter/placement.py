@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 from flownb.model.errors import FlownbError
 from flownb.source.program.desugar import imported_names
-from flownb.source.task_cells.wiring import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
+from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
 from flownb.splitter.inference import libraries
 from flownb.splitter.inference.values import Kind, Scope
 from flownb.splitter.sections import SKIP_HINT, Block, Section
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-_DYNAMIC = {"eval", "exec", "globals", "locals", "get_ipython"}
+_DYNAMIC = {"exec", "globals", "locals", "get_ipython"}
 _GIVEN = {*vars(builtins), "display"} - {"_", *_DYNAMIC}
 
 
@@ -66,13 +66,16 @@ class _Placer:
         self._section = {block: section for section in sections for block in section.blocks if block.nodes}
         self._binders: dict[str, list[Block]] = defaultdict(list)
         self._readers: dict[str, set[Section]] = defaultdict(set)
-        self._changed: set[str] = set()
+        self._varying = {*CONTEXT_NAMES, *COMMON_CONTEXT_NAMES}
         for block, section in self._section.items():
             for name in block.names.bound:
                 self._binders[name].append(block)
             for name in block.reads:
                 self._readers[name].add(section)
-            self._changed |= block.facts.changes.keys() | block.names.declared_global
+            self._varying |= block.facts.changes.keys() | block.names.declared_global
+        for name, binders in self._binders.items():
+            if len({_imports(block).get(name, block) for block in binders}) > 1:
+                self._varying.add(name)
         self.plain: set[Block] = set()
         self._choose()
 
@@ -114,7 +117,9 @@ class _Placer:
 
     def _is_shared(self, block: Block, section: Section) -> bool:
         """Whether another section needs it, and couldn't be handed it."""
-        return any(self._readers[name] - {section} and not self._values[name].is_data for name in block.names.bound)
+        return any(
+            not self._readers[name] <= {section} and not self._values[name].is_data for name in block.names.bound
+        )
 
     def _with_needs(self, block: Block) -> set[Block]:
         """The block and those that define what it reads; or nothing, if any of those must be in a task."""
@@ -138,27 +143,19 @@ class _Placer:
 
     def _is_constant(self, block: Block) -> bool:
         """Whether it only defines what has one value all through the notebook, at no cost and with no effect."""
-        facts = block.facts
         defines = all(isinstance(node, _Definition | ast.Assign | ast.AnnAssign) for node in block.nodes)
-        harmless = all(map(libraries.MAKES_CONSTANT.fullmatch, facts.calls)) and not (
-            facts.changes or facts.settings or facts.random
-        )
-        return (
-            defines
-            and harmless
-            and bool(block.names.bound)
-            and not block.names.declared_global
-            and self._is_fixed(block)
-        )
+        return defines and has_no_effect(block) and bool(block.names.bound) and self._is_fixed(block)
 
     def _is_fixed(self, block: Block) -> bool:
         """Whether nothing else gives its names another value. A task would take a context value's name for that."""
-        for name in block.names.bound - {"*"}:
-            imported = _imports(block).get(name)
-            others = (other for other in self._binders[name] if other is not block)
-            if any(not imported or _imports(other).get(name) != imported for other in others):
-                return False
-        return not block.names.bound & (self._changed | CONTEXT_NAMES | COMMON_CONTEXT_NAMES)
+        return not any(name in self._varying for name in block.names.bound - {"*"})
+
+
+def has_no_effect(block: Block) -> bool:
+    """Whether running it twice, or where a DAG file is read, costs nothing and changes nothing."""
+    facts = block.facts
+    does_more = facts.changes or facts.settings or facts.random or block.names.declared_global
+    return not does_more and all(map(libraries.MAKES_CONSTANT.fullmatch, facts.calls))
 
 
 def is_setting(block: Block) -> bool:

@@ -24,6 +24,7 @@ from flownb.splitter.inference.values import Facts
 _HTML_HEADING = re.compile(r"<h([1-6])\b[^>]*>(.*?)</h\1>", re.IGNORECASE | re.DOTALL)
 _NUMBERING = re.compile(r"^\W*((step|part|section|chapter)\s*)?\d+(\.\d+)*[.):]*\s+(?=.*\w)", re.IGNORECASE)
 _LONGEST_NAME = 40
+_DEEPEST = 100
 SKIP_HINT = "If the pipeline doesn't need it, mark it `# flownb: skip`."
 
 
@@ -86,7 +87,7 @@ def read_sections(cells: Sequence[Cell]) -> list[Section]:
     for cell in cells:
         if cell.kind == "markdown":
             heading = [heading, *_headings(cell.source)][-1]
-        elif blocks := list(_blocks(cell)):
+        elif blocks := _read_blocks(cell):
             if heading is not None:
                 sections.append(Section(len(sections), heading))
             sections[-1].blocks += blocks
@@ -122,6 +123,29 @@ def _headings(markdown: str) -> Iterator[str]:
         elif token.type in ("html_block", "inline"):
             for _, inner in _HTML_HEADING.findall(token.content):
                 yield " ".join(unescape(re.sub(r"<[^>]*>", "", inner)).split()) or "(untitled)"
+
+
+def _read_blocks(cell: Cell) -> list[Block]:
+    try:
+        blocks = list(_blocks(cell))
+        depth = max((_depth(node) for block in blocks for node in block.nodes), default=0)
+    except (ValueError, RecursionError) as error:
+        raise FlownbError(f"{cell.where()} can't be read as Python: {error}") from None
+    if depth > _DEEPEST:
+        raise FlownbError(f"{cell.where()} nests or chains more than {_DEEPEST} steps. Break the statement up.")
+    return blocks
+
+
+def _depth(node: ast.AST) -> int:
+    """Chains of one operator don't count, since they are followed in a loop."""
+    deepest, waiting = 0, [(node, 0)]
+    while waiting:
+        parent, depth = waiting.pop()
+        deepest, step = max(deepest, depth), not isinstance(parent, ast.Attribute)
+        for child in ast.iter_child_nodes(parent):
+            is_chain = isinstance(parent, ast.BinOp) and type(getattr(child, "op", None)) is type(parent.op)
+            waiting.append((child, depth + (step and not is_chain)))
+    return deepest
 
 
 def _blocks(cell: Cell) -> Iterator[Block]:

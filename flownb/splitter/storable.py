@@ -35,11 +35,13 @@ def from_code(variables: list[Scope]) -> Obstacle:
     return obstacle
 
 
-def from_run(types: list[dict[str, str]]) -> Obstacle:
-    """A variable can be stored if its value could in a run. `types` are those of the ones that couldn't."""
+def from_run(types: list[dict[str, str | None]], otherwise: Obstacle) -> Obstacle:
+    """A variable can be stored if its value could in a run. `otherwise` is asked about those that weren't tried."""
 
     def obstacle(name: str, section: Section) -> str | None:
-        found = types[section.number].get(name)
+        if name not in types[section.number]:
+            return otherwise(name, section)
+        found = types[section.number][name]
         return found and f"{name} holds a value of type {found} that can't be stored"
 
     return obstacle

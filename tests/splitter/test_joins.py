@@ -32,6 +32,11 @@ def check(split_of, sections, tasks, reason=""):
         (FRAME, "columns, values = df.columns, df.b.values", "(list(columns), values.sum())"),
         (FRAME, "def top(frame):\n    return frame.nlargest(1, 'b')\nbest = top(df)", "best.a.tolist()"),
         (FRAME, "part = df[df.a > 1]\ndf['b'] = 0", "part.b.tolist()"),
+        (FRAME, "df.insert(0, 'c', 1)", "duckdb.sql('select sum(c) from df').fetchall()"),
+        (f"{FRAME}\nkept = [1]\nwhere = 'a in @kept'", "kept.append(2)", "len(df.query(where))"),
+        ("rows = [1]\ndef total():\n    return sum(rows)", "rows = [2, 3]", "total()"),
+        ("seen = {}\ndef note(key):\n    seen[key] = len(seen)\nnote(1)", "note(2)", "seen"),
+        ("rows = [1]", "x = 2", "eval('rows * x')"),
         ("x = np.arange(4).reshape(2, 2)", "x[0] = 7", "x.tolist()"),
         ("rows = [3]", "rows.append(1)", "rows"),
         ("rows = [3]\ndef add(to):\n    to.append(1)", "add(rows)", "rows"),
@@ -61,6 +66,8 @@ def test_sections_that_share_only_data_are_tasks_of_their_own(split_of, sections
         (("x = [1]\nif not x:\n    y = 1", "y if not x else 0"), "a", "y is set only on some paths"),
         (("def make():\n    return iter([1, 2]).__next__\nget = make()\nget()", "get()"), "a", "get "),
         (("def make():\n    n = [0]\n    return lambda: n.append(1) or len(n)\nf = make()\nf()", "f()"), "a", "f is"),
+        (("x = [1]\ndef f(n=len(x)):\n    return n", "x = [1, 2]", "f()"), "ab", "refused apart"),
+        (("x = sorted([1])\ndef f():\n    return x\ng = f", "g()"), "a", "g is a function"),
         (("api_key = os.getcwd()", "len(api_key)"), "a", "named like a secret"),
         (("x = [1]\ny = x", "x.append(2)", "y"), "ac", "y is changed in place"),
         (("x = [1]\ny = x", "x.append(2)\ny"), "a", "y is changed in place"),
@@ -78,14 +85,6 @@ def test_sections_that_share_only_data_are_tasks_of_their_own(split_of, sections
 )
 def test_sections_that_must_share_a_process_are_joined(split_of, sections, tasks, reason):
     check(split_of, sections, tasks, reason)
-
-
-def test_a_helper_sees_the_variables_as_they_are_when_it_is_called(split_of):
-    result = split_of(
-        *("## a", "rows = [1]\ndef total():\n    return sum(rows)\nprint('answer', total())"),
-        *("## b", "rows = [2, 3]", "## c", "print('answer', total())"),
-    )
-    assert result.answers() == ["1", "5"]
 
 
 def test_a_fitted_model_joins_its_sections_and_its_predictions_do_not(split_of):
@@ -107,3 +106,11 @@ def test_a_task_that_acts_waits_for_the_checks_above_it(split_of):
     assert upstream["look"] == {"load"}
     assert upstream["publish"] == {"load", "check", "look"}
     assert upstream["other"] == {"publish"}
+
+
+def test_waiting_for_a_task_does_not_take_its_older_variable(split_of):
+    result = split_of(
+        *("## first", "x = [1]\nopen('a.txt', 'w').close()", "## second", "x = [2]"),
+        *("## third", "import os\nprint('answer', x, os.path.exists('b.txt'))"),
+    )
+    assert result.answers() == ["[2] False"]

@@ -1,3 +1,6 @@
+import numpy as np
+
+
 def test_imports_parameters_and_shared_helpers_go_to_plain_cells(split_of):
     result = split_of(
         "## One",
@@ -33,15 +36,15 @@ def test_a_variable_named_like_a_context_value_keeps_its_own(split_of):
     assert result.answers() == ["mine {'a': 1}"]
 
 
-def test_a_setting_is_plain_at_the_top_and_repeated_from_further_down(split_of):
+def test_a_setting_is_plain_at_the_top_and_holds_from_its_place_further_down(split_of):
     result = split_of(
         "import numpy as np\nnp.set_printoptions(sign='-')",
-        *("## One", "x = [1]\nprint(x)\nnp.set_printoptions(nanstr='nan')", "## Two", "print(x)"),
+        *("## One", "x = np.array([np.nan])\nprint('answer', x)"),
+        *("## Two", "np.set_printoptions(nanstr='none')", "## Three", "print('answer', x)"),
     )
     assert result.code[0] == "import numpy as np\nnp.set_printoptions(sign='-')"
-    assert result.code[2].splitlines()[1:] == [
-        *("# Settings of earlier sections.", "np.set_printoptions(nanstr='nan')", "", "print(x)")
-    ]
+    with np.printoptions():
+        assert (result.tasks, result.answers()) == (["one", "two", "three"], ["[nan]", "[none]"])
 
 
 def test_an_unknown_call_is_set_up_only_if_it_is_marked_so(split_of):

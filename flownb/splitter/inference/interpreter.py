@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from flownb.source.scopes import analyse
-from flownb.source.text_names import Text, lookups_of
+from flownb.source.text_names import CODE, Text, lookups_of
 from flownb.source.tracer.known_calls import LIBRARY_STATE
 from flownb.splitter.inference import libraries
 from flownb.splitter.inference.arguments import Arguments
@@ -123,7 +123,8 @@ class Interpreter:
             scope.update(before)
             self._block(path)
             ends.append(dict(scope))
-        scope.update({name: either(end[name] for end in ends if name in end) for name in scope})
+        changed = {name for end in ends for name, _ in end.items() - before.items()}
+        scope.update({name: either(end[name] for end in ends if name in end) for name in changed})
         # A generator that is seeded on some paths only goes on from where it was on the others.
         random[seen:seen] = [(name, False) for name, seeds in random[seen:] if seeds]
 
@@ -136,8 +137,9 @@ class Interpreter:
             else:
                 self._assign(node.target, self._evaluate(node.iter).item())
             self._branches(node.body, [])
-            scope.update({name: either([value, scope[name]]) for name, value in before.items()})
-            if _outline(scope) == _outline(before):
+            changed = dict(scope.items() - before.items())
+            scope.update({name: either([before.get(name, value), value]) for name, value in changed.items()})
+            if all(name in before and _outline(scope[name]) == _outline(before[name]) for name in changed):
                 break
         self._branches(node.orelse, [])
 
@@ -370,6 +372,8 @@ class Interpreter:
             for name in text.names():
                 value = self.state.look_up(name)
                 self._call_back([value] if value.kind is Kind.DEFINED else [])
+                if CODE in lookups:
+                    self.state.change(value)
 
     def _apply(self, callee: Value, given: Arguments, unused: bool = False) -> Value:
         if callee.kind is Kind.DEFINED and callee.origin == "class":
@@ -439,5 +443,5 @@ def _parameters(code: Code, given: Arguments, section: int) -> Scope:
     return names | {each.arg: container(given.all, section) for each in (declared.vararg, declared.kwarg) if each}
 
 
-def _outline(scope: Scope) -> dict[str, object]:
-    return {name: (value.kind, value.origin, dict(value.objects)) for name, value in scope.items()}
+def _outline(value: Value) -> object:
+    return value.kind, value.origin, value.objects

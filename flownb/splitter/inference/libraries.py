@@ -25,7 +25,7 @@ _STATEFUL = _words("torch torchvision tensorflow keras jax numba faker pylab spa
 # These change no argument and keep no state, but for what is listed below.
 _KNOWN = (known_calls.IN_MEMORY - _STATEFUL) | _words("os shutil zipfile __future__")
 _NOT_KNOWN = re.compile(
-    r"os\.(system|popen|exec|spawn|kill|fork)|nltk\.download|.*\.(to|read|write)_(sql|gbq|clipboard|database|delta|postgis)"
+    r"builtins\.eval|os\.(system|popen|exec|spawn|kill|fork)|nltk\.download|.*\.(to|read|write)_(sql|gbq|clipboard|database|delta|postgis)"
 )
 
 _DENSE = _any(
@@ -115,7 +115,7 @@ _OTHER_SETTING = re.compile(r"logging\.(basicConfig|disable|getLogger\(\)\.(set|
 MAKES_CONSTANT = re.compile(
     r"pathlib\.Path|os\.path\.join|re\.compile|datetime\.(date|datetime|timedelta)|decimal\.Decimal|collections\.namedtuple"
     r"|builtins\.(range|list|tuple|dict|set|frozenset|len|int|float|str|property|staticmethod|classmethod)|pandas\.(Timedelta|Timestamp)"
-    r"|dataclasses\.(dataclass|field)(\(\))?|functools\.(lru_cache|cache|singledispatch)(\(\))?|logging\.getLogger|matplotlib\.cycler"
+    r"|dataclasses\.(dataclass|field)(\(\))?|logging\.getLogger|matplotlib\.cycler"
 )
 QUERY = re.compile(
     r"\s*(select|from|describe|summarize|with(?!.*\b(insert|update|delete)\b))\b[^;]*;?\s*", re.IGNORECASE | re.DOTALL
