@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import io
+import os
+import stat
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from typing import Any
 
 import flownb
 from flownb.commands import output, table
@@ -13,10 +16,23 @@ from flownb.model.errors import FlownbError
 from flownb.secrets.masking import mask
 
 
+class _Pipe(io.FileIO):
+    """When the reader has gone, as `head` does, the run goes on and the rest of its output is dropped."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
 def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.stdout is sys.__stdout__ and stat.S_ISFIFO(os.fstat(1).st_mode):
+        pipe = io.BufferedWriter(_Pipe(1, "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(pipe, sys.stdout.encoding, "backslashreplace", line_buffering=True)
     if list(words) == ["--version"]:
         print(flownb.__version__)
         return 0

@@ -15,6 +15,8 @@ def choose(asked: object, arguments: Collection[str]) -> tuple[Dialect, bool]:
     stated = asked or choice.asked or project.setting("airflow", start=choice.root) or project.airflow_pin(choice.root)
     if stated:
         return dialect_for(stated), False
-    if choice.spelled == 2 or (choice.spelled != 3 and "schedule_interval" in arguments):
-        return DIALECTS[2], False
-    return DIALECTS[3], choice.spelled == "open"
+    if choice.spelled in DIALECTS:
+        return choice.dialect, False
+    if "schedule_interval" in arguments:
+        return next(dialect for dialect in DIALECTS.values() if dialect.schedule_interval), False
+    return choice.dialect, choice.spelled == "open"

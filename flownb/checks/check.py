@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from flownb.checks import code, passwords, runs, tasks
 from flownb.checks.findings import Finding, Findings
+from flownb.checks.seeds import shared_seeds
 from flownb.checks.unknown_lines import unknown_lines
 from flownb.model.errors import FlownbError
 from flownb.source.live import source_of
@@ -32,6 +33,7 @@ def check_dag(dag: Workflow, source: Source) -> Iterator[Finding]:
     """The checks that need the DAG itself."""
     works = tasks.work_of(dag, source)
     yield from tasks.shared_globals(works, source)
+    yield from shared_seeds(works, source)
     yield from tasks.local_files(works)
     yield from runs.catchup(dag)
     yield from runs.big_xcoms(dag)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from flownb.checks import calls
 from flownb.checks.findings import Finding
 from flownb.checks.passwords import in_code, named_values
+from flownb.checks.ruff_imports import deleted_imports
 from flownb.source.ipython_syntax import magic_of
 from flownb.source.program.program import Program, Source
 from flownb.source.statements import Statement
@@ -26,6 +27,7 @@ def check_code(source: Source, program: Program) -> Iterator[Finding]:
             yield from _at_top_level(statement, call)
     yield from _shell_files(source, program)
     yield from _folders(source, program)
+    yield from deleted_imports(source)
     yield from in_code(program.tree, program.where)
 
 

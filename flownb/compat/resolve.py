@@ -103,7 +103,7 @@ def _from_elsewhere(module: str, name: str) -> Any:
 
     if module in import_paths.PATHS and name in import_paths.NAMES:
         return _ours(name)  # Airflow's modules pass on what they import, and files lean on that.
-    if found := plugins.find(module, name):
+    if found := plugins.find(project_modules.active().root, module, name):
         return found
     if module in _FLAT and name.endswith(("Operator", "Sensor", "Hook", "Transfer")):
         return stand_in(module, name)

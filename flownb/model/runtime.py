@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from flownb.model.errors import AirflowException
-from flownb.model.records import Glance, RunRecord
+from flownb.model.records import RunRecord, TaskSummary
 
 
 class Access(NamedTuple):
@@ -59,7 +59,7 @@ class Host(Protocol):
     def runs(self, dag_id: str, **filters: Any) -> list[RunRecord]:
         """Stored runs, with the filters of `Store.runs`."""
 
-    def states(self, run_key: int) -> list[Glance]:
+    def states(self, run_key: int) -> list[TaskSummary]:
         """The task instances of a stored run."""
 
     def template(self, folders: list[str], name: str) -> tuple[str, str]:

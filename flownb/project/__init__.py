@@ -8,9 +8,10 @@ from __future__ import annotations
 import functools
 import os
 import stat
+import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from flownb.model.errors import FlownbError
 
@@ -21,9 +22,54 @@ _PIN_FILES = (
 )
 
 
+class _Moved:
+    """While tasks run in another folder, flownb itself goes on by the one that the process was in."""
+
+    away_from: str | None = None
+    tries: ClassVar[set[object]] = set()
+    lock = threading.Lock()
+
+
+def task_folder(dag_file: str) -> str | None:
+    """Where a DAG's tasks start, as in Astro's and Compose's containers. None for wherever the process is."""
+    folder = Path(dag_file).parent
+    chosen = setting("working_directory", start=folder)
+    if chosen not in (None, "root", "current"):
+        raise FlownbError(f'The setting working_directory is "root" or "current", not {chosen!r}.')
+    dags = dags_folder(folder, root(folder))
+    found = dags.parent if dags else root(folder) if chosen else None
+    return str(found) if found and chosen != "current" and found.is_dir() else None
+
+
+def dags_folder(folder: Path, top: Path) -> Path | None:
+    """The folder called `dags` that `folder` is in. A marked root `top` is as far up as we look."""
+    around = (place for place in (folder, *folder.parents) if top == folder or place.is_relative_to(top))
+    return next((place for place in around if place.name == "dags"), None)
+
+
+def enter(ti: object, folder: str) -> None:
+    """Change the working directory for a task, until `leave`."""
+    if not _Moved.tries and folder == os.getcwd():
+        return
+    with _Moved.lock:
+        _Moved.away_from = _Moved.away_from or os.getcwd()
+        _Moved.tries.add(ti)
+        os.chdir(folder)
+
+
+def leave(ti: object) -> None:
+    if ti not in _Moved.tries:
+        return
+    with _Moved.lock:
+        _Moved.tries.remove(ti)
+        if not _Moved.tries:
+            folder, _Moved.away_from = _Moved.away_from, None
+            os.chdir(folder or ".")
+
+
 def root(start: str | Path | None = None) -> Path:
     """The nearest folder, from `start` or the working directory up, that looks like a project's; else that one."""
-    return _root(os.path.abspath(start) if start else os.getcwd())
+    return _root(os.path.abspath(start) if start else _Moved.away_from or os.getcwd())
 
 
 @functools.lru_cache(maxsize=256)
@@ -35,7 +81,10 @@ def _root(start: str) -> Path:
 
 def home() -> Path:
     """Where state lives: `FLOWNB_HOME`, else `.flownb/` at the root. It may not exist yet."""
-    return Path(os.path.abspath(os.environ.get("FLOWNB_HOME") or root() / ".flownb"))
+    chosen = os.environ.get("FLOWNB_HOME")
+    if chosen and _Moved.away_from:
+        chosen = os.path.join(_Moved.away_from, chosen)
+    return Path(os.path.abspath(chosen or root() / ".flownb"))
 
 
 def make_home() -> Path:

@@ -1,4 +1,4 @@
-"""Connections: `AIRFLOW_CONN_*` first, as on Airflow, then the project's encrypted file."""
+"""Connections: `AIRFLOW_CONN_*` first, as on Airflow, then the project's encrypted file, then its `.env`."""
 
 import json
 import os
@@ -7,10 +7,12 @@ from typing import Any
 
 from flownb.model.errors import AirflowNotFoundException, FlownbError, suggest
 from flownb.model.runtime import Access
-from flownb.secrets import environment, masking, vault
+from flownb.secrets import dotenv, environment, masking, vault
 from flownb.secrets.connection_uri import FIELDS, Fields, extra_of, parse
 
 PREFIX = "AIRFLOW_CONN_"
+#: The section of the vault that says which connections of the `.env` file are for development.
+_DOTENV_MARKS = "dotenv_connections"
 
 
 class ProtectedConnection(FlownbError):
@@ -90,8 +92,12 @@ def set_connections(connections: Mapping[str, Fields], protected: bool) -> None:
 
 
 def set_protected(conn_id: str, protected: bool) -> None:
-    """Mark a stored connection as protected, or as a development one."""
+    """Mark a connection as protected, or as a development one."""
+    found = _find(conn_id) or {}
     with vault.editing() as stored:
+        if found.get("source") == ".env":
+            stored.setdefault(_DOTENV_MARKS, {})[conn_id.upper()] = None if protected else repr(target(found))
+            return
         stored["connections"][conn_id] = {**_stored(conn_id), "protected": protected, "dev": not protected}
 
 
@@ -111,7 +117,7 @@ def describe(conn_id: str) -> dict[str, Any] | None:
     shown = masking.mask_value(
         {"conn_type": found["conn_type"], "address": _address(found), "login": found["login"] or ""}
     )
-    source = "environment" if os.environ.get(PREFIX + conn_id.upper()) else "stored"
+    source = "environment" if os.environ.get(PREFIX + conn_id.upper()) else found.get("source", "stored")
     return {
         "conn_id": conn_id,
         **shown,
@@ -133,6 +139,7 @@ def connection_ids() -> list[str]:
     """The id of every connection, stored or in the environment."""
     variables = environment.users_environment()
     ids = {name.removeprefix(PREFIX).lower() for name in variables if name.startswith(PREFIX) and variables[name]}
+    ids |= {name.lower() for name, spelled in dotenv.with_prefix(PREFIX).items() if spelled}
     stored = vault.read()["connections"]
     return sorted({*stored, *(ids - {conn_id.lower() for conn_id in stored})})
 
@@ -147,8 +154,15 @@ def _address(fields: Fields) -> str:
 def _find(conn_id: str) -> Fields | None:
     if spelled := environment.users_value(PREFIX + conn_id.upper()):
         return {**parse(conn_id, spelled), "protected": False}
-    found: Fields | None = vault.read()["connections"].get(conn_id)
-    return found
+    stored = vault.read()
+    if conn_id in stored["connections"]:
+        return dict(stored["connections"][conn_id])
+    if spelled := dotenv.with_prefix(PREFIX).get(conn_id.upper()):
+        fields = parse(conn_id, spelled)
+        # A mark is for where the connection led at the time.
+        is_dev = stored.get(_DOTENV_MARKS, {}).get(conn_id.upper()) == repr(target(fields))
+        return {**fields, "protected": not is_dev, "dev": is_dev, "source": ".env"}
+    return None
 
 
 def _stored(conn_id: str) -> Fields:

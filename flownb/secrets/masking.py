@@ -225,7 +225,7 @@ def _notice_environment() -> None:
     _known.environment = now = dict(now)
     for name, value in now.items():
         if before is None or before.get(name) != value:
-            _remember_environment_variable(os.fsdecode(name), os.fsdecode(value))
+            remember_environment_variable(os.fsdecode(name), os.fsdecode(value))
     if before is None:
         with suppress(FlownbError):  # Whoever asks for a stored connection is told.
             stored = vault.read()
@@ -235,7 +235,7 @@ def _notice_environment() -> None:
                 remember_variable(key, value)
 
 
-def _remember_environment_variable(name: str, value: str) -> None:
+def remember_environment_variable(name: str, value: str) -> None:
     if name.startswith("AIRFLOW_VAR_"):
         remember_variable(name.removeprefix("AIRFLOW_VAR_").lower(), value)
     elif name.startswith("AIRFLOW_CONN_"):

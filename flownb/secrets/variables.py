@@ -1,9 +1,9 @@
-"""Airflow's Variables: `AIRFLOW_VAR_*` first, as on Airflow, then the project's encrypted file."""
+"""Airflow's Variables: `AIRFLOW_VAR_*` first, as on Airflow, then the project's encrypted file, then its `.env`."""
 
 import os
 from collections.abc import Mapping
 
-from flownb.secrets import masking, vault
+from flownb.secrets import dotenv, masking, vault
 
 PREFIX = "AIRFLOW_VAR_"
 
@@ -13,6 +13,8 @@ def get_variable(key: str) -> str | None:
     value = os.environ.get(PREFIX + key.upper())
     if value is None:
         value = vault.read()["variables"].get(key)
+    if value is None:
+        value = dotenv.with_prefix(PREFIX).get(key.upper())
     if value is not None:
         masking.remember_variable(key, value)
     return value
@@ -40,6 +42,9 @@ def list_variables() -> list[dict[str, str]]:
     """A row for each Variable, with secrets masked."""
     found = {key: (value, "stored") for key, value in vault.read()["variables"].items()}
     spelled = {key.upper(): key for key in found}
+    found |= {
+        name.lower(): (value, ".env") for name, value in dotenv.with_prefix(PREFIX).items() if name not in spelled
+    }
     for name, value in os.environ.items():
         if name.startswith(PREFIX):
             key = name.removeprefix(PREFIX)

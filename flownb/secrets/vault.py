@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -30,18 +31,20 @@ def read() -> Contents:
 
 @contextmanager
 def editing() -> Iterator[Contents]:
-    """A copy of the contents, stored when the block ends without an error. Other writers wait their turn."""
+    """A copy of the contents, stored when the block ends without an error. Other writers wait."""
     import fcntl
 
-    path = _path()
-    project.make_home()
-    with open(path.with_suffix(".lock"), "w") as lock:
+    home = project.make_home()
+    with open(home / "secrets.lock", "w") as lock:
         with suppress(PermissionError):  # It is another user's, who has done this.
-            os.fchmod(lock.fileno(), project.permissions(path.parent))
+            os.fchmod(lock.fileno(), project.permissions(home))
         fcntl.flock(lock, fcntl.LOCK_EX)
         contents = {section: dict(entries) for section, entries in read().items()}
         yield contents
         _make_key()
+        if not (path := _path()).exists():
+            path.with_suffix(".owner").write_text(_user())
+            path.with_suffix(".owner").chmod(project.permissions(home))
         os.replace(_private_file(path.parent, _cipher().encrypt(json.dumps(contents).encode())), path)
 
 
@@ -67,7 +70,23 @@ def _digest_key(path: Path) -> bytes:
 
 
 def _path() -> Path:
-    return project.home() / "secrets.enc"
+    """`secrets.enc`, unless that is another user's: in a shared folder, each has a file, as each has a key."""
+    first = project.home() / "secrets.enc"
+    own = first.with_name(f"secrets-{zlib.crc32(_user().encode()):08x}.enc")
+    if own.exists():
+        return own
+    try:
+        _decrypt(first.read_bytes(), first)
+    except FileNotFoundError:
+        return first
+    except (FlownbError, PermissionError):
+        owner = project.read_text(str(first.with_suffix(".owner")))
+        return own if first.stat().st_uid != os.getuid() or owner not in ("", _user()) else first
+    return first
+
+
+def _user() -> str:
+    return f"{os.getuid()} {key_path()}"
 
 
 @lru_cache(maxsize=1)

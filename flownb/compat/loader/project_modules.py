@@ -18,11 +18,13 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from flownb import project as settings
+from flownb.compat.loader import plugins
 from flownb.compat.loader.compile import Source, compile_file
 from flownb.model import unsaved
 from flownb.model.code_location import is_installed
 from flownb.operators.configuration import conf
 from flownb.providers.libraries.watch import watch
+from flownb.secrets import dotenv
 
 #: Loading changes what the whole process imports, so files are loaded one at a time.
 lock = threading.RLock()
@@ -55,12 +57,15 @@ class Project:
         global _active
         watch()
         with lock:
-            if _active is not self:
+            if is_switching := _active is not self:
                 if _active:
                     _active._leave()
                 _active = self
                 self._enter()
-            if any(entry and content_of(entry[0]) != entry[1] for entry in self.imported.values()):
+            is_new_environment = dotenv.apply(self.root) and not is_switching
+            if is_new_environment or any(
+                entry and content_of(entry[0]) != entry[1] for entry in self.imported.values()
+            ):
                 self.forget_all()
 
     def _enter(self) -> None:
@@ -70,6 +75,8 @@ class Project:
         sys.path += self._on_path
         sys.modules.update(self._put_away)
         conf.root, conf.dags_folder = self.root, self.dags_folder
+        if os.path.isdir(f"{self.root}/plugins"):
+            plugins.offer_macros(self.root)
 
     def _leave(self) -> None:
         sys.path[:] = [entry for entry in sys.path if entry not in self._on_path]
@@ -134,7 +141,7 @@ def project_of(path: str, root: str | None = None) -> Project:
     top = Path(root) if root else settings.root(folder)
     # A root that is not marked as one may be anywhere above; a marked one is as far up as we look.
     around = [place for place in (folder, *folder.parents) if top == folder or place.is_relative_to(top)]
-    dags_folder = next((place for place in around if place.name == "dags"), None)
+    dags_folder = settings.dags_folder(folder, top)
     if not root:
         near = around[:2] if top == folder else around
         roots = (place for place in near if any((place / name).is_dir() for name in ("dags", "plugins")))
