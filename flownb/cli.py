@@ -30,9 +30,10 @@ def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    encoding = sys.stdout.encoding
     if sys.stdout is sys.__stdout__ and stat.S_ISFIFO(os.fstat(1).st_mode):
         pipe = io.BufferedWriter(_Pipe(1, "w", closefd=False))
-        sys.stdout = io.TextIOWrapper(pipe, sys.stdout.encoding, "backslashreplace", line_buffering=True)
+        sys.stdout = io.TextIOWrapper(pipe, encoding, "backslashreplace", line_buffering=True)
     if list(words) == ["--version"]:
         print(flownb.__version__)
         return 0
