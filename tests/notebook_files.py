@@ -4,6 +4,9 @@ import json
 from pathlib import Path
 from textwrap import dedent
 
+from flownb.source.cells import read_cells
+from flownb.source.program.program import Source
+
 
 def notebook(*cells, name="flow.ipynb"):
     """Save cells in the working directory. One that starts with `md:` is markdown."""
@@ -18,6 +21,10 @@ def notebook(*cells, name="flow.ipynb"):
         for number, cell in enumerate(cells, 1)
     ]
     return file(name, json.dumps({"nbformat": 4, "nbformat_minor": 5, "metadata": {}, "cells": saved}, indent=1))
+
+
+def notebook_program(path):
+    return Source(read_cells(path), path).program()
 
 
 def file(name, text):

@@ -190,7 +190,8 @@ def test_one_dag_of_several_comes_without_the_others_code():
         flownb.export(path, "d.py", dag="othr")
 
 
-def test_a_script_exports_its_own_live_dag():
+def test_a_script_exports_its_own_live_dag_whatever_the_cluster_policies_would_change():
+    file("config/airflow_local_settings.py", "def task_policy(task):\n    task.retries = 7")
     script = file(
         "script.py",
         """
@@ -258,3 +259,9 @@ def test_a_trial_run_shows_a_difference_and_writes_nothing():
     assert report.failed
     assert f"d: the XCom return_value of t is {os.getpid()} here" in repr(report)
     assert not Path("d.py").exists()
+
+
+def test_a_bundle_has_the_modules_of_a_folder_that_holds_only_folders():
+    file("include/helpers/money.py", "x = 2")
+    needs = flownb.export(notebook("from include.helpers.money import x", SMALL), bundle="ship").needs
+    assert (list(needs.modules), needs.packages) == (["include/helpers/money.py"], [])

@@ -5,8 +5,7 @@ import nbformat
 import pytest
 
 import flownb
-from flownb.source.program.program import notebook_program
-from tests.notebook_files import file, notebook
+from tests.notebook_files import file, notebook, notebook_program
 
 CELLS = (
     "%load_ext flownb",

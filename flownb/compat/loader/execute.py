@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from flownb.airflow_names import detect
+from flownb.compat.loader import policies
 from flownb.compat.loader.compile import Source, compile_source
 from flownb.compat.loader.project_modules import Project
 from flownb.model import foreign, scope, unsaved
@@ -45,6 +46,7 @@ class Script(NamedTuple):
     unknown: Sequence[UnknownLine] = ()
     #: By DAG id, why its task cells can't run.
     refusals: Mapping[str, str] = {}
+    with_policies: bool = True
 
 
 class Defined(NamedTuple):
@@ -140,7 +142,8 @@ def _run(script: Script, filename: str, project: Project, airflow: int | None) -
     named = [value for value in foreign.dags_among(vars(module).values()) if isinstance(value, Workflow)]
     registered = [dag for dag, _ in collector.made if dag.entered and dag.auto_register]
     made_in = {dag.dag_id: importing[-1] for dag, importing in collector.made if importing}
-    return Defined(module, _checked([*registered, *named], script.path), made_in)
+    dags = _checked([*registered, *named], script.path)
+    return Defined(module, policies.applied(dags, project) if script.with_policies else dags, made_in)
 
 
 def _new_module(path: str) -> ModuleType:

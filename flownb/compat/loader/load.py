@@ -67,14 +67,21 @@ def load(path: AnyPath, *, airflow: int | str | None = None, root: AnyPath | Non
 
 
 def load_source(
-    text: str, path: AnyPath, *, airflow: int | str | None = None, where: Callable[[int], str] | None = None
+    text: str,
+    path: AnyPath,
+    *,
+    airflow: int | str | None = None,
+    where: Callable[[int], str] | None = None,
+    with_policies: bool = True,
 ) -> Dags:
     """The DAGs of `text`, run as if it were the file `path`. `where` words a line's place for error messages."""
     path = os.path.abspath(path)
     with project_modules.lock:
         project = _entered(path, None)
         dags = Dags()
-        dags.update(DagFile(path, project, _version(airflow), Script(path, text, where)).dags)
+        dags.update(
+            DagFile(path, project, _version(airflow), Script(path, text, where, with_policies=with_policies)).dags
+        )
     return dags
 
 

@@ -41,10 +41,10 @@ class FreshProcess:
         """Have it import the slow ones of these while the source's DAGs are being made here."""
         self._send(sorted(_SLOW_IMPORTS.intersection(packages)))
 
-    def load(self, text: str, path: Path, airflow: int) -> None:
+    def load(self, text: str, path: Path, airflow: int, with_policies: bool) -> None:
         """Start loading `text` as if it were the file `path`, with this process's folder and environment."""
         around = {"cwd": os.getcwd(), "environment": dict(os.environ), "import_path": list(map(str, sys.path))}
-        self._send({"text": text, "path": str(path), "airflow": airflow, **around})
+        self._send({"text": text, "path": str(path), "airflow": airflow, "with_policies": with_policies, **around})
 
     def facts(self) -> Any:
         """Those of the DAGs that were loaded, by id."""
@@ -103,7 +103,11 @@ def serve() -> None:
     try:
         with scope.holding(strictness.objector, strictness.refuse):
             dags = load_source(
-                request["text"], request["path"], airflow=airflow, where=lambda at: f"`{lines[at - 1].strip()}`"
+                request["text"],
+                request["path"],
+                airflow=airflow,
+                with_policies=request["with_policies"],
+                where=lambda at: f"`{lines[at - 1].strip()}`",
             )
     except FlownbError as error:
         print(json.dumps([mask(f"The file would not load on Airflow {airflow}, at {error}"), None]), file=replies)

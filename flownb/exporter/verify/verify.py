@@ -57,7 +57,8 @@ def verify(draft: Draft, fresh: FreshProcess, python: AnyPath | None, run: bool,
     python = python and real_airflow.interpreter(python)
     moment = dates.utc(dates.parse(date or dates.now().replace(microsecond=0))).isoformat() if run else None
     dags, target = draft.loaded.dags, draft.loaded.target
-    fresh.load(draft.text, draft.source.path, target)
+    # The project's cluster policies have changed a DAG that was loaded, and not one that was made in a kernel.
+    fresh.load(draft.text, draft.source.path, target, with_policies=all(dag.origin for dag in dags.values()))
     describer = Describer(str(draft.source.path), partial(_carried, draft.context_values))
     _require_same({dag_id: describer.dag(dag) for dag_id, dag in dags.items()}, fresh.facts(), draft)
     done = Verification([_compared(draft)], list(_not_compared(draft, describer.opaque, bool(python), run)))

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from flownb.model.errors import FlownbError
-from flownb.source.cells import Cell, read_cells
+from flownb.source.cells import Cell
 from flownb.source.edits import first_line
 from flownb.source.marks import read_marks, with_skips
 from flownb.source.program import layout
@@ -23,12 +23,7 @@ from flownb.source.task_cells.codegen import Refusal
 from flownb.source.tracer.modules import folders_of
 from flownb.source.tracer.tracer import Tracer
 
-__all__ = ["Program", "Source", "notebook_program", "skipping"]
-
-
-def notebook_program(path: Path) -> Program:
-    """What a notebook file's DAGs need, and nothing else: none of its runs, plots or exploration."""
-    return Source(read_cells(path), path).program()
+__all__ = ["Program", "Source", "skipping"]
 
 
 def skipping(cells: Sequence[Cell], lines: Collection[UnknownLine]) -> list[Cell]:

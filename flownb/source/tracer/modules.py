@@ -8,6 +8,8 @@ from typing import TypeGuard
 
 from flownb import project
 
+_PACKAGE_DEPTH = 4  # How far into a folder to look for a module, since the folder may as well hold data.
+
 
 def folders_of(source: Path) -> list[Path]:
     """The folders that a notebook or a DAG file can import from."""
@@ -23,7 +25,7 @@ def find_module(name: str, folders: Iterable[Path]) -> Path | None:
         for path in (base / "__init__.py", base.with_suffix(".py")):
             if path.is_file():
                 return path
-        if base.is_dir() and any(base.glob("*.py")):
+        if base.is_dir() and any(any(base.glob(f"{'*/' * depth}*.py")) for depth in range(_PACKAGE_DEPTH)):
             return base
     return None
 

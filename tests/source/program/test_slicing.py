@@ -5,8 +5,7 @@ import sys
 import pytest
 
 import flownb
-from flownb.source.program.program import notebook_program
-from tests.notebook_files import file, notebook
+from tests.notebook_files import file, notebook, notebook_program
 
 IMPORTS = "from flownb import DAG, BashOperator, EmptyOperator, PythonOperator, TaskGroup, chain, dag, task"
 RETURNS_X = "%%dag d\n@task\ndef t():\n    return x\nt()"
