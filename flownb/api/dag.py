@@ -75,6 +75,7 @@ class DAG(Workflow):
         callbacks: bool = False,
         allow: str | Collection[str] | None = None,
         connections: Mapping[str, str] | None = None,
+        storage: Mapping[str, str] | None = None,
         background: bool = False,
         dry_run: bool = False,
     ) -> DagRun:
@@ -87,12 +88,13 @@ class DAG(Workflow):
         mock: results that stand in for tasks, by task id.
         callbacks: call callbacks and send alerts, which are otherwise only listed.
         allow, connections: protected connections that tasks may use, and ids that stand for others.
+        storage: folders or URLs that stand for parts of an object store: `{"s3://lake": "./lake"}`.
         background: return at once.
         dry_run: run nothing, and return a DataFrame of the tasks with their rendered arguments and hosts.
         """
         record = launch.new_run(self, logical_date, conf, manual)
         how = options.How(executor=executor, workers=workers, fresh=fresh, mock=mock, callbacks=callbacks)
-        how.update(options.How(allow=allow, connections=connections))
+        how.update(options.How(allow=allow, connections=connections, storage=storage))
         chosen = options.for_run(self, record, how)
         if dry_run:
             from flownb.api.runs.dry_run import rehearse

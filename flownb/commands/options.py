@@ -64,6 +64,7 @@ def how_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mock", type=pair, action="append", metavar="TASK=JSON", help="a result that stands in for a task")
     add("--callbacks", action="store_true", help="call callbacks and send alerts")
     add("--allow", type=comma_list, action="extend", metavar="CONN_ID", help="a protected connection to use")
+    add("--storage", type=pair, action="append", metavar="URL=FOLDER", help="redirect part of an object store")
     add("--connection", type=pair, action="append", metavar="ID=OTHER", help="use one connection for another")
 
 
@@ -71,5 +72,6 @@ def how(args: argparse.Namespace) -> How:
     """The options that were given, as keyword arguments of `run`, `test_task`, `resume` or `backfill`."""
     given: Any = {name: getattr(args, name) for name in ("executor", "workers", "fresh", "callbacks", "allow")}
     given["mock"] = args.mock and {task_id: json_or_text(value) for task_id, value in args.mock}
+    given["storage"] = args.storage and dict(args.storage)
     given["connections"] = args.connection and dict(args.connection)
     return {name: value for name, value in given.items() if value is not None and value is not False}  # type: ignore[return-value]

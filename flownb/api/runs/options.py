@@ -30,10 +30,11 @@ class How(TypedDict, total=False):
     callbacks: bool
     allow: str | Collection[str] | None
     connections: Mapping[str, str] | None
+    storage: Mapping[str, str] | None
 
 
 #: The arguments that send a run's work elsewhere, each a dict from one name to another.
-REDIRECTS = ("connections",)
+REDIRECTS = ("connections", "storage")
 #: The arguments that say where tasks run, with their defaults.
 _EXECUTION = {"executor": "kernel", "workers": None, "fresh": False}
 
@@ -89,6 +90,10 @@ def _redirects(run: RunRecord, kind: str, given: Mapping[str, str] | None) -> di
         return dict(run.setup.redirects.get(kind, {}))
     if not (isinstance(given, Mapping) and all(isinstance(name, str) for pair in given.items() for name in pair)):
         raise FlownbError(f"{kind} takes a dict from one name to another, not {given!r:.80}.")
+    if kind == "storage":
+        from flownb.providers.storage.filesystems import checked_redirects
+
+        given = checked_redirects(given)
     both = {**run.setup.redirects.get(kind, {}), **given} if given else {}
     return {name: other for name, other in both.items() if name != other}
 
