@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -206,7 +205,7 @@ class SingleTaskTest:
     def _run_first(self, due: set[str]) -> None:
         chosen = replace(self.options, kept=self.kept, only=due, forced=list(filter(self._stands_alone, due)))
         chosen.fingerprints = self.report.fingerprints_for(due, self._unreal - {self.task_id})
-        with _keeping_variables():
+        with operator.testing():
             first = launch.start(self.dag, replace(self.record, notes=[]), chosen)
         made = [record for record in first.plan.records() if record.task_id in due]
         self.kept += [without_spares(record, self.dag.task_dict[record.task_id]) for record in made]
@@ -241,7 +240,7 @@ class SingleTaskTest:
             chosen.fingerprints = {task_id: PARTIAL}
         if self._failed and not (self.task.trigger_rule in _AFTER_FAILURE or self.task.is_teardown):
             return self._held_up(self._failed)
-        with _keeping_variables():
+        with operator.testing():
             runner = launch.start(self._dag_with_the_task(), self.record, chosen, background, self.store)
         run = DagRun(dag, self.record, runner.store, runner)
         records = run.records(task_id)
@@ -286,13 +285,6 @@ class SingleTaskTest:
         ti = RuntimeTaskInstance(job, runner.host)
         with scope.holding(runtime.current, ti):
             return _arguments_of(attempt.prepare(ti), ti.context)
-
-
-@contextmanager
-def _keeping_variables() -> Iterator[None]:
-    asked = operator.trial.get()
-    with scope.holding(operator.trial, {} if asked is None else asked):
-        yield
 
 
 def _arguments_of(task: BaseOperator, context: Any) -> dict[str, Any]:
