@@ -12,12 +12,16 @@ import sys
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import NamedTuple
 
+from flownb import __version__
 from flownb.engine.task.instance import digest
 from flownb.fingerprint.bytecode import facts
 from flownb.fingerprint.dag import Fingerprints
 from flownb.fingerprint.modules import library_version
+from flownb.fingerprint.task import changes
+from flownb.model.operator import BaseOperator
 from flownb.model.records import TaskRecord
 from flownb.model.states import State
 from flownb.model.workflow import Workflow
@@ -28,35 +32,35 @@ from flownb.store.results import FORM, NOT_REUSABLE, PULLED
 _OWN_CODE = "code:"
 #: A file's time stamp can lag behind the clock by this many seconds.
 _CLOCK_GRAIN = 0.02
+#: A fingerprint shorter than this names every part that it covers.
+_ALL_PARTS_NAMED = 240
 
 
 class Edits(NamedTuple):
     """Tasks that have succeeded, by id."""
 
     certain: set[str]
-    #: These ran from another form of the code, such as a kernel's cells where there is now the saved notebook.
+    #: These ran from another form of the code, or with another version of flownb, Python or a library.
     possible: set[str]
 
 
 def form_of(dag: Workflow) -> str:
-    """What ends its stored fingerprints. The same task compiles differently in a kernel, a notebook and a DAG file."""
-    if history.is_in_kernel(dag):
-        return f"{FORM}kernel"
-    return "" if dag.fileloc.endswith(".py") else f"{FORM}notebook"
+    """What ends its stored fingerprints. Those of the same task differ in a kernel, a notebook and a DAG file."""
+    kind = "kernel" if history.is_in_kernel(dag) else "file" if dag.fileloc.endswith(".py") else "notebook"
+    return f"{FORM}{kind}-{__version__}-{sys.version_info.minor}"
 
 
 def not_reusable(taken: Fingerprints, task_id: str) -> str | None:
     """A fingerprint that no later run will take for a fresh result's, but that still shows an edit."""
     if isinstance(found := taken.current(task_id), str):
         return NOT_REUSABLE + found
-    task = taken.dag.task_dict[task_id]
-    code = getattr(getattr(task, "partial_kwargs", vars(task)).get("python_callable"), "__code__", None)
+    code = getattr(_function_of(taken.dag.task_dict[task_id]), "__code__", None)
     return f"{NOT_REUSABLE}{_OWN_CODE}{facts(code).digest.hex()}" if code else None
 
 
 def pulled(taken: Fingerprints, task_id: str) -> str:
     """The fingerprint of a result that a server made, and that is being copied now."""
-    return f"{PULLED}{_digest_in(not_reusable(taken, task_id))} {time.time()}{form_of(taken.dag)}"
+    return f"{PULLED}{time.time()}{not_reusable(taken, task_id) or NOT_REUSABLE}{form_of(taken.dag)}"
 
 
 def since(dag: Workflow, records: Iterable[TaskRecord], made_here: bool) -> Edits:
@@ -69,28 +73,47 @@ def since(dag: Workflow, records: Iterable[TaskRecord], made_here: bool) -> Edit
     for record in records:
         if record.state is not State.SUCCESS or record.origin == "mocked" or record.task_id not in dag.task_dict:
             continue
-        before = record.fingerprint or ""
         if _has_new_template(record):
             found.certain.add(record.task_id)
         # Untouched files can still give other values, as `datetime.now()` does. That is no edit.
-        elif last_edit > _taken_at(record) - _CLOCK_GRAIN and _differs(before, not_reusable(taken, record.task_id)):
-            is_same_form = "".join(before.partition(FORM)[1:]) == form
-            (found.certain if is_same_form else found.possible).add(record.task_id)
+        if last_edit <= _taken_at(record) - _CLOCK_GRAIN:
+            continue
+        before, now = _bare(record.fingerprint), _bare(not_reusable(taken, record.task_id))
+        if before and now and before != now:
+            is_same_form = (record.fingerprint or "").endswith(form)
+            is_comparable = is_same_form and before.startswith(_OWN_CODE) == now.startswith(_OWN_CODE)
+            is_certain = is_comparable and _is_own_change(dag.task_dict[record.task_id], before, now)
+            (found.certain if is_certain else found.possible).add(record.task_id)
     return found
 
 
 def _taken_at(record: TaskRecord) -> float:
     fingerprint = record.fingerprint or ""
-    return float(fingerprint.split(" ")[1]) if fingerprint.startswith(PULLED) else record.start or 0
+    return float(fingerprint[1:].partition(NOT_REUSABLE)[0]) if fingerprint.startswith(PULLED) else record.start or 0
 
 
-def _digest_in(fingerprint: str | None) -> str:
-    return (fingerprint or "").lstrip(NOT_REUSABLE + PULLED).partition(" ")[0]
+def _bare(fingerprint: str | None) -> str:
+    """Without what this module adds at each end."""
+    return (fingerprint or "").partition(FORM)[0].rpartition(NOT_REUSABLE)[2]
 
 
-def _differs(before: str | None, now: str | None) -> bool:
-    one, other = _digest_in(before), _digest_in(now)
-    return bool(one and other) and one != other and one.startswith(_OWN_CODE) == other.startswith(_OWN_CODE)
+def _is_own_change(task: BaseOperator, before: str, now: str) -> bool:
+    """False if all that changed is a library, as after an upgrade."""
+    if now.startswith(_OWN_CODE) or len(now) >= _ALL_PARTS_NAMED:
+        return True
+    namespace = getattr(_function_of(task), "__globals__", {})
+    values = (namespace.get(name) for name in changes(before, now))
+    return not all(map(_is_from_library, values))
+
+
+def _is_from_library(value: object) -> bool:
+    if isinstance(value, ModuleType):
+        return library_version(value.__name__) is not None
+    return isinstance(value, FunctionType | type) and bool(library_version(value.__module__))
+
+
+def _function_of(task: BaseOperator) -> object:
+    return getattr(task, "partial_kwargs", vars(task)).get("python_callable")
 
 
 def _last_edit(dag: Workflow) -> float:

@@ -56,6 +56,7 @@ class _Latest:
         return run.conf_digest == self._conf_digest and results.merge(self.results, self._store, run)
 
 
+#: The few dates last asked about. They are per process so that a kernel's next test need not read them again.
 _remembered: dict[tuple[Store, Date, str], _Latest] = {}
 _lock = threading.Lock()
 

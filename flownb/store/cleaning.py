@@ -13,7 +13,8 @@ from flownb import project
 from flownb.model.records import RunRecord, latest_of_each_date
 from flownb.model.states import DagRunState, DagRunType
 from flownb.store import files, pruned, results, rows, run_variables, scheduling, usage
-from flownb.store.database import Store, StoreFull, open_store
+from flownb.store.database import Store, open_store
+from flownb.store.sqlite.connection import StoreFull
 
 T = TypeVar("T")
 _BATCH = 4096

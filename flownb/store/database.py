@@ -1,29 +1,23 @@
-"""The store: runs and task instances in SQLite, shared safely between threads and processes."""
+"""The store's runs and task instances, and `open_store`."""
 
 from __future__ import annotations
 
 import json
 import os
-import sqlite3
 import threading
-import time
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from flownb import project
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord, RunSetup, TaskRecord, TaskSummary
 from flownb.model.states import DagRunState, DagRunType
-from flownb.store import files, rows, schema
-from flownb.store.run_lock import Owner
+from flownb.store import rows
+from flownb.store.sqlite.connection import FILE, Connection
 
-FILE = "flownb.db"
-_BUSY_SECONDS = 60
 _COUNT = "UPDATE counter SET value = value + 1"
 _COUNTER = "(SELECT value FROM counter)"
 _TASK_VALUES = f"(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, {_COUNTER}))"
@@ -31,23 +25,11 @@ _SAVE_TASK = f"INSERT OR REPLACE INTO tasks VALUES {_TASK_VALUES}"
 _SAVE_TWO = f"{_SAVE_TASK}, {_TASK_VALUES}"
 
 
-class StoreError(FlownbError):
-    """The store can't be read or written."""
-
-
-class StoreFull(StoreError):
-    """A write failed, as it does on a full disk."""
-
-
-class Store:
-    """One project's state. Get it with `open_store()`.
-
-    A commit reaches the operating system before the call returns, so it outlives a killed process. The disk is
-    synced only at checkpoints, so a power cut may lose the last commits, but never the store.
-    """
+class Store(Connection):
+    """One project's state. Get it with `open_store()`."""
 
     def __init__(self, home: Path) -> None:
-        self.home = home
+        super().__init__(home)
         #: The real path of the folder that holds `home`, ending in a slash. Sources are named from there.
         self.base = os.path.join(os.path.realpath(home.parent), "")
         #: Frames, long values and long logs.
@@ -58,113 +40,6 @@ class Store:
         self.made_here: set[int] = set()
         #: When `usage.reminder` last measured it, and the bytes that it found.
         self.last_size: tuple[float, int] = (0, 0)
-        self._lock = threading.RLock()
-        try:
-            self._db = sqlite3.connect(
-                home / FILE, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
-            weakref.finalize(self, self._db.close)
-            # The file is empty so far if it is new, and SQLite gives its mode to the two that it adds beside it.
-            for name in (FILE, f"{FILE}-wal", f"{FILE}-shm", "files"):
-                files.set_mode(home / name, project.permissions(home))
-            self.owner = Owner(home / "owners.lock")
-            self._prepare()
-        except (sqlite3.Error, OSError) as error:
-            raise self._explain(error) from None
-        files.keep_reserve(home)
-        self._identity = (os.getpid(), os.stat(home / FILE).st_ino)
-
-    def _prepare(self) -> None:
-        version = self._version()
-        if not version:
-            self._db.execute("PRAGMA synchronous = OFF")  # There is nothing to lose yet, and a sync takes milliseconds.
-            self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # The file can then shrink without room for a copy.
-            self._use_write_ahead_log()
-        if version != schema.VERSION:
-            with self.transaction():
-                self._create_or_migrate()
-        self._db.execute("PRAGMA synchronous = NORMAL")
-
-    def _create_or_migrate(self) -> None:
-        version = self._version()  # Another process may have done it while this one waited.
-        if not version:
-            for statement in schema.TABLES:
-                self._db.execute(statement)
-        elif version < schema.VERSION:
-            from flownb.store.migrations import migrate
-
-            for dag_id, owner in self._db.execute("SELECT dag_id, owner FROM runs WHERE state = 'running'").fetchall():
-                if self.owner.is_alive(owner):
-                    raise StoreError(
-                        f"The store in {self.home} must be brought to format {schema.VERSION}, but an earlier flownb "
-                        f"is running {dag_id} in it. Let that run end, or stop it, and try again."
-                    )
-            migrate(self._db, version)
-        self._db.execute(f"PRAGMA user_version = {schema.VERSION}")
-
-    def _version(self) -> int:
-        version = int(self._db.execute("PRAGMA user_version").fetchone()[0])
-        if version > schema.VERSION:
-            raise StoreError(
-                f"The store in {self.home} has format {version}, and this flownb reads up to {schema.VERSION}. "
-                "It was left untouched. Upgrade flownb, or set FLOWNB_HOME to another folder."
-            )
-        return version
-
-    def _use_write_ahead_log(self) -> None:
-        # SQLite does not wait for a busy database here, and two processes may be creating the store at once.
-        for _ in range(500):
-            try:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorname != "SQLITE_BUSY":
-                    raise
-                time.sleep(0.01)
-
-    def _explain(self, error: Exception) -> StoreError:
-        name, kind = getattr(error, "sqlite_errorname", ""), StoreError
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            fix = f"Move {FILE} aside to start a new one."
-        elif name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            kind = StoreFull
-            fix = "If the disk is full, free some space (`flownb clean` prunes old runs), then resume the run."
-        elif name.startswith("SQLITE_BUSY"):
-            fix = f"Another program has held it for {_BUSY_SECONDS} s. Close that, and try again."
-        else:
-            fix = "Make the folder writable, or set FLOWNB_HOME to one that is."
-        return kind(f"flownb can't use its store in {self.home}: {error}. {fix}")
-
-    def is_current(self) -> bool:
-        """False in a forked process, and once the folder has been deleted or replaced."""
-        try:
-            return self._identity == (os.getpid(), os.stat(f"{self.home}/{FILE}").st_ino)
-        except FileNotFoundError:
-            return False
-
-    def sql(self, query: str, args: Sequence[Any] = ()) -> list[Any]:
-        """The rows of one statement. Outside `transaction()` it commits at once."""
-        with self._lock:
-            try:
-                return self._db.execute(query, args).fetchall()
-            except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
-                raise
-            except sqlite3.DatabaseError as error:
-                raise self._explain(error) from None
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Make the statements inside one write, all or none, with no other writer between them. It nests."""
-        with self._lock:
-            if self._db.in_transaction:
-                yield
-                return
-            try:
-                self.sql("BEGIN IMMEDIATE")
-                yield
-                self.sql("COMMIT")
-            finally:
-                self._db.rollback()
 
     # Runs
 
@@ -271,10 +146,6 @@ class Store:
         )
         return bool(self.sql(query, (run.dag_id, run.source, *run.setup.sees, rows.micros(run.logical_date), task_id)))
 
-    def data_version(self) -> int:
-        """A number that changes when another process has written."""
-        return int(self.sql("PRAGMA data_version")[0][0])
-
     def is_running(self, key: int, owner: int) -> bool:
         """For a run that is stored as running: whether it really is."""
         return key not in self.abandoned and self.owner.is_alive(owner)
@@ -346,6 +217,7 @@ class Store:
             return file.read().decode(errors="replace")
 
 
+#: A process must have one `Store` for a folder, since closing a second would drop the first one's file locks.
 _open: weakref.WeakValueDictionary[Path, Store] = weakref.WeakValueDictionary()
 _latest: list[Store] = []  # Keeps the store in use open between runs.
 _opening = threading.Lock()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import mmap
 import os
 import re
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -47,10 +48,11 @@ def open_private(path: Path, home: Path, flags: int = os.O_RDWR | os.O_CREAT) ->
 
 
 def set_mode(path: Path, mode: int) -> None:
-    """For a folder, `mode` is that of its files. What is missing, or is another user's, is left."""
+    """Give the group what `mode` does, and others nothing. What is missing, or is another user's, is left."""
     with suppress(FileNotFoundError, PermissionError):
         now = path.stat().st_mode
-        wanted = mode | (mode & 0o440) >> 2 | now & 0o2000 if path.is_dir() else mode
+        of_group = (0o070 if stat.S_ISDIR(now) else 0o060) if mode & stat.S_IWGRP else 0
+        wanted = now & 0o7700 | of_group
         if now & 0o7777 != wanted:
             path.chmod(wanted)
 

@@ -82,6 +82,7 @@ class Slots:
                 self._held.discard(slots.pop())
 
 
+#: One for each store, since closing a second descriptor of its lock file would free every slot of this process.
 _slots: weakref.WeakKeyDictionary[Store, Slots] = weakref.WeakKeyDictionary()
 _opening = threading.Lock()
 

@@ -15,7 +15,7 @@ from flownb.store.database import Store
 PARTIAL = "-"
 #: Starts the fingerprint of a result that must not be reused.
 NOT_REUSABLE = "~"
-#: Starts that of a result that a server made. The rest is of the code here at the time of the pull, and that time.
+#: Starts that of a result that a server made. The time of the pull follows, then the code's fingerprint here.
 PULLED = "^"
 #: What follows this in a fingerprint says what form its code had: see `staleness.edits`.
 FORM = " @"

@@ -7,7 +7,8 @@ import time
 from contextlib import suppress
 
 from flownb.store import files
-from flownb.store.database import FILE, Store
+from flownb.store.database import Store
+from flownb.store.sqlite.connection import FILE
 
 #: From this size on, runs say how big the store is.
 _WORTH_SAYING = 10**9

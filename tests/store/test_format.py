@@ -15,8 +15,9 @@ import pytest
 
 from flownb import DAG, BashOperator, FlownbError, Variable, task
 from flownb.model.records import PLAIN
-from flownb.store import asset_events, pools, schema
+from flownb.store import asset_events, pools
 from flownb.store.database import Store, open_store
+from flownb.store.sqlite import schema
 from tests.outcomes import echo, named, states
 
 VALUES = [(1, {"a"}), date(2025, 1, 2), datetime(2025, 1, 2, tzinfo=UTC), Decimal("1.5"), {"$": None}]
@@ -67,6 +68,11 @@ def test_its_failed_run_resumes(run):
     assert (run.resume().state, run.output("once")) == ("success", 2)
 
 
+def test_its_fingerprints_are_not_taken_for_edits(run):
+    run.store.made_here.add(run.record.key)  # As in a kernel, where the files' times tell nothing.
+    assert run.resume().get_task_instance("frame").try_number == 1
+
+
 def shape(home):
     names = sql(home, "SELECT type, name FROM sqlite_master ORDER BY name")
     return [(kind, name, sql(home, f"PRAGMA {kind}_info({name})")) for kind, name in names]
@@ -103,7 +109,7 @@ def test_a_cut_file_is_noticed_without_a_checksum(run, old, suffix):
         run.output("frame", "frame"), run.output("long")
 
 
-OPEN = "from flownb.store import database, migrations; import os, time\n{}\ndatabase.open_store()"
+OPEN = "from flownb.store import database; from flownb.store.sqlite import migrations; import os, time\n{}\ndatabase.open_store()"
 
 
 def test_a_kill_during_the_migration_leaves_the_old_store(old):
@@ -123,7 +129,7 @@ def test_a_process_that_comes_during_the_migration_waits_for_it(old):
 
 
 def test_it_is_not_migrated_under_an_earlier_flownb_that_is_running(old):
-    hold = "from flownb.store.run_lock import Owner; from pathlib import Path\n"
+    hold = "from flownb.store.sqlite.run_lock import Owner; from pathlib import Path\n"
     hold += "owner = Owner(Path('home/owners.lock')); print(owner.token, flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
         sql(old, "UPDATE runs SET state = 'running', owner = ?", int(other.stdout.readline()))

@@ -68,7 +68,7 @@ def clear_unfinished(
         *_ran_again("to pass the new output on", between),
         *_ran_again("because a stored file was missing or damaged", damaged),
         *_kept("Edited since, but kept as it ran", kept),
-        *_kept("Kept, since edits don't show between a kernel, a saved notebook and an export", unknown),
+        *_kept("Kept, but it ran from other code or libraries, which may hide an edit", unknown),
     ]
 
 

@@ -10,6 +10,7 @@ import pytest
 import flownb
 from flownb import DAG, AirflowSkipException, FlownbError, task
 from flownb.cli import main
+from flownb.fingerprint.modules import library_version
 from tests.kernel import Kernel
 from tests.notebook_files import notebook
 from tests.outcomes import echo, named, states
@@ -216,4 +217,27 @@ def test_a_kernel_sees_its_own_edits_and_the_saved_notebook_takes_no_difference_
     notebook(*cells[:2], first.format(10), second, name="nb.ipynb"), Path("fixed").touch()
     run = flownb.load("nb.ipynb")["d"].get_run().resume()
     assert (run.state, run.log("first").count("ran")) == ("success", 2)
-    assert run.notes[0].startswith("Kept, since edits don't show between")
+    assert run.notes[0].startswith("Kept, but it ran from other code")
+
+
+def test_the_upgrade_of_a_library_is_no_edit(monkeypatch, request):
+    with DAG("d") as dag:
+        task(lambda x: Path("fixed").read_text(), task_id="read")(task(lambda: len(pd.Series([1])), task_id="source")())
+    run = dag.run()
+    monkeypatch.setattr(pd, "__version__", "99")
+    library_version.cache_clear(), request.addfinalizer(library_version.cache_clear)
+    Path("fixed").touch()
+    assert (run.resume().state, run.get_task_instance("source").try_number) == ("success", 1)
+    assert run.notes[0].startswith("Kept, but it ran from other code or libraries")
+
+
+def test_an_edit_shows_in_a_task_that_uses_what_cannot_be_compared():
+    def declared(source):
+        with DAG("d") as dag:
+            task(lambda n: 6 // n, task_id="read")(task(source, task_id="source")())
+        return dag
+
+    rows = (n for n in range(9))
+    run = declared(lambda: next(rows) * 0).run()
+    fixed = declared(lambda: next(rows) * 0 + 2)
+    assert (run.resume().dag, run.output("read")) == (fixed, 3)

@@ -10,7 +10,8 @@ import sqlite3
 from itertools import groupby
 
 from flownb.model.records import RunSetup
-from flownb.store import rows, schema
+from flownb.store import rows
+from flownb.store.sqlite import schema
 
 _RUN_COLUMNS_1 = (
     "key, dag_id, run_id, run_type, logical_date, data_interval_start, data_interval_end, run_after, conf, dialect, "
