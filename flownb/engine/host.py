@@ -111,12 +111,20 @@ class RunHost:
     def variable(self, key: str) -> str | None:
         setup = self.runner.run.setup
         value = run_variables.get(setup, key)
-        if setup.pulled_from and key not in setup.variables and value is not None and value == get_variable(key):
-            self.runner.note(f"It read this project's Variable {key}, which was not pulled.")
+        if setup.is_rehearsal and key not in setup.variables:
+            if value != get_variable(key):
+                self._note_own_value(key)
+            elif setup.pulled_from and value is not None:
+                self.runner.note(f"It read this project's Variable {key}, which was not pulled.")
         return value
 
     def set_variable(self, key: str, value: str | None) -> None:
         run_variables.put(self.runner.run.setup, key, value)
+        if self.runner.run.setup.is_rehearsal:
+            self._note_own_value(key)
+
+    def _note_own_value(self, key: str) -> None:
+        self.runner.note(f"The Variable {key} has a value of its own in such rehearsals. The project's is unchanged.")
 
     def connection(self, conn_id: str) -> dict[str, Any]:
         from flownb.secrets.connections import get_connection

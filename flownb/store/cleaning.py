@@ -68,6 +68,7 @@ class _Plan(NamedTuple):
     #: (run, task) of the results that stay although their run does not.
     needed: set[tuple[int, str]]
     busy: list[str]
+    has_rehearsals: bool
     #: The store's counter when this was decided.
     sequence: int
 
@@ -108,6 +109,7 @@ def _plan(store: Store, older_than: float | None, keep: int | None, dag_id: str 
         named={key: named.get(key, set()) for key in doomed},
         needed={(result.run_key, result.records[0].task_id) for result in needed},
         busy=sorted(reusing.intersection(run.dag_id for run in old)),
+        has_rehearsals=any(run.setup.is_rehearsal for run in old),
         sequence=store.sql("SELECT value FROM counter")[0][0],
     )
 
@@ -159,7 +161,6 @@ def _needed_results(store: Store, runs: list[RunRecord], doomed: set[int]) -> li
 def _carry_out(store: Store, plan: _Plan) -> None:
     """A file goes as soon as the last run that names it has, and so makes room for the rest."""
     namers = Counter(name for names in plan.named.values() for name in names)
-    private_ids: set[str] = set()
 
     def delete_files(names: Iterable[str]) -> None:
         for name in names:
@@ -167,15 +168,15 @@ def _carry_out(store: Store, plan: _Plan) -> None:
                 (store.files / name).unlink(missing_ok=True)
 
     delete_files(plan.files)
-    for batch in _in_batches(store, list(plan.runs), lambda keys: private_ids.update(_delete_runs(store, plan, keys))):
+    for batch in _in_batches(store, list(plan.runs), lambda keys: _delete_runs(store, plan, keys)):
         for key in filter(plan.runs.__contains__, batch):
             namers.subtract(plan.named[key])
             delete_files(plan.named[key])
     _delete_rows(store, plan.needed)
     with suppress(StoreFull):  # The freed pages then still serve later runs.
         _shrink(store)
-    in_use = {name for (name,) in store.sql("SELECT DISTINCT visibility FROM runs")}
-    run_variables.forget(private_ids - in_use)
+    if plan.has_rehearsals:
+        run_variables.forget_all_but(run.setup for run in store.runs(tests=True) if run.setup.is_rehearsal)
 
 
 def _in_batches(store: Store, items: list[T], write: Callable[[list[T]], object]) -> Iterator[list[T]]:
@@ -196,8 +197,8 @@ def _in_batches(store: Store, items: list[T], write: Callable[[list[T]], object]
             store.sql("PRAGMA wal_checkpoint(RESTART)" if size < _BATCH else "PRAGMA wal_checkpoint(PASSIVE)")
 
 
-def _delete_runs(store: Store, plan: _Plan, keys: list[int]) -> set[str]:
-    """Move runs to `pruned_runs`, and return their private ids. What was used since the plan is taken out of it."""
+def _delete_runs(store: Store, plan: _Plan, keys: list[int]) -> None:
+    """Move runs to `pruned_runs`. What was used since the plan is taken out of it."""
     for key, dag_id, state in store.sql("SELECT key, dag_id, state FROM runs WHERE sequence > ?", (plan.sequence,)):
         plan.runs.pop(key, None)
         for name in files.named_by(store.tasks(key)):
@@ -211,7 +212,6 @@ def _delete_runs(store: Store, plan: _Plan, keys: list[int]) -> set[str]:
         for table in ("scheduled_runs", "sla_misses"):
             store.sql(f"DELETE FROM {table} WHERE run = ?", (run.key,))
         store.sql("DELETE FROM runs WHERE key = ?", (run.key,))
-    return {run.setup.private_id for run in runs if run.setup.private_id}
 
 
 def _delete_rows(store: Store, needed: set[tuple[int, str]]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Iterable
 
 from flownb.model.records import RunSetup
 from flownb.secrets import masking, variables, vault
@@ -50,9 +50,10 @@ def _written_by(setup: RunSetup) -> list[str]:
     return [setup.visibility, json.dumps([sorted(setup.mocks), sorted(setup.inputs), setup.redirects_label])]
 
 
-def forget(private_ids: Collection[str]) -> None:
-    """Delete what these private rehearsals set."""
-    if sections := vault.read().keys() & {_SECTION + name for name in private_ids}:
+def forget_all_but(rehearsals: Iterable[RunSetup]) -> None:
+    """Delete what rehearsals have set and none of these would read."""
+    kept = {_SECTION + name for setup in rehearsals for name in (*_written_by(setup), setup.redirects_label)}
+    if sections := {name for name in vault.read() if name.startswith(_SECTION)} - kept:
         with vault.editing() as stored:
             for section in sections:
                 stored.pop(section, None)

@@ -12,6 +12,7 @@ from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.timetables.base import DagRunInfo
 from flownb.model.workflow import Workflow
 from flownb.secrets.masking import mask_value
+from flownb.store.files import DamagedFile
 from flownb.store.xcom.codec import Codec
 from flownb.views.results.text import rehearsal
 
@@ -59,11 +60,19 @@ def xcoms(records: Sequence[TaskRecord], codec: Codec) -> pd.DataFrame:
         "task_id": pd.Series([task.task_id for task, _, _ in rows], dtype=str),
         "map_index": pd.Series([task.map_index for task, _, _ in rows], dtype=int),
         "key": pd.Series([key for _, key, _ in rows], dtype=str),
-        "value": _objects([mask_value(codec.stored(text), key) for _, key, text in rows]),
+        "value": _objects([_shown(codec, key, text) for _, key, text in rows]),
     }
     if any(origins := [task.origin for task, _, _ in rows]):
         columns["origin"] = _objects(origins)
     return pd.DataFrame(columns)
+
+
+def _shown(codec: Codec, key: str, text: str) -> object:
+    """One damaged file does not hide the other values."""
+    try:
+        return mask_value(codec.stored(text), key)
+    except DamagedFile as error:
+        return error
 
 
 def runs(records: Sequence[RunRecord]) -> pd.DataFrame:

@@ -89,3 +89,20 @@ def test_files_are_private_unless_the_folder_is_group_writable(home, folder, fil
         task(lambda: print("x" * 20_000), task_id="talk", max_active_tis_per_dag=1)()
     dag.run()
     assert modes(home) == {(False, file), (True, inner)}
+
+
+@pytest.mark.parametrize("kind", VALUES)
+def test_a_run_with_a_damaged_file_can_still_be_shown(kind, home):
+    run = summing(kind).run()
+    next((home / "files").iterdir()).unlink()
+    assert [type(value) for value in run.xcoms.value] == [files.DamagedFile, float]
+
+
+@pytest.mark.parametrize("cleared", ["each", "last"])
+def test_resuming_past_a_damaged_list_that_was_mapped_over(cleared, home):
+    with DAG("d") as dag:
+        items = task(lambda: ["x" * 40_000, "y" * 50_000], task_id="make")()
+        task(lambda sizes: sum(sizes), task_id="last")(task(lambda item: len(item), task_id="each").expand(item=items))
+    run = dag.run()
+    next((home / "files").iterdir()).unlink()
+    assert run.clear(cleared).resume().output("last") == 90_000

@@ -109,7 +109,13 @@ def test_a_cut_file_is_noticed_without_a_checksum(run, old, suffix):
         run.output("frame", "frame"), run.output("long")
 
 
-OPEN = "from flownb.store import database; from flownb.store.sqlite import migrations; import os, time\n{}\ndatabase.open_store()"
+OPEN = """
+import os, time
+from flownb.store import database
+from flownb.store.sqlite import migrations
+{}
+database.open_store()
+"""
 
 
 def test_a_kill_during_the_migration_leaves_the_old_store(old):

@@ -6,6 +6,7 @@ import pytest
 
 from flownb import DAG, Asset, BaseHook, ExternalTaskSensor, FlownbError, TriggerDagRunOperator, Variable, task
 from flownb.api.runs import launch
+from flownb.cli import main
 from flownb.model.records import RunSetup, TaskRecord
 from flownb.model.states import DagRunState, State
 from flownb.staleness import reuse
@@ -180,7 +181,9 @@ def test_variables_that_a_rehearsal_sets_stay_with_such_rehearsals(home):
         advance()
     found = [dag.run(**how).output("advance") for how in (DEV, DEV, QA, DEV | MOCKED, DEV, MOCKED, MOCKED)]
     assert [list(each) for each in found] == [[mark, None] for mark in (1, 2, 1, 3, 3, 1, 2)]
-    dag.test_task("advance", xcoms={"aside": 1})
+    assert "mark has a value of its own" in dag.test_task("advance", xcoms={"aside": 1}).summary()
+    assert main(["clean", "--keep", "0"]) == 0
+    assert dag.run(**DEV).output("advance")[0] == 1
     assert (Variable.get("mark"), Variable.get("gone")) == ("0", "here")
 
 
