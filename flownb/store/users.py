@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import unicodedata
 from enum import StrEnum, auto
 from typing import NamedTuple
 
@@ -30,8 +31,15 @@ def accounts(store: Store) -> list[Account]:
 
 
 def find(store: Store, name: str) -> Account | None:
-    found = store.sql("SELECT name, role, groups, password_hash FROM users WHERE name = ?", (name,))
-    return _account(*found[0]) if found else None
+    if found := store.sql("SELECT name, role, groups, password_hash FROM users WHERE name = ?", (name,)):
+        return _account(*found[0])
+    # SQLite ignores the case of ASCII letters only.
+    return next((account for account in accounts(store) if comparable(account.name) == comparable(name)), None)
+
+
+def comparable(name: str) -> str:
+    """The same for every spelling that means one user."""
+    return unicodedata.normalize("NFC", name.casefold())
 
 
 def exist(store: Store) -> bool:

@@ -15,8 +15,8 @@ from flownb.webserver.access import ROLE_NAMES
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@+-]{0,99}")
-_PASSWORD_LENGTHS = range(8, 1025)
+_NAME = re.compile(r"\w[\w.@+-]{0,99}")
+_LONGEST_PASSWORD = 1024
 
 
 def list_users() -> DataFrame:
@@ -88,7 +88,7 @@ def delete_user(name: str, *, by: str | None = None) -> None:
     store = open_store()
     with store.transaction():
         account = require(store, name)
-        users.delete(store, name)
+        users.delete(store, account.name)
         audit.record(store, by or audit.local_user(), "delete user", detail=account.name)
 
 
@@ -99,8 +99,8 @@ def require(store: Store, name: str) -> Account:
 
 
 def require_free(store: Store, name: str) -> None:
-    if not _NAME.fullmatch(name):
-        raise FlownbError(f"{name!r:.120} can't be a user's name. Use up to 100 ASCII letters, digits and _ . @ + -.")
+    if not _NAME.fullmatch(users.comparable(name)):
+        raise FlownbError(f"{name!r:.120} can't be a user's name. Use up to 100 letters, digits and _ . @ + -.")
     if taken := users.find(store, name):
         raise FlownbError(f"There is a user {taken.name} already. Change that one, or choose another name.")
 
@@ -120,8 +120,8 @@ def _groups(given: str | Collection[str]) -> tuple[str, ...]:
 
 
 def _hashed(password: str) -> str:
-    if len(password) not in _PASSWORD_LENGTHS:
-        raise FlownbError(f"A password has {_PASSWORD_LENGTHS[0]} to {_PASSWORD_LENGTHS[-1]:,} characters.")
+    if not password.strip() or len(password) > _LONGEST_PASSWORD:
+        raise FlownbError(f"A user needs a password, of up to {_LONGEST_PASSWORD:,} characters.")
     if not password.isprintable():
         raise FlownbError("The password has a line break or another character that the login page can't take.")
     from jupyter_server.auth.security import passwd

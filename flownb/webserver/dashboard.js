@@ -90,7 +90,9 @@ function mount(el, ask, moved = () => {}, place = {}) {
   });
 
   const followTheme = () => el.isConnected && (el.dataset.theme = isDark(el.parentElement) ? "dark" : "light");
-  const isSelecting = () => !getSelection().isCollapsed && el.contains(getSelection().anchorNode);
+  // A log that grows would drop the selection.
+  const isSelecting = () =>
+    !getSelection().isCollapsed && el.querySelector(".fnb-log")?.contains(getSelection().anchorNode);
   const isInSight = () => !document.hidden && el.offsetParent;
   const timer = setInterval(() => {
     followTheme();

@@ -77,6 +77,7 @@ class Dashboard:
         self.store, self._index = store, DagIndex(store)
         self._read_only, self._is_served, self._live_summary = read_only, is_served, live_summary
         self._last_triggers: dict[str, _Trigger] = {}
+        self._index.refresh()  # The first reads every DAG, which no visitor should wait for.
 
     def allows(self, visitor: Visitor, action: str, resource: str) -> bool:
         if resource.startswith(DAG_PREFIX):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
+from flownb.store.users import comparable
+
 #: Wrong passwords that cost no wait: for one name from one address, and for a name or an address alone. The last two
 #: are higher, so that a stranger can't easily keep a user out.
 _FREE_FOR_PAIR, _FREE_FOR_EITHER = 3, 20
@@ -42,5 +44,5 @@ class Throttle:
 
 
 def _keys(name: str, address: str) -> dict[_Key, int]:
-    name = name.lower()[:200]
+    name = comparable(name)[:200]
     return {(name, address): _FREE_FOR_PAIR, (name, None): _FREE_FOR_EITHER, (None, address): _FREE_FOR_EITHER}

@@ -40,7 +40,7 @@ def test_a_user_is_added_listed_changed_and_deleted(piping, capsys, home):
         ("long enough", "add new --role boss", "invalid choice"),
         ("long enough", "add a/b --role viewer", "can't be a user's name"),
         ("long enough", "add new --role viewer --groups admin", "name of a role"),
-        ("", "add new --role viewer", "8 to 1,024 characters"),
+        ("", "add new --role viewer", "needs a password"),
         ("two lines\nof it\n", "add new --role viewer", "line break"),
         ("", "delete nobody", "no user 'nobody'"),
         ("", "delete nobody --role viewer", "takes no --role"),
@@ -50,6 +50,12 @@ def test_a_user_is_added_listed_changed_and_deleted(piping, capsys, home):
 def test_mistakes_are_named_and_store_nothing(piping, capsys, password, words, message):
     assert piping(password, *words.split()) == 2
     assert message in capsys.readouterr().err and not users.exist(open_store())
+
+
+def test_a_name_with_accents_is_one_user_however_it_is_typed(piping):
+    assert piping("a password", "add", "Équipe", "--role", "viewer") == 0
+    assert piping("a password", "add", "e\u0301quipe", "--role", "admin") == 2
+    assert piping("", "delete", "ÉQUIPE") == 0 and not users.exist(open_store())
 
 
 def test_at_a_terminal_the_password_is_asked_for_twice(monkeypatch, capsys):

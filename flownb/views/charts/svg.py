@@ -31,7 +31,7 @@ FIGURES: dict[str, Callable[[list[float]], float]] = {"latest": itemgetter(-1), 
 def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown: int | None = None) -> Markup:
     """Runs from left to right, under bars for how long each took. `shown` is the key of the run on the graph.
 
-    A rehearsal's bar is purple, with an R.
+    A rehearsal is faded, under a purple bar with an R.
     """
     if not columns:
         return _empty("No runs yet.")
@@ -39,8 +39,8 @@ def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown
     left = _label_width(rows)
     right, bottom = left + STEP * len(columns), top + ROW * len(rows)
     longest = max(_run_seconds(column.run) for column in columns)
-    days = {moment(column.run.logical_date or column.run.run_after, zone)[:10] for column in columns}
-    shows_time = len(days) < len(columns)
+    moments = {moment(column.run.logical_date or column.run.run_after, zone) for column in columns}
+    shows_time = len({text[:10] for text in moments}) < len(moments)
     shapes = [*_rows(rows, top, right), _faint(duration(longest), left - 8, PAD + 8, text_anchor="end")]
     for index, (run, statuses, seconds) in enumerate(columns):
         x = left + STEP * index
@@ -49,6 +49,7 @@ def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown
         height = max(2.0, bars * _run_seconds(run) / (longest or 1))
         when = moment(run.logical_date or run.run_after, zone)
         kind, fill = ("rehearsal · ", MARKS["mocked"]) if run.setup.is_rehearsal else ("", colour(run.state))
+        opacity = 0.5 if run.setup.is_rehearsal else None
         header = [
             tag("title", f"{run.run_id}\n{kind}{run.state} · {duration(_run_seconds(run))}"),
             tag("rect", x=x - 4, y=4, width=STEP, height=top - 4, fill="transparent"),
@@ -65,7 +66,7 @@ def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, shown
                 y = top + ROW * row + 4
                 about = tag("title", f"{task_id} · {when}\n{_counts(status)} · {duration(seconds.get(task_id))}")
                 target = tag("rect", x=x - 4, y=y - 4, width=STEP, height=ROW, fill="transparent")
-                cell = {"data_do": "show_run", "data_run": run.key, "data_task": task_id}
+                cell = {"data_do": "show_run", "data_run": run.key, "data_task": task_id, "opacity": opacity}
                 shapes.append(tag("g", about, target, Markup(icon(status.state, x, y, 14)), **cell))
     return _finish(shapes, right, bottom, len(task_ids), "the first", "Runs by tasks")
 

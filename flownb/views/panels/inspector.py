@@ -55,12 +55,13 @@ class Inspector:
 
     def head(self, task: InspectedTask, buttons: Iterable[Markup]) -> Markup:
         title = cards.heading(self.task_id, pill(task.status.state), cards.mark(task.status.mark))
+        close = button("✕", "close", "Close the panel")
         tabs = [tab(name, "page", name == self.page) for name in PAGES]
         focus = [
             button(f"Only {side}", "focus", f"Draw only this task and what is {side} of it", look="link", side=side)
             for side in ("upstream", "downstream")
         ]
-        return join([row(title, SPACER, *buttons, button("✕", "close", "Close the panel")), row(*tabs, SPACER, *focus)])
+        return join([row(title, SPACER, row(*buttons, close)), row(*tabs, SPACER, row(*focus))])
 
     def body(self, task: InspectedTask) -> Markup:
         record = self.record(task)

@@ -23,7 +23,7 @@ def page(visit: Visit) -> Markup:
     fields = [
         form_row("Role", tag("select", *roles, name="role", aria_label="Role")),
         text_field("Groups", "groups", groups, "Names for a DAG's access_control, with commas between them."),
-        password_field("Leave it empty to keep it." if edited else "At least 8 characters.", required=not edited),
+        password_field("Leave it empty to keep it." if edited else "", required=not edited),
     ]
     items = [Item(each.name, (each.role.value, ", ".join(each.groups))) for each in users.accounts(visit.store)]
     return editor(visit, "user", ("Name", "Role", "Groups"), items, fields)

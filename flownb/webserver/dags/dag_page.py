@@ -27,7 +27,7 @@ from flownb.webserver.visit import Visit
 
 _INSTANCES_LISTED = 200
 _FILTERS = {"": "All", "failed": "Failed", "success": "Success", "unfinished": "Unfinished"}
-_DATE_HELP = "Leave it empty for now. It is in the DAG's time zone, {zone}."
+_DATE_HELP = "In the DAG's time zone, {zone}. With no date, the run is dated now."
 
 
 def dag_page(visit: Visit) -> Markup:
@@ -161,7 +161,7 @@ def _run(view: DagView) -> list[object]:
     if is_scheduled and view.dag.is_loaded and run.state is not DagRunState.RUNNING:
         remarks += filter(None, [scheduling.why_waiting(view.store, run.dag_id).strip()])
     return [
-        row(heading(run.run_id, _state(run)), SPACER, *_run_buttons(view, run, is_scheduled)),
+        row(heading(run.run_id, _state(run)), SPACER, row(*_run_buttons(view, run, is_scheduled))),
         tag("div", muted(facts), tag("div", muted(conf)), class_="fnb-run-facts"),
         notes(map(mask, [*run.notes[-words.NOTES_SHOWN :], *remarks])),
         *(_inspector(view, inspector) if inspector else _instances(view, run)),

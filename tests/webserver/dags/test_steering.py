@@ -170,3 +170,18 @@ def test_resume_makes_a_damaged_output_again(sim, tab):
     tab(dag="big").press("Resume")
     sim.settle()
     assert sim.states("big") == ["success"] and ran() == ["rows", "100000"] * 2
+
+
+def test_resume_keeps_a_branchs_skips(sim, tab):
+    source = """
+        with DAG("fork", schedule="@once", start_date=START):
+            chosen = task(lambda: append("ran", "chosen") or os.stat("mended") and None, task_id="chosen")()
+            other = task(lambda: append("ran", "other"), task_id="other")()
+            task.branch(lambda: "chosen", task_id="pick")() >> [chosen, other]
+            other >> task(lambda: append("ran", "after"), task_id="after")()
+    """
+    started(sim, source).settle()
+    Path("mended").touch()
+    tab(dag="fork").press("Resume")
+    sim.settle()
+    assert sim.states("fork") == ["success"] and ran() == ["chosen", "chosen"]
