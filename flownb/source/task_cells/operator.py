@@ -168,7 +168,12 @@ class CellTask(BaseOperator):
 
     def refusal(self) -> str:
         """Why the task can't run or be exported as its cell is written, as far as is known. Empty if it can."""
-        return self.handover.refusal
+        read_later = self.handover.read_later
+        lost = (
+            lost_change(self.task_id, name, read_later[name])
+            for name in sorted(self.handover.changed & read_later.keys())
+        )
+        return self.handover.refusal or next(lost, "")
 
     def execute(self, context: Any) -> Any:
         handover, ti, tested = self.handover, context["ti"], _tests.get()
