@@ -16,6 +16,7 @@ from flownb.source.declarations import Declaration
 from flownb.source.magic_lines import DagLine
 from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.task import Wiring
+from flownb.source.task_cells.wiring import Linker
 
 Edge = tuple[str, str]
 
@@ -48,6 +49,8 @@ class DagState:
         #: The cells that continue a task, with `--append`.
         self.appended: dict[Cell, TaskCell] = {}
         self.wirings: dict[str, Wiring] = {}
+        #: What worked the wirings out. It can take another cell at the end.
+        self.linker: Linker | None = None
         #: The places that the wirings were worked out for.
         self.wired_places: dict[str, int] = {}
         #: The names whose meaning in the plain cells the wirings depend on.

@@ -19,8 +19,9 @@ from flownb.source.task_cells.cell import TaskCell, joined
 from flownb.source.task_cells.function import compile_cell
 from flownb.source.task_cells.namespace import reached, with_globals
 from flownb.source.task_cells.operator import Borrowed, CellTask, Handover
+from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
 from flownb.source.task_cells.task import Wiring, lost_change
-from flownb.source.task_cells.wiring import rewired_alone, wire
+from flownb.source.task_cells.wiring import Linker, rewired_alone
 
 
 def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> list[str]:
@@ -112,7 +113,14 @@ def _wirings(state: DagState, cells: dict[str, TaskCell], plain: PlainCells, fre
     code, namespace = plain.code, plain.namespace
     code.positions = {part: position for _, part, position in state.task_positions()}
     in_order = sorted(cells.values(), key=lambda cell: state.places[cell.task_id])
-    wirings = wire(in_order, {name for name in namespace if not scratch_variables.find(namespace, name)}, code)
+    names = {
+        name
+        for name in COMMON_CONTEXT_NAMES | CONTEXT_NAMES
+        if scratch_variables.own_value(namespace, name) is not NOTSET
+    }
+    if not (fresh and state.linker and state.linker.extend(in_order, names)):
+        state.linker = Linker(in_order, names, code)
+    wirings = state.linker.wirings()
     state.consulted = frozenset().union(*(wiring.consulted for wiring in wirings.values()))
     for wiring in wirings.values():
         for name, giver in sorted(wiring.pinned.items()):

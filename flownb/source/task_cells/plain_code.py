@@ -7,7 +7,7 @@ import re
 from bisect import bisect_left, insort
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from flownb.source.scopes import Names, analyse
@@ -107,7 +107,7 @@ class PlainCode:
             self.imports |= import_paths([statement.node])
         elif not isinstance(statement.node, Definition):
             used = {name: self.imports[name] for name in names.immediate & self.imports.keys()}
-            statement.settings = plain_settings(statement.node, used if _may_set(statement.node) else {})
+            statement.settings = plain_settings(statement.node, used)
         if statement.settings:
             insort(self.settings, statement, key=_position)
 
@@ -189,10 +189,6 @@ def plain_code(statements: Iterable[tuple[int, Statement]]) -> PlainCode:
     return code
 
 
-def _may_set(statement: ast.stmt) -> bool:
-    return not (isinstance(statement, ast.Assign) and all(isinstance(each, ast.Name) for each in statement.targets))
-
-
 def has_keep_mark(source: str) -> bool:
     return re.search(r"(?i)#\s*flownb\s*:\s*keep\b", source) is not None
 
@@ -201,6 +197,7 @@ def _position(statement: PlainStatement) -> int:
     return statement.position
 
 
+@lru_cache(maxsize=1024)
 def _read_when_called(node: ast.AST) -> set[str]:
     names = analyse([node])
     if isinstance(node, Function | ast.Lambda) and names.immediate:  # A default's name may be in the body too.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from flownb.source.scopes import analyse
@@ -68,11 +69,15 @@ def settings_of(
     functions: dict[str, Function] = {}
     handles: dict[str, ast.stmt] = {}  # As in `context = decimal.getcontext()`.
 
+    def may_set(helper: Function) -> bool:
+        names = _names_of(helper)
+        return any(name in imports or name in functions or name == "import" or function_named(name) for name in names)
+
     def made(statement: ast.stmt) -> list[tuple[str, str | None]]:
         names = cell.statement_names.get(statement) or analyse([statement])
         helpers = [helper for name in names.called if (helper := functions.get(name) or function_named(name))]
-        before = [*helpers, *(handles[name] for name in names.immediate & handles.keys())]
-        if not (before or names.immediate & imports.keys()):
+        before = [*filter(may_set, helpers), *(handles[name] for name in names.immediate & handles.keys())]
+        if not (before or (not _assigns_variable(statement) and any(name in imports for name in names.immediate))):
             return []
         whole = ast.copy_location(ast.If(ast.Constant(True), [*before, statement], []), statement)
         return [(origin, key) for origin, key in settings_made(whole, imports) if _matters(origin, key)]
@@ -84,7 +89,7 @@ def settings_of(
             case ast.Import() | ast.ImportFrom() | ast.Pass() | ast.Expr(ast.Constant()):
                 return True
         if isinstance(statement, Definition) or not hasattr(statement, "body"):
-            return bool(made(statement)) and not isinstance(getattr(statement, "targets", [None])[0], ast.Name)
+            return bool(made(statement)) and not _assigns_variable(statement)
         return all(only_sets(each, depth) for each in simple_statements(statement))
 
     for statement, names in cell.statement_names.items():
@@ -104,13 +109,25 @@ def settings_of(
                     yield Setting((*used, statement), origin, key, only_sets(statement))
 
 
+@lru_cache(maxsize=256)
+def _names_of(helper: Function) -> set[str]:
+    """Those through which it may make a setting: by a statement of its own, rather than to compute a value."""
+    lines = (line for statement in helper.body for line in simple_statements(statement))
+    acting = (line for line in lines if not isinstance(line, ast.Return) and not _assigns_variable(line))
+    return analyse(acting).reads | ({"import"} if import_paths(helper.body) else set())
+
+
+def _assigns_variable(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Assign) and all(isinstance(each, ast.Name) for each in statement.targets)
+
+
 def plain_settings(statement: ast.stmt, imports: Mapping[str, str]) -> list[Setting]:
     """Those that a statement of a plain cell makes itself, `%env` among them."""
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(attr="run_line_magic"), [ast.Constant("env"), ast.Constant(str(line))])):
             assigned = re.match(r"(\w+)[= ]", line)
             return [Setting((statement,), "os.environ", assigned[1], False)] if assigned else []
-    made = settings_made(statement, imports) if imports else ()
+    made = settings_made(statement, imports) if imports and not _assigns_variable(statement) else ()
     return [Setting((statement,), origin, key, False) for origin, key in made if _matters(origin, key)]
 
 

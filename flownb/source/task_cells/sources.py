@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from flownb.source.scopes import analyse
 from flownb.source.task_cells.cell import NEXT_CELL, TaskCell, is_future_import, makes_code, use_of_globals
@@ -66,6 +67,12 @@ class Sources:
     @property
     def statements(self) -> list[ast.stmt]:
         return [*(each.node for each in self.wiring.repeated), *self.cell.tree.body]
+
+    @cached_property
+    def code_text(self) -> str:
+        """That of the cell and of the functions that it calls."""
+        helpers = filter(None, map(self.function_named, self.cell.names.reads))
+        return "\n".join([self.cell.body, *map(_text_of, helpers)])
 
     def link_all(self) -> None:
         """Repeating a statement brings in the names that it reads, so go round until nothing is new."""
@@ -306,6 +313,9 @@ class Sources:
         if source is None:
             return name in CONTEXT_NAMES and name not in self.above.names
         return self.plain.is_replaced(name, source) and not can_copy
+
+
+_text_of = lru_cache(maxsize=256)(ast.unparse)
 
 
 def _where(source: TaskCell | PlainStatement) -> str:

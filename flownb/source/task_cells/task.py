@@ -89,6 +89,15 @@ class Wiring:
     position: int = field(default=0, compare=False)
     has_lookups: bool = field(default=False, compare=False)
 
+    def copy(self) -> Wiring:
+        """With its own copy of all that later cells add to."""
+        new = object.__new__(Wiring)
+        vars(new).update(vars(self))
+        new.inputs, new.outputs, new.fallbacks = dict(self.inputs), set(self.outputs), set(self.fallbacks)
+        new.handed_on, new.returned_inputs, new.converted_inputs = set(), set(), set()
+        new.read_later, new.separate = {}, list(self.separate)
+        return new
+
     def refuse(self, reason: str, misses_global_change: bool = False) -> None:
         if not self.refusal or (self.misses_global_change and not misses_global_change):
             self.refusal, self.misses_global_change = reason, misses_global_change

@@ -37,12 +37,7 @@ def wire(
     A variable comes from the latest earlier cell that produces it, unless a task of `--after` does. A task that would
     not mean what its cell does has a `refusal`.
     """
-    linker = _Linker(cells, notebook_names, plain or PlainCode())
-    for cell in cells:
-        linker.add(cell)
-    linker.demand_outputs()
-    linker.note_later_readers()
-    return linker.wirings
+    return Linker(cells, notebook_names, plain or PlainCode()).wirings()
 
 
 def rewired_alone(old: Wiring, cell: TaskCell) -> Wiring | None:
@@ -72,14 +67,19 @@ def _interface(cell: TaskCell, functions: dict[str, Function], has_lookups: bool
     return line, names, cell.imports, cell.code.keys(), words, changes_of(cell.tree.body, functions.get)
 
 
-class _Linker:
+class Linker:
+    """Takes task cells from the top. Each gets a draft `Wiring`, and `wirings` adds what later cells ask of it."""
+
     def __init__(self, cells: Sequence[TaskCell], notebook_names: Container[str], plain: PlainCode) -> None:
-        self.wirings = {cell.task_id: Wiring(cell, outputs=set(cell.line.out)) for cell in cells}
+        self.drafts = {cell.task_id: Wiring(cell, outputs=set(cell.line.out)) for cell in cells}
         has_lookups = plain.has_lookups or any(cell.names.text.lookups for cell in cells)
         self.above = Above(plain, notebook_names, dict(plain.imports), has_lookups)
-        self.last_position = max(map(self.above.position, cells), default=0)
         self.above.order = {cell: index for index, cell in enumerate(cells)}
+        self.positions = dict(plain.positions)
+        self.last_position = max(map(self.above.position, cells), default=0)
         self.lazy_annotations = any(cell.lazy_annotations for cell in cells)
+        #: Variables and tasks that would change a draft if a later cell read the one or were the other.
+        self.awaited: set[str] = {name for cell in cells for name in cell.line.after} - self.drafts.keys()
         #: By task and variable: the earlier task whose value stands where the task assigns none.
         self.fallbacks: dict[tuple[str, str], str] = {}
         self.settings: list[tuple[Setting, TaskCell]] = []
@@ -98,8 +98,37 @@ class _Linker:
         #: The plain cells' variables that a task has changed: the task, and whether a helper did it.
         self.changed_outside: dict[str, tuple[str, bool]] = {}
 
-    def add(self, cell: TaskCell) -> None:
-        wiring, above = self.wirings[cell.task_id], self.above
+        for cell in cells:
+            self._add(cell)
+
+    def extend(self, cells: Sequence[TaskCell], notebook_names: Container[str]) -> bool:
+        """Take one more cell at the end, if that leaves the drafts of the others as they are."""
+        *known, cell = cells
+        above, plain = self.above, self.above.plain
+        if (
+            known != list(above.order)
+            or not self.positions.items() <= plain.positions.items()
+            or not self.awaited.isdisjoint({cell.task_id, *cell.line.after, *cell.names.reads})
+            or ((plain.has_lookups or cell.names.text.lookups) and not above.has_lookups)
+            or cell.lazy_annotations
+            or any(statement.position > self.last_position for statement in plain.settings)
+        ):
+            return False
+        above.names, above.imports = notebook_names, plain.imports | above.imports
+        above.order[cell], self.positions, self.last_position = len(known), dict(plain.positions), above.position(cell)
+        self.drafts[cell.task_id] = Wiring(cell, outputs=set(cell.line.out))
+        self.awaited |= set(cell.line.after) - self.drafts.keys()
+        self._add(cell)
+        return True
+
+    def wirings(self) -> dict[str, Wiring]:
+        wirings = {task_id: draft.copy() for task_id, draft in self.drafts.items()}
+        _demand_outputs(wirings, dict(self.fallbacks))
+        _note_later_readers(wirings)
+        return wirings
+
+    def _add(self, cell: TaskCell) -> None:
+        wiring, above = self.drafts[cell.task_id], self.above
         if cell.line.bash:
             return
         wiring.lazy_annotations = self.lazy_annotations
@@ -134,7 +163,7 @@ class _Linker:
     def _preferred(self, cell: TaskCell) -> dict[str, TaskCell]:
         """The variables of the tasks that `--after` names, which may be below this one."""
         found: dict[str, TaskCell] = {}
-        for other in (self.wirings[task_id] for task_id in cell.line.after if task_id in self.wirings):
+        for other in (self.drafts[task_id] for task_id in cell.line.after if task_id in self.drafts):
             changed = other.cell.names.changed & self.above.producers.keys()
             found |= dict.fromkeys(other.produced or _produced(other.cell, changed), other.cell)
         return found
@@ -147,6 +176,8 @@ class _Linker:
                 self.fallbacks[cell.task_id, name] = source.task_id
             elif source and self._is_read_later(name, cell):
                 sources.wiring.fallbacks.add(name)
+            elif source:
+                self.awaited.add(name)
 
     def _is_read_later(self, name: str, cell: TaskCell) -> bool:
         for other in islice(self.above.order, self.above.order[cell] + 1, None):
@@ -160,7 +191,7 @@ class _Linker:
         """Gives those of the earlier tasks that can't be repeated."""
         unrepeated = []
         for setting, maker in self.settings:
-            if setting.library in PLOTTING and not PLOTS.search(self._text_of(sources)):
+            if setting.library in PLOTTING and not PLOTS.search(sources.code_text):
                 continue
             if setting.generator and not self._takes_seed(sources, setting, maker):
                 continue
@@ -185,7 +216,7 @@ class _Linker:
 
     def _check_unrepeated(self, sources: Sources, unrepeated: list[tuple[Setting, TaskCell]]) -> None:
         for setting, maker in unrepeated:
-            is_only_looks = setting.is_for_looks and not _KEEPS_LOOKS.search(self._text_of(sources))
+            is_only_looks = setting.is_for_looks and not _KEEPS_LOOKS.search(sources.code_text)
             if not (setting.generator or is_only_looks) and self._relies_on(sources, setting):
                 line = ast.unparse(setting.statements[-1]).partition("\n")[0]
                 sources.wiring.refuse(
@@ -212,17 +243,12 @@ class _Linker:
     def _would_notice(self, sources: Sources, setting: Setting) -> bool:
         if setting.generator:
             return self.seeds.get(setting.generator, (0, None))[1] == sources.cell.task_id
-        if setting.only_adds or (setting.is_for_looks and not _KEEPS_LOOKS.search(self._text_of(sources))):
+        if setting.only_adds or (setting.is_for_looks and not _KEEPS_LOOKS.search(sources.code_text)):
             return False
         return self._relies_on(sources, setting)
 
-    def _text_of(self, sources: Sources) -> str:
-        """That of a cell and of the functions that it calls."""
-        helpers = filter(None, map(sources.function_named, sources.cell.names.reads))
-        return "\n".join([sources.cell.body, *map(ast.unparse, helpers)])
-
     def _relies_on(self, sources: Sources, setting: Setting) -> bool:
-        text, imports = self._text_of(sources), self.above.imports
+        text, imports = sources.code_text, self.above.imports
         if setting.origin.startswith("os.environ") and setting.key:
             return setting.key in text
         if setting.library in PLOTTING:
@@ -254,7 +280,7 @@ class _Linker:
             for generator in filter(None, (setting.generator for setting in statement.settings)):
                 if self.seeds.get(generator, (CONSOLE - 1,))[0] < statement.position < sources.position:
                     self.seeds[generator] = statement.position, None
-        if not (self.seeds or re.search("seed|set_?state", self._text_of(sources))):
+        if not (self.seeds or re.search("seed|set_?state", sources.code_text)):
             return
         reached = (each.node for statements in sources.reached.values() for each in statements)
         helpers = [
@@ -315,7 +341,7 @@ class _Linker:
         for name in cell.names.bound:
             self.changed_as.pop(name, None)
             self.maybe_changed.pop(name, None)
-        wiring = self.wirings[cell.task_id]
+        wiring = self.drafts[cell.task_id]
         own = cell.names.assigned | wiring.inputs.keys()
         wiring.related = {pair for pair in changes.related if own.issuperset(pair)}
         self.related = {pair: maker for pair, maker in self.related.items() if cell.names.bound.isdisjoint(pair)}
@@ -330,37 +356,36 @@ class _Linker:
             for other in others:
                 self.same_as.setdefault(other, set()).add(name)
 
-    # When all are linked
 
-    def demand_outputs(self) -> None:
-        """Store what is read. A cell that assigns it only on some paths needs the earlier value for the others."""
-        wirings = self.wirings
-        wanted = [(producer, name) for wiring in wirings.values() for name, producer in wiring.inputs.items()]
-        while wanted:
-            task_id, name = wanted.pop()
-            if not wirings[task_id].cell.returned:
-                wirings[task_id].outputs.add(name)
-                wirings[task_id].handed_on.add(name)
-            if earlier := self.fallbacks.pop((task_id, name), None):
-                wirings[task_id].inputs[name] = earlier
-                wirings[task_id].fallbacks.add(name)
-                wanted.append((earlier, name))
-        for wiring in wirings.values():
-            for name, producer in wiring.inputs.items():
-                if wirings[producer].cell.returned:
-                    wiring.returned_inputs.add(name)
-                elif not is_plain(wirings[producer].cell, name):
-                    wiring.converted_inputs.add(name)
+def _demand_outputs(wirings: dict[str, Wiring], fallbacks: dict[tuple[str, str], str]) -> None:
+    """Store what is read. A cell that assigns it only on some paths needs the earlier value for the others."""
+    wanted = [(producer, name) for wiring in wirings.values() for name, producer in wiring.inputs.items()]
+    while wanted:
+        task_id, name = wanted.pop()
+        if not wirings[task_id].cell.returned:
+            wirings[task_id].outputs.add(name)
+            wirings[task_id].handed_on.add(name)
+        if earlier := fallbacks.pop((task_id, name), None):
+            wirings[task_id].inputs[name] = earlier
+            wirings[task_id].fallbacks.add(name)
+            wanted.append((earlier, name))
+    for wiring in wirings.values():
+        for name, producer in wiring.inputs.items():
+            if wirings[producer].cell.returned:
+                wiring.returned_inputs.add(name)
+            elif not is_plain(wirings[producer].cell, name):
+                wiring.converted_inputs.add(name)
 
-    def note_later_readers(self) -> None:
-        readers: dict[tuple[str, str], str] = {}
-        for task_id, wiring in reversed(self.wirings.items()):
-            for name, producer in wiring.inputs.items():
-                if (reader := readers.get((name, producer))) and name not in wiring.produced:
-                    wiring.read_later[name] = reader
-                    if name in wiring.changes:
-                        self.wirings[reader].refuse(lost_change(task_id, name, reader))
-                readers[name, producer] = task_id
+
+def _note_later_readers(wirings: dict[str, Wiring]) -> None:
+    readers: dict[tuple[str, str], str] = {}
+    for task_id, wiring in reversed(wirings.items()):
+        for name, producer in wiring.inputs.items():
+            if (reader := readers.get((name, producer))) and name not in wiring.produced:
+                wiring.read_later[name] = reader
+                if name in wiring.changes:
+                    wirings[reader].refuse(lost_change(task_id, name, reader))
+            readers[name, producer] = task_id
 
 
 def _produced(cell: TaskCell, changed_inputs: set[str]) -> set[str]:
