@@ -20,7 +20,7 @@ from flownb.operators.decorators import TaskDecorator
 from flownb.providers.libraries.watch import watch
 from flownb.source import history
 from flownb.staleness import reuse
-from flownb.store import sources
+from flownb.store import asset_events, sources
 from flownb.store.database import open_store
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ class DAG(Workflow):
         allow: str | Collection[str] | None = None,
         connections: Mapping[str, str] | None = None,
         storage: Mapping[str, str] | None = None,
+        follow: bool = False,
         background: bool = False,
         dry_run: bool = False,
     ) -> DagRun:
@@ -89,9 +90,12 @@ class DAG(Workflow):
         callbacks: call callbacks and send alerts, which are otherwise only listed.
         allow, connections: protected connections that tasks may use, and ids that stand for others.
         storage: folders or URLs that stand for parts of an object store: `{"s3://lake": "./lake"}`.
+        follow: also run the loaded DAGs that its assets trigger. Their runs are in the result's `followed`.
         background: return at once.
         dry_run: run nothing, and return a DataFrame of the tasks with their rendered arguments and hosts.
         """
+        if follow and (background or dry_run):
+            raise FlownbError("follow waits for the run's assets, so it goes with neither background nor dry_run.")
         record = launch.new_run(self, logical_date, conf, manual)
         how = options.How(executor=executor, workers=workers, fresh=fresh, mock=mock, callbacks=callbacks)
         how.update(options.How(allow=allow, connections=connections, storage=storage))
@@ -101,8 +105,15 @@ class DAG(Workflow):
 
             return rehearse(self, record, chosen)  # type: ignore[return-value]
         reuse.prepare(self, record, open_store(), chosen, changed, options.names(refresh))
+        events_before = asset_events.latest_id(open_store()) if follow else 0
         runner = launch.start(self, record, chosen, background)
-        return DagRun(self, record, runner.store, runner, how)
+        run = DagRun(self, record, runner.store, runner, how)
+        if follow:
+            from flownb.api.runs.follow import consumers
+
+            started = consumers(runner, events_before)
+            run.followed = [DagRun(registry.dags[each.run.dag_id], each.run, each.store, each) for each in started]
+        return run
 
     def test(
         self,

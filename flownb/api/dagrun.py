@@ -52,6 +52,8 @@ class DagRun:
         self.logical_date = record.logical_date
         self.data_interval_start = record.data_interval_start
         self.data_interval_end = record.data_interval_end
+        #: With `follow=True`, the runs that its assets triggered, directly or not.
+        self.followed: list[DagRun] = []
         #: The arguments that this object's run was given. The store has most of them, but not `allow` or a client.
         self._how = how or {}
         self._record = record
@@ -96,7 +98,8 @@ class DagRun:
 
     @property
     def failed(self) -> bool:
-        return self.state in (DagRunState.FAILED, DagRunState.INTERRUPTED)
+        ended_badly = self.state in (DagRunState.FAILED, DagRunState.INTERRUPTED)
+        return ended_badly or any(run.failed for run in self.followed)
 
     @property
     def is_rehearsal(self) -> bool:

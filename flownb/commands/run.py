@@ -17,6 +17,7 @@ def _run_arguments(parser: ArgumentParser) -> None:
     add("--changed", action="store_true", help="run only what is stale")
     add("--refresh", type=options.comma_list, action="extend", default=[], metavar="TASK", help="count it as stale")
     add("--dry-run", action="store_true", help="show the tasks, rendered arguments and hosts; run nothing")
+    add("--follow", action="store_true", help="also run the DAGs that its assets trigger")
     add("--background", action="store_true", help="leave the kernel free")
 
 
@@ -24,7 +25,7 @@ def _run(request: Request) -> Any:
     args = request.args
     if args.background and not request.notebook:
         raise FlownbError("--background is for a notebook. In a shell, end the command with &.")
-    more = {name: getattr(args, name) for name in ("manual", "changed", "refresh", "dry_run", "background")}
+    more = {name: getattr(args, name) for name in ("manual", "changed", "refresh", "follow", "dry_run", "background")}
     return request.dag.run(args.date, args.conf, **more, **options.how(args))
 
 

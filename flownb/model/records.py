@@ -186,6 +186,3 @@ class TaskSummary(NamedTuple):
     try_number: int
     start: float | None
     end: float | None
-
-
-Glance = TaskSummary

@@ -121,6 +121,3 @@ class Connections:
         from flownb.providers.connection import BaseHook
 
         return BaseHook.get_connection(conn_id)
-
-
-Sibling = TaskInstanceView
