@@ -87,7 +87,8 @@ class Kernel:
         reply.number = outcome["execution_count"]
         if outcome["status"] != "ok":
             reply.error = reply.error or f"{outcome['ename']}: {outcome['evalue']}"
-        reply.text += "".join(COLOURS.sub("", page["data"]["text/plain"]) for page in outcome.get("payload", []))
+        pages = [each for each in outcome.get("payload", []) if each["source"] == "page"]
+        reply.text += "".join(COLOURS.sub("", page["data"]["text/plain"]) for page in pages)
         return reply
 
     def value(self, expression):

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from flownb.model import dates
+from flownb.model.assets import Asset
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.states import TriggerRule
 
@@ -139,7 +140,7 @@ def dag_parser() -> LineParser:
     add = parser.add_argument
     add("dag_id", metavar="DAG_ID")
     add("--as", dest="variable", metavar="NAME", help="the variable to bind (default: the DAG id)")
-    add("--schedule", type=_schedule, help='a preset (@daily), a quoted cron string ("0 6 * * *"), or 6h')
+    add("--schedule", type=_schedule, help='a preset (@daily), a quoted cron string ("0 6 * * *"), 6h, or assets')
     add("--start", dest="start_date", metavar="DATE", help="the start date, such as 2025-01-01")
     add("--end", dest="end_date", metavar="DATE", help="the end date")
     add("--timezone", "--tz", type=_zone, metavar="ZONE", help="such as Europe/Paris (default: UTC)")
@@ -168,6 +169,7 @@ def task_parser() -> LineParser:
     add("--conn", metavar="ID", help="the connection for --sql")
     add("--run", action=argparse.BooleanOptionalAction, help="test the task at once")
     add("--trigger-rule", choices=[rule.value for rule in TriggerRule], metavar="RULE", help="such as all_done")
+    add("--outlets", type=_assets, action="extend", metavar="URI,URI", help="the assets that it updates")
     add("--pool")
     add("--queue")
     add("--priority-weight", type=int, metavar="N")
@@ -204,7 +206,19 @@ def _duration(text: str) -> timedelta:
     return timedelta(**{_UNITS[match[2] or "s"]: float(match[1])})
 
 
-def _schedule(text: str) -> str | timedelta | None:
+def _assets(text: str) -> list[Asset]:
+    """A bare word is refused, since it could as well be meant as a variable that holds an asset."""
+    for name in _names(text):
+        if "://" not in name and not name.startswith("asset:"):
+            raise argparse.ArgumentTypeError(
+                f"give an asset's URI, such as s3://lake/{name}, or its name as asset:{name}"
+            )
+    return [Asset(name.removeprefix("asset:")) for name in _names(text)]
+
+
+def _schedule(text: str) -> str | timedelta | list[Asset] | None:
+    if "://" in text or text.startswith("asset:"):
+        return _assets(text)
     if text.lower() == "none":
         return None
     return _duration(text) if _DURATION.fullmatch(text) and text[-1] in _UNITS else text
