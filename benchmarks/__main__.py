@@ -12,6 +12,7 @@ PARTS = [
     "scale",
     "loading",
     "export",
+    "upgrade",
     "providers",
     "schedules",
     "dashboard",

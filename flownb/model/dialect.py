@@ -274,6 +274,7 @@ ONLY_IN_2 = {
         "operator": "ti.task.task_type",
         "duration": "ti.start_date and ti.end_date",
         "current_state": "ti.state",
+        "key": "ti.dag_id, ti.task_id, ti.run_id, ti.try_number and ti.map_index",
     },
     "dag_run": {
         **dict.fromkeys(["external_trigger", "is_backfill"], "dag_run.run_type"),
