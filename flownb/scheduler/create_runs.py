@@ -5,17 +5,15 @@ A run is queued in the same commit that records how far its DAG has got, so a cr
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any
 
-from flownb.model.assets import Expression
 from flownb.model.dialect import DIALECTS
 from flownb.model.records import RunRecord, RunSetup
 from flownb.model.states import DagRunType
 from flownb.model.timetables.base import DagRunInfo, DataInterval
 from flownb.scheduler.parse_child import Entry, Forecast
-from flownb.store import asset_events, pruned, scheduling
+from flownb.store import asset_runs, pruned, scheduling
 from flownb.store.database import Store
 from flownb.store.scheduling import Progress
 
@@ -78,47 +76,10 @@ class Planner:
         return DagRunType.BACKFILL_JOB in kinds
 
     def queue_for_assets(self, entry: Entry, progress: Progress, room: int) -> None:
-        """Airflow 3 makes a run for each update, unless the DAG waits for several assets; then one takes them all."""
         assert entry.assets is not None
-        by_key = {
-            key: asset_events.events(self._store, key, self._setup, progress.last_event) for key in _keys(entry.assets)
-        }
-        if room <= 0 or not _holds(entry.assets, lambda key: bool(by_key[key])):
-            return
-        events = [event for _, event in sorted({e["id"]: e for found in by_key.values() for e in found}.items())]
-        one_is_enough = all(_holds(entry.assets, key.__eq__) for key in by_key)
-        for batch in (
-            [[event] for event in events[:room]] if one_is_enough and not DIALECTS[entry.dialect].datasets else [events]
-        ):
-            run = _asset_run(entry, batch)
-            run.source, run.setup = progress.source, self._setup
+        dialect, after = DIALECTS[entry.dialect], progress.last_event
+        for run in asset_runs.due(self._store, entry.dag_id, dialect, entry.assets, after, self._setup)[: max(room, 0)]:
+            run.source = progress.source
             with self._store.transaction():
-                scheduling.use_events(self._store, entry.dag_id, batch[-1]["id"], self._setup)
+                scheduling.use_events(self._store, entry.dag_id, run.asset_events[-1]["id"], self._setup)
                 scheduling.enqueue(self._store, run)
-
-
-def _keys(expression: Expression) -> Iterator[str]:
-    if isinstance(expression, str):
-        yield expression
-    else:
-        for part in expression[1]:
-            yield from _keys(part)
-
-
-def _holds(expression: Expression, is_updated: Callable[[str], bool]) -> bool:
-    if isinstance(expression, str):
-        return is_updated(expression)
-    word, parts = expression
-    return bool(parts) and (all if word == "and" else any)(_holds(part, is_updated) for part in parts)
-
-
-def _asset_run(entry: Entry, events: list[dict[str, Any]]) -> RunRecord:
-    """Airflow 3 gives it no date. Airflow 2 dates it by the last update, and spans the runs that made the updates."""
-    at = datetime.fromisoformat(events[-1]["timestamp"])
-    run = RunRecord(entry.dag_id, DagRunType.ASSET_TRIGGERED, None, None, None, at, dialect=entry.dialect)
-    if DIALECTS[entry.dialect].datasets:
-        ends = [datetime.fromisoformat(end) for event in events for end in event["interval"]] or [at]
-        run.run_type, run.logical_date = DagRunType.DATASET_TRIGGERED, at
-        run.data_interval_start, run.data_interval_end = min(ends), max(ends)
-    run.asset_events = events
-    return run
