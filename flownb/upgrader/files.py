@@ -68,9 +68,9 @@ class Module:
 
     @cached_property
     def version(self) -> int:
-        """3 if it can only load on Airflow 3, as every upgraded file that declares a DAG. A file for both is for 2."""
+        """3 if it imports `airflow.sdk`, as every upgraded file that declares a DAG does. Any other may run on 2."""
         modules = (getattr(node, "module", None) or "" for node in self.tree.body)
-        return 3 if any(module.startswith(("airflow.sdk", "airflow.providers.standard")) for module in modules) else 2
+        return 3 if any(module.startswith("airflow.sdk") for module in modules) else 2
 
 
 class Files:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -144,6 +145,9 @@ class _Planner:
         if any(each.blocks for each in rewrite.problems):
             return
         plan.notes += [Remark(path if each.line else None, each.line, each.text) for each in rewrite.notes]
+        if text != module.file.text and not _is_python(text):
+            plan.left.append(Remark(path, 0, "flownb's changes would break this file. Convert it by hand."))
+            return
         if remarks is plan.left:
             plan.unknown_imports += [Remark(path, line, name) for name, line in rewrite.unknown_imports.items()]
         self._change(module.file, text)
@@ -155,7 +159,7 @@ class _Planner:
     def _rewrite_templates(self) -> None:
         """A file that no task names is rewritten if tasks have its code, as when a DAG is built from YAML."""
         own = set(self._files.paths)
-        named = [path for path in self._users if isinstance(path, Path) and path.suffix != ".py" and self._users[path]]
+        named = {path for path in self._users if isinstance(path, Path) and path.suffix != ".py" and self._users[path]}
         self._outside |= {path for path in named if path not in own}
         others = [path for path in own if path.suffix in _MAY_BE_TEMPLATE and path.stat().st_size < _LARGEST_TEMPLATE]
         for path in sorted(own.intersection([*named, *others])):
@@ -165,7 +169,9 @@ class _Planner:
             values = ContextValues(dags, self._target)
             text, problems = _carried(file.text, values)
             unused = [each for each in pieces if each not in self._users and each not in text]
-            if path in named or not (unused or (problems and not dags)):
+            if text == file.text and not problems:
+                continue
+            if path in named or (dags and not unused) or (path.suffix in (".sh", ".bash") and not (unused or problems)):
                 self._change(file, text)
                 self.plan.left += _remarks(path, problems)
                 self.plan.notes += [Remark(None, 0, NEIGHBOURS_NOTE)] * values.neighbours_used
@@ -200,16 +206,28 @@ class _Planner:
                         each.uses.add(path)
 
     def _rewrite_requirements(self) -> None:
-        plan, paths = self.plan, self._files.paths
+        plan, paths, is_pinned = self.plan, self._files.paths, False
         for file in (TextFile.read(path) for path in paths if deployment.has_requirements(path)):
             current = plan.changes[file.path].text if file.path in plan.changes else file.text
             text = deployment.repinned(current, self._target)
+            is_pinned |= text == current and deployment.has_pin(text)
             if not deployment.is_locked(text):
                 self._change(file, text)
             elif text != current:
                 plan.left.append(Remark(file.path, 0, "this locks Airflow 2 and all that it needs. Generate it again."))
+        if is_pinned and any(each.declarations & plan.changes.keys() for each in plan.dag_files):
+            text = "the project pins Airflow 3 already. Files that don't import airflow.sdk were taken to be for 2."
+            plan.notes.append(Remark(None, 0, text))
         plan.notes += deployment.notes(paths, self._target)
         plan.left += deployment.ignore_patterns(paths)
+
+
+def _is_python(text: str) -> bool:
+    try:
+        ast.parse(text)
+    except SyntaxError:
+        return False
+    return True
 
 
 def _carried(text: str, values: ContextValues) -> tuple[str, list[Problem]]:

@@ -272,6 +272,13 @@ def test_a_module_outside_the_folder_and_a_regular_expression_to_ignore_are_list
     assert report.unconverted == ["sales"]
 
 
+def test_the_standard_provider_does_not_make_a_file_one_for_airflow_3_nor_does_an_end_date_hide_its_templates():
+    text = SIMPLE.replace("airflow.operators", "airflow.providers.standard.operators")
+    folder = project({"dags/sales.py": text.replace("    start_date", "    end_date=datetime(2025,2,1), start_date")})
+    assert upgrade(folder).converted == ["sales"]
+    assert "CronDataIntervalTimetable('@daily'" in (folder / "dags/sales.py").read_text()
+
+
 def test_scripts_and_tests_are_not_executed():
     touching = "import airflow  # Deploys the DAGs.\nopen(__file__ + '.ran', 'w')\n"
     folder = project({"sales.py": SIMPLE, "deploy.py": touching, "tests/test_it.py": f"import sales\n{touching}"})

@@ -10,9 +10,8 @@ from functools import partial
 
 from flownb.checks.tasks import callable_of, supplied_arguments
 from flownb.exporter.rewrite.base import Function, Problem, Rewrite
-from flownb.exporter.rewrite.context_values import CannotCarry
+from flownb.exporter.rewrite.context_values import CannotCarry, lacking_attribute
 from flownb.model.arguments import as_list
-from flownb.model.dialect import ONLY_IN_2, lacking_in_3
 from flownb.source.edits import Located
 
 _CONTEXT_NAMES = {"context", "ctx"}
@@ -27,8 +26,10 @@ _METHODS_GIVEN_CONTEXT = (
 )
 _OWNERS = {
     "ti": re.compile(r"""\b(ti|task_instance)\b["']?[\])]?$"""),
+    "dag": re.compile(r"""\bdag\b["']?[\])]?$"""),
     "dag_run": re.compile(r"""\bdag_run\b["']?[\])]?$"""),
 }
+_IN_F_STRING = re.compile(r"\{\{\{\{|\{\{%|AIRFLOW_CTX")
 NEIGHBOURS_NOTE = (
     "next_* and prev_* dates now follow the data interval. In a run triggered by hand, Airflow 2 gave the logical date "
     "for both."
@@ -36,13 +37,14 @@ NEIGHBOURS_NOTE = (
 
 
 def rewrite_context(rewrite: Rewrite) -> None:
-    _templates(rewrite)
     functions = _Functions(rewrite)
     for function in rewrite.functions:
         functions.replace_parameters(function)
     _lookups(rewrite, functions)
     if not rewrite.target.database_models:
         _attributes(rewrite, functions)
+    _formatted_with_context(rewrite)
+    _templates(rewrite)  # Last, since an f-string is replaced whole, with the edits inside it.
     if rewrite.values.neighbours_used:
         rewrite.notes.append(Problem(0, NEIGHBOURS_NOTE))
 
@@ -64,11 +66,12 @@ def _templates(rewrite: Rewrite) -> None:
     prose = {each.value for each in rewrite.nodes(ast.Expr)}
     prose |= {each.value for each in rewrite.nodes(ast.keyword) if (each.arg or "").startswith("doc")}
     for node in (*formatted, *(each for each in rewrite.nodes(ast.Constant) if isinstance(each.value, str))):
-        if node in inner or node in prose or "{" not in (source := rewrite.edits.source(node)):
+        if node in inner or node in prose or not re.search(r"\{|AIRFLOW_CTX", source := rewrite.edits.source(node)):
             continue
         if isinstance(node, ast.JoinedStr):
+            source = rewrite.edits.edited_source(node)
             # Two braces are one in the value, so Jinja's code opens with four. One opens an expression of Python's.
-            pieces = re.split(r"((?<!\{)\{[^{}%][^{}]*\})", source) if "{{{{" in source or "{{%" in source else []
+            pieces = re.split(r"((?<!\{)\{[^{}%][^{}]*\})", source) if _IN_F_STRING.search(source) else []
             masked = "\0".join(pieces[::2])
             texts = rewrite.values.template(masked, partial(failed, node)).split("\0")
             carried = "".join(map("".join, zip(texts, [*pieces[1::2], ""], strict=True))) if pieces else source
@@ -202,6 +205,9 @@ def _lookups(rewrite: Rewrite, functions: _Functions) -> None:
         function = next((each for each in around if each.args.kwarg and each.args.kwarg.arg == variable), None)
         is_parameter = any(functions.context_parameter(each) == variable for each in around)
         if not (function or is_parameter or variable in holders or _is_current_context(rewrite, holder)):
+            if _may_be_context(rewrite, variable, name, around):
+                advice = "Take logical_date or the data interval from it. If it is not, give the key another name."
+                rewrite.problem(node, f"if {variable} is a task's context, it has no {name} in Airflow 3. {advice}")
             continue
         if function and functions.is_own_argument(function, name):
             continue
@@ -212,6 +218,27 @@ def _lookups(rewrite: Rewrite, functions: _Functions) -> None:
             else:
                 rewrite.edits.replace(key, rewrite.quoted(source, like=key))
             rewrite.edits.wrap(node, after=steps.replace("'", rewrite.edits.source(key)[-1]))
+
+
+def _may_be_context(rewrite: Rewrite, variable: str, key: str, around: list[Function]) -> bool:
+    """A parameter that is read by such a key. Rows and settings often have a `conf` or an `execution_date` too."""
+    function = next((each for each in around if any(arg.arg == variable for arg in each.args.args)), None)
+    if not function or key == "conf" or key in rewrite.target.context_keys:
+        return False
+    calls = (call for call in rewrite.nodes(ast.Call) if getattr(call.func, "id", "") == function.name)
+    given = {variable, *(getattr(each, "id", "") for call in calls for each in call.args)}
+    return key != "execution_date" or bool(given & {"kwargs", *_CONTEXT_NAMES})
+
+
+def _formatted_with_context(rewrite: Rewrite) -> None:
+    """`"{next_ds}".format(**context)`."""
+    for call in rewrite.nodes(ast.Call):
+        splats = {getattr(each.value, "id", "") for each in call.keywords if not each.arg}
+        if isinstance(call.func, ast.Attribute) and call.func.attr == "format" and splats & {"kwargs", *_CONTEXT_NAMES}:
+            text = str(getattr(rewrite.resolved(call.func.value), "value", ""))
+            for name in sorted(rewrite.values.lost.intersection(re.findall(r"(?<!\{)\{(\w+)", text)) - {"conf"}):
+                advice = "Format the text with logical_date or the data interval."
+                rewrite.problem(call, f"Airflow {rewrite.target.version} has no {name} in its context. {advice}")
 
 
 def _keyed(rewrite: Rewrite) -> Iterator[tuple[ast.expr, ast.expr, ast.Constant]]:
@@ -229,17 +256,21 @@ def _is_current_context(rewrite: Rewrite, node: ast.expr) -> bool:
 
 
 def _attributes(rewrite: Rewrite, functions: _Functions) -> None:
-    """What `ti` and `dag_run` have only as models of Airflow 2's database."""
+    """What `ti`, `dag_run` and `dag` have only as models of Airflow 2's database."""
     for node in rewrite.nodes(ast.Attribute):
         for owner, pattern in _OWNERS.items():
-            if node.attr not in ONLY_IN_2[owner] or not pattern.search(rewrite.edits.source(node.value)):
+            if not (advice := lacking_attribute(owner, node.attr)) or not isinstance(node.ctx, ast.Load):
+                continue
+            if not any(
+                pattern.search(rewrite.edits.source(each)) for each in (node.value, rewrite.resolved(node.value))
+            ):
                 continue
             if (owner, node.attr) == ("dag_run", "execution_date"):
                 rewrite.edits.rename_attribute(node, "logical_date")
             elif node.attr.endswith("_date") and (date := _logical_date(rewrite, functions, node)):
                 rewrite.edits.replace(node, date)
             else:
-                rewrite.problem(node, lacking_in_3(owner, node.attr))
+                rewrite.problem(node, advice)
 
 
 def _logical_date(rewrite: Rewrite, functions: _Functions, node: ast.Attribute) -> str | None:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flownb.exporter.rewrite.pushes import pushers
 from flownb.model.dialect import DIALECTS, ONLY_IN_2, Dialect, lacking_in_3
-from flownb.model.timetables.ticks import PRESETS
+from flownb.model.timetables.interval import DataIntervalTimetable
+from flownb.model.timetables.ticks import Every
 from flownb.model.xcom_arg import RETURN_KEY
 from flownb.source.literals import duration
 
@@ -35,6 +36,12 @@ _ADVICE = {
     "conf": "Use airflow.sdk.conf for Airflow's settings, or dag_run.conf for the run's.",
     "triggering_dataset_events": "Its successor, triggering_asset_events, is keyed by Asset and not by URI.",
     "triggering_asset_events": "Its forerunner, triggering_dataset_events, is keyed by URI and not by Asset.",
+}
+_SCHEDULE_ATTRIBUTES = ("schedule_interval", "normalized_schedule_interval", "following_schedule", "previous_schedule")
+_DATABASE_METHODS = {
+    "dag": "get_dagrun get_last_dagrun get_task_instances create_dagrun clear get_active_runs latest_execution_date",
+    "dag_run": "get_task_instance get_task_instances get_previous_dagrun get_dag set_state",
+    "ti": "clear_xcom_data previous_ti previous_ti_success get_previous_execution_date set_state refresh_from_db",
 }
 # Cron expressions whose runs are evenly spaced in UTC.
 _PERIODS = {
@@ -113,6 +120,8 @@ class ContextValues:
 
         Code that can't be carried raises CannotCarry. With `failed`, it stays, and that is told its line and why.
         """
+        if not self._target.execution_date:  # A shell command's environment has the date too.
+            text = text.replace("AIRFLOW_CTX_EXECUTION_DATE", "AIRFLOW_CTX_LOGICAL_DATE")
         if "{{" not in text and "{%" not in text:
             return text
         bound = re.findall(r"\{%-?\s*(?:(?:set|for)\s+([\w, ]+?)\s*(?:=|\bin\b|-?%)|macro\s+\w+\((.*?)\))", text)
@@ -150,9 +159,9 @@ class ContextValues:
             and not self._target.execution_date
         ):
             return "dag_run.logical_date" if owner == "dag_run." else "logical_date"
-        holder = {"ti.": "ti", "task_instance.": "ti", "dag_run.": "dag_run"}.get(owner)
-        if holder and name in ONLY_IN_2[holder] and not self._target.database_models:
-            raise CannotCarry(lacking_in_3(holder, name))
+        holder = (owner or "").removesuffix(".").replace("task_instance", "ti")
+        if not self._target.database_models and (advice := lacking_attribute(holder, name)):
+            raise CannotCarry(advice)
         if owner and owner[:-1] in self.lost and owner[:-1] not in own:
             return f"{self._in_jinja(owner[:-1])}.{name}"
         return self._in_jinja(name) if name in self.lost and not owner and name not in own else word[0]
@@ -168,10 +177,21 @@ class ContextValues:
 
 def period_of(dag: Workflow) -> str | None:
     """The arguments of `subtract` that lead to the run before. Empty for a DAG that is only ever triggered."""
-    if isinstance(dag.schedule, timedelta):
-        return duration(dag.schedule)
-    if not isinstance(dag.schedule, str) or str(dag.timezone) != "UTC":
+    ticks = dag.timetable.ticks if isinstance(dag.timetable, DataIntervalTimetable) else None
+    if isinstance(ticks, Every):
+        return duration(ticks.delta) if isinstance(ticks.delta, timedelta) else None
+    if ticks is None or str(ticks.zone) != "UTC":
         return "" if dag.schedule is None else None
-    cron = " ".join(PRESETS.get(dag.schedule, dag.schedule).lower().split())
-    found = ((re.fullmatch(pattern, cron), period) for pattern, period in _PERIODS.items())
+    found = ((re.fullmatch(pattern, ticks.expression.lower()), period) for pattern, period in _PERIODS.items())
     return next((period.format(**match.groupdict()) for match, period in found if match), None)
+
+
+def lacking_attribute(owner: str, name: str) -> str | None:
+    """What to say if only Airflow 2 has this attribute of `ti`, `dag_run` or `dag`."""
+    if name in ONLY_IN_2.get(owner, ()):
+        return lacking_in_3(owner, name)
+    if name in _SCHEDULE_ATTRIBUTES and owner == "dag":
+        return f"a DAG has no {name} in Airflow 3. Use the context's data interval."
+    if name in _DATABASE_METHODS.get(owner, "").split():
+        return f"Airflow 3 has no {owner}.{name}, since no DAG's code may reach its database. Use its REST API."
+    return None

@@ -74,6 +74,14 @@ def upgraded(body):
             "t = f'{conf} {{{{ execution_date.{execution_date} }}}}'",
             "t = f'{conf} {{{{ logical_date.{execution_date} }}}}'",
         ),
+        (
+            "def f(**kw):\n    return f'{kw[\"execution_date\"]} {{{{ execution_date }}}} $AIRFLOW_CTX_EXECUTION_DATE'",
+            "def f(**kw):\n    return f'{kw[\"logical_date\"]} {{{{ logical_date }}}} $AIRFLOW_CTX_LOGICAL_DATE'",
+        ),
+        (
+            "def f(context):\n    run = context['dag_run']\n    return run.execution_date",
+            "def f(context):\n    run = context['dag_run']\n    return run.logical_date",
+        ),
         ("t = '{% for a, next_ds in b %}{{ next_ds }}{% endfor %}'",) * 2,
         ("def f(**kwargs):\n    return kwargs['conf'], row['execution_date']",) * 2,
     ],
@@ -107,6 +115,21 @@ def test_what_a_provider_dropped_without_a_successor_is_reported():
         "today's GCSToGCSOperator has no delegate_to",
         "today's provider has no AutoMLPredictOperator",
     ]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("return '{next_ds}'.format(**context)", "has no next_ds in its context"),
+        ("return values['next_ds']", "if values is a task's context"),
+        ("return context['dag'].following_schedule(1)", "a DAG has no following_schedule"),
+        ("return context['dag_run'].get_task_instances()", "no dag_run.get_task_instances"),
+        ("try: Variable.get('k')\n    except KeyError: pass", "no KeyError in Airflow 3"),
+    ],
+)
+def test_what_would_fail_only_when_a_task_runs_is_reported(body, message):
+    (problem,) = rewritten(f"from airflow.models import Variable\ndef f(values, **context):\n    {body}")[1]
+    assert message in problem
 
 
 def test_a_name_that_other_files_import_stays():
