@@ -1,4 +1,4 @@
-"""`format-1/` was written by flownb 0.1.0, running `definition()`. Every later version must open it whole."""
+"""Stores that every later version must open whole. flownb 0.1.0 wrote `format-1/`, running `definition()`."""
 
 import json
 import shutil
@@ -13,9 +13,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from flownb import DAG, BashOperator, FlownbError, Variable, task
+from flownb import DAG, Asset, BashOperator, FlownbError, Variable, load, task
 from flownb.model.records import PLAIN
-from flownb.store import asset_events, pools
+from flownb.store import asset_events, cleaning, pools
 from flownb.store.database import Store, open_store
 from flownb.store.sqlite import schema
 from tests.outcomes import echo, named, states
@@ -143,3 +143,46 @@ def test_it_is_not_migrated_under_an_earlier_flownb_that_is_running(old):
             open_store()
         other.communicate(b"\n")
     assert definition().get_run().state == "interrupted"
+
+
+def write_format_2(dag):
+    """How `format-2/` was made, from the `pipeline.py` in it. It is not to be made again: add a `format-3/`."""
+    Variable.set("mark", 0)
+    pools.set_pool(open_store(), pools.Pool("db", 2))
+    dag.backfill("2025-03-08", "2025-03-09"), dag.run("2025-03-09", changed=True)
+    cleaning.prune(open_store(), None, 1, None, False)
+    dag.run("2025-03-10", {"n": 1}, connections={"warehouse": "dev"}, mock={"finish": FRAME}, executor="threads")
+
+
+@pytest.fixture
+def kept(home, monkeypatch):
+    shutil.copytree(Path(__file__).with_name("format-2"), home)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    for name in ("warehouse", "dev"):
+        monkeypatch.setenv(f"AIRFLOW_CONN_{name.upper()}", f"generic://{name}")
+    return load(home / "pipeline.py")["kept"]
+
+
+def test_format_2_has_its_runs_values_and_logs(kept):
+    assert kept.runs.rehearsal.tolist() == ["", "mocked finish; warehouse → dev"]
+    real = kept.get_run(logical_date="2025-03-09")
+    assert (real.state, real.record.source, real.log("extract")) == ("success", "home/pipeline.py", "y" * 20_000 + "\n")
+    assert real.output("extract")["frame"].equals(FRAME) and real.output("extract")["long"] == "x" * 70_000
+    assert (Variable.get("mark"), pools.pools(open_store())["db"].slots) == ("3", 2)
+
+
+def test_format_2_remembers_its_pruned_dates_and_its_real_asset_events(kept):
+    assert kept.backfill("2025-03-08", "2025-03-10", dry_run=True).action.tolist() == ["keep", "keep", "run"]
+    assert len(asset_events.events(open_store(), Asset("rows").keys[0], PLAIN)) == 3
+
+
+def test_format_2_resumes_its_rehearsal_as_it_was_made(kept):
+    run = kept.get_run().resume()
+    assert (run.state, run.output("load")) == ("success", [2, "dev", "4"])
+    assert run.output("finish").equals(FRAME)
+
+
+def test_the_tables_have_not_changed_without_a_new_format(kept, home, tmp_path):
+    (tmp_path / "new").mkdir()
+    open_store(), Store(tmp_path / "new")
+    assert shape(home) == shape(tmp_path / "new")
