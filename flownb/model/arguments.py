@@ -166,7 +166,7 @@ def _slots(value: int) -> int:
 
 
 def _instant(value: Any) -> Any:
-    return dates.utc(dates.parse(value))
+    return dates.utc(dates.parse(value, dates.default_zone()))
 
 
 _flag, _text, _whole = _only(bool, "True or False"), _only(str, "text"), _only(int, "a whole number")

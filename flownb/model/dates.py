@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from datetime import UTC, date, datetime, timezone, tzinfo
 from typing import TYPE_CHECKING, overload
@@ -61,6 +62,19 @@ def zone_of(moment: datetime | None) -> tzinfo:
         return ZoneInfo(name)
     offset = moment.utcoffset()
     return timezone(offset) if offset else UTC
+
+
+def default_zone() -> tzinfo:
+    """The zone of a DAG whose start date has none: Airflow's `default_timezone`, which is UTC unless it is set."""
+    name = os.environ.get("AIRFLOW__CORE__DEFAULT_TIMEZONE", "utc").strip()
+    if name.lower() in ("utc", ""):
+        return UTC
+    import pendulum
+
+    try:
+        return zone_of(pendulum.now(None if name == "system" else name))
+    except ValueError:
+        raise BadDate(f"AIRFLOW__CORE__DEFAULT_TIMEZONE is {name!r}, and no time zone has that name.") from None
 
 
 def is_day(value: When) -> bool:
