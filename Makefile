@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest --numprocesses=2 --dist=loadscope
+QUICK := tests/model tests/engine tests/api tests/compat/test_recorded.py
 
-.PHONY: lab test lint bench
+.PHONY: lab quick test lint mutation bench tutorials lock
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks/01-quickstart.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
+quick: $(READY)
+	$(PYTEST) -m "not slow" $(QUICK)
+
 test: $(READY)
 	$(BIN)/python -m tests.programs
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest --numprocesses=2 --dist=loadscope
+	$(PYTEST)
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -20,8 +25,18 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks
 
-$(READY): pyproject.toml
+mutation: $(READY)
+	$(BIN)/python -m tests.mutation
+
+tutorials: $(READY)
+	$(BIN)/python -m tests.tutorials
+
+lock:
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		--output-file requirements-dev.lock pyproject.toml
+
+$(READY): pyproject.toml requirements-dev.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --constraints requirements-dev.lock --editable ".[dev]"
 	touch $@

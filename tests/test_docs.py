@@ -29,10 +29,25 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             kernel.run(block.replace("https://airflow.example.com", server.base), cell=f"block-{number}")
 
 
+def prose(page):
+    return re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-").lower() for heading in headings}
+
+
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+    pages = [*PAGES, ROOT / "CHANGELOG.md"]
+    links = [(page, *link) for page in pages for link in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))]
     assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    broken = [
+        (page.name, path, anchor)
+        for page, path, anchor in links
+        if not (target := page.parent / path if path else page).exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
 
 
 def test_every_command_is_in_the_manual():

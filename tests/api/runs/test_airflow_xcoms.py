@@ -27,6 +27,7 @@ def value_of(value, notes=None, **more):
     return entries({"task_id": "t", "key": "k", "value": value, **more}, [] if notes is None else notes)["t", -1, "k"]
 
 
+@pytest.mark.slow
 def test_what_airflow_serialized_is_rebuilt(tmp_path, monkeypatch):
     monkeypatch.setenv("AIRFLOW_HOME", str(tmp_path))
     monkeypatch.setenv("TZ", "UTC")

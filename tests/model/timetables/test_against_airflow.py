@@ -46,6 +46,7 @@ def cases(version):
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [2, 3])
 def test_timetables_give_airflows_runs_and_manual_intervals(version, tmp_path):
     asked = list(cases(version))
