@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flownb.checks import calls
 from flownb.checks.findings import Finding
 from flownb.source.program.program import Source
+from flownb.source.task_cells.operator import CellTask
 from flownb.source.tracer import known_names as words
 from flownb.source.tracer.values import DATA, Effects, Kind, Value, name_of
 
@@ -101,6 +102,8 @@ def shared_globals(works: list[Work], source: Source) -> Iterator[Finding]:
                     break
         for key in {key for origin, key in writer.effects.settings if origin == "os.environ" and key} - reported:
             for reader in works:
+                if isinstance(writer.task, CellTask) and isinstance(reader.task, CellTask):
+                    continue  # Later task cells repeat the setting, and earlier ones are not meant to see it.
                 if key in reader.effects.environment and ("os.environ", key) not in reader.effects.settings:
                     reported.add(key)
                     yield _talking(writer, reader, f"os.environ[{key!r}]")

@@ -8,7 +8,7 @@ import sys
 import weakref
 from hashlib import sha256
 from opcode import EXTENDED_ARG, hasfree, opmap
-from types import CodeType
+from types import CellType, CodeType
 from typing import Any, NamedTuple
 
 #: A name that is used as a whole, not only for one of its attributes.
@@ -42,12 +42,21 @@ class Facts(NamedTuple):
     texts: tuple[str, ...] = ()
 
 
+#: By the id of the code, since hashing code takes longer than a lookup may.
 _known: dict[int, tuple[Facts, weakref.ref[CodeType]]] = {}
 
 
 def digest(plain: Any) -> bytes:
     """Of numbers and text, in tuples, lists and dicts. Marshal's version 2 does not show which objects are shared."""
     return sha256(marshal.dumps(plain, 2)).digest()
+
+
+def cell_value(cell: CellType, default: Any = None) -> Any:
+    """The value of a closure's variable, which may not be bound yet."""
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return default
 
 
 def facts(code: CodeType) -> Facts:

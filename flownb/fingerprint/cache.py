@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 
 from flownb.fingerprint.bytecode import facts
 from flownb.fingerprint.modules import library_version
+from flownb.fingerprint.names_in_text import READS_TEXT
 from flownb.fingerprint.scratch_variables import LEFT
-from flownb.fingerprint.task import NO_BEARING, READS_TEXT, Fingerprinter
+from flownb.fingerprint.task import NO_BEARING, Fingerprinter
 from flownb.fingerprint.values import PLAIN, Incomparable, NoBearing, Unrunnable
 from flownb.model.graph import Graph
 from flownb.model.operator import BaseOperator

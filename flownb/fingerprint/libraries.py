@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import zlib
+from collections.abc import Callable
 from functools import lru_cache
 from importlib.util import find_spec
 from operator import is_
@@ -15,10 +16,8 @@ from typing import Any
 from flownb.fingerprint.modules import library_version
 from flownb.model.code_location import is_installed
 
-#: The version that each library had on disk when this process was about to import it, or first looked.
+#: Per process, as imports are: the version that each library had on disk before it was imported, or when first seen.
 _imported_as: dict[str, str] = {}
-#: For each class: its attributes when last searched, and the user's among them.
-_searched: dict[type, tuple[tuple[Any, ...], dict[str, Any]]] = {}
 
 
 def installed_version(package: str) -> str:
@@ -90,12 +89,22 @@ def patch_of(value: Any) -> Any:
 
 def patches_in(cls: type) -> dict[str, Any]:
     """What the user has added to a library's class, or replaced in it."""
-    members = vars(cls)
-    values, found = _searched.get(cls, ((), {}))
-    if len(values) != len(members) or not all(map(is_, members.values(), values)):
-        found = {name: patch for name, value in members.items() if (patch := patch_of(value)) is not None}
-        _searched[cls] = tuple(members.values()), found
-    return found
+    members, last = vars(cls), _last_search(cls)
+    if len(last.values) != len(members) or not all(map(is_, members.values(), last.values)):
+        last.found = {name: patch for name, value in members.items() if (patch := patch_of(value)) is not None}
+        last.values = tuple(members.values())
+    return last.found
+
+
+class _Search:
+    """A class's attributes when it was last searched, and the user's among them."""
+
+    def __init__(self, cls: type) -> None:
+        self.values: tuple[Any, ...] = ()
+        self.found: dict[str, Any] = {}
+
+
+_last_search: Callable[[type], _Search] = lru_cache(maxsize=256)(_Search)
 
 
 def table_patches() -> list[tuple[str, Any]]:

@@ -13,7 +13,7 @@ from flownb.model.code_location import PACKAGE_FOLDER, is_installed
 
 #: The notebook extension sets it.
 has_cells = False
-# A file's text when its module was imported, as far as we saw. Reloading a module gives it a new spec.
+#: Per process, as imports are: a file's text when its module was imported. Reloading a module gives it a new spec.
 _imported_as: dict[str, tuple[ModuleSpec | None, bytes]] = {}
 
 

@@ -11,7 +11,7 @@ import marshal
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
 from operator import itemgetter
@@ -19,8 +19,10 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from flownb.fingerprint import libraries, modules, scratch_variables
-from flownb.fingerprint.bytecode import QUERY_VARIABLE, WHOLE, Facts, digest, facts
-from flownb.fingerprint.snapshot import Kind, Snapshot, kind_of
+from flownb.fingerprint.bytecode import WHOLE, Facts, cell_value, digest, facts
+from flownb.fingerprint.names_in_text import READS_TEXT, named_in, named_in_arguments
+from flownb.fingerprint.plain_data import Kind, kind_of
+from flownb.fingerprint.snapshot import Snapshot
 from flownb.fingerprint.values import PLAIN, Description, Incomparable, NoBearing, Unrunnable
 from flownb.model.operator import PLACEMENT, SETTINGS, BaseOperator
 from flownb.model.params import NOTSET
@@ -40,8 +42,6 @@ _BOOKKEEPING = re.compile(
     r"_abc_impl|_(value2)?member_map_|_hashable_values_|__pydantic_\w+"
     r"|__(module|qualname|firstlineno|slotnames|annotations|annotations_cache|annotate_func|dataclass_fields)__"
 )
-#: Functions that look up the caller's variables by their names in a text, as pandas's `query` and DuckDB's `sql` do.
-READS_TEXT = frozenset({"query", "eval", "sql", "execute", "from_query"})
 _LONGEST_SEARCHED = 20_000
 
 _MODULE_BOOKKEEPING = frozenset({"__name__", "__file__", "__dict__", "__spec__", "__loader__", "__builtins__"})
@@ -107,7 +107,7 @@ class Fingerprinter:
             raise _named(f"an argument ({name})", error) from None
         arguments = _keyed(arguments) if has_secret else arguments
         total, marks = arguments, f" {ARGUMENTS}={arguments[:2].hex()}"
-        for root in (*description.code, *_named_in_arguments(task), type(task), self._setting):
+        for root in (*description.code, *named_in_arguments(task), type(task), self._setting):
             more, more_marks = self._totals.get(id(root)) or self._total(root)
             total += more
             marks += more_marks
@@ -199,7 +199,7 @@ class Fingerprinter:
         code = facts(function.__code__)
         if function.__closure__:
             for name, cell in zip(function.__code__.co_freevars, function.__closure__, strict=True):
-                _use(uses, name, _cell_value(cell), code.free.get(name, {WHOLE}), code)
+                _use(uses, name, cell_value(cell, NOTSET), code.free.get(name, {WHOLE}), code)
         if version is None:
             self._use_globals(function, code, uses)
             uses += [patch for patch in self._table_patches if patch[0] in code.names]
@@ -224,7 +224,7 @@ class Fingerprinter:
                 raise Incomparable(f"which calls {name}()")
         if not READS_TEXT.isdisjoint(code.names):
             texts = [*code.texts, *(value for _, value in uses if type(value) is str)]
-            uses += [(name, namespace[name]) for name in _named_in(texts, function) if name not in code.globals]
+            uses += [(name, namespace[name]) for name in named_in(texts, function) if name not in code.globals]
 
     def _class(self, cls: type, description: Description) -> Any:
         version = self._version(cls.__module__)
@@ -308,29 +308,6 @@ def _is_written(cls: type, name: str, value: Any) -> bool:
     )
 
 
-def _named_in(texts: Iterable[str], function: FunctionType) -> list[str]:
-    """The globals that these texts may name: any after an `@`, and tables by their bare names."""
-    namespace, code = function.__globals__, function.__code__
-    found: set[str] = set()
-    for text in texts:
-        found.update(QUERY_VARIABLE.findall(text) if "@" in text else ())
-        tables = re.findall(r"(?i)(?:\bfrom|\bjoin|,)\s+\"?(\w+)", text[:_LONGEST_SEARCHED])
-        found.update(name for name in tables if hasattr(type(namespace.get(name)), "shape"))
-    return sorted(name for name in found - {*code.co_varnames, *code.co_cellvars} if _is_own_global(namespace, name))
-
-
-def _is_own_global(namespace: dict[str, Any], name: str) -> bool:
-    return name in namespace and not scratch_variables.find(namespace, name)
-
-
-def _named_in_arguments(task: BaseOperator) -> Iterator[Any]:
-    state = vars(task)
-    function = state.get("python_callable")
-    if type(function) is FunctionType and not READS_TEXT.isdisjoint(function.__code__.co_names):
-        given = (*(state.get("op_args") or ()), *(state.get("op_kwargs") or {}).values())
-        yield from map(function.__globals__.get, _named_in([each for each in given if type(each) is str], function))
-
-
 def _holds_secret(name: str, value: Any) -> bool:
     """A large value is not searched: nobody could guess the rest of it."""
     if not value or (type(value) is tuple and _MAY_HOLD_TEXT.isdisjoint(map(type, value))):
@@ -352,13 +329,6 @@ def _namespace_of(module: str) -> Mapping[str, Any]:
 
 def _is_project_module(value: Any) -> bool:
     return isinstance(value, ModuleType) and modules.library_version(value.__name__) is None
-
-
-def _cell_value(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return NOTSET
 
 
 def _label(value: Any) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from flownb import project
 from flownb.engine.task import outside
 from flownb.engine.task.instance import digest
 from flownb.engine.task.reads import MOST_FILES
@@ -121,7 +122,8 @@ class StalenessReport(Fingerprints):
 
     def _changed_outside(self, task: BaseOperator, name: str, then: str) -> str | None:
         if name not in self._uses:
-            self._uses[name] = outside.digest_now(name)
+            own_folder = project.task_folder(self.dag.fileloc) if name == "folder:" else None
+            self._uses[name] = outside.digest(str(own_folder)) if own_folder else outside.digest_now(name)
         kind, _, what = name.partition(":")
         if self._uses[name] == then or (kind == "path" and self._is_as_left_by_later_task(task, what)):
             return None

@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
+import flownb
 from flownb import DAG, BashOperator, Variable, task
 from flownb.engine.task import reads
 
@@ -201,3 +202,16 @@ def test_a_stored_digest_is_no_use_without_the_key(monkeypatch, tmp_path):
     assert first != hashlib.blake2b(b"'1234'", digest_size=12).hexdigest()
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another user"))
     assert dag.run().records()[0].uses["environment:PIN"] != first
+
+
+def test_a_task_that_starts_in_the_projects_root_is_fresh_from_any_folder(monkeypatch):
+    Path("dags").mkdir(), Path("pyproject.toml").touch(), Path("rate.txt").write_text("1")
+    Path("dags/d.py").write_text(
+        "from pathlib import Path\nfrom airflow.sdk import DAG, task\n"
+        "with DAG('d'):\n    task(lambda: Path('rate.txt').read_text(), task_id='t')()"
+    )
+    monkeypatch.chdir("dags")
+    dag = flownb.load("d.py")["d"]
+    assert (dag.run().output("t"), dag.stale_tasks()) == ("1", {})
+    Path("../rate.txt").write_text("2")
+    assert dag.run(changed=True).output("t") == "2"

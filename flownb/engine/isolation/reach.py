@@ -9,9 +9,9 @@ from pathlib import PurePath
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from flownb.fingerprint.bytecode import Facts, facts
+from flownb.fingerprint.bytecode import Facts, cell_value, facts
 from flownb.fingerprint.modules import library_version
-from flownb.fingerprint.snapshot import Kind, attributes, is_plain, kind_of
+from flownb.fingerprint.plain_data import Kind, attributes, is_plain, kind_of
 from flownb.fingerprint.writes import writes
 
 _CACHED = type(functools.cache(int))
@@ -172,13 +172,6 @@ class Reach:
         for function, code in self.functions:
             for name in code.assigned_attributes:
                 self.assignments += [Assignment(owner, name, function.__code__) for owner in owners]
-
-
-def cell_value(cell: CellType, default: Any = None) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return default
 
 
 def _is_test(function: FunctionType) -> bool:

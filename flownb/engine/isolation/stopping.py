@@ -17,6 +17,7 @@ from sqlite3 import Connection
 from types import FrameType
 from typing import Any
 
+from flownb import project
 from flownb.engine.protocols import Job, RunInfo
 from flownb.fingerprint.modules import library_version
 from flownb.model import runtime
@@ -68,6 +69,7 @@ class _Stopped:
             runtime.in_flight.pop(self._ti, None)
             self._ti.guard.restore()
             redirects.end_try(self._ti)
+            project.leave(self._ti)
             inject(self._thread, AirflowTaskTerminated)
 
 

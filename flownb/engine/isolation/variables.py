@@ -11,10 +11,11 @@ import threading
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from flownb.engine.isolation.reach import Assignment, Reach, cell_value
-from flownb.fingerprint.bytecode import facts
+from flownb.engine.isolation.reach import Assignment, Reach
+from flownb.fingerprint.bytecode import cell_value, facts
 from flownb.fingerprint.modules import library_version
-from flownb.fingerprint.snapshot import Kind, Snapshot, TooLarge, is_plain, kind_of
+from flownb.fingerprint.plain_data import Kind, is_plain, kind_of
+from flownb.fingerprint.snapshot import Snapshot, TooLarge
 from flownb.fingerprint.writes import writes
 from flownb.model.errors import AirflowFailException
 from flownb.model.params import NOTSET
@@ -80,6 +81,7 @@ class _Watch:
         return assigned or called.changes(self.name) or any(self.name in writes(code).changed for code in frames)
 
 
+#: Per process, since the variables are.
 _watches: dict[object, _Watch] = {}
 _lock = threading.RLock()
 

@@ -113,16 +113,16 @@ class Output:
 
 
 current: ContextVar[Output | None] = ContextVar("output", default=None)
-#: The output of the task on the main thread. Threads that no running task has started fall back on this.
-foreground: Output | None = None
 
 
 def _target() -> Output | None:
+    """A thread that no running task has started is taken to work for the task on the main thread, if there is one."""
     found = current.get()
     if found is None and runtime.in_flight:
         thread = threading.current_thread()
-        owner: Any = next((each for each in list(runtime.in_flight) if thread in each.threads), None)
-        return owner.output if owner else foreground
+        tries: list[Any] = list(runtime.in_flight)
+        owners = [each for each in tries if thread in each.threads] or [each for each in tries if each.in_foreground]
+        return owners[-1].output if owners else None
     return found
 
 
@@ -174,78 +174,81 @@ def _outside_tasks(record: logging.LogRecord) -> bool:
     return _target() is None
 
 
-_handler = _Handler()
-_handler.setFormatter(logging.Formatter("%(levelname)s - %(message)s"))
-_lock = threading.Lock()
-_sessions = 0
-_saved_level = logging.WARNING
-_saved_environment: dict[str, str | None] = {}
-_exported: dict[str, str] = {}
+class _Session:
+    """What is changed in the process while tasks may run: stdout, stderr, logging and the `AIRFLOW_CTX_*` variables."""
 
+    def __init__(self) -> None:
+        self._handler = _Handler()
+        self._handler.setFormatter(logging.Formatter("%(levelname)s - %(message)s"))
+        self._lock = threading.Lock()
+        self._users = 0
+        self._saved_level = logging.WARNING
+        self._saved_environment: dict[str, str | None] = {}
+        self._exported: dict[str, str] = {}
 
-@contextmanager
-def session() -> Iterator[None]:
-    """Route output for as long as tasks may run. Sessions nest and overlap; the last to end puts all back."""
-    global _sessions
-    with _lock:
-        _sessions += 1
-        _install()
-    try:
-        yield
-    finally:
-        with _lock:
-            _sessions -= 1
-            if not _sessions:
-                _restore()
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        """Route output for as long as tasks may run. Sessions nest and overlap; the last to end puts all back."""
+        with self._lock:
+            self._users += 1
+            self._install()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._restore()
 
+    def export(self, variables: dict[str, str]) -> None:
+        """Set a try's `AIRFLOW_CTX_*` variables. Few differ from the last try's, and only those cost anything."""
+        exported = self._exported
+        for name, value in variables.items():
+            if exported.get(name) != value:
+                if name not in self._saved_environment:
+                    self._saved_environment[name] = os.environ.get(name)
+                os.environ[name] = exported[name] = value
+        if len(exported) > len(variables):
+            for name in exported.keys() - variables.keys():
+                os.environ.pop(name, None)
+                exported.pop(name, None)
 
-def export(variables: dict[str, str]) -> None:
-    """Set a try's `AIRFLOW_CTX_*` variables. Few differ from the last try's, and only those cost anything."""
-    for name, value in variables.items():
-        if _exported.get(name) != value:
-            if name not in _saved_environment:
-                _saved_environment[name] = os.environ.get(name)
-            os.environ[name] = _exported[name] = value
-    if len(_exported) > len(variables):
-        for name in _exported.keys() - variables.keys():
-            os.environ.pop(name, None)
-            _exported.pop(name, None)
+    def forget_exported(self, name: str) -> None:
+        self._exported.pop(name, None)
 
+    def _install(self) -> None:
+        if not isinstance(sys.stdout, _Router):
+            sys.stdout = _Router(sys.stdout, "out")
+        if not isinstance(sys.stderr, _Router):
+            sys.stderr = _Router(sys.stderr, "err")
+        if self._handler not in logging.root.handlers:
+            self._saved_level = logging.root.level
+            for console in _consoles():
+                console.addFilter(_outside_tasks)
+            logging.root.addHandler(self._handler)
+            if self._saved_level > logging.INFO:
+                logging.root.setLevel(logging.INFO)
 
-def forget_exported(name: str) -> None:
-    _exported.pop(name, None)
+    def _restore(self) -> None:
+        if isinstance(sys.stdout, _Router):
+            sys.stdout = sys.stdout.original
+        if isinstance(sys.stderr, _Router):
+            sys.stderr = sys.stderr.original
+        logging.root.removeHandler(self._handler)
+        if self._saved_level > logging.root.level == logging.INFO:
+            logging.root.setLevel(self._saved_level)
+        for console in _consoles():
+            console.removeFilter(_outside_tasks)
+        for name, value in self._saved_environment.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        self._saved_environment.clear()
+        self._exported.clear()
 
 
 def _consoles() -> list[logging.Handler]:
     return [handler for handler in logging.root.handlers if type(handler) is logging.StreamHandler]
 
 
-def _install() -> None:
-    global _saved_level
-    if not isinstance(sys.stdout, _Router):
-        sys.stdout = _Router(sys.stdout, "out")
-    if not isinstance(sys.stderr, _Router):
-        sys.stderr = _Router(sys.stderr, "err")
-    if _handler not in logging.root.handlers:
-        _saved_level = logging.root.level
-        for console in _consoles():
-            console.addFilter(_outside_tasks)
-        logging.root.addHandler(_handler)
-        if _saved_level > logging.INFO:
-            logging.root.setLevel(logging.INFO)
-
-
-def _restore() -> None:
-    if isinstance(sys.stdout, _Router):
-        sys.stdout = sys.stdout.original
-    if isinstance(sys.stderr, _Router):
-        sys.stderr = sys.stderr.original
-    logging.root.removeHandler(_handler)
-    if _saved_level > logging.root.level == logging.INFO:
-        logging.root.setLevel(_saved_level)
-    for console in _consoles():
-        console.removeFilter(_outside_tasks)
-    for name, value in _saved_environment.items():
-        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
-    _saved_environment.clear()
-    _exported.clear()
+#: One for the process, as all that it changes is.
+_session = _Session()
+session, export, forget_exported = _session.open, _session.export, _session.forget_exported

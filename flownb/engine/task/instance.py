@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from hashlib import blake2b
 from threading import Thread
-from typing import Any
+from typing import Any, NamedTuple
 
 from flownb.engine.isolation.guard import Guard
 from flownb.engine.protocols import Job, Outcome, RunInfo
@@ -26,8 +26,18 @@ from flownb.model.states import State, TaskInstanceState
 from flownb.model.xcom_arg import RETURN_KEY, LazySequence
 from flownb.store.xcom.encoding import Written
 
+
+class TaskInstanceKey(NamedTuple):
+    dag_id: str
+    task_id: str
+    run_id: str
+    try_number: int
+    map_index: int
+
+
 #: How to work out each of `ONLY_IN_2` that is not simply its task's.
 _IN_2: dict[str, Callable[[RuntimeTaskInstance], Any]] = {
+    "key": lambda ti: TaskInstanceKey(ti.dag_id, ti.task_id, ti.run_id, ti.try_number, ti.map_index),
     "execution_date": lambda ti: ti.context["dag_run"].logical_date,
     "logical_date": lambda ti: ti.context["dag_run"].logical_date,
     "dag_run": lambda ti: ti.context["dag_run"],
@@ -54,6 +64,8 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
     run: RunInfo
     task: BaseOperator
     task_id: str
+    map_index: int
+    try_number: int
     context: Context
     stats_tags: Mapping[str, str] = {}
     #: The threads that the task has started.
@@ -61,6 +73,7 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
     #: The programs and database connections that it has started: see `stopping.end_work`.
     started: tuple[Any, ...] = ()
     output: Output | None = None
+    in_foreground = False
     _reads: Reads | None = None
 
     def __init__(self, job: Job, host: Host) -> None:

@@ -36,15 +36,12 @@ def run_task(job: Job, host: runtime.Host, write: Write) -> Outcome:
     Whatever the task raises becomes the outcome. Only KeyboardInterrupt passes, after `on_kill`.
     """
     # A worker's output shares a pipe with that of C code, and must be out before a crash.
-    output, outer = capture.Output(write, may_batch=type(host) is RunHost), capture.foreground
+    output = capture.Output(write, may_batch=type(host) is RunHost)
     ti = RuntimeTaskInstance(job, host)
-    ti.output = output
+    ti.output, ti.in_foreground = output, threading.get_ident() == _MAIN_THREAD
     running, routed = runtime.current.set(ti), capture.current.set(output)
     audit.listen()
     runtime.in_flight[ti] = None
-    in_foreground = threading.get_ident() == _MAIN_THREAD
-    if in_foreground:
-        capture.foreground = output
     try:
         try:
             _run(ti)
@@ -58,8 +55,6 @@ def run_task(job: Job, host: runtime.Host, write: Write) -> Outcome:
         return ti.outcome
     finally:
         runtime.in_flight.pop(ti, None)
-        if in_foreground:
-            capture.foreground = outer
         capture.current.reset(routed)
         runtime.current.reset(running)
         _clean_up(ti)
@@ -77,6 +72,7 @@ def _clean_up(ti: RuntimeTaskInstance) -> None:
     finally:
         names = ti.guard.restore()
         redirects.end_try(ti)
+        project.leave(ti)
     if names:
         ti.note(
             f"It changed {', '.join(names)}, which flownb has put back: on Airflow no other task would see the change. "
@@ -103,6 +99,12 @@ def _run(ti: RuntimeTaskInstance) -> None:
     if job.mock:
         _push(ti, _mocked(ti, job.mock[0]))
         return
+    if "task folder" not in ti.run.cache:
+        ti.run.cache["task folder"] = project.task_folder(ti.run.dag.fileloc)
+    if folder := ti.run.cache["task folder"]:
+        if ti.in_foreground:
+            ti.guard.before_chdir(by_task=True)  # `leave` waits for the tasks on threads, which have their own.
+        project.enter(ti, folder)
     redirects.begin_try(ti, ti.run.cache, in_worker=type(ti.host) is not RunHost)
     if job.task._params:
         context["params"]  # Fails the task, as on Airflow, if conf breaks the rules of one of its own params.

@@ -65,7 +65,7 @@ class Worker:
         sys.meta_path.insert(0, self._finder)
         unpickling.current.fetch = lambda *what: unpickling.unpack(client.ask(*what))
         outside.key = self._kernel_key
-        tracebacks.namers.append(unpickling.file_names.get)
+        tracebacks.namers.append(unpickling.current.file_names.get)
         masking.refresh()
         masking.listeners.append(lambda secret, source: client.ask_if_working("secret", secret, source))
         timeouts.watchers.append(lambda seconds: self._set_deadline(seconds and seconds + _GRACE))

@@ -33,7 +33,7 @@ _NOT_SENT = frozenset({"origin", "on_success_callback", "on_failure_callback", "
 _DEEPEST_SEARCH = 12
 _CACHED = type(functools.cache(int))
 
-#: The classes that were sent by value, by `id`, so that instances can come back.
+#: The classes that were sent by value, by `id`, so that instances can come back. Per process, as warm workers are.
 classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
 #: Our own functions and classes, of which every pickle has a dozen, once cloudpickle has found them importable.
 _by_name: dict[int, object] = {}

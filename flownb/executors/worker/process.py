@@ -28,6 +28,7 @@ _WATCHDOG = 'read _; sleep 2; kill -s KILL -- "-$0"'
 
 Listener = Callable[[bytes], None]
 
+#: Per process, since warm workers outlive the executor that started them.
 _idle: list[Process] = []
 _alive: set[Process] = set()
 _lock = threading.Lock()

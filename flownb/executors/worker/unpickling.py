@@ -25,20 +25,23 @@ _FROM_FACTS = frozenset(
 
 
 class Current:
-    """What unpickling needs of the job in hand."""
+    """What unpickling needs of the job in hand, and has learnt from earlier ones."""
 
     dag: Workflow
     #: Gets a thing from the kernel: ("task", id) or ("class", module, name).
     fetch: Callable[..., Any]
 
+    def __init__(self) -> None:
+        #: Users' names for source files, such as `Cell In[3]`.
+        self.file_names: dict[str, str] = {}
+        #: The kernel's `id` of each class that came by value.
+        self.originals: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
+        #: Modules that exist only in the kernel, as a notebook's and a DAG file's do, with the names defined here.
+        self.defined: dict[str, set[str]] = {}
 
+
+#: One for the worker: the functions that a pickle names can't be handed it.
 current = Current()
-#: Users' names for source files, such as `Cell In[3]`.
-file_names: dict[str, str] = {}
-#: The kernel's `id` of each class that came by value.
-_originals: weakref.WeakKeyDictionary[type, int] = weakref.WeakKeyDictionary()
-#: Modules that exist only in the kernel, as a notebook's and a DAG file's do, with the names defined in them here.
-_defined: dict[str, set[str]] = {}
 
 
 class TaskProxy(BaseOperator):
@@ -84,26 +87,26 @@ def unpack(data: bytes) -> Any:
     reader = pickle.Unpickler(io.BytesIO(data))
     value, (definitions, sources) = reader.load(), reader.load()
     for filename, (name, text) in sources.items():
-        file_names[filename] = name
+        current.file_names[filename] = name
         linecache.cache[filename] = (len(text), None, text.splitlines(True), filename)
     for key, definition in definitions:
         if isinstance(definition, type):
-            _originals[definition] = key
-        if definition.__module__ in _defined and definition.__qualname__.isidentifier():
+            current.originals[definition] = key
+        if definition.__module__ in current.defined and definition.__qualname__.isidentifier():
             # `multiprocessing` pickles a function by its name.
             setattr(sys.modules[definition.__module__], definition.__qualname__, definition)
-            _defined[definition.__module__].add(definition.__qualname__)
+            current.defined[definition.__module__].add(definition.__qualname__)
     return value
 
 
 def mirror(names: list[str]) -> None:
     """Stand in for modules that only the kernel has, forgetting what an earlier run defined in them."""
-    for name, defined in _defined.items():
+    for name, defined in current.defined.items():
         while defined:
             vars(sys.modules[name]).pop(defined.pop(), None)
     for name in names:
-        if name not in _defined:
-            _defined[name] = set()
+        if name not in current.defined:
+            current.defined[name] = set()
             module = sys.modules.setdefault(name, ModuleType(name))
             vars(module)["__getattr__"] = _fetcher(name)
 
@@ -123,8 +126,8 @@ def pack(value: Any) -> bytes:
 
     class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, obj: Any) -> Any:
-            if isinstance(obj, type) and obj in _originals:
-                return original, (_originals[obj],)
+            if isinstance(obj, type) and obj in current.originals:
+                return original, (current.originals[obj],)
             return super().reducer_override(obj)
 
     buffer = io.BytesIO()
