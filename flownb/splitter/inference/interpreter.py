@@ -8,17 +8,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from flownb.source.scopes import analyse
-from flownb.source.text_names import CODE, Text, lookups_of
 from flownb.source.tracer.known_calls import LIBRARY_STATE
 from flownb.splitter.inference import libraries
 from flownb.splitter.inference.arguments import Arguments
-from flownb.splitter.inference.calls import Calls
+from flownb.splitter.inference.functions import Functions
 from flownb.splitter.inference.state import State
 from flownb.splitter.inference.values import (
     DATA,
     SCALAR,
     UNKNOWN,
-    UNSHARED,
     Code,
     Facts,
     Function,
@@ -30,7 +28,6 @@ from flownb.splitter.inference.values import (
 )
 
 _MOST_TURNS = 6  # Of a loop, before its variables stop changing kind.
-_MOST_CALLS = 500  # Of the notebook's functions, for one statement. Further ones may do anything.
 
 
 class Interpreter:
@@ -38,17 +35,12 @@ class Interpreter:
 
     def __init__(self) -> None:
         self.state = State()
-        self._calls = Calls(self.state, self._call_back)
-        self._called_back: set[Function] = set()
-        self._entered: list[Function] = []
-        self._returned: list[list[Value]] = []
-        self._outer_names: list[set[str]] = [set()]  # Declared `global` or `nonlocal`, for each function entered.
-        self._strings: set[str] = set()
-        self._statements = self._followed = 0
+        self._functions = Functions(self.state, self._block)
+        self._statements = 0
 
     def run(self, statements: Sequence[ast.stmt], section: int) -> Facts:
         self.state.section, self.state.facts = section, Facts()
-        self._statements, self._followed = self._statements + 1, 0
+        self._statements, self._functions.followed = self._statements + 1, 0
         self._block(statements)
         return self.state.facts
 
@@ -83,9 +75,9 @@ class Interpreter:
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 self._define(node)
             case ast.Global() | ast.Nonlocal():
-                self._outer_names[-1].update(node.names)
-            case ast.Return(value=ast.expr() as returned) if self._returned:
-                self._returned[-1].append(self._evaluate(returned))
+                self._functions.outer_names[-1].update(node.names)
+            case ast.Return(value=ast.expr() as returned) if self._functions.returned:
+                self._functions.returned[-1].append(self._evaluate(returned))
             case ast.With() | ast.AsyncWith():
                 for item in node.items:
                     value = self._evaluate(item.context_expr)
@@ -152,7 +144,9 @@ class Interpreter:
                 self.state.star_modules.append(node.module or "")
             else:
                 self._bind(
-                    alias.asname or alias.name, self._member(Value(Kind.IMPORTED, node.module or ""), alias.name), alias
+                    alias.asname or alias.name,
+                    libraries.member(Value(Kind.IMPORTED, node.module or ""), alias.name),
+                    alias,
                 )
 
     def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> None:
@@ -176,7 +170,7 @@ class Interpreter:
         for decorator in reversed(self._each(node.decorator_list)):
             if libraries.MAKES_CONSTANT.fullmatch(decorator.origin):
                 continue
-            wrapped = self._apply(decorator, Arguments([value]))
+            wrapped = self._functions.apply(decorator, Arguments([value]))
             value = replace(either([value, wrapped]), kind=Kind.DEFINED, origin="class")
         self._bind(node.name, value, node)
 
@@ -192,7 +186,7 @@ class Interpreter:
 
     def _bind(self, name: str, value: Value, node: ast.AST) -> Value:
         state, scope = self.state, None
-        if name in self._outer_names[-1]:
+        if name in self._functions.outer_names[-1]:
             scope = next((each for each in reversed(state.scopes[:-1]) if name in each), state.globals)
             value = either([value, scope.get(name, value)])
         return state.bind(name, value, f"{self._statements}.{id(node)}", scope)
@@ -237,14 +231,14 @@ class Interpreter:
         section = self.state.section
         match node:
             case ast.Constant(value=str(text)):
-                self._strings.add(text)
+                self._functions.strings.add(text)
                 return Value(text=text)
             case ast.Constant():
                 return SCALAR
             case ast.Name():
                 return self.state.look_up(node.id)
             case ast.Attribute():
-                return self._member(self._evaluate(node.value), node.attr)
+                return libraries.member(self._evaluate(node.value), node.attr)
             case ast.Subscript():
                 return self._subscript(*self._each([node.value, node.slice]))
             case ast.Call():
@@ -257,7 +251,7 @@ class Interpreter:
                 return self._evaluate(node.value).item()
             case ast.JoinedStr():
                 parts = self._each(part.value if isinstance(part, ast.FormattedValue) else part for part in node.values)
-                self._call_back([part for part in parts if part.kind is Kind.OBJECT])
+                self._functions.call_back([part for part in parts if part.kind is Kind.OBJECT])
                 return Value(text="".join("{}" if part.text is None else part.text for part in parts))
             case ast.NamedExpr():
                 return self._assign(node.target, self._evaluate(node.value))
@@ -271,35 +265,17 @@ class Interpreter:
                 return either(self._each(node.values))
             case ast.BinOp():
                 return self._operation(node)
-            case ast.Yield() | ast.YieldFrom() if self._returned:
+            case ast.Yield() | ast.YieldFrom() if self._functions.returned:
                 yielded = container(self._each([node.value]), section)
-                self._returned[-1].append(replace(yielded, kind=max(yielded.kind, Kind.HOLDER)))
+                self._functions.returned[-1].append(replace(yielded, kind=max(yielded.kind, Kind.HOLDER)))
                 return UNKNOWN
         values = self._each(child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
         if isinstance(node, ast.Slice):
             return Value(Kind.HOLDER)
         return self._combined(values) if isinstance(node, ast.Compare | ast.UnaryOp) else UNKNOWN
 
-    def _member(self, owner: Value, name: str) -> Value:
-        if owner.kind is Kind.GROUPED:
-            return libraries.object_from_data(name) if name == "plot" else owner
-        if owner.kind <= Kind.HOLDER:
-            kind = libraries.kind_of_member(name)
-            if kind is Kind.OBJECT:
-                return libraries.object_from_data(name)
-            if name in ("values", "index", "columns") or kind is Kind.HOLDER or not libraries.is_independent(owner):
-                return replace(owner, kind=kind, text=None, origin="" if name == "values" else owner.origin)
-            return Value(kind, owner.origin)
-        origin = f"{owner.origin}.{name}" if owner.origin and owner.kind is not Kind.DEFINED else ""
-        if known := libraries.kind_of(origin):
-            return Value(known, objects=owner.objects if known is not Kind.SCALAR else {})
-        text = owner.text and "{}"
-        return replace(
-            owner, kind=Kind.IMPORTED if owner.kind is Kind.IMPORTED else Kind.OBJECT, origin=origin, text=text
-        )
-
     def _subscript(self, owner: Value, key: Value) -> Value:
-        self._call_back([key])
+        self._functions.call_back([key])
         if owner.kind is Kind.GROUPED:
             return owner
         if owner.origin == "os.environ":
@@ -321,7 +297,7 @@ class Interpreter:
 
     def _combined(self, operands: list[Value]) -> Value:
         """The result of an operator: a new object, though containers that are joined share their items."""
-        self._call_back([each for each in operands if each.kind is Kind.OBJECT])
+        self._functions.call_back([each for each in operands if each.kind is Kind.OBJECT])
         value = either(operands)
         if value.kind is Kind.SCALAR:
             return SCALAR
@@ -332,115 +308,27 @@ class Interpreter:
         return either([DATA, *(replace(each, kind=Kind.DATA) for each in operands if each.nested_since is not None)])
 
     def _comprehension(self, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp) -> Value:
-        outside, names = self.state.scopes, self._outer_names[-1]
+        outside, names = self.state.scopes, self._functions.outer_names[-1]
         self.state.scopes = (*outside, Scope())
-        self._outer_names.append(names | {part.target.id for part in ast.walk(node) if isinstance(part, ast.NamedExpr)})
+        self._functions.outer_names.append(
+            names | {part.target.id for part in ast.walk(node) if isinstance(part, ast.NamedExpr)}
+        )
         for loop in node.generators:
             self._assign(loop.target, self._evaluate(loop.iter).item())
             self._each(loop.ifs)
         value = container(
             self._each([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]), self.state.section
         )
-        self._outer_names.pop()
+        self._functions.outer_names.pop()
         self.state.scopes = outside
         return replace(value, kind=max(value.kind, Kind.HOLDER)) if isinstance(node, ast.GeneratorExp) else value
 
-    # Calls
-
     def _call(self, node: ast.Call, unused: bool = False) -> Value:
-        method = node.func.attr if isinstance(node.func, ast.Attribute) else None
         subject = self._evaluate(node.func.value if isinstance(node.func, ast.Attribute) else node.func)
         keywords = {each.arg or "**": self._evaluate(each.value) for each in node.keywords}
         switched_on = {each.arg or "**" for each in node.keywords if ast.unparse(each.value) not in ("None", "False")}
         given = Arguments(self._each(node.args), keywords, switched_on)
-        self._look_up_names_in_text(node, given)
-        if method is None:
-            return self._apply(subject, given, unused)
-        self._calls.note_change_by_method(subject, method, given)
-        if subject.kind <= Kind.GROUPED or (subject.nested_since is not None and libraries.is_container_method(method)):
-            return self._calls.method_of_data(subject, method, given)
-        if subject.kind is Kind.DEFINED or subject.origin.startswith("class"):
-            return self._use_class(subject, given)
-        return self._calls.function(subject.origin and f"{subject.origin}.{method}", subject, given, unused)
-
-    def _look_up_names_in_text(self, node: ast.Call, given: Arguments) -> None:
-        """As DuckDB does for a table's name. A text that isn't known may be made of any that came before."""
-        if lookups := set(lookups_of(node)):
-            known = {each.text for each in given.all if each.text and "{}" not in each.text}
-            text = Text(known or set(self._strings), lookups)
-            text.note_call(node)
-            for name in text.names():
-                value = self.state.look_up(name)
-                self._call_back([value] if value.kind is Kind.DEFINED else [])
-                if CODE in lookups:
-                    self.state.change(value)
-
-    def _apply(self, callee: Value, given: Arguments, unused: bool = False) -> Value:
-        if callee.kind is Kind.DEFINED and callee.origin == "class":
-            # Making an object changes what it may share with its class, and not the class itself.
-            shared = {key: since for key, since in callee.objects.items() if since != UNSHARED}
-            return self._use_class(replace(callee, objects=shared), given)
-        if callee.kind is Kind.DEFINED:
-            return either([self._enter(code, given) for code in callee.code])
-        if callee.origin.startswith("class"):
-            return self._use_class(callee, given)
-        return self._calls.function(callee.origin, callee, given, unused)
-
-    def _use_class(self, subject: Value, given: Arguments) -> Value:
-        """Which method runs is not followed: any may, on anything that the object was given."""
-        held = either([subject, *given.all])
-        instance = Value(Kind.OBJECT, "class()", objects=held.objects, code=held.code)
-        returned = self._call_back([instance])
-        return replace(instance, objects=either([instance, returned]).objects)
-
-    def _call_back(self, values: list[Value]) -> Value:
-        """Run the functions among a call's subject and arguments on the others, as the call may."""
-        others = either(each for each in values if not each.is_function)
-        given = Arguments(keywords={"**": others.item() if others.kind < Kind.OBJECT else others})
-        # The methods of an object are each followed once, and not again from each other.
-        due = [code for value in values for code in value.code if code.node not in self._called_back]
-        outer, self._called_back = self._called_back, self._called_back | {code.node for code in due}
-        results = [self._enter(code, given) for code in due]
-        self._called_back = outer
-        for origin in (value.origin for value in values[1:] if value.kind is Kind.IMPORTED):
-            if libraries.is_known(origin):
-                self.state.facts.random += [(name, False) for name in libraries.generators_drawn_from(origin)]
-            else:
-                results.append(self._calls.function(origin, SCALAR, Arguments()))
-        return either(results)
-
-    def _enter(self, code: Code, given: Arguments) -> Value:
-        node, state = code.node, self.state
-        self._followed += 1
-        state.facts.calls.add(getattr(node, "name", "lambda"))
-        if node in self._entered:
-            return either([*given.all, *self._returned[self._entered.index(node)]])
-        if self._followed > _MOST_CALLS:
-            state.facts.unknown_setting = getattr(node, "name", "lambda")
-            return UNKNOWN
-        outside, callers = state.scopes, state.callers
-        state.callers, state.scopes = (*callers, *outside), (*code.scopes, _parameters(code, given, state.section))
-        self._entered.append(node)
-        self._returned.append([])
-        self._outer_names.append(set())
-        self._block([ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body)
-        self._outer_names.pop()
-        self._entered.pop()
-        state.callers, state.scopes = callers, outside
-        return either(self._returned.pop())
-
-
-def _parameters(code: Code, given: Arguments, section: int) -> Scope:
-    """One that no argument is seen to fill may get any of them, through `*` or `**`."""
-    declared, anything = code.node.args, either(given.all)
-    positional = [each.arg for each in (*declared.posonlyargs, *declared.args)]
-    names = dict.fromkeys([*positional, *(each.arg for each in declared.kwonlyargs)], anything)
-    names |= {
-        name: either([value, anything]) if "**" in given.keywords else value for name, value in code.defaults.items()
-    }
-    names.update(zip(positional, given.positional, strict=False))
-    names |= {name: value for name, value in given.keywords.items() if name in names}
-    return names | {each.arg: container(given.all, section) for each in (declared.vararg, declared.kwarg) if each}
+        return self._functions.call(node, subject, given, unused)
 
 
 def _outline(value: Value) -> object:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 
@@ -160,6 +161,24 @@ def kind_of_member(name: str) -> Kind:
 def object_from_data(name: str) -> Value:
     """What one of the attributes and methods gives that don't give data."""
     return Value(Kind.OBJECT, "matplotlib.axes()" if name in ("plot", "hist", "boxplot") else f"pandas.{name}()")
+
+
+def member(owner: Value, name: str) -> Value:
+    """An attribute of a value."""
+    if owner.kind is Kind.GROUPED:
+        return object_from_data(name) if name == "plot" else owner
+    if owner.kind <= Kind.HOLDER:
+        kind = kind_of_member(name)
+        if kind is Kind.OBJECT:
+            return object_from_data(name)
+        if name in ("values", "index", "columns") or kind is Kind.HOLDER or not is_independent(owner):
+            return replace(owner, kind=kind, text=None, origin="" if name == "values" else owner.origin)
+        return Value(kind, owner.origin)
+    origin = f"{owner.origin}.{name}" if owner.origin and owner.kind is not Kind.DEFINED else ""
+    if known := kind_of(origin):
+        return Value(known, objects=owner.objects if known is not Kind.SCALAR else {})
+    text = owner.text and "{}"
+    return replace(owner, kind=Kind.IMPORTED if owner.kind is Kind.IMPORTED else Kind.OBJECT, origin=origin, text=text)
 
 
 def changes_its_object(subject: Value, method: str) -> bool:
