@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from flownb.commands.table import Command, Request, UsageError
 from flownb.model.errors import FlownbError, suggest
-from flownb.store import cleaning, pools, usage
+from flownb.store import pools, usage
 from flownb.store.database import open_store
 
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 7 * 86400}
@@ -49,6 +49,8 @@ def _clean_arguments(parser: ArgumentParser) -> None:
 
 
 def _clean(request: Request) -> Report:
+    from flownb.store import cleaning
+
     args, store = request.args, cleaning.open_even_if_full()
     known = usage.dag_ids(store)
     if args.dag is not None and args.dag not in known:
@@ -96,9 +98,14 @@ def _pools(request: Request) -> Any:
         elif args.action == "import":
             for pool in _exported_pools(args.name):
                 pools.set_pool(store, pool)
+    columns = {name: [getattr(pool, name) for pool in pools.pools(store).values()] for name in pools.Pool._fields}
+    if not request.notebook:
+        from flownb.views.tables import Table
+
+        return Table(columns)
     import pandas
 
-    return pandas.DataFrame(list(pools.pools(store).values()), columns=list(pools.Pool._fields))
+    return pandas.DataFrame(columns)
 
 
 def _exported_pools(path: str) -> list[pools.Pool]:

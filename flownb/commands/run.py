@@ -68,9 +68,21 @@ def _resume_arguments(parser: ArgumentParser) -> None:
 
 
 def _list(request: Request) -> Any:
-    from flownb.views.frames import dags
+    from flownb.views import tables
 
-    return dags(request.dags.values(), getattr(request.dags, "errors", {}))
+    table = tables.dags(request.dags.values(), getattr(request.dags, "errors", {}))
+    if not request.notebook:
+        return table
+    from flownb.views import frames
+
+    return frames.dags(table)
+
+
+def _runs(request: Request) -> Any:
+    from flownb.source import history
+    from flownb.views import tables
+
+    return request.dag.runs if request.notebook else tables.Table(tables.runs(history.runs_of(request.dag)[::-1]))
 
 
 def _open(request: Request) -> Any:
@@ -88,7 +100,7 @@ def _nothing(parser: ArgumentParser) -> None:
 
 COMMANDS = [
     Command("run", "Run a DAG", _run_arguments, _run),
-    Command("runs", "List a DAG's runs", _nothing, lambda request: request.dag.runs),
+    Command("runs", "List a DAG's runs", _nothing, _runs),
     Command("tasks", "List a run's task instances", options.stored_run_arguments, lambda r: r.run.task_instances),
     Command("xcom", "Show a task's output, or all of a run's XComs", _xcom_arguments, _xcom),
     Command("log", "Show a task's log", _task_arguments, lambda r: r.run.log(r.args.task, r.args.map_index)),

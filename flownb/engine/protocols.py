@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Write = Callable[[str, Literal["out", "err", "log"]], None]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class RunOptions:
     """How to go about one run. The defaults are production's."""
 
@@ -74,7 +74,7 @@ class Deferral(NamedTuple):
     timeout: float | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Job:
     """One try of one task instance, or the part of it after a reschedule or a deferral."""
 
@@ -102,7 +102,7 @@ class Job:
     on_kill: Callable[[], None] | None = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Outcome:
     """How a job ended. All but `exception` pickles (a deferral's trigger with cloudpickle)."""
 

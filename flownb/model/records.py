@@ -135,6 +135,16 @@ def latest_of_each_date(runs: Iterable[RunRecord]) -> list[RunRecord]:
     return list(latest.values())
 
 
+#: The fingerprint of a test of one mapped instance, which neither is the task's result nor replaces it.
+PARTIAL = "-"
+#: Starts the fingerprint of a result that must not be reused.
+NOT_REUSABLE = "~"
+#: Starts that of a result that a server made. The time of the pull follows, then the code's fingerprint here.
+PULLED = "^"
+#: What follows this in a fingerprint says what form its code had: see `staleness.edits`.
+FORM = " @"
+
+
 @dataclass(slots=True, eq=False)
 class TaskRecord:
     """`start` and `end` are those of its latest try, in seconds since the epoch."""

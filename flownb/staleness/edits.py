@@ -22,11 +22,10 @@ from flownb.fingerprint.dag import Fingerprints
 from flownb.fingerprint.modules import library_version
 from flownb.fingerprint.task import changes
 from flownb.model.operator import BaseOperator
-from flownb.model.records import TaskRecord
+from flownb.model.records import FORM, NOT_REUSABLE, PULLED, TaskRecord
 from flownb.model.states import State
 from flownb.model.workflow import Workflow
 from flownb.source import history
-from flownb.store.results import FORM, NOT_REUSABLE, PULLED
 
 #: Starts the digest of a task that uses a value that can't be compared. It covers the task's own function alone.
 _OWN_CODE = "code:"

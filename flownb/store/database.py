@@ -95,6 +95,13 @@ class Store(Connection):
     def run_by_key(self, key: int) -> RunRecord | None:
         return next(iter(self.runs(key=key, tests=True)), None)
 
+    def is_newest_pulled(self, dag_id: str, source: str) -> bool:
+        """Whether the newest run or test is, or is on, a pulled run. Every test asks, so this reads no record."""
+        query = (
+            "SELECT json_extract(setup, '$.pulled_from') FROM runs WHERE dag_id = ? AND source = ? ORDER BY key DESC"
+        )
+        return any(address for (address,) in self.sql(f"{query} LIMIT 1", (dag_id, source)))
+
     def has_changed(self, ended: RunRecord) -> bool:
         """Whether a run has been cleared or resumed since this record of its end."""
         return bool(self.sql("SELECT 1 FROM runs WHERE key = ? AND end IS NOT ?", (ended.key, ended.end)))

@@ -103,7 +103,10 @@ def keep_reserve(home: Path) -> None:
     if not path.exists():
         try:
             with open(open_private(path, home), "wb") as file:
-                file.write(os.urandom(_RESERVE_BYTES))  # A file system may compress zeros away.
+                if hasattr(os, "posix_fallocate"):
+                    os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+                else:
+                    file.write(bytes(_RESERVE_BYTES))
         except OSError:
             release_reserve(home)
 

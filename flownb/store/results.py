@@ -6,19 +6,11 @@ import json
 from itertools import groupby
 from typing import NamedTuple
 
-from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.records import FORM, NOT_REUSABLE, PARTIAL, PULLED, RunRecord, TaskRecord
 from flownb.model.states import State
 from flownb.store import files, rows
 from flownb.store.database import Store
 
-#: The fingerprint of a test of one mapped instance, which neither is the task's result nor replaces it.
-PARTIAL = "-"
-#: Starts the fingerprint of a result that must not be reused.
-NOT_REUSABLE = "~"
-#: Starts that of a result that a server made. The time of the pull follows, then the code's fingerprint here.
-PULLED = "^"
-#: What follows this in a fingerprint says what form its code had: see `staleness.edits`.
-FORM = " @"
 _SAME_DATE = "dag_id = ? AND source = ? AND logical_date IS ? AND data_interval_start IS ? AND data_interval_end IS ?"
 _OF_THE_DATE = f"{_SAME_DATE} AND iif(json_extract(setup, '$.pulled_from') IS NULL, '', visibility) = ?"
 

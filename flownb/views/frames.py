@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,11 +10,10 @@ import pandas as pd
 
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.timetables.base import DagRunInfo
-from flownb.model.workflow import Workflow
 from flownb.secrets.masking import mask_value
 from flownb.store.files import DamagedFile
 from flownb.store.xcom.codec import Codec
-from flownb.views.results.text import rehearsal
+from flownb.views import tables
 
 
 def instants(values: Iterable[datetime | None]) -> pd.Series[Any]:
@@ -76,21 +75,10 @@ def _shown(codec: Codec, key: str, text: str) -> object:
 
 
 def runs(records: Sequence[RunRecord]) -> pd.DataFrame:
-    table = pd.DataFrame(
-        {
-            "run_id": pd.Series([run.run_id for run in records], dtype=str),
-            "logical_date": instants(run.logical_date for run in records),
-            "state": pd.Series([run.state.value for run in records], dtype=str),
-            **_times(records),
-            "run_type": pd.Series([run.run_type.value for run in records], dtype=str),
-            "data_interval_start": instants(run.data_interval_start for run in records),
-            "data_interval_end": instants(run.data_interval_end for run in records),
-            "conf": _objects([mask_value(run.conf) for run in records]),
-        }
-    )
-    if any(run.setup.is_rehearsal for run in records):
-        table["rehearsal"] = pd.Series([rehearsal(run.setup) for run in records], dtype=str)
-    return table
+    dates = ("logical_date", "start_date", "end_date", "data_interval_start", "data_interval_end")
+    dtypes = dict.fromkeys(dates, "datetime64[us, UTC]") | {"duration": "timedelta64[us]", "conf": "object"}
+    columns = tables.runs(records)
+    return pd.DataFrame({name: pd.Series(values, dtype=dtypes.get(name, "str")) for name, values in columns.items()})
 
 
 def coming_runs(found: Sequence[DagRunInfo]) -> pd.DataFrame:
@@ -103,12 +91,7 @@ def coming_runs(found: Sequence[DagRunInfo]) -> pd.DataFrame:
     return pd.DataFrame({name: instants(values) for name, values in columns.items()})
 
 
-def dags(found: Iterable[Workflow], errors: Mapping[str, object]) -> pd.DataFrame:
-    """A row for each DAG, then one for each file that could not be loaded."""
-    rows = [
-        (dag.dag_id, len(dag.task_dict), dag.timetable.summary, dag.dialect.version, dag.fileloc, None) for dag in found
-    ]
-    broken = [(None, None, None, None, str(file), str(error)) for file, error in errors.items()]
-    table = pd.DataFrame([*rows, *broken], columns=["dag_id", "tasks", "schedule", "airflow", "file", "error"])
-    table.attrs["failed"] = bool(broken)
-    return table.astype({"tasks": "Int64", "airflow": "Int64"}).drop(columns=[] if broken else "error")
+def dags(table: tables.Table) -> pd.DataFrame:
+    frame = pd.DataFrame(table.columns).astype({"tasks": "Int64", "airflow": "Int64"})
+    frame.attrs["failed"] = table.failed
+    return frame

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -89,3 +91,11 @@ def test_every_command_explains_itself(name, in_notebook):
 
 def test_a_tested_task_prints_its_output(flownb):
     assert flownb("test", "total", "--upstream", "--json")[1]["output"] == {"twice": 2}
+
+
+def test_listing_in_a_shell_needs_no_pandas(tmp_path):
+    (tmp_path / "d.py").write_text("from flownb import DAG\ndag = DAG('quick', schedule='@daily')")
+    commands = [["run", "d.py"], ["list", "d.py"], ["runs", "d.py"], ["pools", "set", "db", "2"]]
+    script = f"import sys; from flownb.cli import main; [main(each) for each in {commands}]; print(*sys.modules)"
+    shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert {"quick", "@daily", "success", "db"} <= set(shown) and "pandas" not in shown

@@ -53,7 +53,17 @@ def new_run(
     """A record, not stored yet, for the run that the arguments mean. See "Dates" in the manual."""
     make_ready(dag)
     store = open_store()
-    source = history.source_of(dag, store)
+    return _record(dag, store, history.source_of(dag, store), logical_date, conf, manual)
+
+
+def _record(
+    dag: Workflow,
+    store: Store,
+    source: str,
+    logical_date: dates.When | None,
+    conf: Mapping[str, Any] | None,
+    manual: bool,
+) -> RunRecord:
     key = (store.home, dag.dag_id, source)
     info, manual = _date(dag, logical_date, manual, _last_used.get(key))
     moment = info.run_after if manual else info.logical_date
@@ -69,10 +79,13 @@ def new_run(
 
 def new_test(dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None, manual: bool) -> RunRecord:
     """A record for a test of one task."""
-    if test := test_on_pulled_run(dag, logical_date, conf):
-        make_ready(dag)
+    make_ready(dag)
+    store = open_store()
+    source = history.source_of(dag, store)
+    may_be_on_pulled = logical_date or store.is_newest_pulled(dag.dag_id, source)
+    if may_be_on_pulled and (test := test_on_pulled_run(dag, logical_date, conf)):
         return test
-    test = new_run(dag, logical_date, conf, manual)
+    test = _record(dag, store, source, logical_date, conf, manual)
     test.run_type = DagRunType.TEST
     return test
 

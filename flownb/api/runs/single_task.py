@@ -19,7 +19,7 @@ from flownb.model import runtime, scope
 from flownb.model.dates import When
 from flownb.model.errors import FlownbError
 from flownb.model.operator import BaseOperator
-from flownb.model.records import TaskRecord
+from flownb.model.records import PARTIAL, TaskRecord
 from flownb.model.states import State
 from flownb.operators.calling import wants
 from flownb.operators.python import CallsFunction
@@ -30,7 +30,6 @@ from flownb.staleness import edits, reads, reuse
 from flownb.staleness.reasons import Cause
 from flownb.staleness.report import StalenessReport, without_spares
 from flownb.store.database import open_store
-from flownb.store.results import PARTIAL
 from flownb.store.xcom.codec import Codec
 from flownb.views.listing import some
 
