@@ -11,6 +11,7 @@ from flownb.model.records import RunRecord, TaskRecord
 from flownb.secrets.definition import may_name_secret, name_of_entry
 from flownb.secrets.masking import mask, mask_value
 from flownb.store.database import open_store
+from flownb.store.files import DamagedFile
 from flownb.store.xcom.codec import Codec
 from flownb.views.format import plural
 from flownb.views.html import Markup, join, tag
@@ -83,8 +84,8 @@ def preview(run: RunRecord, encoded: str) -> Any:
         return Codec(DIALECTS[run.dialect], folder).view(
             encoded, lambda path: Unread("DataFrame") if next(budget, None) is None else _table(path)
         )
-    except FileNotFoundError:
-        return Unread("The value's file has been removed from the store.")
+    except (FileNotFoundError, DamagedFile):
+        return Unread("The value's file in the store is missing or damaged.")
 
 
 def output_of(run: RunRecord, records: Sequence[TaskRecord]) -> Any:
