@@ -1,4 +1,4 @@
-"""Runs the tests in `installed/`, which need Airflow and its providers, with Pythons that have them."""
+"""Runs the tests in `installed/` and `libraries/`, which need Airflow and its providers, with Pythons that have them."""
 
 import subprocess
 from pathlib import Path
@@ -8,6 +8,7 @@ import pytest
 from tests.services import programs
 
 INSTALLED = Path(__file__).with_name("installed")
+LIBRARIES = Path(__file__).with_name("libraries")
 
 
 def run_pytest(python, *arguments):
@@ -23,4 +24,9 @@ def test_providers_on_airflow_3():
 
 
 def test_providers_on_airflow_2():
-    run_pytest(programs.airflow2_python(), INSTALLED / "test_bridge.py")
+    run_pytest(programs.airflow2_python(), INSTALLED / "test_bridge.py", LIBRARIES / "test_team_library.py")
+
+
+@pytest.mark.timeout(3600)
+def test_libraries_on_airflow_3():
+    run_pytest(programs.libraries_python(), LIBRARIES, programs.PROJECT / "tests" / "test_testing.py")

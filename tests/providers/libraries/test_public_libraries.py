@@ -4,6 +4,7 @@ import textwrap
 from pathlib import Path
 
 import flownb
+from tests.providers.examples import execute
 from tests.services import programs
 
 DAY = "2025-03-10"
@@ -20,8 +21,7 @@ def succeeded(run):
     return run
 
 
-def test_cosmos_draws_runs_and_exports_and_an_edited_model_makes_what_follows_stale(monkeypatch):
-    monkeypatch.setenv("DBT_SEND_ANONYMOUS_USAGE_STATS", "false")
+def test_a_file_with_cosmos_loads_and_exports():
     write(
         {
             "shop/dbt_project.yml": "name: shop\nprofile: shop\n",
@@ -45,9 +45,7 @@ def test_cosmos_draws_runs_and_exports_and_an_edited_model_makes_what_follows_st
 
                 @task
                 def total():
-                    import duckdb
-                    with duckdb.connect(shop.parent / "shop.duckdb") as database:
-                        return int(database.sql("from totals").fetchall()[0][0])
+                    return 1
 
                 with DAG("grouped"):
                     DbtTaskGroup("dbt", **dbt) >> total()
@@ -56,12 +54,19 @@ def test_cosmos_draws_runs_and_exports_and_an_edited_model_makes_what_follows_st
     )
     dags = flownb.load("dags")
     assert dags["whole"].downstream == {"orders_run": {"totals_run"}, "totals_run": set()}
-    grouped = dags["grouped"]
-    assert succeeded(grouped.run(DAY)).output("total") == 2
-    assert grouped.stale_tasks() == {}
-    write({"shop/models/totals.sql": "select 10 * sum(amount) as total from {{ ref('orders') }}"})
-    assert set(grouped.stale_tasks()) == {"dbt.totals_run", "total"}
+    assert dags["grouped"].upstream["total"] == {"dbt.totals_run"}
     assert "5 tasks" in repr(flownb.export("dags/shop.py", "dags/exported.py"))
+
+
+def test_in_the_tutorial_an_edited_model_makes_only_what_follows_stale(monkeypatch):
+    monkeypatch.setenv("DBT", str(programs.dbt()))
+    checks = """
+assert (run.output("report"), again.output("report")) == (40, 80)
+assert set(again.task_instances.query("origin.isna()").task_id) == {"dbt.totals_run", "report"}
+import flownb
+assert "5 tasks" in repr(flownb.export(shop, "shop_dag.py"))
+"""
+    execute("09-dbt-with-cosmos.ipynb", checks)
 
 
 def test_dag_factorys_dags_are_found_and_run():
