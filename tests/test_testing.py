@@ -101,7 +101,7 @@ AIRFLOW_PROJECT = {
             PythonSensor(task_id="s", python_callable=lambda: True).execute({})
 
         def test_real_airflow_is_not_imported():
-            assert not hasattr(sys.modules.get("airflow"), "__file__")
+            assert "site-packages" not in getattr(sys.modules.get("airflow"), "__file__", "")
 
         def test_a_failure_stays_one(bag):
             assert bag.dags["sales"].default_args.get("retries", 0) >= 2

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from flownb.checks import code, passwords, runs, tasks
 from flownb.checks.findings import Finding, Findings
 from flownb.checks.seeds import shared_seeds
+from flownb.checks.templates import check_templates
 from flownb.checks.unknown_lines import unknown_lines
 from flownb.model.errors import FlownbError
 from flownb.source.live import source_of
@@ -35,5 +36,6 @@ def check_dag(dag: Workflow, source: Source) -> Iterator[Finding]:
     yield from tasks.shared_globals(works, source)
     yield from shared_seeds(works, source)
     yield from tasks.local_files(works)
+    yield from check_templates(dag)
     yield from runs.catchup(dag)
     yield from runs.big_xcoms(dag)
