@@ -373,10 +373,15 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
         """Called when the task times out or is stopped: end whatever it started."""
 
     def xcom_push(self, context: Any, key: str, value: Any) -> None:
-        context["ti"].xcom_push(key=key, value=value)
+        self._task_instance(context, "xcom_push").xcom_push(key=key, value=value)
 
     def xcom_pull(self, context: Any, *args: Any, **kwargs: Any) -> Any:
-        return context["ti"].xcom_pull(*args, **kwargs)
+        return self._task_instance(context, "xcom_pull").xcom_pull(*args, **kwargs)
+
+    def _task_instance(self, context: Any, method: str) -> Any:
+        if self._dag and self._dag.dialect.task_sdk:
+            raise AttributeError(f'An operator of Airflow 3 has no {method}. Use context["ti"].{method}(…).')
+        return context["ti"]
 
     def defer(
         self,

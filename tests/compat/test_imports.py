@@ -131,3 +131,14 @@ def test_days_ago_is_a_midnight_in_utc():
     moment = run("from airflow.utils.dates import days_ago")["days_ago"](2)
     assert timedelta(days=2) <= datetime.now(UTC) - moment < timedelta(days=3, minutes=1)
     assert moment.isoformat().endswith("T00:00:00+00:00")
+
+
+@pytest.mark.parametrize(("airflow", "state"), [(2, "success"), (3, "failed")])
+def test_an_operator_pushes_by_itself_only_in_airflow_2(airflow, state):
+    class Push(flownb.BaseOperator):
+        def execute(self, context):
+            self.xcom_push(context, key="k", value=1)
+
+    with flownb.DAG("d", schedule=None, airflow=airflow) as dag:
+        Push(task_id="t")
+    assert dag.run().state == state

@@ -1,4 +1,4 @@
-"""Runs the tests in `installed/` and `libraries/`, which need Airflow and its providers, with Pythons that have them."""
+"""Runs the tests in `installed/` and `libraries/`, which need real Airflow, with Pythons that have it."""
 
 import subprocess
 from pathlib import Path

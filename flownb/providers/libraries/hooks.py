@@ -27,7 +27,9 @@ def install() -> None:
     _wrap(real.DAG, "__init__", _new_dag)
     _wrap(real.DAG, "__setattr__", _set_on_dag)
     _wrap(real.DAG, "add_task", _add_task)
-    _wrap(real.DAG, "test", _test)
+    for name in ("test", "run"):  # Airflow 2's `run` is a backfill in its database.
+        if hasattr(real.DAG, name):
+            _wrap(real.DAG, name, _run_ours)
     real.DAG.__getattr__ = _ours_instead
     _wrap(real.TaskGroup, "__init__", _new_group)
     for cls in (real.DAG, real.TaskGroup):
@@ -111,9 +113,9 @@ def _ours_instead(self: Any, name: str) -> Any:
     return getattr(pair.dag, name)
 
 
-def _test(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+def _run_ours(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
     pair = pairs.pair_of(self)
-    return pair.dag.test(*args, **kwargs) if pair else original(self, *args, **kwargs)  # type: ignore[attr-defined]
+    return getattr(pair.dag, original.__name__)(*args, **kwargs) if pair else original(self, *args, **kwargs)
 
 
 def _new_group(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:

@@ -14,8 +14,13 @@ from flownb.providers.runtime.execute import Bridge
 #: What a real operator has for its place in the real DAG, and for Airflow's own bookkeeping.
 _NOT_STATE = {
     *("_dag", "task_group", "upstream_task_ids", "downstream_task_ids", "params", "_log", "_cached_logger"),
-    *("_BaseOperator__init_kwargs", "_pre_execute_hook", "_post_execute_hook"),
+    "_BaseOperator__init_kwargs",
 }
+_CALLED_BY_OUR_TASK = (
+    "_pre_execute_hook",
+    "_post_execute_hook",
+    *(each for each in SETTINGS if each.endswith("_callback")),
+)
 
 
 class RealOperator:
@@ -44,11 +49,10 @@ def _unpickled(linked: None, cls: type, state: dict[str, Any]) -> RealOperator:
 
 
 def state_of(real: Any, convert: Callable[[Any], Any]) -> dict[str, Any]:
-    """The attributes that say what a real operator does. Those that only an engine reads are our task's."""
-    engines = SETTINGS - build_operator.SHARED_SETTINGS - {"inlets", "outlets"}
+    """The attributes that say what a real operator does. Its callbacks are our task's to call."""
     kept = {name: value for name, value in vars(real).items() if name not in _NOT_STATE}
     fields = {name: convert(kept[name]) for name in real.template_fields if name in kept}
-    callbacks = {name: None for name in engines if name.endswith("_callback") and name in kept}
+    callbacks = {name: None for name in _CALLED_BY_OUR_TASK if name in kept}
     return kept | callbacks | fields
 
 

@@ -198,8 +198,12 @@ class _Beneath:
     def _render_nested_template_fields(self, *_: Any) -> None:
         """Objects that list their own `template_fields` are rendered already."""
 
-    xcom_push = BaseOperator.xcom_push
-    xcom_pull = BaseOperator.xcom_pull
+    def xcom_push(self, context: Any, key: str, value: Any) -> None:
+        context["ti"].xcom_push(key=key, value=value)
+
+    def xcom_pull(self, context: Any, *args: Any, **kwargs: Any) -> Any:
+        return context["ti"].xcom_pull(*args, **kwargs)
+
     skip = SkipMixin.skip
     skip_all_except = SkipMixin.skip_all_except
 
