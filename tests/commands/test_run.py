@@ -98,4 +98,4 @@ def test_listing_in_a_shell_needs_no_pandas(tmp_path):
     commands = [["run", "d.py"], ["list", "d.py"], ["runs", "d.py"], ["pools", "set", "db", "2"]]
     script = f"import sys; from flownb.cli import main; [main(each) for each in {commands}]; print(*sys.modules)"
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert {"quick", "@daily", "success", "db"} <= set(shown) and "pandas" not in shown
+    assert {"quick", "schedule", "success", "db"} <= set(shown) and "pandas" not in shown
