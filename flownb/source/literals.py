@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
+from flownb.model.assets import Asset
+
 
 class Writer:
     """Spells values, and collects the imports they need, without taking a name that the user's code has."""
@@ -49,6 +51,8 @@ class Writer:
                 return f"[{', '.join(map(self.value, value))}]"
             case dict():
                 return "{" + ", ".join(f"{self.value(key)}: {self.value(item)}" for key, item in value.items()) + "}"
+            case Asset():
+                return f"{self.name('airflow.Asset')}({text_literal(value.name)})"
             case timedelta():
                 return f"{self.name('datetime.timedelta')}({duration(value)})"
             case datetime():

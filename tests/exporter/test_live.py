@@ -96,3 +96,11 @@ def test_set_up_that_reading_the_cells_misses_is_found_by_its_effect(kernel, tmp
     kernel.run("house.style()  # flownb: keep", cell="style")
     kernel.run("%%task third\nprint(decimal.Decimal(1) / 3, pd.Series().tidy)", cell="third")
     assert "its libraries are set up as the kernel's are" in kernel.run("%flow export -o d.py", cell="export").text
+
+
+def test_a_change_in_place_that_only_a_run_shows_is_not_exported(kernel):
+    kernel.run("import operator\nchange = operator.methodcaller('append', 2)", cell="helper")
+    for name, body in (("make", "rows = [1]"), ("alter", "change(rows)"), ("use", "print(rows)")):
+        kernel.run(f"%%task {name}\n{body}", cell=name)
+    kernel.run("assert scale.run('2025-03-10').state == 'failed'", cell="run")
+    assert "rows" in kernel.fail("%flow export -o d.py", cell="export")

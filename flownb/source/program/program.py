@@ -49,6 +49,7 @@ class Source:
         #: Why task cells would not mean what the same plain cells do. They can be looked at, but not run or exported.
         self.refusals: list[Refusal] = []
         self.tracer = Tracer(folders := folders_of(path))
+        self.tracer.lists_subclasses = any("__subclasses__" in cell.source for cell in cells)
         try:
             lowered = lower([marks[cell].cell for cell in cells], Tracer(folders), self.refusals)
             self.statements = lowered.statements = trace_all(list(as_in_kernel(lowered.statements)), self.tracer)

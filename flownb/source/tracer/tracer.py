@@ -19,6 +19,7 @@ from flownb.source.tracer.modules import find_module, is_main_block, modules_nam
 from flownb.source.tracer.names import parameters
 from flownb.source.tracer.values import DATA, NONE, Action, Effects, Kind, Scope, Value, either
 
+_METACLASSES = ("builtins.type", "abc.ABCMeta")
 _WITH = ("__enter__", "__exit__")
 
 
@@ -31,6 +32,8 @@ class Tracer(ExpressionTracer):
         self._modules: dict[str, Scope | None] = {}
         self._import_actions: dict[str, list[Action]] = {}  # What importing each of the project's modules does.
         self._module_imports: dict[str, set[str]] = {}
+        self.lists_subclasses = False  # Whether any code calls `__subclasses__`.
+        self._ancestors: dict[Scope | None, list[Value]] = {}  # A class's bases and metaclasses, and theirs.
         self._shown: ast.expr | None = None
 
     def trace(self, node: ast.stmt, within: str | None = None, ends_cell: bool = False) -> Effects:
@@ -269,17 +272,30 @@ class Tracer(ExpressionTracer):
         inside, self.scope = self.scope, outside
         for base in bases:
             inside.names = base.scope.names | inside.names if base.kind is Kind.CLASS and base.scope else inside.names
-        for base in bases:
-            if base.kind is Kind.CLASS and base.scope and (hook := base.scope.names.get("__init_subclass__")):
-                self._enter(hook, [base], {}, self._inside)
-        for maker in bases[len(node.bases) :]:  # A metaclass may keep a register of its classes.
-            self._change(maker)
+        self._tell_ancestors(inside, bases)
         self.functions |= {f"{node.name}.{name}": member for name, member in inside.names.items() if member.node}
         if any(base.kind is Kind.TASK_FACTORY for base in bases):
             return Value(Kind.TASK_FACTORY)
         if any(base.kind is Kind.DAG_FACTORY for base in bases):
             return Value(Kind.DAG_FACTORY)
         return Value(Kind.CLASS, next((base.origin for base in bases), ""), node=node, scope=inside)
+
+    def _tell_ancestors(self, members: Scope, bases: list[Value]) -> None:
+        """Defining a subclass changes the classes above it, if they or any code can notice it."""
+        own = [base for base in bases if base.kind is Kind.CLASS and base.scope]
+        ancestors = self._ancestors[members] = [
+            *own,
+            *(far for base in own for far in self._ancestors.get(base.scope, ())),
+        ]
+        for ancestor in ancestors:
+            assert ancestor.scope
+            hook, is_metaclass = ancestor.scope.names.get("__init_subclass__"), ancestor.origin in _METACLASSES
+            if hook or is_metaclass or self.lists_subclasses:
+                for each in ancestors:
+                    self._change(each)
+            hooks = [ancestor.scope.names.get(name) for name in ("__new__", "__init__")] if is_metaclass else [hook]
+            for function in filter(None, hooks):
+                self._may_enter(function, [ancestor], {})
 
     def _augment(self, node: ast.AugAssign) -> None:
         old, new = self._evaluate(node.target), self._evaluate(node.value)

@@ -64,6 +64,15 @@ def edges(dag):
         (["from __future__ import annotations", "def f(a: Gone) -> Other:\n    return a", "x = f(2)"], 2),
         (["import io\nf = io.StringIO('a\\nb')", "f.readline()", "x = f.read()"], "b"),
         (["import sqlite3\nc = sqlite3.connect('').cursor()", "c.execute('select 7')", "x = c.fetchone()[0]"], 7),
+        (["class A: ...", "class B(A): ...", "class C(B): ...", "x = len(A.__subclasses__()[0].__subclasses__())"], 1),
+        (
+            [
+                "x = []\nclass Meta(type):\n    def __init__(cls, name, *rest):\n        x.append(name)",
+                "class A(metaclass=Meta): ...",
+                "class B(A): ...",
+            ],
+            ["A", "B"],
+        ),
         (["from math import *", "x = floor(2.5)"], 2),
         (["import pandas as pd", "df = pd.DataFrame({'a': [1]})", "df.loc[1] = 2", "df.plot(1 / 0)", "x = len(df)"], 2),
     ],
