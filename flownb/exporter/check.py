@@ -22,13 +22,14 @@ def check_path(path: str, dag_id: str | None = None, airflow: int | str | None =
     """A file that reads data at its top level is not executed, so its DAGs get the checks of their code alone."""
     version = dialect_for(airflow).version if airflow else None
     if not Path(path).is_dir():
-        return Findings(dict.fromkeys(_check_file(path, dag_id, version)))
+        return Findings(dict.fromkeys(_check_file(path, dag_id, version, {})))
     if dag_id:
         raise FlownbError("--dag picks a DAG of one file. Name the file, or check the whole folder.")
     found = Findings()
+    declared: dict[str, str] = {}
     for file in dag_files(path, airflow=version):
         try:
-            found.extend(_check_file(file, None, version))
+            found.extend(_check_file(file, None, version, declared))
         except sources.NoDag:
             continue
         except FlownbError as error:
@@ -36,7 +37,8 @@ def check_path(path: str, dag_id: str | None = None, airflow: int | str | None =
     return Findings(dict.fromkeys(found))
 
 
-def _check_file(path: str, dag_id: str | None, airflow: int | None) -> Iterator[Finding]:
+def _check_file(path: str, dag_id: str | None, airflow: int | None, declared: dict[str, str]) -> Iterator[Finding]:
+    """`declared` has the file that declares each DAG id seen so far."""
     dag_ids = [dag_id] if dag_id else None
     source, _ = sources.find(path, dag_ids)
     found = list(unknown_lines(source))
@@ -58,6 +60,13 @@ def _check_file(path: str, dag_id: str | None, airflow: int | None) -> Iterator[
             dags = sources.defined_by(source, {}, dag_ids, airflow)
         yield from refused
         for dag in dags.values():
+            # Airflow reads no notebooks, and a notebook's export may well lie beside it.
+            own = getattr(dag, "declared_in", None) or path
+            if path.endswith(".py") and (first := declared.setdefault(dag.dag_id, own)) != own:
+                problem = (
+                    f"the id {dag.dag_id} is also that of a DAG in {Path(first).name}, and Airflow keeps only one."
+                )
+                yield Finding("duplicate-id", Path(path).name, problem, "Rename one of them.")
             yield from check_dag(dag, source)
 
 
