@@ -111,7 +111,7 @@ def start_scheduler(
     max_runs: how many runs may be going at once, of all DAGs together.
     parse_timeout: the seconds that a file may take to load.
     statsd: the "host:port" to send metrics to.
-    airflow, executor, workers, fresh, allow, connections: as for `load` and `DAG.run`.
+    airflow, executor, workers, fresh, allow, connections, storage: as for `load` and `DAG.run`.
 
     >>> scheduler = flownb.start_scheduler("dags", unpause=["sales"])
     >>> scheduler.trigger("sales")

@@ -13,6 +13,7 @@ from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.records import RunSetup
 from flownb.model.runtime import Access
+from flownb.secrets.connections import check_redirects
 
 
 class Settings(NamedTuple):
@@ -61,5 +62,12 @@ def settings_for(
     if not isinstance(how["executor"], str):
         raise FlownbError("The scheduler runs in other processes, so give its executor as a name or an address.")
     executor_for(how["executor"], how.get("workers"), how.get("fresh", False))
+    if storage := how.get("storage"):
+        from flownb.providers.storage.filesystems import checked_redirects
+
+        how["storage"] = checked_redirects(storage)  # As a run will spell them, so that it knows its runs as its own.
     version = None if airflow is None else dialect_for(airflow).version
-    return Settings(path, names(unpause), version, max_runs, parse_timeout, statsd or project.setting("statsd"), how)
+    statsd = statsd or project.setting("statsd")
+    settings = Settings(path, names(unpause), version, max_runs, parse_timeout, statsd, how)
+    check_redirects(settings.access)
+    return settings

@@ -45,14 +45,24 @@ def test_a_scheduler_with_redirects_uses_up_no_real_date_or_update(sim):
     assert [run.setup.is_rehearsal for run in sim.runs("load")] == [True, True, False, False]
 
 
-def test_a_run_is_never_finished_with_other_redirects_than_it_began_with(sim):
+def test_a_misspelt_redirect_is_refused_at_the_start(sim, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_WAREHOUSE", "generic://real")
+    with pytest.raises(flownb.FlownbError, match="Did you mean 'warehouse'"):
+        sim.start(connections={"warehose": "dev"})
+
+
+def test_a_run_is_finished_only_with_the_redirects_that_it_began_with(sim):
+    redirects = {"connections": TO_DEV, "storage": {"s3://lake/": "lake"}}
     Path("hold").touch()
-    sim.start(connections=TO_DEV)
+    sim.start(**redirects)
     sim.until(lambda: lines("written"))
     sim.start()
     Path("hold").unlink()
     sim.settle()
     assert sim.states("load") == ["interrupted", "success"] and lines("written") == ["1:dev", "1:real"]
+    sim.start(**redirects)
+    sim.settle()
+    assert sim.states("load") == ["success", "success"] and lines("written")[2:] == ["1:dev"]
 
 
 def test_a_rehearsed_backfill_settles_no_date_and_a_real_one_does_even_once_it_is_cleaned(sim):
