@@ -1,5 +1,7 @@
 """The widget's Python side, without a browser: what it holds, and how it answers the messages that clicks send."""
 
+import socket
+import threading
 import time
 import xml.etree.ElementTree as ElementTree
 
@@ -295,3 +297,17 @@ def test_bad_arguments_are_named():
         dag.graph(upstream_of="a", downstream_of="b")
     with pytest.raises(FlownbError, match="a run of pipeline"):
         dag.graph(3)
+
+
+@pytest.mark.slow
+def test_a_run_whose_work_outlasts_stop_reads_as_stopping():
+    began, (ours, theirs) = threading.Event(), socket.socketpair()
+    with DAG("stubborn") as dag:
+        task(lambda: began.set() or len(theirs.recv(1)), task_id="work")()
+    with ours, theirs:
+        run, view = dag.run(background=True), dag.graph()
+        began.wait()
+        do(view, "stop")
+        until(lambda: "stopping" in view.children[0].title)
+        ours.send(b".")
+        until(lambda: run.state == "interrupted" and "interrupted" in view.children[0].title)
