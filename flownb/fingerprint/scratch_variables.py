@@ -27,6 +27,7 @@ class LeftoverUsed(Unrunnable):
         )
 
 
+#: By name. A process has one notebook, and a fingerprint meets its variables with no way back to its session.
 LEFT: dict[str, Leftover] = {}
 
 

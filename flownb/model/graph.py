@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from flownb.model import arguments, scope
 from flownb.model.errors import AirflowDagCycleException, DuplicateTaskIdFound, FlownbError, TaskNotFound, suggest
@@ -39,7 +39,8 @@ class Graph:
 
     @property
     def _workflow(self) -> Workflow:
-        return cast("Workflow", self)
+        """The DAG that this is the structure of."""
+        raise NotImplementedError
 
     # Reading
 

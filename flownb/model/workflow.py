@@ -100,6 +100,10 @@ class Workflow(Graph, DagSettings):
         self.configure(settings)
         scope.listener.get().dag_created(self)
 
+    @property
+    def _workflow(self) -> Workflow:
+        return self
+
     def configure(self, settings: dict[str, Any]) -> None:
         """Replace every setting, keeping the tasks."""
         given = self._current_names(settings)

@@ -14,7 +14,7 @@ from flownb.notebook.dag_state import DagState
 from flownb.source.scopes import Names, analyse
 from flownb.source.task_cells import operator
 from flownb.source.task_cells.cell import TaskCell, joined
-from flownb.source.task_cells.function import SHOWN, compile_cell
+from flownb.source.task_cells.compiling import SHOWN, compile_cell
 from flownb.source.task_cells.operator import CellTask, Step, Tested
 from flownb.source.task_cells.task import Wiring
 

@@ -24,7 +24,7 @@ from flownb.notebook.hooks import ShellHooks
 from flownb.secrets.masking import mask, mask_displayed
 from flownb.source import magic_lines as lines
 from flownb.source.task_cells.cell import TaskCell, read_cell
-from flownb.source.task_cells.function import SHOWN
+from flownb.source.task_cells.compiling import SHOWN
 from flownb.views.results import text as words
 
 

@@ -16,7 +16,7 @@ from flownb.notebook.cell import Cell
 from flownb.notebook.dag_state import DagState
 from flownb.notebook.plain_cells import PlainCells
 from flownb.source.task_cells.cell import TaskCell, joined
-from flownb.source.task_cells.function import compile_cell
+from flownb.source.task_cells.compiling import compile_cell
 from flownb.source.task_cells.namespace import reached, with_globals
 from flownb.source.task_cells.operator import Borrowed, CellTask, Handover
 from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES

@@ -123,9 +123,20 @@ SAME = {
         "z: result = str(decimal.Decimal(1) / 3)\ndecimal.getcontext().prec = 28",
     ),
     "a seed": (0.8444, "import random", "a: random.seed(0)", "z: result = round(random.random(), 4)"),
+    "a client that two tasks call": (
+        1,
+        "from unittest.mock import Mock\ntable = Mock()",
+        "a: table.insert(1)",
+        "z: table.commit()\nresult = 1",
+    ),
     "a log that tasks only add to": (1, "log = []", "a: log.append(1)", "z: log.append(2)\nresult = 1"),
 }
 REFUSED = {
+    "a and z both take values from rng": (
+        "import random\nrng = random.Random(1)",
+        "a: x = rng.random()",
+        "z: result = rng.random()",
+    ),
     "keeps the name return_value": ("a: return_value = 1", "z: result = return_value"),
     "changes both in place.* changes train too": (
         "a: train = [1]\nboth = [train]",

@@ -30,7 +30,6 @@ from flownb.store.xcom.encoding import Unstorable, Written
 
 #: Set while one task is being tested. Each task cell that runs puts its variables here, under its id.
 _tests: ContextVar[dict[str, Tested] | None] = ContextVar("tests", default=None)
-trial = _tests
 
 
 @contextmanager

@@ -13,14 +13,16 @@ from typing import Any
 from flownb.source.scopes import Names, analyse
 from flownb.source.statements import Statement
 from flownb.source.task_cells.cell import Definition, TaskCell, makes_code
-from flownb.source.task_cells.changes import Function, changes_of
+from flownb.source.task_cells.changes import Changes, Function, changes_of
 from flownb.source.task_cells.settings import Setting, import_paths, plain_settings
+from flownb.source.tracer.known_calls import is_in_memory
 
 #: The position of what is typed into a console beside a notebook. It applies to every task.
 CONSOLE = -1
 #: Stands among names for the plain cells' settings, which bear on every task.
 SETTINGS = "(settings)"
 _KEEPS_ARGUMENTS = re.compile(r"[A-Z]\w*|partial|make_\w+|vectorize|defaultdict|dict|list|(lru_)?cache")
+_ITERATORS = frozenset({"iter", "zip", "map", "filter", "enumerate", "cycle", "count"})
 _DEFINES_DAG = re.compile(r"DAG|\w*(Operator|Sensor|TaskGroup)|\w*dag")
 
 
@@ -56,6 +58,15 @@ class PlainStatement:
             for node in (() if isinstance(self.node, Definition) else ast.walk(self.node))
         )
 
+    @cached_property
+    def makes_sequence(self) -> bool:
+        """It assigns an iterator, or a generator of random numbers with a seed. Using one changes it."""
+        match self.node:
+            case ast.Assign(value=ast.Call(ast.Name(id=name) | ast.Attribute(attr=name)) as call):
+                is_seeded = name in ("default_rng", "RandomState", "Random") and bool(call.args or call.keywords)
+                return is_seeded or ast.unparse(call.func).removeprefix("itertools.") in _ITERATORS
+        return isinstance(getattr(self.node, "value", None), ast.GeneratorExp)
+
     @property
     def is_simple_function(self) -> bool:
         return isinstance(getattr(self.node, "value", None), ast.Lambda) or (
@@ -84,18 +95,37 @@ class PlainCode:
     def read(self, node: ast.stmt, position: int, where: str) -> PlainStatement:
         """Analyse a statement, without adding it."""
         statement = PlainStatement(node, position, where)
-        changed = changes_of([node], self._current_function).certain
-        statement.changes = {name for name in changed if self.is_data(name)}
+        statement.changes = self.changed_data(changes_of([node], self._current_function))
         return statement
 
     def _current_function(self, name: str) -> Function | None:
         statement = self.current.get(name)
         return statement.node if statement and isinstance(statement.node, Function) else None
 
-    def is_data(self, name: str) -> bool:
-        """Not a module or a part of a DAG. A change to one of those holds for the whole file, wherever it is made."""
-        made_by = next((each for each in reversed(self._history.get(name, ())) if name in each.names.bound), None)
-        return made_by is None or not (made_by.is_import or any(map(_DEFINES_DAG.fullmatch, made_by.names.called)))
+    def changed_data(self, changes: Changes) -> set[str]:
+        """Of the variables that some code changes, those whose own value that makes another.
+
+        A module's settings and a DAG's tasks belong to the whole file. A client's `add` or `update` acts elsewhere.
+        """
+        found = set()
+        for name in changes.certain:
+            made_by = next((each for each in reversed(self._history.get(name, ())) if name in each.names.bound), None)
+            if made_by and (made_by.is_import or any(map(_DEFINES_DAG.fullmatch, made_by.names.called))):
+                continue
+            if not made_by or name in changes.assigned_into or not self._may_be_client(made_by):
+                found.add(name)
+        return found
+
+    def _may_be_client(self, statement: PlainStatement) -> bool:
+        value = getattr(statement.node, "value", None)
+        while isinstance(value, ast.Call | ast.Attribute | ast.Subscript):
+            value = value.func if isinstance(value, ast.Call) else value.value
+        if not isinstance(value, ast.Name):
+            return False
+        if value.id in self.imports:
+            return not is_in_memory(self.imports[value.id])
+        source = self.current.get(value.id)
+        return source is not None and source.position < statement.position and self._may_be_client(source)
 
     def add(self, statement: PlainStatement) -> None:
         for name in statement.touches:

@@ -101,12 +101,21 @@ def settings_of(
             ):
                 handles[name] = statement
             case ast.Import() | ast.ImportFrom():
-                for path in filter(known.EXTENSIONS.match, import_paths([statement]).values()):
-                    yield Setting((statement,), path, None, True)
+                for name, path in import_paths([statement]).items():
+                    if known.EXTENSIONS.match(path) or _is_for_effect(cell, statement, name, path):
+                        yield Setting((statement,), path, None, True)
             case _:
                 used = [handles[name] for name in sorted(names.immediate & handles.keys())]
                 for origin, key in made(statement):
                     yield Setting((*used, statement), origin, key, only_sets(statement))
+
+
+def _is_for_effect(cell: TaskCell, statement: ast.stmt, name: str, path: str) -> bool:
+    """An import of a module that is not well known, and that the cell does not use."""
+    library = known.library_of(path)
+    is_known = known.is_standard(library) or library in known.IN_MEMORY | known.CLIENTS or is_ours(path)
+    is_used = any(name in names.reads for names in cell.statement_names.values())
+    return isinstance(statement, ast.Import) and not (is_known or is_used)
 
 
 @lru_cache(maxsize=256)

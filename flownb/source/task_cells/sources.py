@@ -42,6 +42,8 @@ class Above:
     producers: dict[str, list[TaskCell]] = field(default_factory=dict)
     #: The order of the task cells.
     order: dict[TaskCell, int] = field(default_factory=dict)
+    #: The position of the DAG's last task cell.
+    last_position: int = 0
     #: The strings that each task may have put in its variables.
     strings: dict[TaskCell, set[str]] = field(default_factory=dict)
 

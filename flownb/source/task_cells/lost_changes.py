@@ -1,0 +1,105 @@
+"""Refuses a task cell that would miss a change in place which the same plain cell would see."""
+
+from __future__ import annotations
+
+import ast
+
+from flownb.source.task_cells.changes import Changes
+from flownb.source.task_cells.plain_code import PlainStatement
+from flownb.source.task_cells.sources import Above, Sources
+from flownb.source.task_cells.task import Overlap, Wiring
+
+
+class LostChanges:
+    """Is given the task cells of one DAG in order."""
+
+    def __init__(self, above: Above) -> None:
+        self.above = above
+        #: The variables that are the same object as another, or contain it.
+        self.same_as: dict[str, set[str]] = {}
+        self.contains: dict[str, set[str]] = {}
+        #: Variables that a task has changed through another name: the task and that name.
+        self.changed_as: dict[str, tuple[str, str]] = {}
+        #: Pairs that may share memory, with the task that can tell. Then, for the second, the changes to the first.
+        self.related: dict[tuple[str, str], Wiring] = {}
+        self.maybe_changed: dict[str, list[tuple[Wiring, str, bool, str]]] = {}
+        #: The plain cells' variables that a task has changed: the task, and whether a helper did it.
+        self.changed_outside: dict[str, tuple[str, bool]] = {}
+        #: The first task to use each of the plain cells' iterators and seeded generators.
+        self.sequence_users: dict[PlainStatement, str] = {}
+
+    def check(self, sources: Sources, changes: Changes) -> None:
+        """Refuse to read a variable without a change that plain cells would have made to it."""
+        wiring, cell = sources.wiring, sources.cell
+        for name in sorted(changes.certain & wiring.inputs.keys()):
+            holders = {other for other, held in self.contains.items() if name in held}
+            held = self.contains.get(name, set()) if name in changes.deep else set()
+            for other in sorted(self.same_as.get(name, set()) | holders | held):
+                self.changed_as.setdefault(other, (cell.task_id, name))
+        for name in sorted(self.changed_as.keys() & wiring.inputs.keys()):
+            changer, alias = self.changed_as[name]
+            wiring.refuse(str(Overlap(alias, name, True, changer, cell.task_id)))
+        for (name, other), maker in self.related.items():
+            if name in changes.certain and name in wiring.inputs:
+                self.maybe_changed.setdefault(other, []).append((maker, name, name in changes.deep, cell.task_id))
+        for name in sorted(self.maybe_changed.keys() & wiring.inputs.keys()):
+            for maker, changed, is_deep, changer in self.maybe_changed.pop(name):
+                maker.separate.append(Overlap(changed, name, is_deep, changer, cell.task_id))
+        self._check_notebook_variables(sources, changes)
+        self._note_aliases(wiring, changes)
+
+    def _check_notebook_variables(self, sources: Sources, changes: Changes) -> None:
+        wiring, plain, task_id = sources.wiring, self.above.plain, sources.cell.task_id
+        for name in sorted(self.changed_outside.keys() & (sources.reached.keys() | wiring.outside)):
+            changer, by_helper = self.changed_outside[name]
+            # A helper that both changes and reads a global is keeping a cache.
+            if _looks_at(sources.statements, name) if name in wiring.outside else not by_helper:
+                wiring.refuse(
+                    f"{changer} changes the notebook's {name} in place, but each task has its own copy, so "
+                    f"{task_id} would not see that. To hand it on, give {changer} --out {name}.",
+                    misses_global_change=True,
+                )
+        for name in (plain.changed_data(changes) & sources.reached.keys()) - wiring.produced:
+            by_helper = name not in changes.assigned_into | changes.by_call | changes.as_argument
+            self.changed_outside.setdefault(name, (task_id, by_helper))
+        for name, (first, *_) in sorted(sources.reached.items()):
+            if first.makes_sequence and (user := self.sequence_users.setdefault(first, task_id)) != task_id:
+                wiring.refuse(
+                    f"{user} and {task_id} both take values from {name}. Each task has its own copy, so {task_id} "
+                    f"would get the same values again. Make one for each task, inside the task."
+                )
+
+    def _note_aliases(self, wiring: Wiring, changes: Changes) -> None:
+        cell = wiring.cell
+        for name in cell.names.bound | set(cell.line.out):
+            self.changed_outside.pop(name, None)
+        for name in cell.names.bound:
+            self.changed_as.pop(name, None)
+            self.maybe_changed.pop(name, None)
+        own = cell.names.assigned | wiring.inputs.keys()
+        wiring.related = {pair for pair in changes.related if own.issuperset(pair)}
+        self.related = {pair: maker for pair, maker in self.related.items() if cell.names.bound.isdisjoint(pair)}
+        self.related |= dict.fromkeys(sorted(wiring.related), wiring)
+        for known, new in ((self.same_as, changes.same_as), (self.contains, changes.contains)):
+            for name in list(known):
+                known[name] -= cell.names.bound
+                if name in cell.names.bound or not known[name]:
+                    del known[name]
+            known.update({name: set(others) for name, others in new.items()})
+        for name, others in changes.same_as.items():
+            for other in others:
+                self.same_as.setdefault(other, set()).add(name)
+
+
+def _looks_at(statements: list[ast.stmt], name: str) -> bool:
+    """Whether code reads a variable's contents, rather than only adds to it, as to a log."""
+    uses = added = 0
+    for node in (each for statement in statements for each in ast.walk(statement)):
+        match node:
+            case ast.Name(id=found) if found == name:
+                uses += 1
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(id=found), "append" | "extend" | "add" | "update"))):
+                added += found == name
+            case ast.Subscript(ast.Name(id=found), ctx=ast.Store()):
+                added += found == name
+    return uses > added or not uses
