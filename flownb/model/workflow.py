@@ -214,8 +214,12 @@ class Workflow(Graph, DagSettings):
 
     @start_date.setter
     def start_date(self, value: dates.When | None) -> None:
-        moment = dates.parse(value) if value else None
-        self._zone, self._start_date, self._timetable = dates.zone_of(moment), dates.utc(moment), None
+        moment = dates.parse(value, dates.default_zone()) if value else None
+        self._zone, self._start_date, self._timetable = (
+            dates.zone_of(moment) if moment else dates.default_zone(),
+            dates.utc(moment),
+            None,
+        )
 
     @property
     def timezone(self) -> tzinfo:

@@ -51,9 +51,9 @@ class CellTests:
             task.stops_after = len(done)
         self.forget()
         # They were tested by their own cells, and only this cell has made that result stale.
-        again = state.given_inputs & self._tested.get(state, set())
+        again = state.to_test_again & self._tested.get(state, set())
         again &= dag.reach([task_cell.task_id], upstream=True) if again else set()
-        state.given_inputs -= again | {task_cell.task_id}
+        state.to_test_again -= again | {task_cell.task_id}
         self._tested.setdefault(state, set()).add(task_cell.task_id)
         try:
             with operator.testing() as tested:

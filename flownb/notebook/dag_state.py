@@ -55,8 +55,8 @@ class DagState:
         self.wired_places: dict[str, int] = {}
         #: The names whose meaning in the plain cells the wirings depend on.
         self.consulted: frozenset[str] = frozenset()
-        #: Tasks that have been given another input since they were tested, by a later cell's needs alone.
-        self.given_inputs: frozenset[str] = frozenset()
+        #: Tasks whose latest test no longer serves, only because of what a later cell asks of them.
+        self.to_test_again: frozenset[str] = frozenset()
         #: Task cells that would miss another's change in place.
         self.refused: frozenset[str] = frozenset()
         #: Groups that were taken out while they held what other cells had put in them.

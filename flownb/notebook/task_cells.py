@@ -80,16 +80,19 @@ def rewire(
         for wiring, owner in zip(due, owners, strict=True):
             _connect(state, wiring, owner)
     others = (each for each in due if each.cell.task_id != fresh)
-    state.given_inputs |= {each.cell.task_id for each in others if _gained_inputs(each, before[each.cell.task_id])}
+    state.to_test_again |= {
+        each.cell.task_id for each in others if _needs_another_test(each, before[each.cell.task_id])
+    }
     if len(due) > 1 or not fresh:
         state.restore_order()
     _refuse_readers_of_lost_changes(state)
     return [note for wiring in due for note in _notes(state, wiring, before[wiring.cell.task_id], fresh)]
 
 
-def _gained_inputs(wiring: Wiring, before: Wiring) -> bool:
-    """It now also takes a variable that it assigns only on some paths, since a later task has begun to read that."""
-    return wiring.cell is before.cell and wiring.outputs > before.outputs and wiring.fallbacks > before.fallbacks
+def _needs_another_test(wiring: Wiring, before: Wiring) -> bool:
+    """A later task has begun to read a variable that is private, or that it assigns only on some paths."""
+    is_private = any(name.startswith("_") for name in wiring.outputs - before.outputs)
+    return wiring.cell is before.cell and (is_private or wiring.fallbacks > before.fallbacks)
 
 
 def _whole_tasks(state: DagState) -> dict[str, TaskCell]:

@@ -129,9 +129,16 @@ SAME = {
         "a: table.insert(1)",
         "z: table.commit()\nresult = 1",
     ),
+    "a later change through an alias": ([1, 2], "x = [1]\ny = x", "a: n = x[0]", "y[0] = 2", "z: result = [n, x[0]]"),
+    "a private variable": (1, "a: _x = 1", "z: result = _x"),
+    "a deleted variable": (False, "a: x = 1", "b: del x", "z: result = 'x' in dir()"),
+    "the module's name": ("__main__", "z: result = __name__"),
     "a log that tasks only add to": (1, "log = []", "a: log.append(1)", "z: log.append(2)\nresult = 1"),
 }
 REFUSED = {
+    "notebook's n in place": ("n = 0\ndef bump():\n    global n\n    n += 1", "a: bump()", "z: result = n"),
+    "notebook's x in place": ("x = [1]\nboth = [x]", "a: for part in both:\n    part[0] = 2", "z: result = x"),
+    "reads params, which both": ("params = {'depth': 1}", "z: result = params.get('depth')"),
     "a and z both take values from rng": (
         "import random\nrng = random.Random(1)",
         "a: x = rng.random()",
@@ -238,8 +245,9 @@ def test_a_name_that_analysis_misses_is_not_found_here_either(kernel):
     assert "NameError" in kernel.fail("%flow run")
 
 
-def test_a_change_that_is_out_of_sight_fails_from_a_file_too():
-    cells = ["import operator", "a: rows = [1]", "b: operator.setitem(rows, 0, 2)", "z: result = rows"]
+@pytest.mark.parametrize("value", ["[1]", "pd.DataFrame({'n': [1]})"])
+def test_a_change_that_is_out_of_sight_fails_from_a_file_too(value):
+    cells = [f"{PANDAS}, operator", f"a: rows = {value}", "b: x = operator.setitem(rows, 0, 2)", "z: result = rows"]
     run = flownb.load(notebook(*as_cells(cells)))["d"].run()
     assert "b changed rows in place" in run.get_task_instance("b").error
 
@@ -250,6 +258,8 @@ def test_a_change_that_is_out_of_sight_fails_from_a_file_too():
         ("x = np.arange(3)\ny = x[:2]", "x[0] = 9", True),
         ("x = [{'n': 1}]\ny = [row for row in x if row]", "for row in x:\n    row['n'] = 2", True),
         ("x = [{'n': 1}]\ny = [row for row in x if row]", "x[0] = 2", False),
+        ("y = np.zeros(3)\nx = y[:2]", "x += 1", True),
+        ("x = 1\ny = x", "x += 1", False),
         ("x = [1, 2, 3]\ny = x[:2]", "x[0] = 9", False),
     ],
 )

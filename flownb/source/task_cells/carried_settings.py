@@ -13,7 +13,7 @@ from flownb.source.task_cells.task import Wiring
 from flownb.source.tracer.known_calls import PLOTTING
 
 #: Code whose result, and not only its log, depends on how tables and figures look.
-_KEEPS_LOOKS = re.compile(r"\b(to_(string|html|latex|markdown)|savefig|array2string)\b")
+_KEEPS_LOOKS = re.compile(r"\b(to_(string|html|latex|markdown)|savefig|array2string)\b|= *(repr|str)\(")
 
 
 class CarriedSettings:
@@ -107,7 +107,7 @@ class CarriedSettings:
             return setting.key in text
         if setting.library in PLOTTING:
             return PLOTS.search(text) is not None
-        if setting.origin in ("os.chdir", "sys.path"):
+        if setting.origin == "sys.path":
             return True
         if setting.library in ("pandas", "numpy") and sources.wiring.inputs:  # Their objects are used without them.
             return True
@@ -153,4 +153,3 @@ class CarriedSettings:
                 )
             if (position := sources.position if any(calls) else position) is not None:
                 self.seeds[generator] = position, None if calls[-1] else cell.task_id
-

@@ -21,10 +21,6 @@ _CHANGING_METHOD = re.compile(
 #: These change their object whether or not their result is used.
 _TAKING_METHOD = re.compile(r"pop(item|left)?|setdefault")
 _CHANGING_FUNCTION = re.compile(r"shuffle|heap(push|pop|ify|replace)|insort\w*|setattr|fill_diagonal|copyto|putmask")
-_ONLY_LOOKS = re.compile(
-    r"print|display|pprint|len|list|type|str|repr|(to|write|save|dump|assert|plot|show|set_[xyt])\w*|\w+(plot|map)"
-    r"|info|debug|warning|error|head|tail|describe|sample|value_counts|hist|scatter|barh?|pie|title|[xy]label"
-)
 _MAY_SHARE = frozenset({"get", "copy", "ravel", "reshape", "view", "asarray", "transpose", "max", "min", "next"})
 _SAME_ITEMS = frozenset({"enumerate", "zip", "list", "tuple", "reversed", "sorted", "dict", "values", "items"})
 
@@ -58,8 +54,8 @@ class Changes:
     as_global: set[str] = field(default_factory=set)
     #: Those of the above in which something that they contain may have changed.
     deep: set[str] = field(default_factory=set)
-    #: May be changed by something that is out of sight.
-    possible: set[str] = field(default_factory=set)
+    #: By `x += …`, if it is a list or an array.
+    augmented: set[str] = field(default_factory=set)
     #: When the block ends: for a variable, the others that are the same object, and those that it contains.
     same_as: dict[str, set[str]] = field(default_factory=dict)
     contains: dict[str, set[str]] = field(default_factory=dict)
@@ -159,7 +155,6 @@ class _Walker(ast.NodeVisitor):
         labels = value.same | value.holds if deep else value.same
         found |= _names(labels)
         self.changes.deep |= _names(label for label in labels if label.endswith("[]"))
-        self.changes.possible |= _names(value.part_of)
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign | ast.NamedExpr) -> None:
         if node.value:
@@ -176,7 +171,7 @@ class _Walker(ast.NodeVisitor):
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         self.generic_visit(node)
         if isinstance(node.target, ast.Name):  # For a list or an array it is a change, and for a number it is not.
-            self.change(node.target, self.changes.possible)
+            self.change(node.target, self.changes.augmented)
 
     def visit_Subscript(self, node: ast.Subscript | ast.Attribute) -> None:
         self.generic_visit(node)
@@ -277,9 +272,6 @@ class _Walker(ast.NodeVisitor):
             self.change(called.value, changes.by_call)
             for argument in node.args if name in ("append", "insert") else ():
                 self.put_into(called.value, self.value(argument))
-        elif unused and not _ONLY_LOOKS.fullmatch(name):
-            for part in (getattr(called, "value", called), *node.args, *keywords.values()):
-                self.change(part, changes.possible)
 
     def function(self, name: str) -> Function | None:
         return self.functions.get(name) if name in self.variables else self._function_named(name)
@@ -294,13 +286,13 @@ class _Walker(ast.NodeVisitor):
         parameters = {*positional, *(each.arg for each in (*given.kwonlyargs, given.vararg, given.kwarg) if each)}
         names = [*positional, *[given.vararg.arg if given.vararg else ""] * len(call.args)]
         arguments = [*zip(names, call.args, strict=False), *((each.arg, each.value) for each in call.keywords)]
-        arguments += [(name, ast.Name(name)) for name in (inside.certain | inside.possible) - parameters]
+        arguments += [(name, ast.Name(name)) for name in (inside.certain | inside.augmented) - parameters]
         for name, argument in arguments:
             if name in inside.certain:
                 found = self.changes.as_argument if name in parameters else self.changes.as_global
                 self.change(argument, found, name in inside.deep)
-            elif name in inside.possible:
-                self.change(argument, self.changes.possible)
+            elif name in inside.augmented:
+                self.change(argument, self.changes.augmented)
 
     def note_aliases(self) -> None:
         names_by_label: dict[str, set[str]] = {}

@@ -18,17 +18,21 @@ from flownb.source.text_names import lookups_of
 from flownb.store.xcom.cell_values import to_xcom
 
 _CONTEXT_KEYS = frozenset().union(*(dialect.context_keys for dialect in DIALECTS.values()))
+#: Not as a logger's name, nor in the test for a main block, which is rewritten with those of the plain cells.
+_USES_NAME = re.compile(r"(?<![.\w])(?<!getLogger\()(?<!== )__name__\b(?!\s*[=!]=)")
 _PICKLES = re.compile(r"\b(multiprocessing|Pool|Process|ProcessPoolExecutor|pickle|shelve|process_map)\b|joblib\.dump")
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 @lru_cache(maxsize=4096)
-def is_plain(cell: TaskCell, name: str) -> bool:
+def is_plain(cell: TaskCell, name: str, containers: bool = True) -> bool:
     """Whether a variable is sure to be text, a count or a simple literal, which needs no conversion to be stored."""
     later: list[ast.AST] = []
     for statement in reversed(cell.tree.body):
         match statement:
             case ast.Assign(targets=[ast.Name(id=target)], value=value) if target == name:
+                if not containers and isinstance(value, ast.List | ast.Dict | ast.Set):
+                    return False
                 may_change = isinstance(value, ast.List | ast.Dict) and any(type(each) is ast.Call for each in later)
                 return _is_plain(value) and not may_change
             case ast.Expr(ast.Name()):
@@ -138,13 +142,15 @@ def function_source(
             parameters.append(f"{parameter}={helper('deepcopy')}({each})" if each in copied else f"{parameter}={each}")
             lines += [f"{each} = {parameter}"] if parameter != each else []
     lines += [f"{each} = {helper('from_xcom')}({each})" for each in sorted(wiring.converted_inputs)]
-    watched = sorted(wiring.may_change & wiring.read_later.keys())
-    lines += [f"{each}_before = {helper('contents')}({each})" for each in watched]
+    watched = sorted(wiring.read_later.keys() - wiring.unchangeable_inputs)
+    lines += [f"{each}_has_changed = {helper('watch')}({each})" for each in watched]
+    if "__name__" in wiring.outside and _USES_NAME.search(wiring.cell.body):
+        lines.append('__name__ = "__main__"')
     lines += [_repeated_source(each, wiring) for each in wiring.repeated]
     lines.append(_body_source(wiring))
     for each in watched:
         message = f"{wiring.cell.task_id} changed {each} in place, and {wiring.read_later[each]} would not see that."
-        lines.append(f"if {helper('contents')}({each}) != {each}_before:\n    raise RuntimeError({message!r})")
+        lines.append(f"if {each}_has_changed():\n    raise RuntimeError({message!r})")
     for pair in wiring.separate:
         test = f"{helper('overlaps')}({pair.changed}, {pair.read}, {pair.is_deep})"
         lines.append(f"if {test}:\n    raise RuntimeError({str(pair)!r})")
@@ -199,5 +205,3 @@ def call_source(wiring: Wiring, name: str, results: Mapping[str, str]) -> str:
         for each, producer in sorted(wiring.inputs.items())
     )
     return f"{name}({', '.join(arguments)})"
-
-

@@ -21,14 +21,19 @@ def close_figures() -> None:
         sys.modules["matplotlib.pyplot"].close("all")
 
 
-def contents(value: Any) -> Any:
-    """Text that differs once a value has been changed in place."""
+def watch(value: Any) -> Any:
+    """A function that tells whether a value has been changed in place since."""
     import json
+    import sys
 
     def described(other: Any) -> Any:
-        return other.to_csv() if hasattr(other, "to_csv") else repr(other)
+        if type(other).__name__ != "DataFrame":
+            return repr(other)
+        rows = sys.modules["pandas"].util.hash_pandas_object(other).to_numpy()
+        return [hash(rows.tobytes()), repr(list(other.dtypes.items()))]
 
-    return json.dumps(to_xcom(value), default=described)
+    before = json.dumps(to_xcom(value), default=described)
+    return lambda: json.dumps(to_xcom(value), default=described) != before
 
 
 def overlaps(changed: Any, other: Any, is_deep: Any) -> Any:
@@ -52,7 +57,7 @@ def overlaps(changed: Any, other: Any, is_deep: Any) -> Any:
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (to_xcom, from_xcom, contents, overlaps, close_figures)
+    function.__name__: function for function in (to_xcom, from_xcom, watch, overlaps, close_figures)
 }
 
 
@@ -71,7 +76,7 @@ class Helpers:
     def name(self, helper: str) -> str:
         if helper == "deepcopy":
             return self._writer.name("copy.deepcopy")
-        if helper == "contents":
+        if helper == "watch":
             self.name("to_xcom")
         if helper not in self._names:
             self._names[helper] = self._writer.fresh(helper, f"{helper}_")

@@ -40,7 +40,7 @@ class LostChanges:
             changer, alias = self.changed_as[name]
             wiring.refuse(str(Overlap(alias, name, True, changer, cell.task_id)))
         for (name, other), maker in self.related.items():
-            if name in changes.certain and name in wiring.inputs:
+            if name in changes.certain | changes.augmented and name in wiring.inputs:
                 self.maybe_changed.setdefault(other, []).append((maker, name, name in changes.deep, cell.task_id))
         for name in sorted(self.maybe_changed.keys() & wiring.inputs.keys()):
             for maker, changed, is_deep, changer in self.maybe_changed.pop(name):
@@ -59,8 +59,12 @@ class LostChanges:
                     f"{task_id} would not see that. To hand it on, give {changer} --out {name}.",
                     misses_global_change=True,
                 )
-        for name in (plain.changed_data(changes) & sources.reached.keys()) - wiring.produced:
-            by_helper = name not in changes.assigned_into | changes.by_call | changes.as_argument
+        for statement in (each for statements in sources.reached.values() for each in statements):
+            for name in statement.names.declared_global:
+                self.changed_outside.setdefault(name, (task_id, True))
+        changed = plain.changed_data(changes) & sources.reached.keys()
+        for name in plain.with_aliases(changed, changes.deep) - wiring.produced:
+            by_helper = name in changes.as_global
             self.changed_outside.setdefault(name, (task_id, by_helper))
         for name, (first, *_) in sorted(sources.reached.items()):
             if first.makes_sequence and (user := self.sequence_users.setdefault(first, task_id)) != task_id:

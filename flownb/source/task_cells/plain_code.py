@@ -40,6 +40,9 @@ class PlainStatement:
     settings: list[Setting] = field(default_factory=list)
     #: The variables whose objects it changes in place. `PlainCode.read` works them out.
     changes: set[str] = field(default_factory=set)
+    #: For a variable that it binds, the others that are the same object, and those that it contains.
+    same_as: dict[str, set[str]] = field(default_factory=dict)
+    contains: dict[str, set[str]] = field(default_factory=dict)
     #: In a kernel: what it had given the variables that other cells have since replaced or changed.
     saved: dict[str, Any] = field(default_factory=dict)
 
@@ -90,12 +93,15 @@ class PlainCode:
         self.imports: dict[str, str] = {}
         #: Whether a function may look variables up by a name in a string.
         self.has_lookups = False
+        self._aliasing: list[PlainStatement] = []
         self._history: dict[str, list[PlainStatement]] = {}
 
     def read(self, node: ast.stmt, position: int, where: str) -> PlainStatement:
         """Analyse a statement, without adding it."""
         statement = PlainStatement(node, position, where)
-        statement.changes = self.changed_data(changes_of([node], self._current_function))
+        changes = changes_of([node], self._current_function)
+        statement.changes = self.with_aliases(self.changed_data(changes), changes.deep)
+        statement.same_as, statement.contains = changes.same_as, changes.contains
         return statement
 
     def _current_function(self, name: str) -> Function | None:
@@ -116,6 +122,29 @@ class PlainCode:
                 found.add(name)
         return found
 
+    def with_aliases(self, changed: set[str], deep: set[str]) -> set[str]:
+        """With the variables that are changed too: those that are the same object, contain it or are contained."""
+        found = set(changed)
+        for statement in self._aliasing if changed else ():
+            for name in statement.same_as.keys() | statement.contains.keys():
+                same, held = (
+                    self._still(statement, each.get(name, ())) for each in (statement.same_as, statement.contains)
+                )
+                if self._still(statement, [name]):
+                    found |= {name} if changed & (same | held) else set()
+                    found |= (same | held if name in deep else same) if name in changed else set()
+        return found
+
+    def _still(self, statement: PlainStatement, names: Iterable[str]) -> set[str]:
+        """Those that no statement below this one binds."""
+        return {
+            name
+            for name in names
+            if not any(
+                name in each.names.bound and each.position > statement.position for each in self._history.get(name, ())
+            )
+        }
+
     def _may_be_client(self, statement: PlainStatement) -> bool:
         value = getattr(statement.node, "value", None)
         while isinstance(value, ast.Call | ast.Attribute | ast.Subscript):
@@ -131,6 +160,8 @@ class PlainCode:
         for name in statement.touches:
             insort(self._history.setdefault(name, []), statement, key=_position)
             self.current[name] = statement
+        if statement.same_as or statement.contains:
+            self._aliasing.append(statement)
         names = statement.names
         self.has_lookups |= bool(names.text.lookups)
         if statement.is_import:
@@ -144,6 +175,8 @@ class PlainCode:
     def remove(self, statement: PlainStatement) -> None:
         for name in statement.touches:
             self._history[name].remove(statement)
+        if statement.same_as or statement.contains:
+            self._aliasing.remove(statement)
         if statement.settings:
             self.settings.remove(statement)
 

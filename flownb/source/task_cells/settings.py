@@ -77,7 +77,7 @@ def settings_of(
         names = cell.statement_names.get(statement) or analyse([statement])
         helpers = [helper for name in names.called if (helper := functions.get(name) or function_named(name))]
         before = [*filter(may_set, helpers), *(handles[name] for name in names.immediate & handles.keys())]
-        if not (before or (not _assigns_variable(statement) and any(name in imports for name in names.immediate))):
+        if not (before or (not _only_computes(statement) and any(name in imports for name in names.immediate))):
             return []
         whole = ast.copy_location(ast.If(ast.Constant(True), [*before, statement], []), statement)
         return [(origin, key) for origin, key in settings_made(whole, imports) if _matters(origin, key)]
@@ -126,6 +126,12 @@ def _names_of(helper: Function) -> set[str]:
     return analyse(acting).reads | ({"import"} if import_paths(helper.body) else set())
 
 
+def _only_computes(statement: ast.stmt) -> bool:
+    """An assignment, but not of what a setting returns, as in `before = np.seterr(all="raise")`."""
+    called = getattr(getattr(statement, "value", None), "func", None)
+    return _assigns_variable(statement) and not getattr(called, "attr", "").startswith("set")
+
+
 def _assigns_variable(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign) and all(isinstance(each, ast.Name) for each in statement.targets)
 
@@ -142,6 +148,8 @@ def plain_settings(statement: ast.stmt, imports: Mapping[str, str]) -> list[Sett
 
 def _matters(origin: str, key: str | None) -> bool:
     library = known.library_of(origin)
+    if origin == "os.chdir":  # Every task starts in the same folder.
+        return False
     if library == "warnings":  # A filter only hides warnings, unless it turns them into errors.
         return key in ("error", None)
     return library not in known.SHOWING and not is_ours(origin)

@@ -142,6 +142,11 @@ class Sources:
                 wiring.inputs[name] = source.task_id
         elif name in CONTEXT_NAMES or (name in COMMON_CONTEXT_NAMES and name not in self.above.names):
             wiring.context.add(name)
+            if source and source.position < self.position and _is_own_value(name, source):
+                wiring.refuse(
+                    f"Task {self.cell.task_id} reads {name}, which both {source.where} and Airflow's context give. "
+                    "Rename the notebook's variable, or if it stands in for the context's, mark it `# flownb: skip`."
+                )
         elif not (source and self._repeats_helper(name)):
             wiring.outside.add(name)
 
@@ -318,6 +323,12 @@ class Sources:
 
 
 _text_of = lru_cache(maxsize=256)(ast.unparse)
+
+
+def _is_own_value(name: str, statement: PlainStatement) -> bool:
+    """Analyses use these names for their own ends. Text is taken for a date that stands in for the context's."""
+    value = getattr(getattr(statement.node, "value", None), "value", None)
+    return name in ("ds", "ts", "params") and not isinstance(value, str) and statement.position != CONSOLE
 
 
 def _where(source: TaskCell | PlainStatement) -> str:

@@ -48,6 +48,8 @@ class Wiring:
     #: The inputs that are their task's whole return value, and those that were stored through `to_xcom`.
     returned_inputs: set[str] = field(default_factory=set)
     converted_inputs: set[str] = field(default_factory=set)
+    #: The inputs that are sure to be text or a number.
+    unchangeable_inputs: set[str] = field(default_factory=set)
     #: The values of Airflow's context that it reads.
     context: set[str] = field(default_factory=set)
     #: What else it reads: the notebook's own names, and builtins.
@@ -67,9 +69,8 @@ class Wiring:
     #: What is stored: the variables of `--out`, and those that other task cells read, which are `handed_on`.
     outputs: set[str] = field(default_factory=set)
     handed_on: set[str] = field(default_factory=set)
-    #: The names from outside whose objects it changes in place, and those that it may change.
+    #: The names from outside whose objects it changes in place.
     changes: set[str] = field(default_factory=set)
-    may_change: set[str] = field(default_factory=set)
     #: Inputs that it must not change in place, each with a later task that would miss the change.
     read_later: dict[str, str] = field(default_factory=dict)
     #: Pairs of its variables that may share memory. Those that must not are `separate`: the first is changed later.
@@ -95,6 +96,7 @@ class Wiring:
         vars(new).update(vars(self))
         new.inputs, new.outputs, new.fallbacks = dict(self.inputs), set(self.outputs), set(self.fallbacks)
         new.handed_on, new.returned_inputs, new.converted_inputs = set(), set(), set()
+        new.unchangeable_inputs = set()
         new.read_later, new.separate = {}, list(self.separate)
         return new
 

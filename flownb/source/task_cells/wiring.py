@@ -7,6 +7,7 @@ place.
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -124,7 +125,7 @@ class Linker:
         self.settings.check(sources, unrepeated)
         changes = changes_of(sources.statements, sources.function_named)
         handed = sources.names.changed | changes.assigned_into | changes.as_argument | changes.as_global
-        wiring.changes, wiring.may_change = changes.certain, changes.possible
+        wiring.changes = changes.certain
         if RETURN_KEY in wiring.inputs.keys() | set(cell.line.out):
             wiring.refuse(f"Airflow keeps the name {RETURN_KEY} for itself, so no task can hand it on. Rename it.")
         # `os.environ["A"] = ...` changes something in place too, but not a task's variable.
@@ -132,6 +133,11 @@ class Linker:
         self.changes.check(sources, changes)
         for name in wiring.produced:
             above.producers.setdefault(name, []).append(cell)
+        for name in (cell.names.bound - cell.names.assigned) & above.producers.keys():
+            if any(
+                isinstance(each, ast.Delete) and name in names.bound for each, names in cell.statement_names.items()
+            ):
+                del above.producers[name]
         above.strings[cell] = sources.text.strings
         wiring.known_imports, wiring.has_lookups, wiring.position = above.imports, above.has_lookups, sources.position
         wiring.functions = {name: found for name in wiring.consulted.copy() if (found := sources.function_named(name))}
@@ -181,6 +187,8 @@ def _demand_outputs(wirings: dict[str, Wiring], fallbacks: dict[tuple[str, str],
                 wiring.returned_inputs.add(name)
             elif not is_plain(wirings[producer].cell, name):
                 wiring.converted_inputs.add(name)
+            elif is_plain(wirings[producer].cell, name, containers=False):
+                wiring.unchangeable_inputs.add(name)
 
 
 def _note_later_readers(wirings: dict[str, Wiring]) -> None:
@@ -196,5 +204,3 @@ def _note_later_readers(wirings: dict[str, Wiring]) -> None:
 
 def _produced(cell: TaskCell, changed_inputs: set[str]) -> set[str]:
     return {cell.returned} if cell.returned else cell.names.assigned | set(cell.line.out) | changed_inputs
-
-
