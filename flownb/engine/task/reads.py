@@ -30,6 +30,10 @@ class Reads:
         self._written: set[str] = set()
         self._set: set[str] = set()
 
+    def leave_out(self, folder: str) -> None:
+        """For a task that records by itself which files of a folder it depends on, as a dbt model's does."""
+        self._ignored = (*self._ignored, folder + os.sep)
+
     def reads_variable(self, name: str) -> None:
         if name not in self._set and outside.is_lasting_variable(name):
             self._note(f"environment:{name}")
@@ -69,7 +73,7 @@ class Reads:
 
     def _name(self, kind: str, path: str) -> str | None:
         full = os.path.abspath(path)
-        if full.startswith(self._ignored) or is_installed(full):
+        if (full + os.sep).startswith(self._ignored) or is_installed(full):
             return None
         if not os.path.isabs(path):
             self._seen.setdefault("folder:", outside.digest(self._folder))

@@ -9,12 +9,14 @@ from flownb.model import runtime
 
 def record_files(real: Any) -> None:
     """Make the running task's result stale when its model, or what all models share, is edited."""
-    running, project = runtime.current.get(), vars(real).get("project_dir")
+    running: Any = runtime.current.get()
+    project = vars(real).get("project_dir")
     if not (running and project and any(cls.__module__.startswith("cosmos.") for cls in type(real).__mro__)):
         return
-    project = Path(project)
+    project = Path(os.path.abspath(project))
+    running.reads.leave_out(str(project))  # It is named in dbt's command, and so would count as a whole.
     own = (vars(real).get("extra_context") or {}).get("dbt_node_config", {}).get("file_path")
-    shared = [project / "dbt_project.yml", *project.glob("macros/**/*.sql")]
+    shared = [*project.glob("*.yml"), *project.glob("macros/**/*.sql")]
     if own:
         folder = Path(own).parent
         files = [*shared, Path(own), *folder.glob("*.yml"), *folder.glob("*.yaml")]
