@@ -1,8 +1,10 @@
 """Write, see, run and debug Airflow DAGs in Jupyter, then export them as DAG files.
 
 The public names are listed once, in `__init__.pyi`, where editors find them. Each is imported when it is first used.
+Start at `api.dag`; docs/architecture.md has a table of the packages.
 """
 
+import gc
 from importlib import import_module
 
 __version__ = "0.1.0"
@@ -15,7 +17,14 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'flownb' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_MODULES[name]), name)
+    # Importing makes many objects and no garbage, so collecting meanwhile would add a tenth to start-up for nothing.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        value = globals()[name] = getattr(import_module(_MODULES[name]), name)
+    finally:
+        if was_collecting:
+            gc.enable()
     return value
 
 

@@ -145,12 +145,11 @@ PATHS = _spread(
 
 #: Where we keep each name. Those not listed are `flownb`'s own exports; `theirs=ours` is a name that differs.
 _OUR_MODULES = {
-    "model.operator": "LoggingMixin",
-    "model.mapping": "MappedOperator",
-    "model.group": "MappedTaskGroup",
-    "model.links": "EdgeModifier",
+    "model.tasks.operator": "LoggingMixin MappedOperator",
+    "model.tasks.group": "MappedTaskGroup",
+    "model.tasks.links": "EdgeModifier",
     "model.params": "ParamsDict DagParam NOTSET",
-    "model.xcom_arg": "PlainXComArg XCOM_RETURN_KEY=RETURN_KEY",
+    "model.tasks.xcom_arg": "PlainXComArg XCOM_RETURN_KEY=RETURN_KEY",
     "model.states": "TaskInstanceState DagRunState DagRunType",
     "model.assets": """
         AssetAll AssetAny AssetWatcher Model DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny

@@ -15,7 +15,7 @@ from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError, TaskNotFound
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import DagRunState
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.secrets.masking import remember_within
 from flownb.staleness import edits, reuse
 from flownb.store.database import Store

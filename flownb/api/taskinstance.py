@@ -10,7 +10,7 @@ from flownb.api import display
 from flownb.engine.task.accessors import instant
 from flownb.model.records import TaskRecord
 from flownb.model.states import State, TaskInstanceState
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.secrets.masking import mask_value
 
 if TYPE_CHECKING:

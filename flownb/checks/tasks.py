@@ -15,7 +15,7 @@ from flownb.source.tracer import known_names as words
 from flownb.source.tracer.values import DATA, Effects, Kind, Value, name_of
 
 if TYPE_CHECKING:
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.operator import BaseOperator
     from flownb.model.workflow import Workflow
 
 # Libraries whose objects hold data, unlike clients and loggers, whose methods act on the world.

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory as TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
 from flownb.model import dates
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.operators.bash import context_variables
 from flownb.operators.calling import keywords_for, wait_for
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeVar
 from flownb.airflow_names import import_paths
 from flownb.compat.unsupported import placeholder
 from flownb.model.errors import Unsupported
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.model.timetables.base import BuiltIn, DataInterval, TimeRestriction
 from flownb.model.workflow import Workflow
 

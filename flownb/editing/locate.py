@@ -12,7 +12,7 @@ from flownb.compat.loader import project_modules
 from flownb.model.code_location import PACKAGE_FOLDER, is_installed
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow

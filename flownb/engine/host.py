@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord, TaskRecord, TaskSummary, latest_of_each_date
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.secrets.variables import get_variable
 from flownb.store import asset_events, run_variables
 

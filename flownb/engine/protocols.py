@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
-from flownb.model.operator import BaseOperator
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.runtime import Access, Host
 from flownb.model.states import State, TaskInstanceState
+from flownb.model.tasks.operator import BaseOperator
 from flownb.store.xcom.codec import Codec
 
 if TYPE_CHECKING:

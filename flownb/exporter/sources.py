@@ -12,8 +12,8 @@ from flownb.api import registry
 from flownb.compat.loader.load import load_source
 from flownb.exporter import files
 from flownb.exporter.errors import Refused
-from flownb.model import foreign
 from flownb.model.errors import FlownbError, suggest
+from flownb.model.tasks import foreign
 from flownb.model.workflow import Workflow
 from flownb.source import kernel, live
 from flownb.source.cells import Cell, read_cells

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 import sys
 from collections.abc import Iterable
 from itertools import chain
@@ -27,12 +26,16 @@ class GeneratorSnapshot:
 
     @staticmethod
     def _state(value: Any) -> bytes:
+        import pickle  # Few runs need it, and it is slow to import.
+
         return pickle.dumps(value.get_state(legacy=False) if hasattr(value, "get_state") else _bits_of(value).state)
 
     def changed(self) -> bool:
         return self._state(self.value) != self.before
 
     def restore(self) -> None:
+        import pickle
+
         if hasattr(self.value, "set_state"):
             self.value.set_state(pickle.loads(self.before))
         else:

@@ -20,8 +20,8 @@ from flownb.fingerprint.scratch_variables import LEFT
 from flownb.fingerprint.task import NO_BEARING, Fingerprinter
 from flownb.fingerprint.values import PLAIN, Incomparable, NoBearing, Unrunnable
 from flownb.model.graph import Graph
-from flownb.model.operator import BaseOperator
-from flownb.model.xcom_arg import PlainXComArg
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.xcom_arg import PlainXComArg
 
 
 class _Function(NamedTuple):
@@ -41,7 +41,8 @@ class _Memo(NamedTuple):
     upstream: set[str]
     functions: list[_Function]
     #: Whatever else it leads to, with the digests. Tasks share most of these, and each is looked at once.
-    totals: list[tuple[Any, bytes]]
+    #: Each comes with its id, since a call of `id` is slow once there is an audit hook.
+    totals: list[tuple[int, Any, bytes]]
 
 
 class _Opaque(Exception):
@@ -96,8 +97,8 @@ class Remembering(Fingerprinter):
             now = map(function.__globals__.get, names)
             if names and not (all(map(is_, now, values)) and LEFT.keys().isdisjoint(names)):
                 return False
-        for value, total in totals:  # noqa: SIM110 - a generator would take as long as all the rest
-            if (self._totals.get(id(value)) or self._total(value))[0] != total:
+        for key, value, total in totals:  # noqa: SIM110 - a generator would take as long as all the rest
+            if (self._totals.get(key) or self._total(value))[0] != total:
                 return False
         return True
 
@@ -115,7 +116,7 @@ class Remembering(Fingerprinter):
                 others += [value for _, value in self._parts[id(root)][1] if type(value) not in PLAIN]
             else:
                 others.append(root)
-        totals = [(value, (self._totals.get(id(value)) or self._total(value))[0]) for value in others]
+        totals = [(id(value), value, (self._totals.get(id(value)) or self._total(value))[0]) for value in others]
         return _Memo(task, fingerprint, state, set(task.upstream_task_ids), functions, totals)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from flownb.fingerprint import scratch_variables
 from flownb.fingerprint.bytecode import QUERY_VARIABLE
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 
 #: Functions that look up the caller's variables by their names in a text, as pandas's `query` and DuckDB's `sql` do.
 READS_TEXT = frozenset({"query", "eval", "sql", "execute", "from_query"})

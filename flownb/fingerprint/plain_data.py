@@ -20,8 +20,8 @@ from types import BuiltinFunctionType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from flownb.fingerprint.modules import library_version
-from flownb.model.operator import BaseOperator
 from flownb.model.params import literal
+from flownb.model.tasks.operator import BaseOperator
 
 _CONSTANTS = (str, bytes, Number, type(None), date, time, timedelta, tzinfo, PurePath, Enum, range, re.Pattern)
 #: A class of the user's with such a name is there to keep a state of its own.

@@ -24,8 +24,9 @@ from flownb.fingerprint.names_in_text import READS_TEXT, named_in, named_in_argu
 from flownb.fingerprint.plain_data import Kind, kind_of
 from flownb.fingerprint.snapshot import Snapshot
 from flownb.fingerprint.values import PLAIN, Description, Incomparable, NoBearing, Unrunnable
-from flownb.model.operator import PLACEMENT, SETTINGS, BaseOperator
 from flownb.model.params import NOTSET
+from flownb.model.tasks.operator import PLACEMENT, BaseOperator
+from flownb.model.tasks.settings import SETTINGS
 from flownb.secrets import masking, vault
 
 ARGUMENTS = "(arguments)"

@@ -19,9 +19,9 @@ from flownb.fingerprint.bytecode import digest, facts
 from flownb.fingerprint.modules import library_version
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
-from flownb.model.group import TaskGroup
-from flownb.model.operator import BaseOperator
-from flownb.model.xcom_arg import PlainXComArg
+from flownb.model.tasks.group import TaskGroup
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.xcom_arg import PlainXComArg
 
 PLAIN = frozenset({str, int, float, bool, bytes, complex, type(None)})
 _LONG = 200

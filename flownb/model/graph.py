@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from flownb.model import arguments, scope
+from flownb.model import scope
 from flownb.model.errors import AirflowDagCycleException, DuplicateTaskIdFound, FlownbError, TaskNotFound, suggest
-from flownb.model.group import TaskGroup
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks import arguments
+from flownb.model.tasks.group import TaskGroup
+from flownb.model.tasks.operator import BaseOperator
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow

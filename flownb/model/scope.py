@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from flownb.model.dialect import DialectChoice
 
 if TYPE_CHECKING:
-    from flownb.model.group import TaskGroup
-    from flownb.model.links import Bracket
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.group import TaskGroup
+    from flownb.model.tasks.links import Bracket
+    from flownb.model.tasks.operator import BaseOperator
     from flownb.model.workflow import Workflow
 
 T = TypeVar("T")

@@ -8,12 +8,13 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from flownb.model import arguments, dates, runtime, scope, strictness
+from flownb.model import dates, runtime, scope, strictness
 from flownb.model.dialect import Dialect
 from flownb.model.errors import BadArgument, FlownbError, ParamValidationError
 from flownb.model.graph import STRUCTURE, Graph
-from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET, DagParam, ParamsDict
+from flownb.model.tasks import arguments
+from flownb.model.tasks.operator import BaseOperator
 
 if TYPE_CHECKING:
     from flownb.model.timetables.base import Timetable

@@ -9,7 +9,7 @@ from operator import contains
 from typing import Any
 
 from flownb.model import scope
-from flownb.model.group import TaskGroup
+from flownb.model.tasks.group import TaskGroup
 from flownb.model.workflow import Workflow
 from flownb.notebook.cell import Cell
 from flownb.source.declarations import Declaration

@@ -15,7 +15,7 @@ from flownb.api.debugging import own_frames
 from flownb.commands import output, table
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
-from flownb.model.links import Linkable
+from flownb.model.tasks.links import Linkable
 from flownb.notebook import declarations, errors, remarks, task_cells
 from flownb.notebook.cell import Cell
 from flownb.notebook.command_context import CommandContext

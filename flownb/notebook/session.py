@@ -12,7 +12,7 @@ from typing import Any
 from flownb.fingerprint import scratch_variables
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
-from flownb.model.links import Linkable
+from flownb.model.tasks.links import Linkable
 from flownb.model.workflow import Workflow
 from flownb.notebook import task_cells
 from flownb.notebook.cell import Cell

@@ -9,9 +9,9 @@ from flownb.compat.loader.import_rewriter import rewrite
 from flownb.fingerprint import scratch_variables
 from flownb.model import scope
 from flownb.model.errors import FlownbError, suggest
-from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET
-from flownb.model.xcom_arg import RETURN_KEY, PlainXComArg
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.xcom_arg import RETURN_KEY, PlainXComArg
 from flownb.notebook.cell import Cell
 from flownb.notebook.dag_state import DagState
 from flownb.notebook.plain_cells import PlainCells

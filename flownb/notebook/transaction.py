@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, cast
 from flownb.api import registry
 from flownb.fingerprint.task import Fingerprinter
 from flownb.model import scope
-from flownb.model.arguments import split_number
 from flownb.model.dialect import Dialect
-from flownb.model.group import TaskGroup
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.arguments import split_number
+from flownb.model.tasks.group import TaskGroup
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.xcom_arg import referenced_tasks
 from flownb.model.workflow import Workflow
-from flownb.model.xcom_arg import referenced_tasks
 from flownb.notebook.cell import Cell
 from flownb.notebook.dag_state import DagState
 

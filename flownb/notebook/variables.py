@@ -9,8 +9,8 @@ from typing import Any
 from flownb.fingerprint.bytecode import facts
 from flownb.fingerprint.values import small_digest
 from flownb.model.graph import Graph
-from flownb.model.group import TaskGroup
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.group import TaskGroup
+from flownb.model.tasks.operator import BaseOperator
 from flownb.notebook.cell import Cell
 from flownb.source.scopes import Names
 

@@ -7,9 +7,9 @@ from datetime import timedelta
 from typing import Any
 
 from flownb.model import dates, errors, runtime
-from flownb.model.arguments import as_timedelta
 from flownb.model.errors import BadArgument
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.arguments import as_timedelta
+from flownb.model.tasks.operator import BaseOperator
 
 _FINAL = (errors.AirflowSensorTimeout, errors.AirflowTaskTimeout, errors.AirflowFailException)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.model import runtime
 from flownb.model.errors import AirflowException, AirflowSkipException
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.secrets.environment import users_environment
 
 if TYPE_CHECKING:

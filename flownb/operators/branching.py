@@ -9,10 +9,10 @@ from typing import Any
 
 from flownb.model import dates
 from flownb.model.errors import AirflowException, DownstreamTasksSkipped, suggest
-from flownb.model.operator import BaseOperator, LoggingMixin
 from flownb.model.runtime import running
 from flownb.model.states import DagRunType
-from flownb.model.xcom_arg import SKIP_KEY
+from flownb.model.tasks.operator import BaseOperator, LoggingMixin
+from flownb.model.tasks.xcom_arg import SKIP_KEY
 
 
 class SkipMixin(LoggingMixin):

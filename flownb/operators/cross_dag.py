@@ -9,9 +9,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from flownb.model import dates, errors
-from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET
 from flownb.model.states import DagRunState, State
+from flownb.model.tasks.operator import BaseOperator
 from flownb.operators.base_sensor import BaseSensorOperator, pause
 from flownb.operators.calling import keywords_for
 from flownb.operators.python import EmptyOperator

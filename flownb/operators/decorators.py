@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection
 from importlib import import_module
 from typing import Any, ParamSpec, overload
 
-from flownb.model.arguments import accepted_names
 from flownb.model.errors import AirflowSkipException, BadArgument, Unsupported, suggest
-from flownb.model.operator import BaseOperator
 from flownb.model.runtime import running
+from flownb.model.tasks.arguments import accepted_names
+from flownb.model.tasks.operator import BaseOperator
 from flownb.operators.bash import BashOperator
 from flownb.operators.python import CallsFunction, PythonOperator
 from flownb.operators.taskflow import TaskFunction

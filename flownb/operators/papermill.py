@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from flownb.model.errors import AirflowException, Unsupported
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.operators.bash import inherited_environment
 from flownb.secrets import masking
 

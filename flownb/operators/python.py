@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from flownb.model.errors import BadArgument
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.operators.branching import BranchMixIn, SkipMixin
 from flownb.operators.calling import keywords_for, wait_for
 

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, Generic, ParamSpec
 
-from flownb.model import arguments, strictness
+from flownb.model import strictness
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import BadArgument, suggest
-from flownb.model.expansion import Expansion, Product, Rows
-from flownb.model.mapping import MappedOperator, refuse_repeats
-from flownb.model.operator import BaseOperator
-from flownb.model.xcom_arg import PlainXComArg
+from flownb.model.tasks import arguments
+from flownb.model.tasks.expansion import Expansion, Product, Rows
+from flownb.model.tasks.mapping import refuse_repeats
+from flownb.model.tasks.operator import BaseOperator, MappedOperator
+from flownb.model.tasks.xcom_arg import PlainXComArg
 from flownb.operators.calling import wants
 
 P = ParamSpec("P")

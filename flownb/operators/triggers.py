@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from flownb.model import dates
-from flownb.model.operator import LoggingMixin
+from flownb.model.tasks.operator import LoggingMixin
 
 
 class TriggerEvent(NamedTuple):

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from flownb.model import runtime, scope
-from flownb.model.operator import LoggingMixin
+from flownb.model.tasks.operator import LoggingMixin
 from flownb.providers import held_connections, packages, redirects
 from flownb.secrets import connection_uri, connections, masking
 from flownb.secrets.connections import check_redirects

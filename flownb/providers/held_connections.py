@@ -90,7 +90,7 @@ def any_at_top_level() -> bool:
 
 def empty_outdated_caches(run: object, resolve: Resolve) -> None:
     """Have helpers look a connection up again, if they may have cached another than `resolve` gives."""
-    for cache in [each for each in _caches if each.run is not run]:
+    for cache in [each for each in _caches if each.run is not run] if _caches else ():
         cache.run = run
         if any(is_outdated(conn_id, fields, resolve) for conn_id, fields in cache.fields.items()):
             _empty(cache)

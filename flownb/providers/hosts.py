@@ -6,8 +6,8 @@ from types import CodeType
 from typing import Any
 
 from flownb.airflow_names.retired import successor
-from flownb.model.operator import BaseOperator
 from flownb.model.runtime import Access
+from flownb.model.tasks.operator import BaseOperator
 from flownb.providers.proxies.operator import ProviderOperator
 from flownb.secrets import connections
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from flownb.model import runtime
-from flownb.model.operator import BaseOperator, LoggingMixin
+from flownb.model.tasks.operator import BaseOperator, LoggingMixin
 
 
 class BaseNotifier(LoggingMixin):

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from flownb.engine.runner import Runner
 from flownb.engine.task import tracebacks
 from flownb.engine.task.accessors import TaskInstanceView
-from flownb.model.arguments import as_list
 from flownb.model.states import State
+from flownb.model.tasks.arguments import as_list
 from flownb.providers import mail
 from flownb.providers.connection import outside_tasks
 from flownb.store import scheduling

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flownb.source.tracer.modules import find_module
 
 if TYPE_CHECKING:
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.operator import BaseOperator
     from flownb.model.workflow import Workflow
 
 # A provider's class would tell which of its arguments may name a file. These are the ones that do.

@@ -21,9 +21,9 @@ from flownb.fingerprint.bytecode import facts
 from flownb.fingerprint.dag import Fingerprints
 from flownb.fingerprint.modules import library_version
 from flownb.fingerprint.task import changes
-from flownb.model.operator import BaseOperator
 from flownb.model.records import FORM, NOT_REUSABLE, PULLED, TaskRecord
 from flownb.model.states import State
+from flownb.model.tasks.operator import BaseOperator
 from flownb.model.workflow import Workflow
 from flownb.source import history
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from flownb.model.operator import BaseOperator
-from flownb.model.xcom_arg import references
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.xcom_arg import references
 
 
 def arguments_from(task: BaseOperator) -> set[tuple[str, str]]:

@@ -18,12 +18,12 @@ from flownb.fingerprint.cache import Remembering
 from flownb.fingerprint.dag import Fingerprints, setting_of
 from flownb.fingerprint.values import Incomparable
 from flownb.model.errors import AirflowNotFoundException, FlownbError
-from flownb.model.operator import BaseOperator
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.runtime import Access
 from flownb.model.states import State
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.xcom_arg import RETURN_KEY, SKIP_KEY
 from flownb.model.workflow import Workflow
-from flownb.model.xcom_arg import RETURN_KEY, SKIP_KEY
 from flownb.source.task_cells.operator import CellTask
 from flownb.staleness.reasons import Cause, Reason, changed
 from flownb.staleness.results import latest_results

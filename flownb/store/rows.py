@@ -8,7 +8,7 @@ from typing import Any
 
 from flownb.model.records import PLAIN, RunRecord, RunSetup, TaskRecord
 from flownb.model.states import DagRunState, DagRunType, TaskInstanceState
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 
 RUN_COLUMNS = (
     "dag_id, run_id, run_type, logical_date, data_interval_start, data_interval_end, run_after, conf, dialect, "

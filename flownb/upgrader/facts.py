@@ -25,7 +25,7 @@ from flownb.model.timetables.base import TimeRestriction
 from flownb.upgrader.templates import Templates
 
 if TYPE_CHECKING:
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.operator import BaseOperator
     from flownb.model.workflow import Workflow
 
 RUNS = 10

@@ -12,7 +12,7 @@ from flownb.source.needs import INCLUDED, template_folders, template_texts
 from flownb.source.text_file import TextFile
 
 if TYPE_CHECKING:
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.operator import BaseOperator
 
 
 class Templates:

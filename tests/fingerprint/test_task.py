@@ -7,7 +7,7 @@ import pytest
 
 from flownb.fingerprint.task import Fingerprinter, changes
 from flownb.fingerprint.values import Incomparable
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 
 
 class Calls(BaseOperator):
@@ -98,7 +98,7 @@ def test_what_cannot_be_compared_is_named(source, message):
 def test_it_is_the_same_in_another_process(monkeypatch):
     script = """if 1:
         from flownb.fingerprint.task import Fingerprinter
-        from flownb.model.operator import BaseOperator
+        from flownb.model.tasks.operator import BaseOperator
         NAMES = {"a", "b", "c", "d"}, {("e", 1), ("f", 2), ("g", 3)}
         class Mine(BaseOperator):
             def execute(self, context): return NAMES, context in {"x", "y", "z"}

@@ -12,10 +12,9 @@ from flownb.engine.runner import Runner
 from flownb.engine.task import after_try, capture, run, tracebacks
 from flownb.engine.task.instance import RuntimeTaskInstance
 from flownb.model.errors import FlownbError
-from flownb.model.mapping import MappedOperator
-from flownb.model.operator import BaseOperator
 from flownb.model.records import RunRecord
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.operator import BaseOperator, MappedOperator
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.providers.hosts import connections_of
 from flownb.providers.packages import MissingProvider
 from flownb.secrets.masking import mask_value

@@ -7,15 +7,15 @@ from copy import deepcopy
 from typing import Any
 
 from flownb.api.runs import airflow_xcoms
-from flownb.model import arguments
 from flownb.model.errors import FlownbError, suggest
-from flownb.model.mapping import MappedOperator
-from flownb.model.operator import SETTINGS, BaseOperator
 from flownb.model.params import literal
 from flownb.model.records import TaskRecord
 from flownb.model.states import State
+from flownb.model.tasks import arguments
+from flownb.model.tasks.operator import BaseOperator, MappedOperator
+from flownb.model.tasks.settings import SETTINGS
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.model.workflow import Workflow
-from flownb.model.xcom_arg import RETURN_KEY
 from flownb.operators.calling import wants
 from flownb.source.task_cells.operator import CellTask
 from flownb.store.xcom.codec import Codec

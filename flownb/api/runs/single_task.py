@@ -18,9 +18,9 @@ from flownb.engine.task.instance import RuntimeTaskInstance
 from flownb.model import runtime, scope
 from flownb.model.dates import When
 from flownb.model.errors import FlownbError
-from flownb.model.operator import BaseOperator
 from flownb.model.records import PARTIAL, TaskRecord
 from flownb.model.states import State
+from flownb.model.tasks.operator import BaseOperator
 from flownb.operators.calling import wants
 from flownb.operators.python import CallsFunction
 from flownb.secrets.masking import mask_value

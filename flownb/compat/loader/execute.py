@@ -20,10 +20,11 @@ from flownb.airflow_names import detect
 from flownb.compat.loader import policies
 from flownb.compat.loader.compile import Source, compile_source
 from flownb.compat.loader.project_modules import Project
-from flownb.model import foreign, scope, unsaved
+from flownb.model import scope, unsaved
 from flownb.model.code_location import PACKAGE_FOLDER
 from flownb.model.dialect import DialectChoice
 from flownb.model.errors import FlownbError
+from flownb.model.tasks import foreign
 from flownb.model.workflow import Workflow
 from flownb.secrets.masking import mask
 

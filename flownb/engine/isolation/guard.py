@@ -21,8 +21,8 @@ from flownb.fingerprint.snapshot import private_copy
 from flownb.fingerprint.values import PLAIN
 from flownb.fingerprint.writes import writes
 from flownb.model import runtime
-from flownb.model.operator import PLACEMENT, BaseOperator
-from flownb.model.xcom_arg import PlainXComArg
+from flownb.model.tasks.operator import PLACEMENT, BaseOperator
+from flownb.model.tasks.xcom_arg import PlainXComArg
 
 #: Whether the notebook is free to run cells beside the task.
 in_background: ContextVar[bool] = ContextVar("in_background", default=False)
@@ -31,6 +31,7 @@ _NO_ARGUMENTS = frozenset(
     {*PLACEMENT, "task_id", "on_success_callback", "on_failure_callback", "on_retry_callback", "on_skipped_callback"}
     | {"on_execute_callback"}
 )
+_NUMBERS = frozenset({int, float, bool, type(None)})
 _UNCHANGING = PLAIN | {PlainXComArg}
 _PYPLOT = frozenset({"plt", "pyplot", "sns", "seaborn", "plot", "hist", "boxplot"})
 
@@ -151,7 +152,9 @@ class Guard:
 def _is_self_contained(function: FunctionType) -> bool:
     """It names nothing outside itself, not even a file."""
     code = function.__code__
-    if code.co_names or function.__closure__ or function.__defaults__ or function.__kwdefaults__:
+    if code.co_names or function.__closure__ or function.__kwdefaults__:
+        return False
+    if (defaults := function.__defaults__) and not _NUMBERS.issuperset(map(type, defaults)):
         return False
     return str not in (kinds := set(map(type, code.co_consts))) and CodeType not in kinds and tuple not in kinds
 

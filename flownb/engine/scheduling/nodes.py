@@ -6,11 +6,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from flownb.engine.scheduling import trigger_rules
 from flownb.engine.scheduling.trigger_rules import FAIL, RUN, SKIP, Counts, Verdict
-from flownb.model.expansion import Expansion
-from flownb.model.mapping import MappedOperator
-from flownb.model.operator import BaseOperator
 from flownb.model.records import TaskRecord
 from flownb.model.states import State, TriggerRule
+from flownb.model.tasks.expansion import Expansion
+from flownb.model.tasks.operator import BaseOperator, MappedOperator
 from flownb.model.workflow import Workflow
 
 

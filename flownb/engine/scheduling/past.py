@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from datetime import datetime
 from typing import NamedTuple
 
-from flownb.model.operator import BaseOperator
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunState, DagRunType, State
+from flownb.model.tasks.operator import BaseOperator
 from flownb.model.workflow import Workflow
 from flownb.store import scheduling
 from flownb.store.database import Store

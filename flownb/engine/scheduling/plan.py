@@ -18,8 +18,8 @@ from flownb.engine.scheduling.trigger_rules import FAIL, RUN, SKIP, Verdict
 from flownb.model.errors import FlownbError, LimitExceeded
 from flownb.model.records import TaskRecord
 from flownb.model.states import DagRunState, State, TaskInstanceState
+from flownb.model.tasks.xcom_arg import SKIP_KEY
 from flownb.model.workflow import Workflow
-from flownb.model.xcom_arg import SKIP_KEY
 
 MAX_INSTANCES = 1_000_000
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from flownb.engine.scheduling.nodes import Node
 from flownb.model.errors import FlownbError, suggest
-from flownb.model.operator import BaseOperator
 from flownb.model.records import TaskRecord
+from flownb.model.tasks.operator import BaseOperator
 from flownb.model.workflow import Workflow
 from flownb.store import pools
 from flownb.store.database import Store

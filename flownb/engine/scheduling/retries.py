@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 
 _LONGEST = 24 * 60 * 60
 

@@ -4,8 +4,8 @@ import html
 from typing import Any
 
 from flownb.engine.task import tracebacks
-from flownb.model.operator import BaseOperator
 from flownb.model.states import State, TaskInstanceState
+from flownb.model.tasks.operator import BaseOperator
 from flownb.providers import mail
 
 

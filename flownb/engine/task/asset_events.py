@@ -10,11 +10,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from flownb.engine.task.accessors import DagRunView
-from flownb.model import dates, foreign
+from flownb.model import dates
 from flownb.model.assets import Asset, AssetAlias, AssetRef, BaseAsset, Metadata
 from flownb.model.errors import FlownbError
 from flownb.model.records import TaskRecord
 from flownb.model.states import DagRunType
+from flownb.model.tasks import foreign
 from flownb.store import asset_events
 
 if TYPE_CHECKING:

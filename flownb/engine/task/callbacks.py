@@ -7,8 +7,8 @@ from typing import Any
 
 from flownb.engine.task import tracebacks
 from flownb.engine.task.instance import RuntimeTaskInstance
-from flownb.model.arguments import as_list
 from flownb.model.states import State
+from flownb.model.tasks.arguments import as_list
 
 _FOR_STATE = {
     State.SUCCESS: "on_success_callback",

@@ -19,11 +19,11 @@ from flownb.engine.task.reads import Reads
 from flownb.engine.templating.render import Renderer
 from flownb.model.dialect import ONLY_IN_2, lacking_in_3
 from flownb.model.errors import XComNotFound, suggest
-from flownb.model.operator import BaseOperator, LoggingMixin
 from flownb.model.params import NOTSET
 from flownb.model.runtime import Host
 from flownb.model.states import State, TaskInstanceState
-from flownb.model.xcom_arg import RETURN_KEY, LazySequence
+from flownb.model.tasks.operator import BaseOperator, LoggingMixin
+from flownb.model.tasks.xcom_arg import RETURN_KEY, LazySequence
 from flownb.store.xcom.encoding import Written
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from flownb.engine.isolation.reach import Reach
 from flownb.engine.task import outside
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.operators.calling import wants
 
 _HOLDERS = frozenset({str, PosixPath, list, tuple, dict})

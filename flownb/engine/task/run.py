@@ -17,11 +17,10 @@ from flownb.engine.task import audit, callbacks, capture, paths, timeouts, trace
 from flownb.engine.task.instance import RuntimeTaskInstance
 from flownb.engine.templating.render import Renderer
 from flownb.model import errors, runtime
-from flownb.model.mapping import MappedOperator
-from flownb.model.operator import BaseOperator
 from flownb.model.params import literal
 from flownb.model.states import State
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.operator import BaseOperator, MappedOperator
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.operators.bash import context_variables
 from flownb.operators.calling import wait_for
 from flownb.providers import redirects

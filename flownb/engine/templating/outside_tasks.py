@@ -8,7 +8,7 @@ import jinja2
 from flownb.engine.templating import jinja
 from flownb.engine.templating.render import Renderer
 from flownb.model import scope
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.model.workflow import Workflow
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from flownb.model.operator import BaseOperator
 from flownb.model.params import Resolvable
+from flownb.model.tasks.operator import BaseOperator
 from flownb.secrets.definition import may_name_secret, name_of_entry
 from flownb.secrets.masking import mask, mask_value, remember_within
 

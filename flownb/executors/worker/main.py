@@ -24,7 +24,7 @@ from flownb.engine.task.run import run_task
 from flownb.executors.worker import imports, process_tree, protocol, unpickling
 from flownb.executors.worker.client import FetchingCodec, KernelClient
 from flownb.model.errors import AirflowTaskTimeout
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.secrets import masking
 
 #: How long a task has to end once its timeout has been raised, and how long `on_kill` has.

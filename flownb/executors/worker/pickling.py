@@ -24,8 +24,8 @@ import cloudpickle
 from flownb.engine.task import tracebacks
 from flownb.executors.worker import unpickling
 from flownb.model.errors import FlownbError
-from flownb.model.group import TaskGroup
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.group import TaskGroup
+from flownb.model.tasks.operator import BaseOperator
 from flownb.model.workflow import Workflow
 
 #: Only the run's own process needs these of a DAG.

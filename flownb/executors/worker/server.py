@@ -20,9 +20,9 @@ from flownb.engine.protocols import Job, Outcome, RunInfo, Write
 from flownb.engine.task import capture
 from flownb.executors.worker import imports, pickling, protocol, setup
 from flownb.model.errors import FlownbError
-from flownb.model.operator import BaseOperator
 from flownb.model.runtime import Host
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.secrets import masking, vault
 from flownb.secrets.environment import users_environment
 from flownb.store import files

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow

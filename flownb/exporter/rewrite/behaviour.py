@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from flownb.exporter.rewrite.base import Problem, Rewrite, keywords_of
 from flownb.exporter.rewrite.context_values import CannotCarry
-from flownb.model.xcom_arg import RETURN_KEY, references
+from flownb.model.tasks.xcom_arg import RETURN_KEY, references
 from flownb.operators.branching import BranchMixIn
 
 if TYPE_CHECKING:
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.operator import BaseOperator
 
 _DEFAULTS = {"default", "default_var"}
 _EARLY_RULES = ("one_success", "one_failed", "one_done")

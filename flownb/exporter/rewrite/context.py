@@ -11,7 +11,7 @@ from functools import partial
 from flownb.checks.tasks import callable_of, supplied_arguments
 from flownb.exporter.rewrite.base import Function, Problem, Rewrite
 from flownb.exporter.rewrite.context_values import CannotCarry, lacking_attribute
-from flownb.model.arguments import as_list
+from flownb.model.tasks.arguments import as_list
 from flownb.source.edits import Located
 
 _CONTEXT_NAMES = {"context", "ctx"}

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flownb.exporter.rewrite.pushes import pushers
 from flownb.model.dialect import DIALECTS, ONLY_IN_2, Dialect, lacking_in_3
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.model.timetables.interval import DataIntervalTimetable
 from flownb.model.timetables.ticks import Every
-from flownb.model.xcom_arg import RETURN_KEY
 from flownb.source.literals import duration
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.checks.tasks import callable_of
 from flownb.model.code_location import PACKAGE_FOLDER, is_installed
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 
 if TYPE_CHECKING:
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.operator import BaseOperator
     from flownb.model.workflow import Workflow
 
 

@@ -13,7 +13,7 @@ from flownb.airflow_names import export_paths
 from flownb.exporter.rewrite.base import Argument, Problem, Rewrite, keywords_of
 from flownb.exporter.rewrite.context_values import CannotCarry, period_of
 from flownb.exporter.rewrite.dags import Site, dag_sites
-from flownb.model.arguments import as_list
+from flownb.model.tasks.arguments import as_list
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow

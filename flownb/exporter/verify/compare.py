@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from flownb.exporter.verify.snapshot import Fact
-from flownb.model.operator import SETTINGS
+from flownb.model.tasks.settings import SETTINGS
 from flownb.secrets import masking
 
 # What a `%%task` cell has in common with the `@task` function that it becomes.

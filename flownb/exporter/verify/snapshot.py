@@ -17,10 +17,11 @@ from typing import Any
 from flownb.airflow_names.retired import successor
 from flownb.fingerprint.values import data_digest
 from flownb.model.assets import BaseAsset
-from flownb.model.group import TaskGroup
-from flownb.model.operator import PLACEMENT, SETTINGS, BaseOperator
+from flownb.model.tasks.group import TaskGroup
+from flownb.model.tasks.operator import PLACEMENT, BaseOperator
+from flownb.model.tasks.settings import SETTINGS
+from flownb.model.tasks.xcom_arg import PlainXComArg
 from flownb.model.workflow import DagSettings, Workflow
-from flownb.model.xcom_arg import PlainXComArg
 
 # A fact is a string, or a dict of facts. Its first character tells a text (') and a moment (@) from the rest.
 Fact = Any

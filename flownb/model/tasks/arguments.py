@@ -10,13 +10,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flownb.model import dates, foreign, scope, strictness
+from flownb.model import dates, scope, strictness
 from flownb.model.dialect import DIALECTS, Dialect
 from flownb.model.errors import BadArgument, suggest
 from flownb.model.states import TriggerRule
+from flownb.model.tasks import foreign
 
 if TYPE_CHECKING:
-    from flownb.model.group import TaskGroup
+    from flownb.model.tasks.group import TaskGroup
     from flownb.model.workflow import Workflow
 
 _ID = re.compile(r"[\w.-]{1,250}")

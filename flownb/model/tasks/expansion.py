@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from flownb.model import foreign
 from flownb.model.errors import BadArgument
 from flownb.model.params import Resolvable
-from flownb.model.xcom_arg import Lengths, XComArg, references, require_return_values
+from flownb.model.tasks import foreign
+from flownb.model.tasks.xcom_arg import Lengths, XComArg, references, require_return_values
 
 if TYPE_CHECKING:
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.operator import BaseOperator
 
 
 class Expansion:

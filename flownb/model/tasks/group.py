@@ -7,13 +7,14 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from flownb.model import arguments, foreign, scope
+from flownb.model import scope
 from flownb.model.errors import BadArgument, FlownbError, TaskNotFound, Unsupported, suggest
-from flownb.model.expansion import Expansion, GroupArgument, Product, Rows
-from flownb.model.links import Linkable
-from flownb.model.mapping import refuse_repeats
-from flownb.model.operator import BaseOperator
-from flownb.model.xcom_arg import referenced_tasks
+from flownb.model.tasks import arguments, foreign
+from flownb.model.tasks.expansion import Expansion, GroupArgument, Product, Rows
+from flownb.model.tasks.links import Linkable
+from flownb.model.tasks.mapping import refuse_repeats
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.xcom_arg import referenced_tasks
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
-from flownb.model import foreign, scope
+from flownb.model import scope
 from flownb.model.errors import BadArgument, FlownbError
+from flownb.model.tasks import foreign
 
 if TYPE_CHECKING:
-    from flownb.model.group import TaskGroup
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.group import TaskGroup
+    from flownb.model.tasks.operator import BaseOperator
 
 Ends: TypeAlias = "Linkable | Sequence[Linkable]"
 E = TypeVar("E", bound=Ends)

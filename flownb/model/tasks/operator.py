@@ -1,94 +1,28 @@
-"""`BaseOperator`: a task's settings, its place in the DAG, and the methods that subclasses fill in."""
+"""`BaseOperator`: a task's place in the DAG, and the methods that subclasses fill in. `MappedOperator` maps one."""
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
-from flownb.model import arguments, runtime, scope, strictness
-from flownb.model.dialect import Dialect
-from flownb.model.errors import BadArgument, FlownbError, TaskDeferred
-from flownb.model.links import TaskLike
+from flownb.model import runtime, scope, strictness
+from flownb.model.dialect import DIALECTS, Dialect
+from flownb.model.errors import BadArgument, FlownbError, TaskDeferred, Unsupported
 from flownb.model.params import ParamsDict
-from flownb.model.states import TriggerRule, WeightRule
-from flownb.model.xcom_arg import PlainXComArg, referenced_tasks
+from flownb.model.tasks import arguments
+from flownb.model.tasks.expansion import Expansion, Rows
+from flownb.model.tasks.links import TaskLike
+from flownb.model.tasks.mapping import PLACE_ARGUMENTS, OperatorPartial, refuse_repeats
+from flownb.model.tasks.settings import SETTINGS, Callback, Settings
+from flownb.model.tasks.xcom_arg import PlainXComArg, referenced_tasks
 
 if TYPE_CHECKING:
-    from flownb.model.group import MappedTaskGroup, TaskGroup
-    from flownb.model.mapping import OperatorPartial
+    from flownb.model.tasks.group import MappedTaskGroup, TaskGroup
     from flownb.model.workflow import Workflow
 
-Callback = Callable[[Any], Any]
-
-
-def _unless_given(find: Callable[[Any], Any]) -> Any:
-    """A default that depends on the task. The class itself still says None."""
-
-    class Default:
-        def __get__(self, task: Any, owner: type) -> Any:
-            return None if task is None else find(task)
-
-    return Default()
-
-
-class Settings:
-    """The arguments that every operator takes, with Airflow's defaults. A task stores only those it was given."""
-
-    owner: str = "airflow"
-    email: str | Sequence[str] | None = None
-    email_on_retry: bool = True
-    email_on_failure: bool = True
-    retries: int = 0
-    retry_delay: timedelta = timedelta(minutes=5)
-    retry_exponential_backoff: float = 0
-    max_retry_delay: timedelta | None = None
-    retry_policy: Any = None
-    start_date: datetime | None = _unless_given(lambda task: task._dag and task._dag.start_date)
-    end_date: datetime | None = _unless_given(lambda task: task._dag and task._dag.end_date)
-    depends_on_past: bool = False
-    ignore_first_depends_on_past: bool = _unless_given(
-        lambda task: bool(task._dag and task._dag.dialect.ignores_first_past)
-    )
-    wait_for_past_depends_before_skipping: bool = False
-    wait_for_downstream: bool = False
-    priority_weight: int = 1
-    weight_rule: Any = WeightRule.DOWNSTREAM
-    queue: str = "default"
-    pool: str = "default_pool"
-    pool_slots: int = 1
-    sla: timedelta | None = None
-    execution_timeout: timedelta | None = None
-    on_execute_callback: Callback | Sequence[Callback] | None = None
-    on_failure_callback: Callback | Sequence[Callback] | None = None
-    on_success_callback: Callback | Sequence[Callback] | None = None
-    on_retry_callback: Callback | Sequence[Callback] | None = None
-    on_skipped_callback: Callback | Sequence[Callback] | None = None
-    trigger_rule: str = TriggerRule.ALL_SUCCESS
-    resources: Mapping[str, Any] | None = None
-    run_as_user: str | None = None
-    map_index_template: str | None = None
-    max_active_tis_per_dag: int | None = None
-    max_active_tis_per_dagrun: int | None = None
-    executor: str | None = None
-    executor_config: Mapping[str, Any] | None = None
-    do_xcom_push: bool = True
-    multiple_outputs: bool = False
-    inlets: Sequence[Any] = ()
-    outlets: Sequence[Any] = ()
-    doc: str | None = None
-    doc_md: str | None = None
-    doc_json: str | None = None
-    doc_yaml: str | None = None
-    doc_rst: str | None = None
-    task_display_name: str | None = _unless_given(lambda task: task.task_id)
-    logger_name: str | None = None
-    allow_nested_operators: bool = True
-    render_template_as_native_obj: bool | None = None
-
-
-SETTINGS = frozenset(Settings.__annotations__)
 #: The attributes that say where a task is, not what it does.
 PLACEMENT = frozenset({"_dag", "task_group", "_built", "_label"})
 
@@ -332,9 +266,7 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
     @classmethod
     def partial(cls, **kwargs: Any) -> OperatorPartial:
         """Fix the arguments that mapped instances share: `BashOperator.partial(task_id="t").expand(bash_command=…)`."""
-        from flownb.model.mapping import OperatorPartial
-
-        return OperatorPartial(cls, kwargs)
+        return OperatorPartial(cls, kwargs, MappedOperator)
 
     # Running
 
@@ -404,3 +336,64 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
 def _loose_dialect() -> Dialect:
     """The dialect for a task that is made before it has a DAG."""
     return scope.dialect_choice.get().dialect
+
+
+class MappedOperator(BaseOperator):
+    """A task that runs once for each item. `into` names the dict argument that takes the items, if one does."""
+
+    is_mapped = True
+
+    def __init__(
+        self,
+        *,
+        operator_class: type[BaseOperator],
+        expansion: Expansion,
+        strict: bool = False,
+        into: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        place = self._place
+        if place.group and place.group.mapped_group:
+            raise Unsupported(
+                f"{kwargs.get('task_id')} is mapped inside the mapped group {place.group.mapped_group.group_id}, "
+                "which Airflow can't run. Map the group over all the combinations, or loop inside the task."
+            )
+        self.operator_class = operator_class
+        self.expansion = expansion
+        self.strict = strict
+        self.into = into
+        self.partial_kwargs = {name: value for name, value in kwargs.items() if name not in PLACE_ARGUMENTS}
+        self.default_args = kwargs.get("default_args")
+        shared = {*SETTINGS, *PLACE_ARGUMENTS, "params", *DIALECTS[2].renamed}
+        super().__init__(**{name: value for name, value in kwargs.items() if name in shared})
+        if self.trigger_rule == "always" and expansion.sources():
+            raise BadArgument(f"{self.task_id} maps over a task's output, so its trigger rule can't be 'always'.")
+        self._follow(expansion.value)
+        is_opaque = getattr(operator_class, "takes_any_argument", False)
+        self._follow([value for name, value in kwargs.items() if is_opaque or name in operator_class.template_fields])
+
+    @property
+    def task_type(self) -> str:
+        return self.__dict__.get("operator_class", MappedOperator).__name__  # type: ignore[no-any-return]
+
+    @property
+    def operator_name(self) -> str:
+        return self.operator_class.custom_operator_name or self.task_type
+
+    def unmap(self, mapped: Mapping[str, Any]) -> BaseOperator:
+        """The ordinary operator for one instance's arguments. It shares this task's id and place."""
+        kwargs = dict(self.partial_kwargs)
+        shared = (kwargs.get(self.into) or {}) if self.into else kwargs
+        if self.strict:
+            refuse_repeats(shared, mapped)
+        kwargs.update({self.into: {**shared, **mapped}} if self.into else mapped)
+        if self.into and isinstance(self.expansion, Rows):
+            inspect.signature(kwargs["python_callable"]).bind_partial(**mapped)  # A key it does not take is an error.
+        task = object.__new__(self.operator_class)
+        here = {"dag": self.dag, "task_group": self.task_group, "default_args": self.default_args}
+        task.__dict__["_fixed_place"] = arguments.place_for(here)
+        task.__init__(task_id=self.task_id, **kwargs)  # type: ignore[misc]
+        # Settings may have been changed since `partial`, by assignment or by `as_teardown`.
+        late = (SETTINGS | {"is_setup", "is_teardown", "_label", "_params"}).intersection(self.__dict__)
+        task.__dict__.update({name: self.__dict__[name] for name in late.difference(mapped)})
+        return task

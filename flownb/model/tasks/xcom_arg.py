@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from flownb.model.errors import BadArgument
-from flownb.model.links import TaskLike
 from flownb.model.params import NOTSET, Resolvable
+from flownb.model.tasks.links import TaskLike
 
 if TYPE_CHECKING:
-    from flownb.model.group import TaskGroup
-    from flownb.model.operator import BaseOperator
+    from flownb.model.tasks.group import TaskGroup
+    from flownb.model.tasks.operator import BaseOperator
 
 RETURN_KEY = "return_value"
 #: The XCom in which a branch or a short circuit records what it skipped.

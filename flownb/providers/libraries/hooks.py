@@ -7,12 +7,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from flownb.model import foreign, runtime, scope
-from flownb.model.group import TaskGroup
-from flownb.model.links import Label, Linkable
+from flownb.model import runtime, scope
+from flownb.model.tasks import foreign
+from flownb.model.tasks.group import TaskGroup
+from flownb.model.tasks.links import Label, Linkable
+from flownb.model.tasks.mapping import OperatorPartial
 from flownb.model.workflow import Workflow
 from flownb.providers.libraries import pairs
-from flownb.providers.libraries.operator import LibraryOperator, LibraryPartial
+from flownb.providers.libraries.operator import LibraryOperator, MappedLibraryOperator
 from flownb.providers.libraries.real import classes
 from flownb.providers.runtime.patch_airflow import is_airflow_3
 
@@ -164,7 +166,7 @@ def _partial(original: Any, cls: type, **kwargs: Any) -> Any:
     is_ours = isinstance(pairs.ours(place), Workflow | TaskGroup) if place else _our_open_dag()
     if not is_ours:
         return original(cls, **kwargs)
-    return LibraryPartial(LibraryOperator, {**pairs.ours(kwargs), "library_class": cls})
+    return OperatorPartial(LibraryOperator, {**pairs.ours(kwargs), "library_class": cls}, MappedLibraryOperator)
 
 
 def _new_mapped_operator(original: Any, self: Any) -> None:

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
-from flownb.model.expansion import Expansion
-from flownb.model.mapping import MappedOperator, OperatorPartial
-from flownb.model.operator import SETTINGS, BaseOperator
+from flownb.model.tasks.operator import BaseOperator, MappedOperator
+from flownb.model.tasks.settings import SETTINGS
 from flownb.providers.connection import link_airflow
 from flownb.providers.libraries import dbt
 from flownb.providers.runtime import build_operator
@@ -114,11 +113,6 @@ class MappedLibraryOperator(MappedOperator):
     @property
     def operator_name(self) -> str:
         return getattr(self.partial_kwargs["library_class"], "custom_operator_name", None) or self.task_type
-
-
-class LibraryPartial(OperatorPartial):
-    def _mapped(self, expansion: Expansion, strict: bool) -> MappedOperator:
-        return MappedLibraryOperator(operator_class=LibraryOperator, expansion=expansion, strict=strict, **self.kwargs)
 
 
 def _template_fields(cls: Any) -> Collection[str]:

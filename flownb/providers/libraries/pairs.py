@@ -11,12 +11,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from flownb.airflow_names import import_paths
-from flownb.model import arguments, scope
+from flownb.model import scope
 from flownb.model.errors import FlownbError, Unsupported
-from flownb.model.expansion import Product, Rows
-from flownb.model.group import TaskGroup
-from flownb.model.operator import SETTINGS, BaseOperator, Settings
 from flownb.model.params import NOTSET
+from flownb.model.tasks import arguments
+from flownb.model.tasks.expansion import Product, Rows
+from flownb.model.tasks.group import TaskGroup
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.settings import SETTINGS, Settings
 from flownb.model.workflow import DagSettings
 from flownb.providers.libraries import values
 from flownb.providers.libraries.operator import LibraryOperator, MappedLibraryOperator, RealOperator, state_of

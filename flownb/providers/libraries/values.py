@@ -7,9 +7,9 @@ from typing import Any
 from flownb.model import assets
 from flownb.model.errors import Unsupported
 from flownb.model.params import NOTSET, DagParam, Param, literal
+from flownb.model.tasks.xcom_arg import ConcatXComArg, PlainXComArg, XComArg, ZipXComArg
 from flownb.model.timetables import assets as asset_timetables
 from flownb.model.timetables import interval, simple, trigger
-from flownb.model.xcom_arg import ConcatXComArg, PlainXComArg, XComArg, ZipXComArg
 from flownb.providers.libraries.real import airflow_name
 from flownb.providers.storage.path import ObjectStoragePath
 

@@ -6,8 +6,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FrameType, ModuleType
 
 from flownb.airflow_names.import_paths import PREFIX
-from flownb.model import foreign
 from flownb.model.code_location import is_installed
+from flownb.model.tasks import foreign
 
 
 def watch() -> None:

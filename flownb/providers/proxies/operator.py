@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from flownb.airflow_names.retired import successor
 from flownb.model import runtime
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.providers import packages
 from flownb.providers.proxies import patches
 from flownb.providers.runtime import real_class

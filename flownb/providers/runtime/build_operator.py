@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from flownb.airflow_names.retired import successor
 from flownb.model import errors, runtime
 from flownb.model.dialect import DIALECTS
-from flownb.model.operator import SETTINGS, BaseOperator
 from flownb.model.params import literal
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.settings import SETTINGS
 from flownb.operators.branching import BranchMixIn, SkipMixin
 from flownb.providers.proxies.objects import ObjectType, Recipe, realised
 from flownb.providers.runtime import context_lock, patch_airflow, real_class

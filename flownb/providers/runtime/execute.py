@@ -5,8 +5,9 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
-from flownb.model import errors, foreign, runtime
-from flownb.model.operator import BaseOperator
+from flownb.model import errors, runtime
+from flownb.model.tasks import foreign
+from flownb.model.tasks.operator import BaseOperator
 from flownb.providers.connection import link_airflow
 from flownb.providers.runtime import context_lock, patch_airflow
 

@@ -16,9 +16,9 @@ from flownb.fingerprint.snapshot import private_copy
 from flownb.fingerprint.values import NoBearing
 from flownb.model import scope
 from flownb.model.errors import AirflowFailException, FlownbError
-from flownb.model.operator import BaseOperator
 from flownb.model.params import NOTSET
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.secrets import masking
 from flownb.source.task_cells.cell import NEXT_CELL
 from flownb.source.task_cells.function import is_exact, pickled_definitions

@@ -14,7 +14,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from flownb.model.xcom_arg import RETURN_KEY
+from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.source.task_cells.carried_settings import CarriedSettings
 from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.changes import Function, changes_of

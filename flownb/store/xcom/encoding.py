@@ -16,7 +16,7 @@ from typing import Any
 
 from flownb.model.dialect import Dialect
 from flownb.model.errors import FlownbError
-from flownb.model.xcom_arg import LazySequence
+from flownb.model.tasks.xcom_arg import LazySequence
 from flownb.store.xcom.cell_values import to_xcom
 
 _WAYS_OUT = {

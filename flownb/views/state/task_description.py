@@ -6,7 +6,7 @@ from contextlib import suppress
 from textwrap import dedent
 from typing import NamedTuple
 
-from flownb.model.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator
 from flownb.secrets.masking import mask_value
 from flownb.source.task_cells.operator import CellTask
 from flownb.views.results import values
