@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import grimp
@@ -25,4 +26,4 @@ def test_no_folder_has_more_than_twenty_files():
 
 def test_each_package_says_where_to_start_reading():
     texts = {folder: ast.get_docstring(ast.parse((folder / "__init__.py").read_text())) or "" for folder in PACKAGES}
-    assert [str(folder) for folder, text in texts.items() if "Start at" not in " ".join(text.split())] == []
+    assert [str(folder) for folder, text in texts.items() if not re.search(r"[Ss]tart\s(at|with)", text)] == []

@@ -21,7 +21,7 @@ class Reads:
 
     def __init__(self, store: str) -> None:
         """`store` is the folder of flownb's own files."""
-        self._ignored = (*_SYSTEM, store + os.sep)
+        self._ignored: tuple[str, ...] = (*_SYSTEM, store + os.sep)
         self._folder = os.getcwd()
         #: Digests from before the task could read them, by the names that `outside.digest_now` takes.
         self._seen: dict[str, str] = {}
