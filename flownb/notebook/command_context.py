@@ -10,8 +10,8 @@ from flownb.fingerprint import scratch_variables
 from flownb.fingerprint.dag import Fingerprints
 from flownb.model.params import NOTSET
 from flownb.model.workflow import Workflow
-from flownb.notebook.dag_state import DagState
-from flownb.notebook.session import Session
+from flownb.notebook.tracking.dag_state import DagState
+from flownb.notebook.tracking.session import Session
 from flownb.source.magic_lines import identifier
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
 from flownb.commands import table
-from flownb.notebook.session import Session
+from flownb.notebook.tracking.session import Session
 from flownb.source import magic_lines
 
 _LINE = re.compile(r"\s*(%flow|%%task|%%?dag)\s(.*)")

@@ -11,11 +11,12 @@ from flownb.engine import events
 from flownb.engine.task import tracebacks
 from flownb.fingerprint import modules
 from flownb.model.errors import FlownbError
-from flownb.notebook import completion, errors, history, run_magic
+from flownb.notebook import completion, errors, run_magic
 from flownb.notebook.edit_magic import EditMagic
 from flownb.notebook.hooks import ShellHooks
 from flownb.notebook.magics import Flow
 from flownb.notebook.progress import Progress
+from flownb.notebook.tracking import history
 from flownb.source import kernel
 
 

@@ -16,8 +16,8 @@ from flownb.model import scope
 from flownb.model.dialect import DialectChoice
 from flownb.notebook.cell import Cell
 from flownb.notebook.errors import RunFailed
-from flownb.notebook.session import Session
-from flownb.notebook.transaction import Edit
+from flownb.notebook.tracking.session import Session
+from flownb.notebook.tracking.transaction import Edit
 from flownb.source.scopes import Names, analyse
 
 # Using these says nothing of which Airflow a DAG is written for.

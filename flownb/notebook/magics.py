@@ -16,11 +16,12 @@ from flownb.commands import output, table
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.tasks.links import Linkable
-from flownb.notebook import declarations, errors, remarks, task_cells
+from flownb.notebook import errors, remarks
 from flownb.notebook.cell import Cell
 from flownb.notebook.command_context import CommandContext
-from flownb.notebook.dag_state import DagState
 from flownb.notebook.hooks import ShellHooks
+from flownb.notebook.tracking import declarations, task_cells
+from flownb.notebook.tracking.dag_state import DagState
 from flownb.secrets.masking import mask, mask_displayed
 from flownb.source import magic_lines as lines
 from flownb.source.task_cells.cell import TaskCell, read_cell

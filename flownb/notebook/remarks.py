@@ -10,7 +10,7 @@ from typing import Any
 from flownb.fingerprint.scratch_variables import own_value
 from flownb.model.params import NOTSET
 from flownb.model.tasks.xcom_arg import XComArg
-from flownb.notebook.dag_state import DagState
+from flownb.notebook.tracking.dag_state import DagState
 from flownb.source.task_cells.operator import CellTask
 from flownb.source.task_cells.task import Wiring
 

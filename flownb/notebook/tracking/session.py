@@ -14,13 +14,13 @@ from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.tasks.links import Linkable
 from flownb.model.workflow import Workflow
-from flownb.notebook import task_cells
 from flownb.notebook.cell import Cell
-from flownb.notebook.cell_tests import CellTests
-from flownb.notebook.dag_state import DagState
-from flownb.notebook.plain_cells import PlainCells
-from flownb.notebook.transaction import Edit
-from flownb.notebook.variables import Dependencies
+from flownb.notebook.tracking import task_cells
+from flownb.notebook.tracking.cell_tests import CellTests
+from flownb.notebook.tracking.dag_state import DagState
+from flownb.notebook.tracking.plain_cells import PlainCells
+from flownb.notebook.tracking.transaction import Edit
+from flownb.notebook.tracking.variables import Dependencies
 from flownb.source.scopes import Names
 from flownb.source.task_cells.plain_code import CONSOLE
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from flownb.notebook.cell import Cell
-from flownb.notebook.session import Session
+from flownb.notebook.tracking.session import Session
 from flownb.source import cells
 
 

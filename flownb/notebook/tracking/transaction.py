@@ -17,7 +17,7 @@ from flownb.model.tasks.operator import BaseOperator
 from flownb.model.tasks.xcom_arg import referenced_tasks
 from flownb.model.workflow import Workflow
 from flownb.notebook.cell import Cell
-from flownb.notebook.dag_state import DagState
+from flownb.notebook.tracking.dag_state import DagState
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG

@@ -10,7 +10,7 @@ from IPython.utils.capture import capture_output
 
 from flownb.compat.loader.import_rewriter import rewrite
 from flownb.model.graph import Graph
-from flownb.notebook.dag_state import DagState
+from flownb.notebook.tracking.dag_state import DagState
 from flownb.source.scopes import Names, analyse
 from flownb.source.task_cells import operator
 from flownb.source.task_cells.cell import TaskCell, joined

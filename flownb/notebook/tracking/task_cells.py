@@ -13,8 +13,8 @@ from flownb.model.params import NOTSET
 from flownb.model.tasks.operator import BaseOperator
 from flownb.model.tasks.xcom_arg import RETURN_KEY, PlainXComArg
 from flownb.notebook.cell import Cell
-from flownb.notebook.dag_state import DagState
-from flownb.notebook.plain_cells import PlainCells
+from flownb.notebook.tracking.dag_state import DagState
+from flownb.notebook.tracking.plain_cells import PlainCells
 from flownb.source.task_cells.cell import TaskCell, joined
 from flownb.source.task_cells.compiling import compile_cell
 from flownb.source.task_cells.namespace import reached, with_globals

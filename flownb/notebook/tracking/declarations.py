@@ -7,8 +7,8 @@ from flownb.api.dag import DAG
 from flownb.model import scope
 from flownb.model.workflow import Workflow
 from flownb.notebook.cell import Cell
-from flownb.notebook.session import Session
-from flownb.notebook.transaction import Edit
+from flownb.notebook.tracking.session import Session
+from flownb.notebook.tracking.transaction import Edit
 from flownb.source.declarations import Declaration, dag_of, declares
 from flownb.source.magic_lines import DagLine, TaskLine
 
