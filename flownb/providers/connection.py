@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from flownb.model import runtime, scope
 from flownb.model.tasks.operator import LoggingMixin
-from flownb.providers import held_connections, packages, redirects
+from flownb.providers import held_connections, redirects
 from flownb.secrets import connection_uri, connections, masking
 from flownb.secrets.connections import check_redirects
 
@@ -123,6 +123,7 @@ class Connection:
 
     def get_hook(self, *, hook_params: Mapping[str, Any] | None = None) -> Any:
         """The provider's hook for this type of connection."""
+        from flownb.providers import packages
         from flownb.providers.runtime import patch_airflow
 
         if not packages.is_installed("airflow.providers.common.compat"):
