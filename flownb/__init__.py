@@ -24,6 +24,9 @@ def __getattr__(name: str) -> object:
         value = globals()[name] = getattr(import_module(_MODULES[name]), name)
     finally:
         if was_collecting:
+            if gc.get_count()[0] > 10_000 and not gc.get_freeze_count():
+                gc.freeze()  # These two move it all to the oldest generation, without a pass over it.
+                gc.unfreeze()
             gc.enable()
     return value
 

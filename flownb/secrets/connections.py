@@ -70,6 +70,8 @@ def redirects_as_environment(access: Access) -> dict[str, str]:
 
 def check_redirects(access: Access) -> None:
     """Refuse what looks like a misspelt redirect, which would leave the tasks on the connection it was meant for."""
+    if not access.redirect:
+        return
     import difflib
 
     defined = {conn_id.lower() for conn_id in connection_ids()}
