@@ -38,7 +38,7 @@ def on_airflow(files, version=3, *, run=True, logical_date=DATE, conf=None, env=
         }
         request["files"] = {os.path.abspath(file): str(slot) for file, slot in slots.items() if not slot.exists()}
         if request["files"]:
-            _ask(python, request, Path(scratch), env or {})
+            _ask_dag_test(python, request, Path(scratch), env or {})
         return {file: json.loads(slot.read_text()) for file, slot in slots.items()}
 
 
@@ -62,7 +62,12 @@ def on_flownb(file, *, run=True, logical_date=DATE, conf=None, airflow=None, **o
 def of_run(dag, run):
     """The facts of a flownb run, to compare with `outcome["dags"][dag_id]`."""
     tasks = run.task_instances[["task_id", "map_index", "state", "try_number"]].itertuples(index=False)
-    xcoms = run.xcoms[["task_id", "map_index", "key", "value"]].itertuples(index=False)
+    # Not `run.xcoms`, which masks secrets.
+    xcoms = [
+        (record.task_id, record.map_index, key, run.codec.stored(text))
+        for record in run.records()
+        for key, text in (record.xcoms or {}).items()
+    ]
     return facts.of_structure(dag) | facts.of_run(run.state, tasks, xcoms)
 
 
@@ -91,7 +96,7 @@ def _flat(dags):
     return flat
 
 
-def _ask(python, request, scratch, env):
+def _ask_dag_test(python, request, scratch, env):
     clean = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW__")}
     clean |= {
         "AIRFLOW_HOME": str(scratch),
@@ -101,10 +106,15 @@ def _ask(python, request, scratch, env):
         "PYTHONDONTWRITEBYTECODE": "1",
     }
     request["empty_database"] = str(environments.CACHE / f"empty-{_digest(_installed(python))}.db")
+    ask(python, request, clean | env)
+
+
+def ask(python, request, environment):
+    """Have `inside.py` answer a request."""
     done = subprocess.run(
         [python, "-P", HERE / "inside.py"],
         input=json.dumps(request),
-        env=clean | env,
+        env=environment,
         text=True,
         errors="replace",
         stdout=subprocess.PIPE,

@@ -8,6 +8,7 @@ import os
 import runpy
 import shutil
 import sys
+import time
 from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,15 +16,21 @@ from types import SimpleNamespace
 facts = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("facts.py"))))
 HOME = Path(os.environ["AIRFLOW_HOME"])
 SECONDS_A_FILE = 600
+#: A scheduler's every round costs more with each open run.
+RUNS_AT_ONCE = 10
 
 
-def main(request):
+def installed():
+    import airflow
+
+    return Airflow2() if airflow.__version__.startswith("2.") else Airflow3()
+
+
+def with_dag_test(request):
     empty, database = Path(request["empty_database"]), HOME / "airflow.db"
     if empty.exists():
         shutil.copy(empty, database)
-    import airflow
-
-    side = Airflow2() if airflow.__version__.startswith("2.") else Airflow3()
+    side = installed()
     if not empty.exists():
         create_database(database, empty)
     for file, answer in request["files"].items():
@@ -59,6 +66,56 @@ def outcome(side, file, request):
     return {"error": "\n".join(bag.import_errors.values()) or None, "dags": found}
 
 
+def with_server(request):
+    """The files lie in the DAGs folder of a running server, which parses and runs them. We only trigger and read."""
+    side = installed()
+    waiting = [served(side, file, Path(answer), request) for file, answer in request["files"].items()]
+    while waiting:
+        waiting[:RUNS_AT_ONCE] = [steps for steps in waiting[:RUNS_AT_ONCE] if next(steps, None)]
+        time.sleep(2)
+
+
+def served(side, file, answer, request):
+    """Write one file's answer, yielding what it waits for."""
+    while not (parsed := read_parsed(file)):
+        yield "to be parsed"
+    error, found = parsed
+    moment = request["logical_date"] and datetime.fromisoformat(request["logical_date"])
+    for dag_id in sorted(found) if request["run"] else ():
+        try:
+            run_id = side.trigger(dag_id, moment, request["conf"]).run_id
+        except Exception as refusal:
+            found[dag_id] |= facts.of_refusal(refusal)
+            continue
+        while not has_ended(dag_id, run_id):
+            yield "its run to end"
+        found[dag_id] |= read_run(side, dag_id, run_id)
+    answer.write_text(json.dumps({"error": error, "dags": found}))
+
+
+def read_parsed(file):
+    """The import error and the DAGs that the server has for a file, or None while it has neither."""
+    from airflow.models import DagModel
+    from airflow.models.errors import ParseImportError
+    from airflow.models.serialized_dag import SerializedDagModel
+    from airflow.utils.session import create_session
+
+    with create_session() as session:
+        for error in session.query(ParseImportError).filter(ParseImportError.filename.endswith(Path(file).name)):
+            return error.stacktrace, {}
+        ids = [dag_id for (dag_id,) in session.query(DagModel.dag_id).filter_by(fileloc=file)]
+        dags = {dag_id: SerializedDagModel.get_dag(dag_id, session=session) for dag_id in ids}
+        return (None, {dag_id: facts.of_structure(dag) for dag_id, dag in dags.items()}) if dags else None
+
+
+def has_ended(dag_id, run_id):
+    from airflow.models import DagRun
+    from airflow.utils.session import create_session
+
+    with create_session() as session:
+        return session.query(DagRun.state).filter_by(dag_id=dag_id, run_id=run_id).scalar() in ("success", "failed")
+
+
 def read_run(side, dag_id, run_id):
     from airflow.models import DagRun
     from airflow.utils.session import create_session
@@ -85,6 +142,14 @@ class Airflow3:
         folder.mkdir()
         (folder / file.name).symlink_to(file)
         return dag.test(logical_date=moment, run_after=moment, run_conf=conf).run_id
+
+    def trigger(self, dag_id, moment, conf):
+        """As `airflow dags trigger` does."""
+        from airflow.api.common.trigger_dag import trigger_dag
+        from airflow.utils.types import DagRunTriggeredByType
+
+        by = DagRunTriggeredByType.CLI
+        return trigger_dag(dag_id, triggered_by=by, logical_date=moment, run_after=moment, conf=conf)
 
     def xcoms(self, session, dag_id, run_id):
         from airflow.models.xcom import XComModel
@@ -117,6 +182,11 @@ class Airflow2:
     def test(self, dag, file, moment, conf):
         return dag.test(execution_date=moment, run_conf=conf).run_id
 
+    def trigger(self, dag_id, moment, conf):
+        from airflow.api.common.trigger_dag import trigger_dag
+
+        return trigger_dag(dag_id, execution_date=moment, conf=conf)
+
     def xcoms(self, session, dag_id, run_id):
         from airflow.models.xcom import XCom
 
@@ -133,4 +203,5 @@ def readable(deserialize, stored):
 
 
 if __name__ == "__main__":
-    main(json.load(sys.stdin))
+    asked = json.load(sys.stdin)
+    (with_dag_test if "empty_database" in asked else with_server)(asked)

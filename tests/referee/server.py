@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,18 +16,32 @@ from pathlib import Path
 
 import psutil
 
-from tests import environments
+from tests import environments, referee
 from tests.services import servers
 
 LOGIN, PASSWORD = "admin", "the-test-servers-password"
 PROGRAMS = {3: ["api-server", "scheduler", "dag-processor"], 2: ["webserver", "scheduler"]}
+#: Each file is parsed once, and only what is triggered runs.
+ON_DEMAND = {
+    "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
+    "AIRFLOW__SCHEDULER__MIN_FILE_PROCESS_INTERVAL": "86400",
+    "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "86400",
+    "AIRFLOW__CORE__PARALLELISM": "4",
+}
+#: Tasks are forked from the scheduler, and would each spend seconds on these imports.
+PRELOAD = {
+    3: """airflow.sdk.execution_time.task_runner airflow.sdk.serde airflow.dag_processing.dagbag
+        airflow.providers.standard.decorators.branch_python airflow.providers.standard.decorators.short_circuit
+        airflow.providers.standard.operators.empty""",
+    2: "airflow.cli.commands.task_command airflow.decorators",
+}
 
 
 class Server:
     """Steers a running Airflow through its REST API."""
 
-    def __init__(self, version, url, dags):
-        self.version, self.url, self.dags = version, url, dags
+    def __init__(self, version, url, dags, environment):
+        self.version, self.url, self.dags, self.environment = version, url, dags, environment
         self._authorization = "Basic " + base64.b64encode(f"{LOGIN}:{PASSWORD}".encode()).decode()
 
     def variables(self):
@@ -60,6 +75,18 @@ class Server:
         path = f"/dags/{dag_id}/dagRuns/{urllib.parse.quote(run_id)}"
         return until(lambda: {self.call("GET", path)["state"]} & {"success", "failed"}, f"{run_id} to end").pop()
 
+    def outcomes(self, files, *, run=True, logical_date=referee.DATE, conf=None, answers=None):
+        """Like `referee.on_airflow`. The files are copied to the DAGs folder, and each must have DAG ids of its own.
+
+        Each outcome is written to the folder `answers` as it comes, and one that is there is not asked for again.
+        """
+        answers = Path(answers or self.environment["AIRFLOW_HOME"])
+        slots = {file: answers / f"{Path(file).stem}.json" for file in files}
+        asked = {str(shutil.copy(file, self.dags)): str(slot) for file, slot in slots.items() if not slot.exists()}
+        request = {"files": asked, "run": run, "logical_date": logical_date, "conf": conf}
+        referee.ask(environments.python(f"airflow{self.version}"), request, self.environment)
+        return {file: json.loads(slot.read_text()) for file, slot in slots.items()}
+
 
 def until(attempt, what, seconds=600):
     deadline, problem = time.monotonic() + seconds, None
@@ -91,7 +118,7 @@ def running(version, dags, triggerer=False, env=None):
         for program in [*PROGRAMS[version], *["triggerer"] * triggerer]:
             options = ["--skip-serve-logs"] if program in ("scheduler", "triggerer") else []
             stack.enter_context(_started([*command, program, *options], home / f"{program}.log", variables))
-        server = Server(version, url, Path(dags))
+        server = Server(version, url, Path(dags), variables)
         until(server.log_in, f"Airflow {version} to start")
         yield server
 
@@ -112,14 +139,16 @@ def _settings(home, dags, database, port, log_port):
             "simple_auth_manager_passwords_file": home / "passwords.json",
             "min_serialized_dag_update_interval": 0,
             "dagbag_import_timeout": 300,
+            "dag_discovery_safe_mode": False,
         },
         "database": {"sql_alchemy_conn": f"postgresql+psycopg2://{address}/postgres"},
         "api": listening | {"auth_backends": "airflow.api.auth.backend.basic_auth", "secret_key": PASSWORD},
         "api_auth": {"jwt_secret": PASSWORD * 3},
         "webserver": {"web_server_host": servers.HOST, "web_server_port": port, "workers": 1},
         "logging": {"worker_log_server_port": log_port},
-        "scheduler": {"min_file_process_interval": 5, "parsing_processes": 1},
-        "dag_processor": {"min_file_process_interval": 5, "parsing_processes": 1},
+        "scheduler": {"min_file_process_interval": 5, "parsing_processes": 1, "dag_dir_list_interval": 5},
+        "dag_processor": {"min_file_process_interval": 5, "parsing_processes": 1, "refresh_interval": 5},
+        "workers": {"execution_api_timeout": 120},
     }
     named = {
         f"AIRFLOW__{section}__{name}".upper(): str(value)
@@ -130,7 +159,8 @@ def _settings(home, dags, database, port, log_port):
 
 
 def _prepare(version, home, command, variables):
-    (home / "tests_hostname.py").write_text(f"def loopback():\n    return {servers.HOST!r}\n")
+    imports = "".join(f"    import {module}\n" for module in PRELOAD[version].split())
+    (home / "tests_hostname.py").write_text(f"def loopback():\n{imports}    return {servers.HOST!r}\n")
     (home / "passwords.json").write_text(json.dumps({LOGIN: PASSWORD}))
     user = ["users", "create", "-u", LOGIN, "-p", PASSWORD, "-r", "Admin", "-f", "A", "-l", "B", "-e", "a@example.com"]
     for words in [["db", "migrate"], *([user] if version == 2 else [])]:
