@@ -40,6 +40,7 @@ _PLACEHOLDER = (
     r"|(?i:x+|str(ing)?|text|none|null|true|false|todo|redacted|dummy|unused|change_?me|(your|insert|replace)[-_ ].*)"
 )
 _PATH = r"(~|\.\.?)?/[\w.@-]+(/[\w.@-]*)*|[\w./:-]+\.(json|pem|p8|p12|ya?ml|txt|csv|key|cfg|ini)"
+_DATE = r"([a-z_]+__)?\d{4}-\d\d-\d\d([T ][\d:.+Z-]+)?"
 
 #: Secrets that show by their form. Each is searched for only in a text that has one of its lower-case markers.
 _FORMS = {
@@ -84,6 +85,8 @@ def is_secret(name: str, text: str) -> bool:
     if says is None or not text:
         return False
     if re.fullmatch(_PATH, text) and not (len(text) == 40 and _looks_generated(text)):  # AWS's keys may start with /.
+        return False
+    if re.fullmatch(_DATE, text) and "pass" not in name.lower():  # As `{{ ds }}` gives. Only a person would choose one.
         return False
     if name.lower() == "token":  # Also a word of a text.
         return (len(text) >= 6 and not re.fullmatch(r"[^\W\d_]+(['’_-][^\W\d_]+)?", text)) or _looks_generated(text)
