@@ -20,7 +20,7 @@ from flownb.source.program.unknown import UnmarkedLines
 
 def check_path(path: str, dag_id: str | None = None, airflow: int | str | None = None) -> Findings:
     """A file that reads data at its top level is not executed, so its DAGs get the checks of their code alone."""
-    version = dialect_for(airflow).version if airflow else None
+    path, version = str(path), dialect_for(airflow).version if airflow else None
     if not Path(path).is_dir():
         return Findings(dict.fromkeys(_check_file(path, dag_id, version, {})))
     if dag_id:
