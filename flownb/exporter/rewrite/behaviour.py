@@ -24,6 +24,7 @@ _DATABASE_MODEL = re.compile(r"airflow\.models\.(\w+\.)?(DagBag|DagModel|DagRun|
 
 def carry_behaviour(rewrite: Rewrite) -> None:
     _pulls(rewrite)
+    _operator_xcoms(rewrite)
     _branch_results(rewrite)
     _post_execute(rewrite)
     _every_rule(rewrite)
@@ -117,6 +118,23 @@ def _name_the_source(rewrite: Rewrite, call: ast.Call, written_none: ast.expr | 
 def _may_name(task_ids: ast.expr, names: Collection[str]) -> bool:
     items = getattr(task_ids, "elts", [task_ids])
     return bool(names) and any(not isinstance(each, ast.Constant) or each.value in names for each in items)
+
+
+def _operator_xcoms(rewrite: Rewrite) -> None:
+    """Only Airflow 2's operators have `xcom_push` and `xcom_pull`, which hand on to the context's task instance."""
+    methods = {"xcom_push", "xcom_pull"} - {each.name for each in rewrite.functions}
+    for call in rewrite.nodes(ast.Call) if rewrite.target.task_sdk else ():
+        match call.func:
+            case ast.Attribute(value=ast.Name("self") as owner, attr=method) if method in methods:
+                given = call.args[0] if call.args else keywords_of(call).get("context")
+                context = given.value if isinstance(given, ast.keyword) else given
+                if not (given and isinstance(context, ast.Name)):
+                    rewrite.problem(call, f'an operator of Airflow 3 has no {method}. Use context["ti"].{method}.')
+                    continue
+                string = next((each for each in rewrite.nodes(ast.JoinedStr) if call in ast.walk(each)), None)
+                quote = "'" if string and rewrite.edits.source(string).endswith('"') else '"'
+                rewrite.edits.replace(owner, f"{context.id}[{quote}ti{quote}]")
+                rewrite.edits.remove_argument(given)
 
 
 def _branch_results(rewrite: Rewrite) -> None:

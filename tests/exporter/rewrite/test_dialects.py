@@ -215,6 +215,16 @@ def test_a_post_execute_that_only_hands_the_result_on_is_carried():
     assert flownb.export(dag_with(body), "new.py", airflow=3, written_for=2).written
 
 
+def test_an_operators_own_xcom_methods_become_the_task_instances():
+    body = """class Op(BaseOperator):
+        def execute(self, context):
+            self.xcom_push(context, "k", 1)
+            return f"{self.xcom_pull(context=context, task_ids='a', key='k')}"
+    Op(task_id="a")"""
+    flownb.export(dag_with(body), "new.py", airflow=3, written_for=2)
+    assert flownb.load("new.py")["d"].run().output("a") == "1"
+
+
 def test_a_rule_that_airflow_2_applies_across_a_mapped_group_is_refused():
     body = """@task_group
     def each(n):
