@@ -7,6 +7,8 @@ from flownb.model import scope
 
 #: Each gives a value with our objects in place of foreign ones. It is empty until a library imports real Airflow.
 converters: list[Callable[[Any], Any]] = []
+#: The package and the name of each function of a library that has made a DAG. Its name alone would not tell that.
+dag_makers: set[tuple[str, str]] = set()
 
 
 def converted(value: Any) -> Any:
@@ -19,6 +21,11 @@ def converted(value: Any) -> Any:
 def dags_among(values: Iterable[Any]) -> Iterable[Any]:
     """A module's globals, with ours for each foreign DAG."""
     return (converted(each) if hasattr(type(each), "add_task") else each for each in values) if converters else values
+
+
+def has_made_dag(path: str) -> bool:
+    """Whether the function with this dotted path has made a DAG in this process."""
+    return (path.partition(".")[0], path.rpartition(".")[2]) in dag_makers
 
 
 def in_cell_or_file() -> bool:
