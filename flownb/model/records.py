@@ -43,6 +43,8 @@ class RunSetup:
     pulled_from: str | None = None
     #: Variables of this run alone. Its tasks read them before the project's.
     variables: Mapping[str, str] = field(default_factory=dict)
+    #: For a pulled run, the id and dates of the server's last successful run before it. Empty if there is none.
+    last_success: Mapping[str, Any] = field(default_factory=dict)
     callbacks: bool = False
     #: Those of `executor`, `workers` and `fresh` that were given.
     execution: Mapping[str, Any] = field(default_factory=dict)
