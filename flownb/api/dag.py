@@ -66,6 +66,7 @@ class DAG(Workflow):
         conf: Mapping[str, Any] | None = None,
         *,
         manual: bool = False,
+        dated: bool | None = None,
         executor: Any = "kernel",
         workers: int | None = None,
         fresh: bool = False,
@@ -84,6 +85,8 @@ class DAG(Workflow):
 
         logical_date: the scheduled run of that day or instant. By default the one last used, else the latest due.
         manual: imitate a trigger at that instant instead.
+        dated: False gives an Airflow 3 run with no logical date, as `airflow dags trigger` makes. That is the default
+            for a DAG that only assets schedule.
         executor: "kernel", "threads", "subprocess", "dask" or "celery", with `workers`, and `fresh` processes.
         changed: run only what is stale, and the tasks named in `refresh`; reuse the other results.
         mock: results that stand in for tasks, by task id.
@@ -96,7 +99,7 @@ class DAG(Workflow):
         """
         if follow and (background or dry_run):
             raise FlownbError("follow waits for the run's assets, so it goes with neither background nor dry_run.")
-        record = launch.new_run(self, logical_date, conf, manual)
+        record = launch.new_run(self, logical_date, conf, manual, dated)
         how = options.How(executor=executor, workers=workers, fresh=fresh, mock=mock, callbacks=callbacks)
         how.update(options.How(allow=allow, connections=connections, storage=storage))
         chosen = options.for_run(self, record, how)
@@ -150,6 +153,7 @@ class DAG(Workflow):
         conf: Mapping[str, Any] | None = None,
         *,
         manual: bool = False,
+        dated: bool | None = None,
         upstream: bool = False,
         refresh: str | Collection[str] = (),
         inputs: Mapping[str, Any] | None = None,
@@ -174,7 +178,8 @@ class DAG(Workflow):
         """
         from flownb.api.runs.single_task import Asked, SingleTaskTest
 
-        asked = Asked(task_id, logical_date, conf, manual, map_index, upstream, options.names(refresh), inputs, xcoms)
+        again = options.names(refresh)
+        asked = Asked(task_id, logical_date, conf, manual, dated, map_index, upstream, again, inputs, xcoms)
         return SingleTaskTest(self, asked, how).run(background)
 
     def task_inputs(
@@ -184,6 +189,7 @@ class DAG(Workflow):
         conf: Mapping[str, Any] | None = None,
         *,
         manual: bool = False,
+        dated: bool | None = None,
         upstream: bool = False,
         map_index: int | None = None,
         **how: Unpack[options.How],
@@ -191,7 +197,8 @@ class DAG(Workflow):
         """The arguments that `test_task` would give a task, without running it: `sales.task_inputs("total")`."""
         from flownb.api.runs.single_task import Asked, SingleTaskTest
 
-        return SingleTaskTest(self, Asked(task_id, logical_date, conf, manual, map_index, upstream), how).arguments()
+        asked = Asked(task_id, logical_date, conf, manual, dated, map_index, upstream)
+        return SingleTaskTest(self, asked, how).arguments()
 
     def stale_tasks(
         self, logical_date: dates.When | None = None, conf: Mapping[str, Any] | None = None, *, missing: bool = False

@@ -138,6 +138,9 @@ _SHARED_KEYS = _names("""
     task_instance_key_str templates_dict test_mode ti try_number ts ts_nodash ts_nodash_with_tz var
 """)
 
+#: Airflow 3 leaves these out of the context of a run that has no logical date.
+DATED_KEYS = _names("logical_date data_interval_start data_interval_end ds ds_nodash ts ts_nodash ts_nodash_with_tz")
+
 DIALECTS = {
     2: Dialect(
         version=2,

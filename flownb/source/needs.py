@@ -122,13 +122,18 @@ def template_folders(dag: Workflow) -> list[str]:
     return [dag.folder, *map(str, [search] if isinstance(search, str | os.PathLike) else search)]
 
 
+def template_file(dag: Workflow, name: str) -> Path | None:
+    found = (os.path.join(folder, name) for folder in template_folders(dag))
+    return next(map(Path, filter(os.path.isfile, found)), None)
+
+
 def template_files(dag: Workflow) -> dict[str, Path]:
     """The files that its tasks' templates are read from, and those that they include, by the names used for them."""
-    folders, found = template_folders(dag), {}
+    found = {}
     waiting = [text for task in dag.tasks for text, is_file in template_texts(task) if is_file]
     while waiting:
         name = waiting.pop()
-        path = next((Path(folder, name) for folder in folders if os.path.isfile(os.path.join(folder, name))), None)
+        path = template_file(dag, name)
         if path and not os.path.isabs(name) and ".." not in Path(name).parts and name not in found:
             found[name] = path
             waiting += INCLUDED.findall(path.read_text(errors="replace"))

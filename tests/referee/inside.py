@@ -77,6 +77,7 @@ def with_server(request):
 
 def served(side, file, answer, request):
     """Write one file's answer, yielding what it waits for."""
+    faulthandler.dump_traceback_later(SECONDS_A_FILE, exit=True, file=sys.__stderr__)
     while not (parsed := read_parsed(file)):
         yield "to be parsed"
     error, found = parsed
@@ -90,6 +91,7 @@ def served(side, file, answer, request):
         while not has_ended(dag_id, run_id):
             yield "its run to end"
         found[dag_id] |= read_run(side, dag_id, run_id)
+        faulthandler.dump_traceback_later(SECONDS_A_FILE, exit=True, file=sys.__stderr__)
     answer.write_text(json.dumps({"error": error, "dags": found}))
 
 

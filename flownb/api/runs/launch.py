@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 
 
 class _Used(NamedTuple):
-    moment: datetime
+    moment: datetime | None
     manual: bool
+    dated: bool
 
 
 #: The date that each DAG last ran for in this process, by store, id and source.
@@ -48,12 +49,16 @@ def make_ready(dag: Workflow) -> None:
 
 
 def new_run(
-    dag: Workflow, logical_date: dates.When | None = None, conf: Mapping[str, Any] | None = None, manual: bool = False
+    dag: Workflow,
+    logical_date: dates.When | None = None,
+    conf: Mapping[str, Any] | None = None,
+    manual: bool = False,
+    dated: bool | None = None,
 ) -> RunRecord:
     """A record, not stored yet, for the run that the arguments mean. See "Dates" in the manual."""
     make_ready(dag)
     store = open_store()
-    return _record(dag, store, history.source_of(dag, store), logical_date, conf, manual)
+    return _record(dag, store, history.source_of(dag, store), logical_date, conf, manual, dated)
 
 
 def _record(
@@ -63,29 +68,57 @@ def _record(
     logical_date: dates.When | None,
     conf: Mapping[str, Any] | None,
     manual: bool,
+    dated: bool | None,
 ) -> RunRecord:
     key = (store.home, dag.dag_id, source)
-    info, manual = _date(dag, logical_date, manual, _last_used.get(key))
-    moment = info.run_after if manual else info.logical_date
-    kind = DagRunType.MANUAL if manual else DagRunType.SCHEDULED
-    run = RunRecord(dag.dag_id, kind, moment, *info.data_interval, info.run_after, dialect=dag.dialect.version)
+    last = _last_used.get(key)
+    if dated is False or (dated is None and logical_date is None and not manual and runs.is_never_dated(dag)):
+        run = _undated(dag, logical_date, explain=dated is None)
+        # The date is kept for the next run that has one.
+        used = last._replace(dated=False) if last else _Used(None, manual=False, dated=False)
+    else:
+        info, manual = _date(dag, logical_date, manual, last)
+        moment = info.run_after if manual else info.logical_date
+        kind = DagRunType.MANUAL if manual else DagRunType.SCHEDULED
+        run = RunRecord(dag.dag_id, kind, moment, *info.data_interval, info.run_after, dialect=dag.dialect.version)
+        used = _Used(moment, manual, dated=True)
     run.conf, run.source = checked_conf(dag, conf), source
     for name in run.conf if dag.params else ():
         if name not in dag.params and (hint := suggest(name, dag.params)):
             run.notes.append(f"conf has {name!r}, which is no param of {dag.dag_id}.{hint}")
-    _last_used[key] = _Used(moment, manual)
+    _last_used[key] = used
     return run
 
 
-def new_test(dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None, manual: bool) -> RunRecord:
-    """A record for a test of one task."""
+def _undated(dag: Workflow, logical_date: dates.When | None, explain: bool) -> RunRecord:
+    if dag.dialect.always_dated:
+        raise FlownbError(
+            f"{dag.dag_id} is written for Airflow 2, where every run has a logical date. Leave out dated=False "
+            "(--no-date)."
+        )
+    if logical_date is not None:
+        raise FlownbError(f"dated=False (--no-date) means no logical date, so leave out it or the date {logical_date}.")
+    run = RunRecord(dag.dag_id, DagRunType.MANUAL, None, None, None, dates.now(), dialect=dag.dialect.version)
+    if explain:
+        run.notes.append("Like a run that assets trigger, it has no logical date, and so no ds or data interval.")
+    return run
+
+
+def new_test(
+    dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None, manual: bool, dated: bool | None
+) -> RunRecord:
+    """A record for a test of one task. Unless told otherwise, it has a date if the last run or test had."""
     make_ready(dag)
     store = open_store()
     source = history.source_of(dag, store)
     may_be_on_pulled = logical_date or store.is_newest_pulled(dag.dag_id, source)
-    if may_be_on_pulled and (test := test_on_pulled_run(dag, logical_date, conf)):
+    test = test_on_pulled_run(dag, logical_date, conf) if may_be_on_pulled else None
+    if test and dated in (None, test.logical_date is not None):
         return test
-    test = _record(dag, store, source, logical_date, conf, manual)
+    last = _last_used.get((store.home, dag.dag_id, source))
+    if last and dated is None and logical_date is None and not manual:
+        dated = last.dated or dag.dialect.always_dated
+    test = _record(dag, store, source, logical_date, conf, manual, dated)
     test.run_type = DagRunType.TEST
     return test
 
@@ -109,9 +142,9 @@ def _date(dag: Workflow, asked: dates.When | None, manual: bool, last: _Used | N
     if asked is not None:
         moment = dates.parse(asked, dag.timezone)
         return (runs.manual_run(dag, moment) if manual else runs.run_on(dag, moment, dates.is_day(asked))), by_hand
-    if last and (by_hand or last.manual):
+    if last and last.moment and (by_hand or last.manual):
         return runs.manual_run(dag, last.moment), True
-    if last:
+    if last and last.moment:
         try:
             return runs.run_on(dag, last.moment, whole_day=False), False
         except FlownbError:

@@ -57,6 +57,7 @@ class Asked(NamedTuple):
     logical_date: When | None
     conf: Mapping[str, Any] | None
     manual: bool
+    dated: bool | None
     map_index: int | None
     upstream: bool
     refresh: Collection[str] = ()
@@ -72,7 +73,7 @@ class SingleTaskTest:
 
     def __init__(self, dag: DAG, asked: Asked, how: options.How) -> None:
         self.dag, self.asked, self.task_id = dag, asked, asked.task_id
-        self.record = launch.new_test(dag, asked.logical_date, asked.conf, asked.manual)
+        self.record = launch.new_test(dag, asked.logical_date, asked.conf, asked.manual, asked.dated)
         self.task = dag.get_task(asked.task_id)
         self.store = open_store()
         self.options = options.for_run(dag, self.record, how)
@@ -172,8 +173,8 @@ class SingleTaskTest:
         culprit = source if report.reason(source).cause is Cause.NOT_RUN else report.cause_above(source, among)
         why: str = report.reason(culprit)
         if report.reason(culprit).cause is Cause.NOT_RUN:
-            day = (self.record.logical_date or self.record.run_after).astimezone(self.dag.timezone)
-            why += f" for {day:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+            day = self.record.logical_date and self.record.logical_date.astimezone(self.dag.timezone)
+            why += f" for {day:%Y-%m-%d %H:%M}".removesuffix(" 00:00") if day else " without a date"
             why += " with this conf" if self.record.conf else ""
         chain = source if culprit == source else f"{source}. That follows {culprit}"
         return UpstreamNeeded(
@@ -194,6 +195,7 @@ class SingleTaskTest:
             "logical_date": date and str(date),
             "conf": conf,
             "manual": manual or None,
+            "dated": self.asked.dated,
             "map_index": self.map_index,
         }
         given = "".join(f"{name}={mask_value(value)!r}, " for name, value in asked.items() if value is not None)

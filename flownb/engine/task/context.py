@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.engine.task.accessors import Connections, DagRunView, Variables
 from flownb.model import dates
+from flownb.model.dialect import DATED_KEYS
 from flownb.model.states import DagRunType
 
 if TYPE_CHECKING:
@@ -124,8 +125,6 @@ _OF_THE_TASK: dict[str, Getter] = {
     "triggering_asset_events": _asset_events("triggering_events"),
     "triggering_dataset_events": _asset_events("triggering_events"),
 }
-#: Airflow 3 leaves these out of a run that has no logical date.
-_DATED = {*STAMPS, "logical_date", "data_interval_start", "data_interval_end"}
 
 
 class Context(MutableMapping[str, Any]):
@@ -141,7 +140,7 @@ class Context(MutableMapping[str, Any]):
         if "keys" not in cache:
             keys = ti.run.dag.dialect.context_keys & (_OF_THE_RUN.keys() | _OF_THE_TASK.keys())
             keys -= ti.run.dag.dialect.valueless_context_keys
-            cache["keys"] = dict.fromkeys(sorted(keys if ti.run.record.logical_date else keys - _DATED))
+            cache["keys"] = dict.fromkeys(sorted(keys if ti.run.record.logical_date else keys - DATED_KEYS))
         self._keys: dict[str, None] = cache["keys"]
 
     def __getitem__(self, key: str) -> Any:

@@ -112,6 +112,12 @@ def neighbours(
     return previous, following.logical_date if following else None
 
 
+def is_never_dated(dag: Workflow) -> bool:
+    """Whether only assets start its runs, on an Airflow that gives those no logical date."""
+    timetable = dag.timetable
+    return not (dag.dialect.always_dated or timetable.can_be_scheduled or timetable.asset_condition is None)
+
+
 def _is_dated(timetable: Timetable) -> bool:
     """Whether the dates of its runs are known beforehand."""
     return timetable.periodic or isinstance(timetable, OnceTimetable)

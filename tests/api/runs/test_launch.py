@@ -79,3 +79,37 @@ def test_nor_is_it_shown_by_a_process_that_only_reads_the_run(monkeypatch, capsy
     monkeypatch.setattr(masking, "_known", type(masking._known)())
     assert PASSWORD not in repr(dag.get_run().xcoms) + repr(dag.runs.conf[0])
     assert dag.get_run().conf == {"password": PASSWORD}
+
+
+def dated_dag(**settings):
+    with DAG("d", **settings) as dag:
+        echo(task(lambda **context: context.get("ds", "none"), task_id="day")())
+        task(lambda ds: ds, task_id="needs")()
+    return dag
+
+
+def test_a_run_with_no_date_has_no_ds_and_the_next_test_follows_it():
+    dag = dated_dag(schedule="@daily")
+    dag.run("2025-03-10")
+    run = dag.run(dated=False)
+    assert (run.logical_date, run.data_interval_start, run.get_task_instance("needs").state) == (None, None, "failed")
+    assert dag.test_task("echo").output == "none"
+    assert dag.test_task("echo", dated=True).output == "2025-03-10"
+    assert dag.run(dated=False).resume().logical_date is None
+    assert dag.run().output("needs") == "2025-03-10"
+
+
+def test_a_dag_that_only_assets_schedule_runs_with_no_date_unless_given_one():
+    dag = dated_dag(schedule=[flownb.Asset("orders")])
+    assert dag.test_task("day").output == "none"
+    assert "no logical date" in dag.run().notes[0]
+    assert dag.run("2025-03-10").output("needs") == dag.test_task("echo").output == "2025-03-10"
+    assert dag.run().logical_date is None
+    assert dated_dag(schedule=[flownb.Asset("orders")], airflow=2).run().state == "success"
+
+
+def test_no_date_is_refused_beside_a_date_and_on_airflow_2():
+    with pytest.raises(FlownbError, match="leave out"):
+        dated_dag().run("2025-03-10", dated=False)
+    with pytest.raises(FlownbError, match="Airflow 2, where every run has a logical date"):
+        dated_dag(airflow=2, schedule=None).run(dated=False)
