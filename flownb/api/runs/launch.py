@@ -130,8 +130,8 @@ def test_on_pulled_run(
     newest = history.runs_on(dag, logical_date) if logical_date else history.runs_of(dag, tests=True, limit=1)
     if not (newest and (pulled := newest[0]).setup.pulled_from and conf in (None, pulled.conf)):
         return None
-    own = pulled.setup
-    setup = RunSetup(pulled_from=own.pulled_from, variables=own.variables, private_id=own.private_id)
+    of_the_pull = ("pulled_from", "variables", "last_success", "private_id")
+    setup = RunSetup(**{name: getattr(pulled.setup, name) for name in of_the_pull})
     when = (pulled.logical_date, pulled.data_interval_start, pulled.data_interval_end, pulled.run_after)
     same: dict[str, Any] = {name: getattr(pulled, name) for name in ("conf", "dialect", "asset_events", "source")}
     return RunRecord(dag.dag_id, DagRunType.TEST, *when, setup=setup, **same)
