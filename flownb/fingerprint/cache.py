@@ -50,26 +50,31 @@ class _Opaque(Exception):
 
 
 class Remembering(Fingerprinter):
-    """Keeps what it found for the next one, as long as that is for the same DAG and setting."""
+    """Keeps what it found for the next one, as long as that is for the same DAG and setting.
+
+    With `only_if_repeated` it keeps nothing the first time, since most DAGs are run only once in a process.
+    """
 
     _memos: dict[str, _Memo] = {}
     _subject: tuple[Any, ...] | None = None
 
-    def __init__(self, setting: Any, dag: Graph) -> None:
+    def __init__(self, setting: Any, dag: Graph, only_if_repeated: bool = False) -> None:
         super().__init__(setting)
         self._dag = dag
         try:
             subject = id(vars(dag)), self._total(setting)[0], self._table_patches
         except (Incomparable, Unrunnable):
             subject = None
-        if subject is None or subject != Remembering._subject:
+        is_repeated = subject is not None and subject == Remembering._subject
+        if not is_repeated:
             Remembering._subject, Remembering._memos = subject, {}
+        self._keeps = is_repeated or not only_if_repeated
         self._memos = Remembering._memos
 
     def of(self, task: BaseOperator) -> str:
         fingerprint = super().of(task)
         self._memos.pop(task.task_id, None)
-        if not task.get_needs_expansion():
+        if self._keeps and not task.get_needs_expansion():
             with suppress(_Opaque, RecursionError):
                 self._memos[task.task_id] = self._memo(task, fingerprint)
         return fingerprint

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from flownb.fingerprint import modules, task
+from flownb.fingerprint.cache import Remembering
 from flownb.fingerprint.values import Incomparable, Unrunnable
 from flownb.model.workflow import Workflow
 
@@ -20,12 +21,13 @@ def setting_of(dag: Workflow) -> tuple[Any, ...]:
 class Fingerprints:
     """The fingerprints of a DAG's tasks as they are now."""
 
-    def __init__(self, dag: Workflow, taker: task.Fingerprinter | None = None) -> None:
+    def __init__(self, dag: Workflow, taker: Remembering | None = None, wanted: Iterable[str] = ()) -> None:
+        """Of the `wanted` ones, those that `taker` remembers are not taken again."""
         self.dag = dag
         self._taker = taker or task.Fingerprinter(setting_of(dag))
         # A loaded file is loaded again before it runs, with its modules.
         self._taker.refuses_old_code = dag.origin is None and modules.are_left_to_cells()
-        self._taken: dict[str, str | Exception] = {}
+        self._taken: dict[str, str | Exception] = {**taker.unchanged(wanted)} if taker else {}
 
     def current(self, task_id: str) -> str | Exception:
         """A task's fingerprint, or why it has none."""
@@ -41,7 +43,7 @@ class Fingerprints:
         tainted = self.dag.reach(unreal).union(unreal)
         found: dict[str, str | None] = {}
         for task_id in task_ids:
-            taken = self.current(task_id)
+            taken = self._taken.get(task_id) or self.current(task_id)
             if isinstance(taken, Unrunnable) and task_id not in unreal:
                 raise taken
             found[task_id] = taken if isinstance(taken, str) and task_id not in tainted else None

@@ -95,14 +95,13 @@ class Fingerprinter:
     def of(self, task: BaseOperator) -> str:
         """Raises `Incomparable`, naming the value, if the task uses one whose changes can't be seen."""
         description = Description()
-        given = {name: value for name, value in vars(task).items() if has_bearing(name, value)}
         group = task.get_closest_mapped_task_group()
-        has_secret = False
+        given, has_secret = {}, False
         try:
-            for name, value in given.items():
-                has_secret = has_secret or (type(value) in _MAY_HOLD_TEXT and _holds_secret(name, value))
-                if type(value) not in PLAIN:
-                    given[name] = description.of(value)
+            for name, value in vars(task).items():
+                if name not in NO_BEARING and not isinstance(value, NoBearing):
+                    has_secret = has_secret or (type(value) in _MAY_HOLD_TEXT and _holds_secret(name, value))
+                    given[name] = value if type(value) in PLAIN else description.of(value)
             arguments = digest((given, sorted(task.upstream_task_ids), group and description.of(group.expansion)))
         except (Incomparable, RecursionError) as error:
             raise _named(f"an argument ({name})", error) from None
@@ -274,11 +273,6 @@ class Fingerprinter:
         installed = {name: self._installed(name) for name in sorted(packages)}
         uses += [(name, version) for name, version in installed.items() if version]
         return sorted(files)
-
-
-def has_bearing(name: str, value: Any) -> bool:
-    """Whether an operator's attribute can affect its result."""
-    return name not in NO_BEARING and not isinstance(value, NoBearing)
 
 
 def changes(before: str, now: str) -> list[str]:

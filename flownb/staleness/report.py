@@ -47,9 +47,7 @@ class StalenessReport(Fingerprints):
         refresh: Collection[str] = (),
         replaced: Collection[str] = (),
     ) -> None:
-        taker = Remembering(setting_of(dag), dag)
-        super().__init__(dag, taker)
-        self._taken.update(taker.unchanged(task_ids))
+        super().__init__(dag, Remembering(setting_of(dag), dag), task_ids)
         self.run, self.access, self._store = run, access, store
         self.results = latest_results(store, run, task_ids)
         self._uses: dict[str, str | None] = {}

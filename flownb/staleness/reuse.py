@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable
 from copy import copy
 
 from flownb.engine.protocols import RunOptions
-from flownb.fingerprint.dag import Fingerprints
+from flownb.fingerprint.cache import Remembering
+from flownb.fingerprint.dag import Fingerprints, setting_of
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.workflow import Workflow
 from flownb.staleness import edits
@@ -32,7 +33,8 @@ def prepare(
 
 def fingerprints(dag: Workflow, unreal: Collection[str] = ()) -> dict[str, str | None]:
     """What to store with each result. That of a task in `unreal`, after one, or beyond comparing is not reused."""
-    return _to_store(Fingerprints(dag), dag.task_dict, unreal)
+    taker = Remembering(setting_of(dag), dag, only_if_repeated=True)
+    return _to_store(Fingerprints(dag, taker, dag.task_dict), dag.task_dict, unreal)
 
 
 def fingerprints_for_pull(dag: Workflow) -> dict[str, str]:

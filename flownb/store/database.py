@@ -20,9 +20,8 @@ from flownb.store.sqlite.connection import FILE, Connection
 
 _COUNT = "UPDATE counter SET value = value + 1"
 _COUNTER = "(SELECT value FROM counter)"
-_TASK_VALUES = f"(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, coalesce(?, {_COUNTER}))"
-_SAVE_TASK = f"INSERT OR REPLACE INTO tasks VALUES {_TASK_VALUES}"
-_SAVE_TWO = f"{_SAVE_TASK}, {_TASK_VALUES}"
+_SAVE_TASK = f"INSERT OR REPLACE INTO tasks VALUES {rows.TASK_VALUES}"
+_SAVE_TWO = f"{_SAVE_TASK}, {rows.TASK_VALUES}"
 
 
 class Store(Connection):
@@ -176,6 +175,8 @@ class Store(Connection):
             # The usual case, one task ended and the next started, needs no BEGIN and COMMIT of its own.
             ended, started = tasks
             self.sql(_SAVE_TWO, rows.task_row(run, ended) + rows.task_row(run, started))
+        elif len(tasks) == 1:
+            self.sql(_SAVE_TASK, rows.task_row(run, *tasks))
         elif tasks:
             with self.transaction():
                 for task in tasks:

@@ -14,6 +14,11 @@ RUN_COLUMNS = (
     "dag_id, run_id, run_type, logical_date, data_interval_start, data_interval_end, run_after, conf, dialect, "
     "asset_events, state, start, end, notes, source, setup"
 )
+#: sqlite3 is several times slower to bind None than a number or a text, so the usual Nones come in disguise.
+TASK_VALUES = (
+    "(?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, nullif(?, ''), ?, nullif(?, ''),"
+    " coalesce(nullif(?, -1), (SELECT value FROM counter)))"
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
 _RARE = ("error", "log_file", "rendered", "map_label", "notes", "origin", "uses", "asset_events")
@@ -77,19 +82,21 @@ def run_from(row: tuple[Any, ...]) -> RunRecord:
 
 
 def task_row(run: int, task: TaskRecord) -> tuple[Any, ...]:
+    """The values for `TASK_VALUES`."""
     xcoms = task.xcoms
-    output = xcoms.get(RETURN_KEY) if xcoms else None
-    more = None
-    has_others = xcoms and len(xcoms) > (output is not None)
+    output = xcoms.get(RETURN_KEY, "") if xcoms else ""
+    more = ""
+    has_others = xcoms and len(xcoms) > (RETURN_KEY in xcoms)
     common = task.error or task.rendered or task.origin or task.notes
     if has_others or common or task.uses or task.log_file or task.map_label or task.asset_events:
         fields = {name: value for name in _RARE if (value := getattr(task, name))}
         if xcoms and has_others:
             fields["xcoms"] = {key: text for key, text in xcoms.items() if key != RETURN_KEY}
         more = json.dumps(fields)
+    sequence = -1 if task.sequence is None else task.sequence
     return (
         run, task.task_id, task.map_index, task.operator, _STATE_TEXT[task.state], task.try_number,
-        task.start, task.end, task.fingerprint, output, task.log, more, task.sequence,
+        task.start, task.end or 0, task.fingerprint, output, task.log, more, sequence,
     )  # fmt: skip
 
 

@@ -14,7 +14,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from flownb.engine.isolation import variables
-from flownb.engine.task import capture
+from flownb.engine.task import exported
 from flownb.model import runtime
 from flownb.model.code_location import PACKAGE_FOLDER
 from flownb.operators.bash import context_variables
@@ -77,8 +77,8 @@ def _chdir(*_: object) -> None:
 
 
 def _putenv(name: str | bytes, *_: object) -> None:
-    if name[:12] == b"AIRFLOW_CTX_":
-        capture.forget_exported(os.fsdecode(name))  # Whoever sets it, the next try sets it again.
+    if type(name) is bytes and name.startswith(exported.PREFIX):
+        exported.notice(name)
     elif _caller() == "task":
         own = _own_try()
         for ti in [own] if own else _tries():

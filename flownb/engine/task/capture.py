@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import os
 import sys
 import threading
 import time
@@ -14,6 +13,7 @@ from contextvars import ContextVar, copy_context
 from typing import Any, Literal, TextIO
 
 from flownb.engine.protocols import Write
+from flownb.engine.task import exported
 from flownb.model import runtime
 from flownb.secrets.masking import mask
 from flownb.secrets.stream import MaskedStream
@@ -183,8 +183,6 @@ class _Session:
         self._lock = threading.Lock()
         self._users = 0
         self._saved_level = logging.WARNING
-        self._saved_environment: dict[str, str | None] = {}
-        self._exported: dict[str, str] = {}
 
     @contextmanager
     def open(self) -> Iterator[None]:
@@ -199,22 +197,6 @@ class _Session:
                 self._users -= 1
                 if not self._users:
                     self._restore()
-
-    def export(self, variables: dict[str, str]) -> None:
-        """Set a try's `AIRFLOW_CTX_*` variables. Few differ from the last try's, and only those cost anything."""
-        exported = self._exported
-        for name, value in variables.items():
-            if exported.get(name) != value:
-                if name not in self._saved_environment:
-                    self._saved_environment[name] = os.environ.get(name)
-                os.environ[name] = exported[name] = value
-        if len(exported) > len(variables):
-            for name in exported.keys() - variables.keys():
-                os.environ.pop(name, None)
-                exported.pop(name, None)
-
-    def forget_exported(self, name: str) -> None:
-        self._exported.pop(name, None)
 
     def _install(self) -> None:
         if not isinstance(sys.stdout, _Router):
@@ -239,10 +221,7 @@ class _Session:
             logging.root.setLevel(self._saved_level)
         for console in _consoles():
             console.removeFilter(_outside_tasks)
-        for name, value in self._saved_environment.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
-        self._saved_environment.clear()
-        self._exported.clear()
+        exported.restore()
 
 
 def _consoles() -> list[logging.Handler]:
@@ -250,5 +229,4 @@ def _consoles() -> list[logging.Handler]:
 
 
 #: One for the process, as all that it changes is.
-_session = _Session()
-session, export, forget_exported = _session.open, _session.export, _session.forget_exported
+session = _Session().open

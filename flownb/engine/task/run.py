@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from types import GeneratorType
 from typing import Any
 
 from flownb import project
 from flownb.engine.host import RunHost
 from flownb.engine.protocols import Deferral, Job, Outcome, Write
-from flownb.engine.task import audit, callbacks, capture, paths, timeouts, tracebacks
+from flownb.engine.task import audit, callbacks, capture, exported, paths, tracebacks
 from flownb.engine.task.instance import RuntimeTaskInstance
 from flownb.engine.templating.render import Renderer
 from flownb.model import errors, runtime
@@ -21,7 +21,6 @@ from flownb.model.params import literal
 from flownb.model.states import State
 from flownb.model.tasks.operator import BaseOperator, MappedOperator
 from flownb.model.tasks.xcom_arg import RETURN_KEY
-from flownb.operators.bash import context_variables
 from flownb.operators.calling import wait_for
 from flownb.providers import redirects
 
@@ -111,7 +110,7 @@ def _run(ti: RuntimeTaskInstance) -> None:
         raise errors.Unsupported("flownb can't apply a retry_policy. Use retries and retry_delay, or mock the task.")
     task = prepare(ti)
     job.on_kill = functools.partial(_kill, ti)
-    capture.export(context_variables(ti))
+    exported.export(ti)
     for path in paths.named_by(task, ti.guard.reach, context):
         ti.reads.may_read(path)
     if task._pre_execute_hook:
@@ -120,13 +119,13 @@ def _run(ti: RuntimeTaskInstance) -> None:
     if task.on_execute_callback:
         callbacks.fire(ti, task, "on_execute_callback")
     try:
-        result = _execute(ti, task)
+        result = _execute_in_time(ti, task) if task.execution_timeout or job.deadline else _execute(ti, task)
     finally:
         if task.map_index_template:
             with suppress(Exception):
                 ti.outcome.map_label = str(Renderer(task, (), context, native=False).value(task.map_index_template))
     ti.guard.check()
-    if task.outlets or inspect.isgenerator(result):
+    if task.outlets or type(result) is GeneratorType:
         from flownb.engine.task import asset_events
 
         result = asset_events.after_execute(ti, result)
@@ -141,28 +140,28 @@ def _run(ti: RuntimeTaskInstance) -> None:
 
 
 def _execute(ti: RuntimeTaskInstance, task: BaseOperator) -> Any:
+    try:
+        if resume := ti.job.resume:
+            result = task.resume_execution(resume.method_name, resume.kwargs, ti.context)
+        else:
+            result = task.execute(context=ti.context)
+    except SystemExit as leaving:
+        if leaving.code or not ti.run.dag.dialect.exit_0_succeeds:
+            raise
+        return None
+    return wait_for(result)
+
+
+def _execute_in_time(ti: RuntimeTaskInstance, task: BaseOperator) -> Any:
+    from flownb.engine.task import timeouts
+
     job = ti.job
-
-    def work() -> Any:
-        try:
-            if job.resume:
-                result = task.resume_execution(job.resume.method_name, job.resume.kwargs, ti.context)
-            else:
-                result = task.execute(context=ti.context)
-        except SystemExit as leaving:
-            if leaving.code or not ti.run.dag.dialect.exit_0_succeeds:
-                raise
-            return None
-        return wait_for(result)
-
-    if not task.execution_timeout and job.deadline is None:
-        return work()
     ends = [job.deadline] if job.deadline else []
     if task.execution_timeout:
         began = job.start if job.resume else time.time()
         ends.append(began + task.execution_timeout.total_seconds())
     try:
-        return timeouts.call_within(round(min(ends) - time.time(), 3), work)
+        return timeouts.call_within(round(min(ends) - time.time(), 3), functools.partial(_execute, ti, task))
     except errors.AirflowTaskTimeout:
         _kill(ti)
         raise
