@@ -9,6 +9,7 @@ from flownb.checks import code, passwords, runs, tasks
 from flownb.checks.findings import Finding, Findings
 from flownb.checks.seeds import shared_seeds
 from flownb.checks.templates import check_templates
+from flownb.checks.undated import undated_reads
 from flownb.checks.unknown_lines import unknown_lines
 from flownb.model.errors import FlownbError
 from flownb.source.live import source_of
@@ -37,5 +38,6 @@ def check_dag(dag: Workflow, source: Source) -> Iterator[Finding]:
     yield from shared_seeds(works, source)
     yield from tasks.local_files(works)
     yield from check_templates(dag)
+    yield from undated_reads(dag, works, source)
     yield from runs.catchup(dag)
     yield from runs.big_xcoms(dag)

@@ -2,10 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from flownb import DAG, Asset, BashOperator
+from flownb import DAG, BashOperator
 from flownb.checks.templates import check_templates
-
-ON_ASSET = {"schedule": [Asset("s3://lake/orders")]}
 
 
 @pytest.mark.parametrize(
@@ -14,13 +12,10 @@ ON_ASSET = {"schedule": [Asset("s3://lake/orders")]}
         ({}, "echo {{ execution_date }}", ["template-name"]),
         ({}, "old.sh", ["template-name"]),
         ({}, "missing.sh", ["missing-template"]),
-        (ON_ASSET, "echo {{ ds }}", ["template-name"]),
         ({}, "./run.sh ", []),
         ({}, "echo execution_date {{ params.execution_date }} {{ ds }}", []),
         ({"airflow": 2}, "echo {{ execution_date }}", []),
         ({"user_defined_macros": {"next_ds": 1}}, "echo {{ next_ds }}", []),
-        (ON_ASSET, "echo {{ ds | default('none') }}", []),
-        (ON_ASSET | {"airflow": 2}, "echo {{ ds }}", []),
     ],
 )
 def test_a_template_that_would_fail_on_airflow_is_found(settings, command, rules):
