@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from functools import cached_property
 from hashlib import blake2b
 from threading import Thread
 from typing import Any, NamedTuple
@@ -53,6 +54,20 @@ def digest(template: object) -> str:
     return blake2b(repr(template).encode(errors="replace"), digest_size=12).hexdigest()
 
 
+class _OnlyIn2:
+    """One of `ONLY_IN_2`. A `__getattr__` would do too, but it slows the reading of every other attribute."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, ti: RuntimeTaskInstance | None, cls: type) -> Any:
+        if ti is None:
+            return self
+        if not ti.run.dag.dialect.database_models:
+            raise AttributeError(lacking_in_3("ti", self._name))
+        return _IN_2[self._name](ti) if self._name in _IN_2 else getattr(ti.task, self._name)
+
+
 class RuntimeTaskInstance(Lookups, LoggingMixin):
     """It gathers the try's `outcome` as the task goes."""
 
@@ -66,7 +81,6 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
     task_id: str
     map_index: int
     try_number: int
-    context: Context
     stats_tags: Mapping[str, str] = {}
     #: The threads that the task has started.
     threads: tuple[Thread, ...] = ()
@@ -87,6 +101,11 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
         self.outcome = Outcome(xcoms=job.xcoms)
         self.context = Context(self)
         self.guard = Guard()
+
+    @cached_property
+    def context(self) -> Context:
+        """For whoever still holds `ti` after the try, at whose end the first one is dropped."""
+        return Context(self)
 
     @property
     def reads(self) -> Reads:
@@ -132,13 +151,6 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
     @property
     def rendered_map_index(self) -> str | None:
         return self.outcome.map_label
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ONLY_IN_2["ti"]:
-            raise AttributeError(f"The task instance has no {name!r}.")
-        if not self.run.dag.dialect.database_models:
-            raise AttributeError(lacking_in_3("ti", name))
-        return _IN_2[name](self) if name in _IN_2 else getattr(self.task, name)
 
     def __repr__(self) -> str:
         index = f" map_index={self.map_index}" if self.map_index >= 0 else ""
@@ -289,3 +301,7 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
     def note(self, text: str) -> None:
         if text not in (self.outcome.notes or ()):
             self.outcome.notes = [*(self.outcome.notes or ()), text]
+
+
+for _name in ONLY_IN_2["ti"]:
+    setattr(RuntimeTaskInstance, _name, _OnlyIn2(_name))

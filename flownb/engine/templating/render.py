@@ -11,6 +11,7 @@ from flownb.secrets.definition import may_name_secret, name_of_entry
 from flownb.secrets.masking import mask, mask_value, remember_within
 
 _LONGEST_SHOWN = 100_000
+_CONTAINERS = frozenset({dict, tuple, list})
 
 
 class Renderer:
@@ -38,7 +39,7 @@ class Renderer:
                 raise AttributeError(
                     f"{type(owner).__name__} lists {name!r} in template_fields, but its __init__ sets no self.{name}."
                 ) from None
-            if value is None or (type(value) in (dict, tuple, list) and not value):
+            if value is None or (type(value) in _CONTAINERS and not value):
                 continue
             used_before, self.used_jinja = self.used_jinja, False
             value = value(context=self.context, jinja_env=self.environment()) if callable(value) else self.value(value)
@@ -49,6 +50,8 @@ class Renderer:
         return shown
 
     def value(self, value: Any) -> Any:
+        if type(value) is tuple:  # As a function's arguments are.
+            return tuple(map(self.value, value))
         if isinstance(value, Resolvable):
             return value.resolve(self.context)
         if isinstance(value, str):

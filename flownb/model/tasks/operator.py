@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 #: The attributes that say where a task is, not what it does.
 PLACEMENT = frozenset({"_dag", "task_group", "_built", "_label"})
+_COPIED_FOR_A_TRY = frozenset({list, dict, set})
 
 
 class LoggingMixin:
@@ -273,10 +274,11 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
     def prepare_for_execution(self) -> Self:
         """A copy for one try to change: on Airflow, no try sees what another did to the operator."""
         other = object.__new__(type(self))
-        state = other.__dict__
-        for name, value in self.__dict__.items():
-            state[name] = value.copy() if type(value) in (list, dict, set) else value
-        state["_built"] = False
+        state = {**self.__dict__, "_built": False}
+        for name, value in state.items():
+            if type(value) in _COPIED_FOR_A_TRY:
+                state[name] = value.copy()
+        object.__setattr__(other, "__dict__", state)
         return other
 
     def render_template(self, content: Any, context: Mapping[str, Any], jinja_env: Any = None) -> Any:
