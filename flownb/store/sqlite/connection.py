@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sqlite3
 import threading
@@ -15,7 +16,7 @@ from typing import Any
 from flownb import project
 from flownb.model.errors import FlownbError
 from flownb.store import files
-from flownb.store.sqlite import schema
+from flownb.store.sqlite import disks, schema
 from flownb.store.sqlite.run_lock import Owner
 
 FILE = "flownb.db"
@@ -34,12 +35,14 @@ class Connection:
     """Threads may share one, and processes each have their own.
 
     A commit reaches the operating system before the call returns, so it outlives a killed process. The disk is
-    synced only at checkpoints, so a power cut may lose the last commits, but never the store.
+    synced only at checkpoints, so a power cut may lose the last commits, but never the store. On a network disk
+    every commit is synced.
     """
 
     def __init__(self, home: Path) -> None:
         self.home = home
         self._lock = threading.RLock()
+        is_shared = disks.is_shared(home)
         try:
             self._db = sqlite3.connect(
                 home / FILE, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
@@ -49,22 +52,25 @@ class Connection:
             for name in (FILE, f"{FILE}-wal", f"{FILE}-shm", "files"):
                 files.set_mode(home / name, project.permissions(home))
             self.owner = Owner(home / "owners.lock")
-            self._prepare()
+            self._prepare(is_shared)
         except (sqlite3.Error, OSError) as error:
             raise self._explain(error) from None
         files.keep_reserve(home)
         self._identity = (os.getpid(), os.stat(home / FILE).st_ino)
 
-    def _prepare(self) -> None:
+    def _prepare(self, is_shared: bool) -> None:
+        if is_shared:
+            self._use_rollback_journal()
         version = self._version()
         if not version:
-            self._db.execute("PRAGMA synchronous = OFF")  # There is nothing to lose yet, and a sync takes milliseconds.
             self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")  # The file can then shrink without room for a copy.
-            self._use_write_ahead_log()
+            if not is_shared:
+                self._db.execute("PRAGMA synchronous = OFF")  # There is nothing to lose yet, and a sync is slow.
+                self._use_write_ahead_log()
         if version != schema.VERSION:
             with self.transaction():
                 self._create_or_migrate()
-        self._db.execute("PRAGMA synchronous = NORMAL")
+        self._db.execute(f"PRAGMA synchronous = {'FULL' if is_shared else 'NORMAL'}")
 
     def _create_or_migrate(self) -> None:
         version = self._version()  # Another process may have done it while this one waited.
@@ -103,10 +109,19 @@ class Connection:
                     raise
                 time.sleep(0.01)
 
+    def _use_rollback_journal(self) -> None:
+        """A store may come with a write-ahead log. In exclusive mode that is read without shared memory, and alone."""
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        self._version()
+        self._db.execute("PRAGMA journal_mode = DELETE")
+        self._db.execute("PRAGMA locking_mode = NORMAL")
+
     def _explain(self, error: Exception) -> StoreError:
         name, kind = getattr(error, "sqlite_errorname", ""), StoreError
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             fix = f"Move {FILE} aside to start a new one."
+        elif name.endswith("LOCK") or getattr(error, "errno", None) == errno.ENOLCK:
+            fix = "Its disk can't lock files. Set FLOWNB_HOME to a folder on a local disk."
         elif name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             kind = StoreFull
             fix = "If the disk is full, free some space (`flownb clean` prunes old runs), then resume the run."
