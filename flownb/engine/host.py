@@ -141,9 +141,18 @@ class RunHost:
     def runs(self, dag_id: str, **filters: Any) -> list[RunRecord]:
         run = self.runner.run
         source = run.source if dag_id == run.dag_id else self._other_dags().source_of(self.runner, dag_id)
-        return self.runner.store.runs(dag_id, source=source, **{"seen_by": run.setup, **filters})
+        found = self.runner.store.runs(dag_id, source=source, **{"seen_by": run.setup, **filters})
+        if not run.setup.pulled_from:
+            return found
+        from flownb.engine import pulled_history
+
+        return pulled_history.answer(run, dag_id, filters, found)
 
     def states(self, run_key: int) -> list[TaskSummary]:
+        if self.runner.run.setup.pulled_from and not run_key:  # The last success, of which only the dates are here.
+            from flownb.engine import pulled_history
+
+            raise pulled_history.not_pulled(self.runner.run.dag_id)
         if run_key != self.runner.run.key:
             return self.runner.store.states(run_key)
         return [

@@ -19,7 +19,7 @@ MAX_INSTANCES = 100_000
 
 @dataclass
 class ServerRun:
-    """`run`, `instances` and `asset_events` are as the API gives them."""
+    """`run`, `last_success`, `instances` and `asset_events` are as the API gives them."""
 
     url: str
     release: str
@@ -27,6 +27,7 @@ class ServerRun:
     run: dict[str, Any]
     instances: dict[Instance, dict[str, Any]]
     asset_events: list[dict[str, Any]]
+    last_success: dict[str, Any] | None = None
     #: A value, or the `NotTheValue` that says why it can't be had.
     xcoms: dict[xcoms.Place, Any] = field(default_factory=dict)
     #: The log of each try, in order.
@@ -40,6 +41,7 @@ def download(client: Client, with_logs: bool = True) -> ServerRun:
     instances = {_instance(each): each for each in _instances(client, where) if each["state"] != "removed"}
     url = client.address.of_run(run["dag_run_id"])
     found = ServerRun(url, client.release, client.dialect.version, run, instances, _asset_events(client, where, run))
+    found.last_success = _last_success(client, run)
 
     requests: dict[Any, Callable[[], Any]] = {}
     places = [place for place in xcoms.places(client, where) if (place.task_id, place.map_index) in instances]
@@ -76,10 +78,24 @@ def _instance(entry: dict[str, Any]) -> Instance:
     return entry["task_id"], entry["map_index"]
 
 
+def _date_field(client: Client) -> str:
+    return "execution_date" if client.dialect.execution_date else "logical_date"
+
+
+def _last_success(client: Client, run: dict[str, Any]) -> dict[str, Any] | None:
+    """The run that `prev_data_interval_end_success` and its kin are taken from."""
+    if not run.get("logical_date"):
+        return None
+    date = _date_field(client)
+    query = {f"{date}_lte": run["logical_date"], "state": "success", "order_by": f"-{date}"}
+    found = client.get(path("dags", run["dag_id"], "dagRuns"), **query, limit=2)["dag_runs"]
+    return next((other for other in found if other["dag_run_id"] != run["dag_run_id"]), None)
+
+
 def _find_run(client: Client) -> dict[str, Any]:
     address = client.address
     runs = path("dags", address.dag_id, "dagRuns")
-    date = "execution_date" if client.dialect.execution_date else "logical_date"
+    date = _date_field(client)
     try:
         if address.run_id:
             return client.get(runs + path(address.run_id))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from flownb.engine import pulled_history
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord, RunSetup, TaskRecord
 from flownb.model.states import DagRunState, DagRunType, State, TaskInstanceState
@@ -20,7 +21,15 @@ from flownb.views.format import instance_name
 
 
 def run_record(pulled: ServerRun, dag: Workflow, variables: Mapping[str, str]) -> RunRecord:
-    run = pulled.run
+    record = _run(pulled.run, dag)
+    record.asset_events = list(map(_asset_event, pulled.asset_events))
+    last_success = pulled_history.stored(_run(pulled.last_success, dag)) if pulled.last_success else {}
+    record.setup = RunSetup(pulled_from=pulled.url, variables=dict(variables), last_success=last_success)
+    masking.remember_within(record.conf, f"the conf of {record.run_id}")
+    return record
+
+
+def _run(run: Mapping[str, Any], dag: Workflow) -> RunRecord:
     logical_date = _moment(run.get("logical_date") or run.get("execution_date"))
     start, end = _moment(run.get("data_interval_start")), _moment(run.get("data_interval_end"))
     # Airflow 3 has more kinds than flownb, and all of those are runs that something triggered.
@@ -32,9 +41,6 @@ def run_record(pulled: ServerRun, dag: Workflow, variables: Mapping[str, str]) -
     record.state = DagRunState(run["state"] if run["state"] in ("success", "failed") else "interrupted")
     record.start = _seconds(run["start_date"]) or run_after.timestamp()
     record.end = _seconds(run["end_date"]) or record.start
-    record.asset_events = list(map(_asset_event, pulled.asset_events))
-    record.setup = RunSetup(pulled_from=pulled.url, variables=dict(variables))
-    masking.remember_within(record.conf, f"the conf of {record.run_id}")
     return record
 
 

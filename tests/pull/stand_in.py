@@ -38,7 +38,7 @@ class StandIn:
         self.run |= {"conf": {"limit": 3}, "start_date": revenue.DATE, "end_date": ENDED}
         self.run |= dict.fromkeys(["logical_date", "data_interval_start", "data_interval_end"], revenue.DATE)
         self.run |= {"run_after": revenue.DATE, "dag_versions": [{"version_number": 1}]} if version == 3 else {}
-        self.instances, self.xcoms, self.events = [], {}, []
+        self.instances, self.xcoms, self.events, self.earlier = [], {}, [], []
         frame = {"__classname__": "pandas.DataFrame", "__version__": 1, "__data__": ORDERS.to_parquet().hex()}
         self.add("extract", frame if version == 3 else f"pandas.core.frame.DataFrame@version=1({frame['__data__']})")
         self.add("regions", list(ORDERS.region))
@@ -106,7 +106,9 @@ class StandIn:
                 tasks = [{"task_id": name, "downstream_task_ids": EDGES.get(name, [])} for name in names]
                 return {"tasks": [task | {"trigger_rule": "all_success"} for task in tasks]}
             case ["dags", _, "dagRuns"]:
-                return {"dag_runs": [self.run] if query.get("state") in (None, self.run["state"]) else []}
+                return {
+                    "dag_runs": [run for run in (self.run, *self.earlier) if query.get("state") in (None, run["state"])]
+                }
             case ["dags", _, "dagRuns", run_id, *rest] if run_id == self.run["dag_run_id"]:
                 return self._of_run(rest, query)
         raise KeyError

@@ -51,8 +51,9 @@ def airflow(request, tmp_path_factory):
     version, dags = request.param, tmp_path_factory.mktemp("dags")
     (dags / "kinds.py").write_text(revenue.IMPORTS[version] + KINDS)
     with revenue.failed_on_airflow(version, dags) as running:
+        running.trigger("kinds", "earlier", "2025-01-02T00:00:00+00:00")
         running.trigger("kinds", "values", revenue.DATE)
-        assert running.wait("kinds", "values") == "success"
+        assert running.wait("kinds", "earlier") == running.wait("kinds", "values") == "success"
         yield running
 
 
@@ -77,6 +78,11 @@ def test_values_arrive_as_a_task_would_get_them(airflow, dags):
     assert pulled == expected
     assert {key: type(value) for key, value in pulled.items()} == {key: type(value) for key, value in expected.items()}
     assert list(pulled["ranking"]) == ["uk", "germany"]  # The order that it was written in, and PostgreSQL's too.
+
+
+def test_the_last_success_before_the_run_is_pulled(airflow, dags):
+    runs = [dags["kinds"].pull(address(airflow, "kinds", run_id)) for run_id in ("earlier", "values")]
+    assert [run.record.setup.last_success.get("run_id") for run in runs] == [None, "earlier"]
 
 
 def test_the_tutorial_runs(dags, tmp_path):
