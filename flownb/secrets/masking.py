@@ -184,13 +184,15 @@ def remember_within(value: Any, source: str, name: str = "") -> None:
 
 
 def remember(secret: str, source: str = "a value passed to mask_secret") -> None:
-    """Hide `secret` from now on, as it is and as URLs, JSON and `repr` spell it."""
+    """Hide `secret` from now on, as it is and as URLs, HTML, JSON and `repr` spell it."""
     if len(secret) < SHORTEST or secret in _known.sources or secret.lower() in _STOCK_WORDS:
         return
+    from html import escape
     from urllib.parse import quote, quote_plus
 
     raw = secret.encode(errors="replace")
     spellings = {secret, quote(raw), quote(raw, safe=""), quote_plus(raw), json.dumps(secret)[1:-1], repr(secret)[1:-1]}
+    spellings |= {escape(secret), escape(secret, quote=False)}
     # Logs are masked line by line, and a private key has many.
     spellings |= {line.strip() for line in secret.splitlines() if len(line.strip()) >= 20}
     spellings |= {secret.strip()} if len(secret.strip()) >= SHORTEST else set()
