@@ -22,6 +22,10 @@ _PIN_FILES = (
 )
 
 
+#: Every run asks for the same few, and making one takes as long as a small task.
+_as_path = functools.lru_cache(maxsize=256)(Path)
+
+
 class _Moved:
     """While tasks run in another folder, flownb itself goes on by the one that the process was in."""
 
@@ -32,15 +36,16 @@ class _Moved:
 
 def task_folder(dag_file: str) -> str | None:
     """Where a DAG's tasks start, as in Astro's and Compose's containers. None for wherever the process is."""
-    folder = Path(dag_file).parent
+    folder = os.path.dirname(dag_file) or "."
     chosen = setting("working_directory", start=folder)
     if chosen not in (None, "root", "current"):
         raise FlownbError(f'The setting working_directory is "root" or "current", not {chosen!r}.')
-    dags = dags_folder(folder, root(folder))
+    dags = dags_folder(_as_path(folder), root(folder))
     found = dags.parent if dags else root(folder) if chosen else None
     return str(found) if found and chosen != "current" and found.is_dir() else None
 
 
+@functools.lru_cache(maxsize=256)
 def dags_folder(folder: Path, top: Path) -> Path | None:
     """The folder called `dags` that `folder` is in. A marked root `top` is as far up as we look."""
     around = (place for place in (folder, *folder.parents) if top == folder or place.is_relative_to(top))
@@ -84,7 +89,7 @@ def home() -> Path:
     chosen = os.environ.get("FLOWNB_HOME")
     if chosen and _Moved.away_from:
         chosen = os.path.join(_Moved.away_from, chosen)
-    return Path(os.path.abspath(chosen or root() / ".flownb"))
+    return _as_path(os.path.abspath(chosen or os.path.join(root(), ".flownb")))
 
 
 def make_home() -> Path:
