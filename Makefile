@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest --numprocesses=2 --dist=loadscope
+PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest --numprocesses=2 --dist=loadscope --no-loadscope-reorder
 QUICK := tests/model tests/engine tests/api tests/compat/test_recorded.py
 
 .PHONY: lab quick test lint mutation bench tutorials lock
