@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import stat
@@ -26,7 +28,28 @@ class _Pipe(io.FileIO):
             return len(data)
 
 
+def _parse_at_start_up(words: Sequence[str]) -> table.Request | None:
+    """Parse, import the engine, and freeze what that made: collecting it would add a fifth to a short run."""
+    gc.disable()
+    try:
+        request = table.parse(words)
+        if request and request.command.target:
+            _ = flownb.load, flownb.DAG
+    finally:
+        gc.freeze()
+        gc.enable()
+    atexit.register(_unfreeze_for_finalizers)
+    return request
+
+
+def _unfreeze_for_finalizers() -> None:
+    """A frozen object is never freed, nor is what it holds, such as a file that a DAG's module has left open."""
+    if any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects()))):
+        gc.unfreeze()
+
+
 def main(words: Sequence[str] | None = None) -> int:
+    parse = _parse_at_start_up if words is None else table.parse
     words = sys.argv[1:] if words is None else words
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -38,7 +61,7 @@ def main(words: Sequence[str] | None = None) -> int:
         print(flownb.__version__)
         return 0
     try:
-        request = table.parse(words)
+        request = parse(words)
         if request is None:
             return 0
         # With --json, stdout holds the result alone: what tasks print goes to stderr.
