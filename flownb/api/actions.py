@@ -94,4 +94,5 @@ def _how(dag: DAG, shown: RunRecord | None = None, task_ids: Iterable[str] = ())
 def _when(like: RunRecord | None) -> dict[str, Any]:
     if like is None:
         return {}
-    return {"logical_date": like.logical_date, "conf": like.conf, "manual": like.run_type is DagRunType.MANUAL}
+    date, manual = like.logical_date, like.run_type is DagRunType.MANUAL
+    return {"logical_date": date, "conf": like.conf, "manual": manual, "dated": date is not None}

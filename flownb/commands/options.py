@@ -43,10 +43,13 @@ def comma_list(text: str) -> list[str]:
 
 
 def date_arguments(parser: argparse.ArgumentParser) -> None:
-    """For a new run: `args.date`, `args.conf` and `args.manual`."""
+    """For a new run: `args.date`, `args.conf`, `args.manual` and `args.dated`."""
     parser.add_argument("--date", help="the logical date: 2025-03-10 or 2025-03-10T06:00")
     parser.add_argument("--conf", type=json_object, metavar="JSON", help="the run's conf, or a file that holds it")
     parser.add_argument("--manual", action="store_true", help="imitate a trigger at that instant")
+    parser.add_argument(
+        "--no-date", dest="dated", action="store_false", default=None, help="an Airflow 3 run with no logical date"
+    )
 
 
 def stored_run_arguments(parser: argparse.ArgumentParser) -> None:

@@ -26,7 +26,7 @@ def _run(request: Request) -> Any:
     if args.background and not request.notebook:
         raise FlownbError("--background is for a notebook. In a shell, end the command with &.")
     more = {name: getattr(args, name) for name in ("manual", "changed", "refresh", "follow", "dry_run", "background")}
-    return request.dag.run(args.date, args.conf, **more, **options.how(args))
+    return request.dag.run(args.date, args.conf, dated=args.dated, **more, **options.how(args))
 
 
 def _task_arguments(parser: ArgumentParser, nargs: str | None = None) -> None:

@@ -46,7 +46,7 @@ def _test_arguments(parser: ArgumentParser) -> None:
 def _shared(request: Request) -> dict[str, Any]:
     args = request.args
     given = {"logical_date": args.date, "conf": args.conf, "manual": args.manual, "map_index": args.map_index}
-    return {**given, "upstream": args.upstream, **options.how(args)}
+    return {**given, "dated": args.dated, "upstream": args.upstream, **options.how(args)}
 
 
 def _with_the_fix_as_a_command(request: Request, method: Any, **more: Any) -> Any:
@@ -106,7 +106,8 @@ def _debug(request: Request) -> None:
         else:
             print(f"{task.task_id} failed in another process, so it runs again here.")
             by_hand = run.run_type != "scheduled" and run.logical_date == run.run_after
-            again = dag.test_task(task.task_id, run.logical_date, run.conf, manual=by_hand, map_index=index)
+            date = run.logical_date
+            again = dag.test_task(task.task_id, date, run.conf, manual=by_hand, dated=bool(date), map_index=index)
         if not again.exception:
             raise FlownbError(f"This time {task.task_id} did not fail, so there is nothing to debug.")
         task = again.record
