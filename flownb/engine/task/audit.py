@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 #: They open source files to show lines of them.
 _SOURCE_READERS = frozenset({"linecache", "tokenize"})
+#: Their frames stand between a task and the call that it made.
+_WRAPPERS = (__file__, os.path.join(os.path.dirname(__file__), "programs.py"))
 
 Caller = Literal["task", "flownb", "import"]
 
@@ -46,7 +48,7 @@ def _own_try() -> RuntimeTaskInstance | None:
 def _caller() -> Caller:
     """On whose behalf the event happens. What an import does is done once for the process, so it is not the task's."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and (frame.f_code.co_filename == __file__ or _is_standard(frame)):
+    while frame and (frame.f_code.co_filename in _WRAPPERS or _is_standard(frame)):
         if _module_of(frame) in _SOURCE_READERS or "importlib._bootstrap" in frame.f_code.co_filename:
             return "import"
         frame = frame.f_back
@@ -219,3 +221,15 @@ def listen() -> None:
     threading.Thread.start = _noting_thread(threading.Thread.start)  # type: ignore[method-assign, assignment]
     if type(os.environ) is os._Environ:
         os.environ.__class__ = _Environment
+    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
+        from flownb.engine.task import displays
+
+        displays.mask_for_tasks(shell)
+
+
+@functools.cache
+def capture_programs() -> None:
+    """Apart from `listen`, since it imports `subprocess`, which a task that names nothing outside itself can't need."""
+    from flownb.engine.task import programs
+
+    programs.redirect()

@@ -30,10 +30,12 @@ class Output:
     With `may_batch`, a flood of text is passed on every few hundredths of a second, since each passing is costly.
     """
 
-    __slots__ = ("_batch", "_count", "_last", "_lock", "_since", "_streams", "write")
+    __slots__ = ("_batch", "_count", "_last", "_lock", "_since", "_streams", "pipes", "write")
 
     def __init__(self, write: Write, may_batch: bool = False) -> None:
         self.write = write
+        #: A `programs.Pipe` for each stream of each program that the task has started.
+        self.pipes: tuple[Any, ...] = ()
         self._streams: dict[Stream, MaskedStream] = {}
         self._last: Stream = "out"
         self._lock = threading.RLock()
@@ -42,7 +44,10 @@ class Output:
         #: How many texts have come since when.
         self._count, self._since = 0, 0.0 if may_batch else -math.inf
 
-    def add(self, text: str, stream: Stream) -> None:
+    def add(self, text: str, stream: Stream, from_program: bool = False) -> None:
+        if self.pipes and not from_program:
+            for pipe in self.pipes:  # What a program has printed by now comes first.
+                pipe.drain()
         if (batch := self._batch) is not None and stream == self._last:
             batch.append(text)
             if self._batch is not batch:  # The flood ended just now, in another thread.
@@ -99,6 +104,8 @@ class Output:
 
     def close(self) -> None:
         """Pass on all the rest: the task has no more to say."""
+        for pipe in self.pipes:
+            pipe.detach()
         if self._streams:
             with self._lock:
                 self._end_batch()

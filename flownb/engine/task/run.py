@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -111,6 +112,8 @@ def _run(ti: RuntimeTaskInstance) -> None:
     task = prepare(ti)
     job.on_kill = functools.partial(_kill, ti)
     exported.export(ti)
+    if (ti.guard.reach or "subprocess" in sys.modules) and type(ti.host) is RunHost:  # A worker's pipe has it all.
+        audit.capture_programs()
     for path in paths.named_by(task, ti.guard.reach, context):
         ti.reads.may_read(path)
     if task._pre_execute_hook:
