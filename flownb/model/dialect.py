@@ -27,6 +27,10 @@ class Dialect(NamedTuple):
     pushes_after_skipping: bool
     #: XComs may hold NaN, infinity, lone surrogates and integers past 64 bits, but only keys that JSON can coerce.
     python_json: bool
+    #: XComs, conf and a deferral's arguments are kept as PostgreSQL's JSONB: see `jsonb`.
+    jsonb: bool
+    #: A task reaches the server by URLs that hold its run's id and an XCom's key.
+    keys_in_urls: bool
     #: `post_execute` runs after the push, and an overriding method is given the result.
     post_execute_sees_push: bool
     #: A teardown waits for every task between it and its setup, not only for its direct upstream.
@@ -167,6 +171,8 @@ DIALECTS = {
         query_style_pulls=True,
         pushes_after_skipping=True,
         python_json=True,
+        jsonb=False,
+        keys_in_urls=False,
         post_execute_sees_push=True,
         teardown_waits_for_scope=False,
         ignores_first_past=True,
@@ -222,6 +228,8 @@ DIALECTS = {
         query_style_pulls=False,
         pushes_after_skipping=False,
         python_json=False,
+        jsonb=True,
+        keys_in_urls=True,
         post_execute_sees_push=False,
         teardown_waits_for_scope=True,
         ignores_first_past=False,
