@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from flownb.model import jsonb
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord, TaskRecord, TaskSummary, latest_of_each_date
 from flownb.model.tasks.xcom_arg import RETURN_KEY
@@ -107,6 +108,9 @@ class RunHost:
         if node.own.done:
             self._items[task_id] = items
         return items
+
+    def note_reordering(self, subject: str) -> None:
+        jsonb.note_reordering(self.runner.run.notes, subject)
 
     def variable(self, key: str) -> str | None:
         setup = self.runner.run.setup
