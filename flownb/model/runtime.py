@@ -45,6 +45,9 @@ class Host(Protocol):
     def output_item(self, task_id: str, index: int) -> str:
         """One of those items."""
 
+    def note_reordering(self, subject: str) -> None:
+        """Have the run say, once, that a dict's keys have changed places."""
+
     def variable(self, key: str) -> str | None: ...
 
     def set_variable(self, key: str, value: str | None) -> None:

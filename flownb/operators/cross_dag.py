@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
-from flownb.model import dates, errors
+from flownb import project
+from flownb.model import dates, errors, limits
 from flownb.model.params import NOTSET
 from flownb.model.states import DagRunState, State
 from flownb.model.tasks.operator import BaseOperator
@@ -76,6 +77,9 @@ class TriggerDagRunOperator(BaseOperator):
             conf = json.loads(self.conf if isinstance(self.conf, str) else json.dumps(self.conf))
         except (TypeError, ValueError) as error:
             raise ValueError(f"The conf for {self.trigger_dag_id} must be JSON: {error}") from None
+        if self.trigger_run_id:
+            pattern = project.airflow_option("scheduler", "allowed_run_id_pattern", limits.RUN_ID_PATTERN)
+            limits.require_run_id(str(self.trigger_run_id), pattern, dialect)
         request = {
             "dag_id": self.trigger_dag_id,
             "run_id": str(self.trigger_run_id or ""),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from flownb.model import runtime
+from flownb.model import limits, runtime
 from flownb.model.errors import VariableKeyError, VariableNotFound
 from flownb.model.params import NOTSET
 from flownb.model.records import RunSetup
@@ -37,6 +37,7 @@ class Variable:
     @staticmethod
     def set(key: str, value: Any, description: str | None = None, serialize_json: bool = False) -> None:
         """Store a value in this project, never on an Airflow server. Only Airflow's web page shows `description`."""
+        limits.require_fits("Variable key", key)
         text = json.dumps(value, indent=2) if serialize_json else str(value)
         host = runtime.current_host()
         host.set_variable(key, text) if host else run_variables.put(RunSetup.inherited(), key, text)

@@ -148,7 +148,8 @@ def _settings(home, dags, database, port, log_port):
         "logging": {"worker_log_server_port": log_port},
         "scheduler": {"min_file_process_interval": 5, "parsing_processes": 1, "dag_dir_list_interval": 5},
         "dag_processor": {"min_file_process_interval": 5, "parsing_processes": 1, "refresh_interval": 5},
-        "workers": {"execution_api_timeout": 120},
+        # A value that the database refuses would be sent again for minutes.
+        "workers": {"execution_api_timeout": 120, "execution_api_retries": 2, "execution_api_retry_wait_max": 1},
     }
     named = {
         f"AIRFLOW__{section}__{name}".upper(): str(value)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flownb.engine.protocols import RunOptions
 from flownb.engine.runner import Runner
-from flownb.model import dates
+from flownb.model import dates, jsonb
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.records import RunRecord, RunSetup
 from flownb.model.states import DagRunType
@@ -83,11 +83,20 @@ def _record(
         run = RunRecord(dag.dag_id, kind, moment, *info.data_interval, info.run_after, dialect=dag.dialect.version)
         used = _Used(moment, manual, dated=True)
     run.conf, run.source = checked_conf(dag, conf), source
+    if conf and dag.dialect.jsonb and _keys(conf_as_json(conf)) != _keys(run.conf):
+        jsonb.note_reordering(run.notes, "conf")
     for name in run.conf if dag.params else ():
         if name not in dag.params and (hint := suggest(name, dag.params)):
             run.notes.append(f"conf has {name!r}, which is no param of {dag.dag_id}.{hint}")
     _last_used[key] = used
     return run
+
+
+def _keys(value: Any) -> list[Any]:
+    """Those of every dict in some JSON, in their order."""
+    if isinstance(value, dict):
+        return [(key, _keys(item)) for key, item in value.items()]
+    return list(map(_keys, value)) if isinstance(value, list) else []
 
 
 def _undated(dag: Workflow, logical_date: dates.When | None, explain: bool) -> RunRecord:
@@ -156,9 +165,22 @@ def _date(dag: Workflow, asked: dates.When | None, manual: bool, last: _Used | N
 def checked_conf(dag: Workflow, conf: Mapping[str, Any] | None) -> dict[str, Any]:
     """`conf` as Airflow would hold it, once the DAG's params have accepted it."""
     stored = conf_as_json(conf)
+    if stored and dag.dialect.jsonb:
+        stored = jsonb.read_back(stored)
+        _require_storable(stored)
     if dag.params:
         dag.params.merged(stored).validate(dag.dialect.param_formats)
     return stored
+
+
+def _require_storable(value: Any) -> None:
+    if isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            _require_storable(item)
+    elif isinstance(value, str) and "\0" in value:
+        raise FlownbError("conf has a NUL character, which Airflow 3's database can't store. Leave it out.")
+    elif isinstance(value, int) and value not in jsonb.INTEGERS:
+        raise FlownbError("conf has a number of more than 64 bits, which Airflow 3 can't send a task. Give it as text.")
 
 
 def conf_as_json(conf: Mapping[str, Any] | None) -> dict[str, Any]:

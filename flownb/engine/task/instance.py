@@ -18,6 +18,7 @@ from flownb.engine.task.context import Context
 from flownb.engine.task.lookups import Lookups
 from flownb.engine.task.reads import Reads
 from flownb.engine.templating.render import Renderer
+from flownb.model import limits
 from flownb.model.dialect import ONLY_IN_2, lacking_in_3
 from flownb.model.errors import XComNotFound, suggest
 from flownb.model.params import NOTSET
@@ -181,8 +182,21 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
         xcoms = self.outcome.xcoms = self.outcome.xcoms or {}
         written: Written = {}
         for key, value in values.items():
+            if key != RETURN_KEY:
+                limits.require_xcom_key(key, self.run.dag.dialect)
             subject = f"the output of {self.task_id}" if key == RETURN_KEY else key
-            xcoms[key] = self.run.codec.encode(value, subject, written)
+            xcoms[key] = self.run.codec.encode(value, subject, written, self.note_reordering)
+
+    def note_reordering(self, subject: str) -> None:
+        if "reordered" not in self.run.cache:
+            self.run.cache["reordered"] = True
+            self.host.note_reordering(subject)
+
+    def label(self, task: BaseOperator) -> None:
+        """Render the name that Airflow shows in place of the map index."""
+        label = str(Renderer(task, (), self.context, native=False).value(task.map_index_template))
+        limits.require_fits("map label", label)
+        self.outcome.map_label = label
 
     def xcom_pull(
         self,

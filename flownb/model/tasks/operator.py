@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
-from flownb.model import runtime, scope, strictness
+from flownb.model import jsonb, runtime, scope, strictness
 from flownb.model.dialect import DIALECTS, Dialect
 from flownb.model.errors import BadArgument, FlownbError, TaskDeferred, Unsupported
 from flownb.model.params import ParamsDict
@@ -332,6 +332,8 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
         """Go on after a deferral. A trigger that failed or timed out arrives as the method `__fail__`."""
         if next_method == "__fail__" and next_kwargs:
             raise next_kwargs["error"]
+        if self._dag and self._dag.dialect.jsonb:
+            next_kwargs = jsonb.read_back(next_kwargs)
         return getattr(self, next_method)(context, **(next_kwargs or {}))
 
 

@@ -6,7 +6,7 @@ The text is JSON, or `@NAME` followed by the names of its frames when the JSON i
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ from flownb.store.xcom.encoding import Encoder, Unstorable, Written, tag
 
 IN_ROW = 64_000
 MAX_JSON = 512_000_000
+_FOR_TASK: dict[str, Callable[[Any], Any]] = {"object": decoding.object_for_task, "huge": decoding.refuse_huge}
+_FOR_VIEWER: dict[str, Callable[[Any], Any]] = {"object": decoding.object_for_viewer, "huge": int}
 _dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -40,8 +42,17 @@ class Codec:
         self.dialect = dialect
         self.folder = folder
 
-    def encode(self, value: Any, subject: str = "the value", written: Written | None = None) -> str:
-        """Raises `Unstorable`, which speaks of the value as `subject`. Calls that share `written` share frames."""
+    def encode(
+        self,
+        value: Any,
+        subject: str = "the value",
+        written: Written | None = None,
+        on_reorder: Callable[[str], None] | None = None,
+    ) -> str:
+        """Raises `Unstorable`, which speaks of the value as `subject`. Calls that share `written` share frames.
+
+        `on_reorder` is called with the subject if the keys of a dict in it change places.
+        """
         if type(value) is int and -(2**63) <= value < 2**63:
             return str(value)
         encoder = Encoder(self.dialect, self.folder, {} if written is None else written)
@@ -54,6 +65,8 @@ class Codec:
         except Unstorable as error:
             error.subject = subject
             raise error.with_traceback(None) from None
+        if on_reorder and encoder.has_reordered:
+            on_reorder(subject)
         if len(text) <= IN_ROW:
             return text
         if len(text) > MAX_JSON:
@@ -71,7 +84,7 @@ class Codec:
         if text.isdigit():
             return int(text)
         self.require_value(text)
-        return self._load(text, decoding.object_for_task, self._frame)
+        return self._load(text, _FOR_TASK, self._frame)
 
     def view(self, text: str, frame: Callable[[Path], Any] | None = None) -> Any:
         """The value, to be looked at. `frame` may stand in for reading a whole DataFrame from its file.
@@ -85,7 +98,7 @@ class Codec:
     def stored(self, text: str, frame: Callable[[Path], Any] | None = None) -> Any:
         """The value, to be looked at, as Airflow would hold it."""
         read = (lambda name: frame(self.folder / name)) if frame else self._frame
-        return self._load(text, decoding.object_for_viewer, read)
+        return self._load(text, _FOR_VIEWER, read)
 
     @staticmethod
     def withheld(reason: str) -> str:
@@ -112,11 +125,11 @@ class Codec:
     def _json(self, text: str) -> str:
         return checked(self.folder / text[1:].partition(" ")[0]).read_text() if text[0] == "@" else text
 
-    def _load(self, text: str, build: Callable[[Any], Any], frame: Callable[[str], Any]) -> Any:
+    def _load(self, text: str, own: Mapping[str, Callable[[Any], Any]], frame: Callable[[str], Any]) -> Any:
         text = self._json(text)
         if '"$"' not in text:
             return json.loads(text)
-        readers = {**decoding.READERS, "object": build, "frame": frame, "withheld": Withheld}
+        readers = {**decoding.READERS, **own, "frame": frame, "withheld": Withheld}
         return json.loads(text, object_hook=lambda data: readers[data["$"]](data["v"]) if "$" in data else data)
 
     def _frame(self, name: str) -> Any:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 from flownb import project
 from flownb.model.errors import FlownbError
@@ -43,6 +43,14 @@ READERS: dict[str, Callable[[Any], Any]] = {
 def is_converted(text: str) -> bool:
     """Whether an XCom's JSON holds something that a task cell stored through `cell_values.to_xcom`."""
     return '"__converted__":' in text or '"__order__":' in text
+
+
+def refuse_huge(number: int) -> NoReturn:
+    """Airflow 3 stores such a float, and fails the task that reads it."""
+    raise FlownbError(
+        f"An XCom that it reads has the float {float(number)}. Airflow 3's database makes an integer of that, which is "
+        "too big to be sent to a task. Pass it as text, or in a DataFrame."
+    )
 
 
 def object_for_task(data: list[Any]) -> Any:

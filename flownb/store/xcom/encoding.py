@@ -12,8 +12,9 @@ import math
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from flownb.model import jsonb
 from flownb.model.dialect import Dialect
 from flownb.model.errors import FlownbError
 from flownb.model.tasks.xcom_arg import LazySequence
@@ -69,6 +70,10 @@ class Encoder:
         self.folder = folder
         self.written = written
         self.files: list[str] = []
+        #: Whether a dict lost an order that nothing will restore.
+        self.has_reordered = False
+        #: JSONB's order for each set of keys, or None if they have it. The rows of a table share their keys.
+        self._orders: dict[tuple[str, ...], list[str] | None] | None = {} if dialect.jsonb else None
 
     def top(self, value: Any) -> Any:
         return self.plain(value, self.loose and not isinstance(value, tuple))
@@ -79,13 +84,11 @@ class Encoder:
         if value is None or kind is bool:
             return value
         if kind is str:
-            return value if self.loose or value.isascii() else _whole_text(value)
+            return value if self.loose or (value.isascii() and "\0" not in value) else _whole_text(value)
         if kind is int:
-            return value if self.loose or -(2**63) <= value < 2**64 else float(value)
+            return value if self.loose or -(2**63) <= value < 2**64 else _refuse_integer()
         if kind is float or (bare and isinstance(value, float)):
-            if not (self.loose or math.isfinite(value)):
-                raise Unstorable(str(value), "Airflow 3 keeps strict JSON: use None in its place.")
-            return float(value)
+            return float(value) if self.loose else value if value and -1e16 < value < 1e16 else _rare_float(value)
         if isinstance(value, dict):
             return self._dict(value, bare)
         if isinstance(value, list | LazySequence) or (bare and isinstance(value, tuple)):
@@ -114,6 +117,13 @@ class Encoder:
                 raise
         if "__classname__" in result or "__id__" in result:
             raise Unstorable("a dict with the key __classname__ or __id__", "Airflow reserves both: rename the key.")
+        if self._orders is not None:
+            if (keys := tuple(result)) not in self._orders:
+                order = jsonb.in_order(map(_whole_text, keys))
+                self._orders[keys] = None if tuple(order) == keys else order
+            if changed := self._orders[keys]:
+                self.has_reordered |= "__order__" not in result and "__converted__" not in result
+                result = {key: result[key] for key in changed}
         return tag("dict", list(result.items())) if "$" in result else result
 
     def _rich(self, value: Any, kind: type) -> Any:
@@ -124,7 +134,7 @@ class Encoder:
             return tag("numpy", [name, self.plain(value.item())])
         if (library, name) == ("decimal", "Decimal"):
             if value.is_finite() and value.as_tuple().exponent >= 0:
-                return tag("decimal", str(int(value)))
+                return tag("decimal", str(self.plain(int(value))))
             return tag("decimal", str(float(value) if self.loose else value))
         if (library, name) in _SIMPLE and not (self.loose and name == "UUID"):
             label, data = _SIMPLE[library, name]
@@ -173,7 +183,20 @@ def passes_between_cells(value: Any) -> bool:
         return False
 
 
+def _refuse_integer() -> NoReturn:
+    raise Unstorable("an integer of more than 64 bits", "Return str() of it.")
+
+
+def _rare_float(value: float) -> Any:
+    if not math.isfinite(value):
+        raise Unstorable(str(value), "Airflow 3 keeps strict JSON: use None in its place.")
+    stored = jsonb.number(value)
+    return tag("huge", stored) if type(stored) is int and stored not in jsonb.INTEGERS else stored
+
+
 def _whole_text(text: str) -> str:
+    if "\0" in text:
+        raise Unstorable("text with a NUL character", "PostgreSQL has none: remove it with .replace('\\0', '').")
     try:
         text.encode()
     except UnicodeEncodeError:

@@ -63,7 +63,10 @@ def test_a_value_keeps_its_type(value):
         (3, OrderedDict(a=1), {"a": 1}),
         (3, namedtuple("Pair", "a b")(1, 2), (1, 2)),
         (3, enum.StrEnum("Colour", "red").red, "red"),
-        (3, 2**70, float(2**70)),
+        (3, [{"germany": 1, "é": 2, "uk": 3, "$": 4}], [{"$": 4, "uk": 3, "é": 2, "germany": 1}]),
+        (2, {"germany": 1, "uk": 3}, {"germany": 1, "uk": 3}),
+        (3, [1e15, 1.5e16, -1e18, -0.0], [1e15, 15 * 10**15, -(10**18), 0.0]),
+        (2, [1e16, "\0"], [1e16, "\0"]),
         (2, 2**70, 2**70),
         (2, [(1, 2)], [[1, 2]]),
         (2, ([(1, 2)],), ([(1, 2)],)),
@@ -83,6 +86,9 @@ def test_a_value_changes_as_on_airflow(version, value, delivered):
         (pd.Timestamp("2025-01-01"), "to_pydatetime"),
         (float("nan"), "use None"),
         (b"bytes", "decode"),
+        ({"a\0": 1}, "NUL"),
+        (2**64, "64 bits"),
+        ([6.02e23], "too big to be sent"),
         ("\ud800", "surrogate"),
         (pd.DataFrame({"mixed": [1, "a"]}), "Parquet.*mixed"),
         (pd.DataFrame({"bins": pd.cut([1, 5], 2)}), "Parquet"),
@@ -127,7 +133,8 @@ def test_a_frame_arrives_as_from_parquet():
     pd.testing.assert_frame_equal(trip({"nested": [frame]})["nested"][0], pd.read_parquet("frame.parquet"))
 
 
-LEAVES = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text() | st.dates() | st.timedeltas()
+TEXTS = st.text().filter(lambda text: "\0" not in text)
+LEAVES = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | TEXTS | st.dates() | st.timedeltas()
 KEYS = st.sampled_from(["$", "v", "@", "a", '"$"'])
 VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(KEYS, inner))
 
