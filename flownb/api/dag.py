@@ -44,11 +44,14 @@ class DAG(Workflow):
     >>> sales.run("2025-03-10").output("total")
     """
 
-    def __init__(self, dag_id: str, description: str | None = None, *, airflow: int | None = None, **settings: Any):
+    def __init__(
+        self, dag_id: str, description: str | None = None, *, airflow: int | str | None = None, **settings: Any
+    ):
         if description is not None:
             settings["description"] = description
         watch()
         dialect, self.dialect_is_open = dialects.choose(airflow, settings)
+        self.declared_for = airflow  # Export goes by a release that is named here.
         fileloc, self.declared_in = _defining_files()
         super().__init__(dag_id, dialect, fileloc, settings)
         registry.dags[dag_id] = self
