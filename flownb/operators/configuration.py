@@ -10,8 +10,12 @@ from flownb.model.params import NOTSET
 
 _DEFAULTS = {
     "core": {"executor": "LocalExecutor", "default_timezone": "utc", "parallelism": "32", "max_map_length": "1024"},
+    "kubernetes_executor": {"namespace": "default", "in_cluster": "True"},
+    "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "false"},
     "webserver": {"base_url": "http://localhost:8080"},
 }
+#: Airflow still answers to a section's earlier name.
+_RENAMED = {"kubernetes": "kubernetes_executor"}
 
 
 class Configuration:
@@ -56,7 +60,8 @@ class Configuration:
         return {**(file[section] if file.has_section(section) else {}), **given} or None
 
     def _typed(self, section: str, key: str, fallback: Any, convert: Callable[[str], Any]) -> Any:
-        text = (self.getsection(section) or {}).get(key.lower())
+        successor = self.getsection(_RENAMED[section]) if section in _RENAMED else None
+        text = ((successor or {}) | (self.getsection(section) or {})).get(key.lower())
         variable = f"AIRFLOW__{section}__{key}".upper()
         if text is None:
             if fallback is NOTSET:
