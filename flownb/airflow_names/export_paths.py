@@ -1,7 +1,8 @@
-"""Where Airflow 3 and Airflow 2.11 want each name imported from."""
+"""Where to import each name from, so that every release of a target finds it."""
 
 from flownb.airflow_names import detect, import_paths, retired
 from flownb.model.dialect import DIALECTS
+from flownb.model.releases import Target, releases_with
 
 _STANDARD = "airflow.providers.standard."
 _ASSET_NAMES = {
@@ -14,16 +15,6 @@ _ASSET_NAMES = {
 _RENAMED = {
     3: {"DummyOperator": "EmptyOperator", **_ASSET_NAMES},
     2: {"DummyOperator": "EmptyOperator", **{new: old for old, new in _ASSET_NAMES.items()}},
-}
-_LACKING = {
-    3: {"SubDagOperator", "is_venv_installed"},
-    2: {
-        "MultipleCronTriggerTimetable",
-        "CronPartitionTimetable",
-        "WaitSensor",
-        "BaseEventTrigger",
-        "BaseAsyncOperator",
-    },
 }
 #: Internals that flownb does not have, and that both Airflows let a file import, as for an annotation.
 _IN_BOTH = """
@@ -64,6 +55,8 @@ _SDK_EXCEPTIONS = {
     *("AirflowNotFoundException", "AirflowRescheduleException", "ParamValidationError", "TaskDeferred", "XComNotFound"),
     *("TaskDeferralError", "TaskNotFound", "DuplicateTaskIdFound"),
 }
+#: Airflow 3.1 has the class, and its deadlines refuse it.
+_UNUSABLE = ("airflow.sdk.definitions.deadline", "SyncCallback")
 # Airflow 1.10 had names in these packages themselves.
 _PACKAGES = ("airflow.operators", "airflow.sensors", "airflow.operators.sensors")
 # Modules that are used whole, by version.
@@ -90,17 +83,48 @@ def is_strange(module: str, name: str) -> bool:
     """Whether it is one of Airflow's internals, of which flownb knows nothing."""
     is_module = f"{module}.{name}" in import_paths.MODULES or module in import_paths.MIRRORS
     path = f"{module}.{name}"
-    return not (is_known(module, name) or is_module or path in IN_BOTH or retired.is_provider_module(path))
+    return not (is_known(module, name) or is_module or releases_with(path) or retired.is_provider_module(path))
 
 
-def is_gone(module: str, name: str, version: int) -> bool:
-    """Whether `from module import name`, left as it is, is known to fail on that Airflow."""
-    is_retired = module.startswith(retired.PROVIDERS) and retired.successor(module, name)[:2] != (module, name)
-    return detect.fails_on(f"{module}.{name}", version) or is_retired
+def is_gone(module: str, name: str, target: Target) -> bool:
+    """Whether `from module import name`, left as it is, is known to fail on a release of the target."""
+    path = f"{module}.{name}"
+    if module.startswith(retired.PROVIDERS) and retired.successor(module, name)[:2] != (module, name):
+        return True
+    return bool(target.lacking(path)) or (not target.has(path) and detect.fails_on(path, target.version))
 
 
-def import_for(module: str, name: str, version: int) -> tuple[str, str] | None:
-    """What to import in place of `from module import name`. None if that Airflow has no such thing."""
+def import_for(module: str, name: str, target: Target) -> tuple[str, str] | None:
+    """What to import in place of `from module import name`. None if no spelling works on all of the target.
+
+    >>> [import_for("flownb", "TriggerRule", Target.named(version))[0] for version in (3, "3.1")]
+    ['airflow.utils.trigger_rule', 'airflow.sdk']
+    """
+    found = _newest_spelling(module, name, target.version)
+    if not (found and target.lacking(".".join(found))):
+        return found
+    module, name = found
+    older = (each for each in _homes(module, name) if target.has(f"{each}.{name}") and (each, name) != _UNUSABLE)
+    return next(((each, name) for each in older), None)
+
+
+def releases_for(module: str, name: str, version: int) -> list[str]:
+    """The releases of a major version that have this under some spelling."""
+    return [each for each in Target.named(version).releases if import_for(module, name, Target((each,)))]
+
+
+def _homes(module: str, name: str) -> list[str]:
+    """The modules that have the same thing as `module` under this name, in some release. The newer come first."""
+    mirrors = import_paths.MIRRORS
+    found = [path for path, names in import_paths.PATHS.items() if name in names]
+    found += [path for path in mirrors if mirrors[path] == mirrors.get(module)]
+    found += [path.rpartition(".")[0] for path in mirrors if mirrors[path] == mirrors.get(f"{module}.{name}")]
+    found += [f"airflow.{_PREFERRED[2][name]}"] if name in _PREFERRED[2] else []
+    return sorted(found, key=lambda path: (not path.startswith(("airflow.sdk", _STANDARD)), path == "airflow"))
+
+
+def _newest_spelling(module: str, name: str, version: int) -> tuple[str, str] | None:
+    """For the newest release of a major version, which may itself turn out to lack it."""
     has_sdk = DIALECTS[version].task_sdk
     if module.startswith("airflow.kubernetes."):
         return module.replace("airflow.", "airflow.providers.cncf.", 1), name
@@ -124,8 +148,6 @@ def import_for(module: str, name: str, version: int) -> tuple[str, str] | None:
         only_3 = module.startswith(("airflow.sdk", _STANDARD))
         return None if module.startswith("flownb") or (only_3 and not has_sdk) else (module, name)
     name = _RENAMED[version].get(name, name)
-    if name in _LACKING[version]:
-        return None
     if preferred := _PREFERRED[version].get(name):
         return f"airflow.{preferred}", name
     found = [path for path, names in import_paths.PATHS.items() if name in names and "common.compat" not in path]

@@ -100,6 +100,7 @@ PATHS = _spread(
         "plugins_manager": "AirflowPlugin",
         "listeners": "hookimpl",
         "task.priority_strategy": "PriorityWeightStrategy",
+        "models.dataset": "Dataset",
         "datasets": "Dataset DatasetAlias DatasetAll DatasetAny",
         "sdk.definitions.asset": f"{_ASSETS} AssetAccessControl",
         "sdk.definitions.asset.decorators": "asset",

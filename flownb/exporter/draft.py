@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +12,18 @@ from typing import TYPE_CHECKING
 from flownb.checks import code, passwords
 from flownb.checks.check import check_dag
 from flownb.checks.findings import Finding, Findings
-from flownb.exporter import files, sources
+from flownb.checks.releases import lacking_in
+from flownb.exporter import files, sources, targets
 from flownb.exporter.errors import Refused
 from flownb.exporter.origins import Origin, origins_of
-from flownb.exporter.requirements import Needs, needs_of
+from flownb.exporter.requirements import Needs, fit_packages, needs_of
 from flownb.exporter.rewrite.context_values import ContextValues
-from flownb.exporter.rewrite.ruff import tidy
+from flownb.exporter.rewrite.ruff import place_of, tidy
 from flownb.exporter.rewrite.steps import rewrite_program
 from flownb.exporter.verify import modules
 from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError, suggest
+from flownb.model.releases import Target
 from flownb.model.timetables.dialects import dates_depend_on_dialect
 from flownb.source.cells import Cell
 from flownb.source.magic_lines import identifier
@@ -52,12 +53,13 @@ class Read:
 
 @dataclass(frozen=True)
 class Loaded:
-    """The source's DAGs, which have passed the checks, and the version of Airflow to write for."""
+    """The source's DAGs, which have passed the checks, and the releases of Airflow to write for."""
 
     read: Read
     dags: dict[str, Workflow]
-    target: int
+    target: Target
     findings: Findings
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -127,9 +129,9 @@ def load_dags(read: Read, written_for: int | str | None = None, airflow: int | s
         _require_known_dialect(dag, stated)
         _require_working_cells(dag)
         findings += _accepted(check_dag(dag, read.source), read.allow)
-    target = _target(dags.values(), airflow)
+    target, notes = targets.choose(dags.values(), airflow, read.source.path.parent)
     findings += _accepted(passwords.in_saved_notebook(read.source.path), read.allow)
-    return Loaded(read, dags, target, findings)
+    return Loaded(read, dags, target, findings, notes)
 
 
 def make_files(loaded: Loaded, out: AnyPath | None, bundle: AnyPath | None = None) -> Draft:
@@ -138,8 +140,10 @@ def make_files(loaded: Loaded, out: AnyPath | None, bundle: AnyPath | None = Non
     path = _destination(out, bundle, next(iter(loaded.dags)))
     text, notes, values = rewrite_program(read.program, loaded.dags, target, read.source.cells)
     text, lint_notes = tidy(text, Path(os.path.abspath(path)), target, read.program)
-    needs = needs_of(ast.parse(text), loaded.dags, read.source.folders, read.source.kinds.local_environment())
-    notes = [*notes, *lint_notes, *_limit_pandas(needs, target)]
+    tree = ast.parse(text)
+    _require_present(tree, text, loaded)
+    needs = needs_of(tree, loaded.dags, read.source.folders, read.source.kinds.local_environment())
+    notes = [*loaded.notes, *notes, *lint_notes, *fit_packages(needs, target)]
     modules.require_importable(needs, target)
     if values:
         modules.require_carried(needs, values)
@@ -183,15 +187,12 @@ def _require_working_cells(dag: Workflow) -> None:
             raise Refused(f"Nothing was exported. {refusal}")
 
 
-def _target(dags: Iterable[Workflow], airflow: int | str | None) -> int:
-    if airflow is not None:
-        return dialect_for(airflow).version
-    versions = {dag.dialect.version for dag in dags}
-    if len(versions) > 1:
-        raise FlownbError(
-            "Some of these DAGs are for Airflow 2 and some for 3. Choose with --airflow, or one DAG with --dag."
-        )
-    return versions.pop()
+def _require_present(tree: ast.Module, text: str, loaded: Loaded) -> None:
+    """Each release must have what the finished text uses."""
+    lines = text.split("\n")
+    found = [(place_of(loaded.read.program, lines[at - 1].strip()), why) for at, why in lacking_in(tree, loaded.target)]
+    if found:
+        raise Refused("\n".join(f"{place}: {why}" for place, why in found))
 
 
 def _destination(out: AnyPath | None, bundle: Path | None, dag_id: str) -> Path:
@@ -204,15 +205,6 @@ def _destination(out: AnyPath | None, bundle: Path | None, dag_id: str) -> Path:
     if bundle and path.name != str(path) and path.parent.resolve() != bundle.resolve():
         raise FlownbError(f"With a bundle, -o is the file's name in it: write -o {path.name}.")
     return bundle / path.name if bundle else path
-
-
-def _limit_pandas(needs: Needs, target: int) -> list[str]:
-    """Change the requirement if the target can't work with the pandas that is installed here, and say so."""
-    pins = [each for each in needs.packages if re.match(r"pandas==[3-9]", each)]
-    if pins and not dialect_for(target).stores_pandas_3:
-        needs.packages[needs.packages.index(pins[0])] = "pandas<3"
-        return ["Airflow 2.11 can't store a DataFrame of pandas 3 as an XCom, so it needs pandas<3."]
-    return []
 
 
 def _secrets_in(contents: dict[Path, bytes], dag_file: Path, read: Read) -> Iterator[Finding]:

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from flownb import project
 from flownb.exporter.errors import Refused
 from flownb.exporter.requirements import Needs
-from flownb.model.dialect import DIALECTS
 from flownb.model.errors import FlownbError
+from flownb.model.releases import Target
 from flownb.secrets.masking import mask
 from flownb.source.text_file import TextFile, diff
 
-_STAMP = re.compile(rb"\A# Exported for Airflow (?P<airflow>[\d.]+), checksum (?P<checksum>\w+)\..*\n")
+_STAMP = re.compile(rb"\A# Exported for Airflow (?P<airflow>[\d.-]+), checksum (?P<checksum>\w+)\..*\n")
 # Lists the other files of a bundle with their checksums, since not all of them can carry a comment.
 MANIFEST = ".exported.json"
 
@@ -30,10 +30,9 @@ class Stamp(NamedTuple):
     checksum: str
 
 
-def stamped(text: str, target: int, source: Path | None = None) -> str:
+def stamped(text: str, target: Target, source: Path | None = None) -> str:
     """The text under a first line that has its checksum, and names its `source` by the path within its project."""
-    version = DIALECTS[target].label
-    stamp = f"# Exported for Airflow {version}, checksum {_checksum(text.encode())}. Edit the source and export again."
+    stamp = f"# Exported for Airflow {target}, checksum {_checksum(text.encode())}. Edit the source and export again."
     if source and source.is_file():
         name = Path(os.path.relpath(source, project.root(source.parent))).as_posix()
         # Python would take "coding:" on this line for the file's encoding.

@@ -35,7 +35,8 @@ def export(
     """Write a DAG file that Airflow runs as flownb does, or refuse and say why. No task runs unless `run`.
 
     source: a DAG, several, or the path of a notebook or a DAG file; `dag` picks some of its DAGs by id.
-    airflow: 3, or 2 for 2.11. By default the DAG's own dialect, which `written_for` states if the source doesn't tell.
+    airflow: a release such as "3.1", or 2 or 3 for every release of that version. By default it is the DAG's own
+        dialect, which `written_for` states if the source doesn't tell, narrowed by the project's pin.
     bundle: a folder to hold the file with its modules, templates and requirements.txt; `out` is then its name there.
     allow: findings to export in spite of: "top-level-read", "shell-line", "shared-global", "password".
     force: overwrite a file that export didn't write, or that was edited since.

@@ -8,6 +8,7 @@ from flownb.checks.findings import Findings
 from flownb.exporter.draft import Draft
 from flownb.exporter.requirements import Needs
 from flownb.exporter.verify.verify import Verification
+from flownb.model.releases import Target
 from flownb.source.program.left_out import left_out
 
 
@@ -20,6 +21,8 @@ class Export:
     path: Path
     text: str
     airflow: int
+    #: The releases of that major version that the file is for.
+    releases: tuple[str, ...]
     dag_ids: list[str]
     needs: Needs
     findings: Findings
@@ -47,7 +50,7 @@ class Export:
         return {**fields, "needs": vars(self.needs), "failed": self.failed}
 
     def __repr__(self) -> str:
-        what = f"{', '.join(self.dag_ids[:10])}{', …' * (len(self.dag_ids) > 10)} for Airflow {self.airflow}"
+        what = f"{', '.join(self.dag_ids[:10])}{', …' * (len(self.dag_ids) > 10)} for Airflow {Target(self.releases)}"
         if self.differences:
             lines = [
                 f"{self.path} was not written, since its run differs:",
@@ -76,7 +79,8 @@ def report_of(draft: Draft, verification: Verification) -> Export:
     return Export(
         draft.path,
         draft.text,
-        draft.loaded.target,
+        draft.loaded.target.version,
+        draft.loaded.target.releases,
         list(draft.loaded.dags),
         draft.needs,
         draft.findings,

@@ -14,11 +14,17 @@ from typing import TYPE_CHECKING
 
 from flownb.airflow_names import retired
 from flownb.exporter.errors import Refused
+from flownb.model.releases import Target, releases_with
 from flownb.providers.packages import installed_for, package_of
 from flownb.source.needs import imports_of, named_in, template_files
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
+
+#: What the official constraints of Airflow 2.9 to 3.0 install.
+_OLDEST = {"numpy": "1.26.4", "pandas": "2.1.4"}
+#: Later ones need numpy 2, and don't tell installers so.
+_PYARROW_FOR_NUMPY_1 = "pyarrow<26"
 
 
 @dataclass
@@ -59,6 +65,39 @@ def needs_of(
     needs.environment = sorted(name for name in {*environment, *named.environment} if not name.startswith("AIRFLOW_"))
     needs.packages = sorted({*needs.packages, *_hook_packages(needs.connections)})
     return needs
+
+
+def fit_packages(needs: Needs, target: Target) -> list[str]:
+    """Loosen the pins that would not install on the target, or would break it. Returns notes on what may differ."""
+    is_older = not target.has("feature.pandas_3")
+    notes = []
+    for at, pin in enumerate(needs.packages):
+        name, _, version = pin.partition("==")
+        if name == "pandas" and version:
+            major = int(version.partition(".")[0])
+            needs.packages[at] = "pandas<3" if is_older else f"pandas>={major},<{major + 1}"
+            if is_older and major >= 3:
+                subject = target.subject(target.lacking("feature.pandas_3"))
+                notes.append(f"{subject} no way to store a DataFrame of pandas 3 as an XCom, so it needs pandas<3.")
+        elif name == "pyarrow":
+            needs.packages[at] = _PYARROW_FOR_NUMPY_1 if is_older else name
+        elif name == "numpy" or not releases_with(f"package.{name.lower()}").isdisjoint(target.releases):
+            needs.packages[at] = name
+        elif version and is_older and (newer := _needs_newer(name)):
+            needs.packages[at] = name
+            notes.append(f"{name} {version} needs {newer}, which Airflow {target} may not have, so it is not pinned.")
+    return notes
+
+
+def _needs_newer(distribution: str) -> str | None:
+    """A requirement of an installed distribution that the data libraries of older Airflows don't meet."""
+    from packaging.requirements import Requirement
+
+    for each in map(Requirement, metadata.requires(distribution) or ()):
+        applies = each.name in _OLDEST and (not each.marker or each.marker.evaluate({"extra": ""}))
+        if applies and _OLDEST[each.name] not in each.specifier:
+            return f"{each.name}{each.specifier}"
+    return None
 
 
 def _hook_packages(conn_ids: Iterable[str]) -> Iterator[str]:

@@ -2,37 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from flownb.model import scope
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import BadArgument
 
+if TYPE_CHECKING:
+    from flownb.model.releases import Target
+
 #: Hears of each problem while a file is loaded.
 objector: ContextVar[Callable[[str], None] | None] = ContextVar("objector", default=None)
+#: The releases that must take the file. None stands for the newest of each DAG's dialect.
+_target: ContextVar[Target | None] = ContextVar("target", default=None)
 
 _DATES = ("start_date", "end_date")
-_ASYNC = "deferrable start_from_trigger end_from_trigger trigger_kwargs"
-#: By operator, the arguments that ours takes and that of Airflow 2, and of 3, does not.
-_LACKING = {
-    "DateTimeSensor": (_ASYNC, _ASYNC),
-    "DateTimeSensorAsync": ("deferrable", "deferrable"),
-    "FileSensor": ("end_from_trigger", "end_from_trigger"),
-    "TimeDeltaSensor": (_ASYNC, "start_from_trigger trigger_kwargs"),
-    "TimeDeltaSensorAsync": ("deferrable start_from_trigger trigger_kwargs", "start_from_trigger trigger_kwargs"),
-    "TimeSensor": (_ASYNC, ""),
-    "TimeSensorAsync": ("deferrable", ""),
-    "WaitSensor": ("", "start_from_trigger end_from_trigger trigger_kwargs"),
-    "TriggerDagRunOperator": ("fail_when_dag_is_paused note", "execution_date"),
-    "ExternalTaskMarker": ("logical_date", "execution_date"),
-    "BashOperator": ("", "skip_exit_code"),
-    "BranchDateTimeOperator": ("", "use_task_execution_date"),
-    **dict.fromkeys(["BranchDayOfWeekOperator", "DayOfWeekSensor"], ("", "use_task_execution_day")),
-    **dict.fromkeys(["PythonVirtualenvOperator", "ExternalPythonOperator"], ("", "use_dill")),
-    **dict.fromkeys(["BranchPythonVirtualenvOperator", "BranchExternalPythonOperator"], ("", "use_dill")),
-}
+#: Our sensors all take these, and few of Airflow's do.
+_DEFERRING = ("deferrable", "start_from_trigger", "end_from_trigger", "trigger_kwargs")
+
+
+@contextmanager
+def objecting(tell: Callable[[str], None], target: Target | None) -> Iterator[None]:
+    """While this is open, `tell` hears of what a release of `target` would refuse."""
+    with scope.holding(objector, tell), scope.holding(_target, target):
+        yield
 
 
 def tolerate(problem: str) -> None:
@@ -45,6 +43,13 @@ def refuse(problem: str) -> NoReturn:
     raise BadArgument(problem)
 
 
+def require(name: str, feature: str, version: int | None = None) -> None:
+    """Object if a release lacks `name` of the table of releases. `feature` is what the user calls it."""
+    target = _releases(version) if version else _target.get()
+    if target and (objection := target.objection(name, feature)):
+        tolerate(objection)
+
+
 def check_dag(settings: Mapping[str, Any], version: int) -> None:
     """`settings` are the DAG's arguments as they were given."""
     defaults = settings.get("default_args") or {}
@@ -55,8 +60,8 @@ def check_dag(settings: Mapping[str, Any], version: int) -> None:
     if not isinstance(settings.get("owner_links"), dict | None):
         tolerate("owner_links must be a dict there.")
     dialect = DIALECTS[version]
-    for name in settings.keys() & dialect.missing_dag_arguments:
-        tolerate(f"a DAG has no {name} there. Remove it.")
+    for name in settings:
+        _check_argument(["DAG"], name, version)
     for name, kind in dialect.dag_argument_types.items():
         if not isinstance(settings.get(name), kind | None):
             tolerate(f"{name} must be a {kind.__name__} there.")
@@ -66,23 +71,49 @@ def check_dag(settings: Mapping[str, Any], version: int) -> None:
         tolerate("a DAG with a schedule needs a start_date there. Give it one where it is declared (--start).")
 
 
-def check_operator(kind: type, names: Collection[str], version: int) -> None:
-    """`names` are the arguments that the `__init__` of `kind` was called with."""
-    if kind.__module__.startswith("flownb.") and kind.__name__ in _LACKING:
-        for name in set(_LACKING[kind.__name__][version - 2].split()).intersection(names):
-            tolerate(f"{kind.__name__} has no {name} there.")
+def check_operator(kind: type, given: Mapping[str, Any], version: int) -> None:
+    """`given` are the arguments that the `__init__` of `kind` was called with."""
+    if inspect.iscoroutinefunction(given.get("python_callable")):
+        require("feature.async_tasks", "async tasks", version)
+    names = list(given)
+    if kind.__name__ == "MappedOperator":
+        kind, varied = given["operator_class"], given["expansion"].value
+        names += varied if isinstance(varied, dict) and not given.get("into") else ()
+    # A user's subclass may take any argument for itself.
+    if kind.__module__.startswith("flownb.") and not hasattr(kind, "provider"):
+        owners = [base.__name__ for base in kind.__mro__ if base.__name__ != "BaseOperator"]
+        for name in names:
+            _check_argument(owners, name, version)
 
 
 def check_task(name: str, value: Any, version: int) -> None:
     """One of the arguments that every operator takes."""
+    _check_argument(["BaseOperator"], name, version)
     if name in _DATES:
         _check_date(name, value)
-    elif name in DIALECTS[version].missing_task_arguments:
-        tolerate(f"a task has no {name} there. Remove it.")
-    elif name == "retry_exponential_backoff" and not (
-        DIALECTS[version].backoff_factor or isinstance(value, bool | None)
-    ):
-        tolerate(f"{name} is True or False there, and the factor is always 2.")
+    elif name == "trigger_rule":
+        rule = str(getattr(value, "value", value))
+        require(f"TriggerRule.{rule.upper()}", f"trigger rule {rule}", version)
+    elif name == "retry_exponential_backoff" and not isinstance(value, bool | None):
+        require("feature.backoff_factor", f"factor in {name}, which is True or False there", version)
+
+
+def _check_argument(classes: list[str], name: str, version: int) -> None:
+    """The first of `classes` that Airflow has decides."""
+    from flownb.model.releases import argument, releases_with
+
+    owner = next((each for each in classes if releases_with(argument(each, "self"))), None)
+    if owner and (releases_with(argument(owner, name)) or name in _DEFERRING):
+        target, having = _releases(version), releases_with(argument(owner, name))
+        if not having.issuperset(target.releases):
+            tolerate(target.refusal(f"argument {name} in {'a task' if owner == 'BaseOperator' else owner}", having))
+
+
+def _releases(version: int) -> Target:
+    from flownb.model.releases import Target
+
+    target = _target.get()
+    return target if target and target.version == version else Target.newest(version)
 
 
 def _check_date(name: str, value: Any) -> None:

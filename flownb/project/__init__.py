@@ -9,11 +9,15 @@ import functools
 import os
 import stat
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from flownb.model.errors import FlownbError
+
+if TYPE_CHECKING:
+    from flownb.project.pins import Pin
 
 _MARKERS = (".flownb", "pyproject.toml", ".git", ".astro")
 _PIN_FILES = (
@@ -137,8 +141,17 @@ def airflow_option(section: str, name: str, default: Any) -> Any:
 
 def airflow_pin(start: str | Path | None = None) -> int | None:
     """The major version of Airflow that the project's requirements or image pin, if they do."""
-    folders = dict.fromkeys(map(str, [start, root(start)] if start else [root()]))
-    return next(filter(None, (_pin(f"{folder}/{name}", ()) for folder in folders for name in _PIN_FILES)), None)
+    for found in _pins_by_file(start):
+        from flownb.project.pins import major_of
+
+        if major := major_of(found):
+            return major
+    return None
+
+
+def airflow_pins(start: str | Path | None = None) -> list[Pin]:
+    """What each of the project's requirements and images admits."""
+    return [pin for found in _pins_by_file(start) for pin in found]
 
 
 def read_text(path: str) -> str:
@@ -149,19 +162,23 @@ def read_text(path: str) -> str:
     return _read(path, status.st_mtime_ns, status.st_size) if stat.S_ISREG(status.st_mode) else ""
 
 
-def _pin(path: str, including: tuple[str, ...]) -> int | None:
+def _pins_by_file(start: str | Path | None) -> Iterator[list[Pin]]:
+    folders = dict.fromkeys(map(str, [start, root(start)] if start else [root()]))
+    return (found for folder in folders for name in _PIN_FILES for found in _pins(f"{folder}/{name}", ()))
+
+
+def _pins(path: str, including: tuple[str, ...]) -> Iterator[list[Pin]]:
+    """Those of a file, then of each file that it includes."""
     if not (text := read_text(path)) or path in including:
-        return None
+        return
     from flownb.project import pins
 
     try:
-        own = pins.pinned_in(text, path.endswith((".toml", "Pipfile")))
+        yield pins.pins_in(text, path.endswith((".toml", "Pipfile")))
     except ValueError as error:
         raise FlownbError(f"{path} can't be read: {error}") from None
-    if own or not path.endswith((".txt", ".in")):
-        return own
-    others = (os.path.normpath(os.path.join(os.path.dirname(path), name)) for name in pins.included_files(text))
-    return next(filter(None, (_pin(other, (*including, path)) for other in others)), None)
+    for name in pins.included_files(text) if path.endswith((".txt", ".in")) else ():
+        yield from _pins(os.path.normpath(os.path.join(os.path.dirname(path), name)), (*including, path))
 
 
 @functools.lru_cache(maxsize=32)

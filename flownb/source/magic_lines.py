@@ -30,7 +30,7 @@ class DagLine:
 
     dag_id: str
     variable: str
-    airflow: int | None = None
+    airflow: int | str | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -150,7 +150,7 @@ def dag_parser() -> LineParser:
     add("--description", metavar="TEXT")
     add("--max-active-runs", type=_count, metavar="N")
     add("--max-active-tasks", type=_count, metavar="N")
-    add("--airflow", type=int, choices=(2, 3), help="the dialect")
+    add("--airflow", type=_airflow, metavar="VERSION", help="2 or 3, or a release such as 3.1")
     _add_task_defaults(parser)
     return parser
 
@@ -192,6 +192,16 @@ def _reading_order(argument: tuple[str, Any]) -> int:
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _airflow(text: str) -> int | str:
+    from flownb.model.releases import Target
+
+    try:
+        Target.named(text)
+    except FlownbError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return int(text) if text.isdecimal() else text
 
 
 def _count(text: str) -> int:

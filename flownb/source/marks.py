@@ -21,7 +21,7 @@ from flownb.source.cells import Cell
 from flownb.source.edits import Edits, first_line
 
 KEEP, SKIP = "keep", "skip"
-_MARK = re.compile(r"(?i)(?:^|\s+)#\s*flownb\s*:\s*(\w+)(.*)")
+_MARK = re.compile(r"(?i)(?:^|\s+)#\s*flownb\s*:\s*(?!ignore\b)(\w+)(.*)")  # `ignore` is for `check`.
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import ast
-import inspect
 from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
 from flownb.airflow_names import retired
 from flownb.airflow_names.authoring import OPERATOR
-from flownb.checks.tasks import callable_of
 from flownb.exporter.rewrite.base import Argument, Rewrite, keywords_of
 from flownb.exporter.rewrite.context_values import CannotCarry
 from flownb.exporter.rewrite.dags import rewrite_dates
@@ -31,8 +29,6 @@ _RENAMED = {
     "TriggerDagRunOperator": {"execution_date": "logical_date"},
     "ExternalTaskMarker": {"execution_date": "logical_date"},
     "OrTimeSchedule": {"datasets": "assets"},
-    "CronTriggerTimetable": {"cron": "expression"},
-    "CronDataIntervalTimetable": {"cron": "expression"},
     ".DAG": {"fail_stop": "fail_fast"},
     ".dag": {"fail_stop": "fail_fast"},
 }
@@ -48,25 +44,6 @@ def rewrite_arguments(rewrite: Rewrite) -> None:
     if rewrite.in_place or any(dag.dialect.renamed for dag in rewrite.dags):
         _older_words(rewrite)
     _retired_bases(rewrite)
-    _async_tasks(rewrite)
-    _missing_rules(rewrite)
-
-
-def _async_tasks(rewrite: Rewrite) -> None:
-    if rewrite.target.async_tasks:
-        return
-    called = (callable_of(task) for dag in rewrite.dags for task in dag.tasks)
-    awaited = {function.__name__ for function in called if inspect.iscoroutinefunction(function)}
-    for function in rewrite.nodes(ast.AsyncFunctionDef):
-        if function.name in awaited:
-            rewrite.problem(function, "Airflow 2 has no async tasks. Call asyncio.run in a plain function.")
-
-
-def _missing_rules(rewrite: Rewrite) -> None:
-    for rule in rewrite.target.missing_trigger_rules:
-        for node in (*rewrite.nodes(ast.Constant), *rewrite.nodes(ast.Attribute)):
-            if str(getattr(node, "attr", None) or getattr(node, "value", None)).lower() == rule:
-                rewrite.problem(node, f"Airflow {rewrite.target.version} has no trigger rule {rule}. Choose another.")
 
 
 def _retired_bases(rewrite: Rewrite) -> None:
@@ -93,8 +70,9 @@ def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
         if successor.reshape or len({successor.renamed.get(each, each) for each in given}) < len(given):
             return _reshaped(rewrite, call, successor)
         names = dict(successor.renamed)
-    if name == "CronTriggerTimetable" and not is_sdk and "run_immediately" in given:
-        rewrite.problem(call, "Airflow 2's CronTriggerTimetable has no run_immediately. Remove it.")
+    if name in ("CronTriggerTimetable", "CronDataIntervalTimetable"):
+        in_sdk = (rewrite.import_for(module, name) or ("",))[0] == "airflow.sdk"
+        names = {"cron": "expression"} if in_sdk else {"expression": "cron"}
     if name == "Asset" and rewrite.target.datasets and (len(call.args) > 1 or given.keys() - {"uri", "extra"}):
         rewrite.problem(call, "a Dataset of Airflow 2 has only a uri and extra. Give the Asset just those.")
     for old in names.keys() & given.keys():

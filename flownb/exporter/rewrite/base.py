@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from flownb.airflow_names import export_paths
 from flownb.exporter.rewrite.context_values import ContextValues
 from flownb.model.dialect import Dialect
+from flownb.model.releases import Target
 from flownb.source.edits import Edits, Located
 from flownb.source.literals import Writer
 from flownb.source.program.desugar import imported_names, meaning
@@ -45,6 +46,8 @@ class InPlace(NamedTuple):
     #: The deployment's `catchup_by_default` and `default_timezone`.
     catchup: bool
     timezone: str
+    #: The release that the upgrade pins, if it does. What only that one has may then be used.
+    pinned: Target | None = None
 
 
 class Argument(NamedTuple):
@@ -55,12 +58,18 @@ class Argument(NamedTuple):
 
 
 class Rewrite:
-    """`dags` are those that the text defines or serves. `in_place` is None for an export, which is a new file."""
+    """`dags` are those that the text defines or serves. `in_place` is None for an export, which is a new file.
+
+    `releases` are those that the result must work on, and `target` is their dialect.
+    """
 
     def __init__(
-        self, text: str, tree: ast.Module, dags: Collection[Workflow], target: Dialect, in_place: InPlace | None = None
+        self, text: str, tree: ast.Module, dags: Collection[Workflow], releases: Target, in_place: InPlace | None = None
     ) -> None:
-        self.text, self.tree, self.dags, self.target, self.in_place = text, tree, dags, target, in_place
+        self.text, self.tree, self.dags, self.in_place = text, tree, dags, in_place
+        self.releases = (in_place and in_place.pinned) or releases
+        self.target = target = releases.dialect
+        self._spelled_for = releases
         self.edits = Edits(text)
         self.problems: list[Problem] = []
         #: What is carried, but with a difference that the user should know of.
@@ -96,7 +105,7 @@ class Rewrite:
             for name, path in imported_names(node):
                 module, _, last = path.rpartition(".")
                 if module and is_ours(path):
-                    path = ".".join(export_paths.import_for(module, last, self.target.version) or ())
+                    path = ".".join(self.import_for(module, last) or ())
                 if name not in self.assigned and path.endswith(last):
                     usable[name] = path
         return Writer({*self.assigned, *self.paths, *(node.id for node in self.nodes(ast.Name))}, usable)
@@ -167,9 +176,22 @@ class Rewrite:
         paths = ((self.path(node.func if isinstance(node, ast.Call) else node), node) for node in nodes)
         return [(path, node, decorated.get(node)) for path, node in paths if path]
 
+    def import_for(self, module: str, name: str) -> tuple[str, str] | None:
+        """What the result imports in place of `from module import name`. None if a release lacks it."""
+        spellings = (export_paths.import_for(module, name, each) for each in (self._spelled_for, self.releases))
+        return next(filter(None, spellings), None)
+
+    def lacks(self, name: str, module: str = "flownb") -> str | None:
+        """What to say if a release lacks one of Airflow's classes."""
+        if self.import_for(module, name):
+            return None
+        return self.releases.refusal(name, export_paths.releases_for(module, name, self.target.version))
+
     def airflow_name(self, name: str) -> str:
-        """How to say one of Airflow's classes in the result."""
-        return self.writer.name(".".join(export_paths.import_for("flownb", name, self.target.version) or ()))
+        """How to say one of Airflow's classes in the result. No release may lack it."""
+        found = self.import_for("flownb", name)
+        assert found
+        return self.writer.name(".".join(found))
 
     def add_arguments(self, site: ast.expr, arguments: list[str]) -> None:
         """`site` is a call, or a decorator that has no brackets yet."""

@@ -26,7 +26,7 @@ def {name}(schedule, timezone):
     if isinstance(schedule, str) and schedule not in ("@once", "@continuous"):
         return {cron}(schedule, timezone=timezone)
     if hasattr(schedule, "days"):
-        return {delta}(schedule)
+        {delta}
     return schedule"""
 _ALL_ARGUMENTS = """\
 def {name}(**given):
@@ -158,9 +158,13 @@ class _Timetables:
         self.catchup = rewrite.in_place.catchup if rewrite.in_place else source.catchup
 
     def name(self, kind: str) -> str:
-        return self._rewrite.airflow_name(
-            f"{kind}{'DataInterval' if self._source.data_intervals else 'Trigger'}Timetable"
-        )
+        if lacking := self._rewrite.lacks(self._class(kind)):
+            self._rewrite.problem(self._site.node, f"this schedule needs a timetable to keep its dates. {lacking}")
+            return ""
+        return self._rewrite.airflow_name(self._class(kind))
+
+    def _class(self, kind: str) -> str:
+        return f"{kind}{'DataInterval' if self._source.data_intervals else 'Trigger'}Timetable"
 
     def convert(self, node: ast.expr) -> None:
         rewrite = self._rewrite
@@ -189,7 +193,13 @@ class _Timetables:
         return "unknown"
 
     def _converter(self) -> str:
-        facts = {"version": self._source.version, "cron": self.name("Cron"), "delta": self.name("Delta")}
+        if self._rewrite.lacks(self._class("Delta")) and not any(
+            hasattr(dag.schedule, "days") for dag in self._site.dags
+        ):
+            delta = f'raise ValueError("A duration needs {self._class("Delta")}, which this Airflow may not have.")'
+        else:
+            delta = f"return {self.name('Delta')}(schedule)"
+        facts = {"version": self._source.version, "cron": self.name("Cron"), "delta": delta}
         return self._define("as_timetable", _CONVERTER, facts)
 
     def _define(self, wish: str, source: str, facts: Mapping[str, object]) -> str:

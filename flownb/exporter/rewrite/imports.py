@@ -60,7 +60,7 @@ class Imports:
         is_plugins = _PLUGIN_MODULE.fullmatch(module) and not export_paths.is_known(module, name)
         if in_place and is_plugins and name in in_place.plugin_classes:
             return in_place.plugin_classes[name], name
-        return export_paths.import_for(module, name, self._version)
+        return self._rewrite.import_for(module, name)
 
     def _through_modules(self) -> None:
         """`flownb.task` and `models.DAG` become names that are imported."""
@@ -118,7 +118,7 @@ class Imports:
     def _moved(self, node: ast.ImportFrom, alias: ast.alias, used: set[str]) -> Imported | None:
         rewrite, module, local = self._rewrite, node.module or "", alias.asname or alias.name
         found = None if alias.name in INLINED else self._home(module, alias.name)
-        fails = found is None or export_paths.is_gone(*found, self._version)
+        fails = found is None or export_paths.is_gone(*found, rewrite.releases)
         if fails and local not in used:
             return None
         if found is None or (fails and rewrite.in_place):
@@ -145,7 +145,9 @@ class Imports:
             return "Airflow 3 has no SubDagOperator. Put its tasks in a TaskGroup."
         if name in INLINED:
             return f"Airflow 3 has no {name}, and only a call of it in this file can be rewritten. Do without it."
-        if self._rewrite.in_place:
+        if export_paths.releases_for(module, name, self._version) and (text := self._rewrite.lacks(name, module)):
+            return text
+        if self._rewrite.in_place or (module.startswith("airflow") and not export_paths.is_known(module, name)):
             return f"Airflow {self._version} has no {module}.{name}, and flownb knows no successor. Do without it."
         (other,) = DIALECTS.keys() - {self._version}
         return f"Airflow {self._version} has no {name}. Export for Airflow {other}, or do without it."

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from flownb.airflow_names import export_paths
+from flownb.airflow_names.export_paths import releases_for
 from flownb.exporter.rewrite.base import Argument, Problem, Rewrite, keywords_of
 from flownb.exporter.rewrite.context_values import CannotCarry, period_of
 from flownb.exporter.rewrite.dags import Site, dag_sites
@@ -71,6 +71,10 @@ def _duration(rewrite: Rewrite, node: ast.expr) -> timedelta | None:
 
 
 def _as_deadline(rewrite: Rewrite, found: list[Argument]) -> None:
+    if rewrite.lacks("SyncCallback"):
+        raise CannotCarry(
+            f"that needs --to {releases_for('flownb', 'SyncCallback', rewrite.target.version)[0]} or later"
+        )
     sites = list(dag_sites(rewrite))
     if len(sites) != 1 or not sites[0].dags or sites[0].unseen:
         raise CannotCarry("this file does not load and declare just one DAG")
@@ -122,7 +126,7 @@ def _alert(rewrite: Rewrite, site: Site, callback: Argument | None) -> str:
         dag = f'{rewrite.writer.name("types.SimpleNamespace")}(dag_id={run}["dag_id"])'
         lines.append(f"{rewrite.edits.source(callback.value)}({dag}, {late}, {late}, [], [])")
     if addresses:
-        home = export_paths.import_for("airflow.utils.email", "send_email", rewrite.target.version)
+        home = rewrite.import_for("airflow.utils.email", "send_email")
         send, subject = rewrite.writer.name(".".join(home or ())), f'f"Deadline missed: {{{late}}}"'
         lines.append(f"{send}({rewrite.writer.value(addresses)}, {subject}, {late})")
     if not (callback or addresses):

@@ -17,7 +17,8 @@ from flownb.exporter.rewrite.doc_md import add_documentation
 from flownb.exporter.rewrite.imports import Imports
 from flownb.exporter.rewrite.provider_changes import carry_provider_changes
 from flownb.exporter.rewrite.slas import carry_slas
-from flownb.model.dialect import DIALECTS, Dialect
+from flownb.model.dialect import Dialect
+from flownb.model.releases import Target
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
@@ -32,9 +33,9 @@ class Rewritten(NamedTuple):
     values: ContextValues | None
 
 
-def rewrite_program(program: Program, dags: Mapping[str, Workflow], target: int, cells: Sequence[Cell]) -> Rewritten:
+def rewrite_program(program: Program, dags: Mapping[str, Workflow], target: Target, cells: Sequence[Cell]) -> Rewritten:
     """An export's text, before ruff formats it. Raises Refused for what can't be carried."""
-    rewrite = Rewrite(program.text, program.tree, list(dags.values()), DIALECTS[target])
+    rewrite = Rewrite(program.text, program.tree, list(dags.values()), target)
     _edit(rewrite)
     if rewrite.problems:
         found = dict.fromkeys(f"{program.where(each.line or 1)}: {each.text}" for each in sorted(rewrite.problems))
@@ -49,9 +50,11 @@ def rewrite_program(program: Program, dags: Mapping[str, Workflow], target: int,
     return Rewritten(rewrite.edits.result(), notes, rewrite.values if rewrite.changes_dialect else None)
 
 
-def rewrite_file(text: str, tree: ast.Module, dags: Collection[Workflow], target: Dialect, file: InPlace) -> Rewrite:
+def rewrite_file(
+    text: str, tree: ast.Module, dags: Collection[Workflow], target: Target | Dialect, file: InPlace
+) -> Rewrite:
     """The edits for one file of a project, with the problems that they leave."""
-    rewrite = Rewrite(text, tree, dags, target, file)
+    rewrite = Rewrite(text, tree, dags, target if isinstance(target, Target) else Target.newest(target.version), file)
     _edit(rewrite)
     return rewrite
 

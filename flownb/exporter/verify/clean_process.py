@@ -17,6 +17,7 @@ from flownb.exporter.errors import Refused
 
 if TYPE_CHECKING:
     from flownb.exporter.verify.libraries import Watched
+    from flownb.model.releases import Target
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from flownb.exporter.verify.clean_process import serve; serve()"
 # Importing these does nothing else, so it can be done before the file's own first lines.
@@ -41,10 +42,10 @@ class FreshProcess:
         """Have it import the slow ones of these while the source's DAGs are being made here."""
         self._send(sorted(_SLOW_IMPORTS.intersection(packages)))
 
-    def load(self, text: str, path: Path, airflow: int, with_policies: bool) -> None:
+    def load(self, text: str, path: Path, target: Target, with_policies: bool) -> None:
         """Start loading `text` as if it were the file `path`, with this process's folder and environment."""
         around = {"cwd": os.getcwd(), "environment": dict(os.environ), "import_path": list(map(str, sys.path))}
-        self._send({"text": text, "path": str(path), "airflow": airflow, "with_policies": with_policies, **around})
+        self._send({"text": text, "path": str(path), "airflow": str(target), "with_policies": with_policies, **around})
 
     def facts(self) -> Any:
         """Those of the DAGs that were loaded, by id."""
@@ -89,8 +90,9 @@ def serve() -> None:
     from flownb.exporter.verify.libraries import library_facts
     from flownb.exporter.verify.outcomes import outcome_here
     from flownb.exporter.verify.snapshot import Describer
-    from flownb.model import scope, strictness
+    from flownb.model import strictness
     from flownb.model.errors import FlownbError
+    from flownb.model.releases import Target
     from flownb.secrets.masking import mask
 
     for library in json.loads(requests.readline()):
@@ -101,7 +103,7 @@ def serve() -> None:
     os.environ.update(request["environment"])
     sys.path[:], lines, airflow = request["import_path"], request["text"].split("\n"), request["airflow"]
     try:
-        with scope.holding(strictness.objector, strictness.refuse):
+        with strictness.objecting(strictness.refuse, Target.named(airflow)):
             dags = load_source(
                 request["text"],
                 request["path"],

@@ -4,33 +4,19 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
 
-from flownb.airflow_names import export_paths
+from flownb.checks.releases import lacking_in
 from flownb.exporter.errors import Refused
 from flownb.exporter.requirements import Needs
 from flownb.exporter.rewrite.context_values import CannotCarry, ContextValues
-from flownb.exporter.rewrite.imports import INLINED
+from flownb.model.releases import Target
 
 
-def require_importable(needs: Needs, target: int) -> None:
-    """Modules are not rewritten, so the target must have what they import from it."""
+def require_importable(needs: Needs, target: Target) -> None:
+    """Modules are not rewritten, so the target must have what they use of it."""
     for file, path in needs.modules.items():
-        for node in _unguarded_imports(ast.parse(path.read_bytes())):
-            module = node.module or ""
-            for name in (alias.name for alias in node.names if export_paths.is_gone(module, alias.name, target)):
-                found = None if name in INLINED else export_paths.import_for(module, name, target)
-                fix = "Write: from {} import {}".format(*found) if found and found != (module, name) else "Remove it."
-                raise Refused(f"{file}, line {node.lineno}: Airflow {target} has no {module}.{name}. {fix}")
-
-
-def _unguarded_imports(tree: ast.AST) -> Iterator[ast.ImportFrom]:
-    """A module that serves both versions chooses its imports with `try` or `if`."""
-    for node in ast.iter_child_nodes(tree):
-        if isinstance(node, ast.ImportFrom) and not node.level:
-            yield node
-        elif not isinstance(node, ast.Try | ast.If | ast.expr):
-            yield from _unguarded_imports(node)
+        for line, text in lacking_in(ast.parse(path.read_bytes()), target):
+            raise Refused(f"{file}, line {line}: {text}")
 
 
 def require_carried(needs: Needs, values: ContextValues) -> None:

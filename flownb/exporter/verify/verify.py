@@ -19,6 +19,8 @@ from flownb.exporter.verify.clean_process import FreshProcess
 from flownb.exporter.verify.compare import Comparison, Difference, rewritten_functions
 from flownb.exporter.verify.snapshot import Describer
 from flownb.model import dates
+from flownb.model.errors import FlownbError
+from flownb.model.releases import Target
 from flownb.secrets import masking
 from flownb.source import kernel
 from flownb.source.program.program import Program
@@ -66,13 +68,22 @@ def verify(draft: Draft, fresh: FreshProcess, python: AnyPath | None, run: bool,
         _compare_libraries(draft, fresh, done)
     if python:
         answer = real_airflow.ask(str(python), draft.folder, draft.path.name, draft.needs, moment)
-        real_airflow.require_same_graphs(answer, dags, target)
+        _require_among(answer["version"], target)
+        real_airflow.require_same_graphs(answer, dags, target.version)
         done.same.append(f"Airflow {answer['version']} reads the same tasks and edges")
         if moment:
             _compare_runs(dags, moment, answer["outcomes"], f"on Airflow {answer['version']}", done)
     elif moment:
         _compare_runs(dags, moment, fresh.run(moment), "from the file", done)
     return done
+
+
+def _require_among(version: str, target: Target) -> None:
+    release = ".".join(version.split(".")[:2])
+    if release in Target.named(target.version).releases and release not in target.releases:
+        raise FlownbError(
+            f"The file is for Airflow {target}, and --verify-with has Airflow {version}. Add --airflow {release}."
+        )
 
 
 def _compare_libraries(draft: Draft, fresh: FreshProcess, done: Verification) -> None:

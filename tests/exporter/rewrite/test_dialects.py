@@ -10,6 +10,7 @@ from flownb.airflow_names import export_paths, import_paths
 from flownb.exporter.errors import Refused
 from flownb.exporter.rewrite.imports import INLINED
 from flownb.model.errors import FlownbError
+from flownb.model.releases import Target
 from tests import environments, referee
 from tests.notebook_files import file, notebook
 
@@ -265,10 +266,11 @@ def test_retired_names_get_their_successors():
 
 @pytest.mark.parametrize("target", [2, 3])
 def test_real_airflow_has_every_import_that_export_writes_and_none_that_it_refuses(target):
+    newest = Target.newest(target)
     known = [(module, name) for module, names in import_paths.PATHS.items() for name in names if name not in INLINED]
-    written = {export_paths.import_for(*each, target) for each in known if each[1] != "PapermillOperator"} - {None}
+    written = {export_paths.import_for(*each, newest) for each in known if each[1] != "PapermillOperator"} - {None}
     written |= {tuple(path.rsplit(".", 1)) for path in export_paths.IN_BOTH}
-    refused = {each for each in known if export_paths.is_gone(*each, target)}
+    refused = {each for each in known if export_paths.is_gone(*each, newest)}
     script = (
         "import json, sys\n"
         "for module, name in json.load(sys.stdin):\n"
@@ -284,7 +286,7 @@ def test_real_airflow_has_every_import_that_export_writes_and_none_that_it_refus
 @pytest.mark.parametrize(
     ("line", "target", "fix"),
     [
-        ("from airflow.hooks.base_hook import BaseHook", 3, "from airflow.sdk import BaseHook"),
+        ("from airflow.hooks.base_hook import BaseHook", 3, "from airflow.hooks.base import BaseHook"),
         ("from airflow.utils.decorators import apply_defaults", 3, "Remove it"),
         ("from airflow.providers.postgres.operators.postgres import PostgresOperator", 3, "SQLExecuteQueryOperator"),
         ("from airflow.sdk import Variable", 2, "from airflow.models import Variable"),
