@@ -69,7 +69,7 @@ def test_a_name_that_the_sdk_lacks_fails_at_import():
         run("from airflow.sdk import TaskGrup")
 
 
-@pytest.mark.parametrize("use", ["DagModel()", "DagModel.dag_id", "isinstance(1, DagModel)", "Mine()", "f'{ID_LEN}'"])
+@pytest.mark.parametrize("use", ["DagModel()", "DagModel.find()", "isinstance(1, DagModel)", "Mine()", "f'{ID_LEN}'"])
 def test_an_unsupported_name_says_so_where_it_is_used(use):
     prelude = "from airflow.models import ID_LEN, DagModel\nclass Mine(DagModel): ...\ndef f(m: DagModel | None): ...\n"
     placeholder = run(prelude)["DagModel"]
