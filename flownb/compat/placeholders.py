@@ -62,6 +62,9 @@ class SubDagOperator(BaseOperator):
         self.subdag, self.conf, self.propagate_skipped_state = subdag, conf, propagate_skipped_state
         self.waiting = waiting
 
+    def _validate_pool(self) -> None:
+        """Airflow's asks its database, so test suites patch it."""
+
     def execute(self, context: Any) -> NoReturn:
         raise Unsupported(
             f"flownb does not run a SubDagOperator. Run the DAG {self.subdag.dag_id} by itself and mock this task, "

@@ -13,6 +13,8 @@ from flownb.model.errors import Unsupported, suggest
 _EXAMPLES = "airflow.example_dags"
 #: Packages from which Airflow 1.10 let any operator, sensor or hook be imported.
 _FLAT = ("airflow.operators", "airflow.operators.sensors", "airflow.sensors", "airflow.hooks")
+#: We have nothing of their own, but files take from them what they import.
+_MODEL_MODULES = tuple(f"airflow.models.{name}" for name in ("abstractoperator", "dagrun", "dataset", "taskinstance"))
 _SDK = ("airflow.sdk", "airflow.providers.common.compat.sdk")
 
 
@@ -101,7 +103,7 @@ def _from_elsewhere(module: str, name: str) -> Any:
     from flownb.compat.unsupported import placeholder
     from flownb.providers.proxies.factory import stand_in
 
-    if module in import_paths.PATHS and name in import_paths.NAMES:
+    if (module in import_paths.PATHS or module in _MODEL_MODULES) and name in import_paths.NAMES:
         return _ours(name)  # Airflow's modules pass on what they import, and files lean on that.
     if found := plugins.find(project_modules.active().root, module, name):
         return found

@@ -1,6 +1,6 @@
 """`flownb upgrade`: converts a whole Airflow 2 or 1.10 project for Airflow 3, in place.
 
-pipeline.py lists the steps; start there. One process loads the project and works out a `Plan` (plan.py), with the
-rewriting that export uses. Another loads a copy that has the plan's changes, and the `Facts` of each DAG from the two
-are compared (facts.py). Only then is anything written. The result is an `Upgrade` (report.py).
+One process loads the project and works out a `Plan`, with the rewriting that export uses. Another loads a copy that has
+the plan's changes, and the `Facts` of each DAG from the two are compared. Only then is anything written. The result is
+an `Upgrade`. Start at `pipeline`, which lists the steps.
 """

@@ -1,4 +1,7 @@
-"""The package that rewritten `airflow` imports reach. Its modules have no files: each asks `resolve` for its names."""
+"""The package that rewritten `airflow` imports reach. Its modules have no files: each asks `resolve` for its names.
+
+Start at `_Module`.
+"""
 
 import sys
 from importlib.machinery import ModuleSpec
