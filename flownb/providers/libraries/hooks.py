@@ -4,10 +4,13 @@ Real objects that are made outside flownb's cells, files and DAGs behave as they
 """
 
 import functools
+import itertools
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from flownb.model import runtime, scope
+from flownb.model.code_location import PACKAGE_FOLDER, is_installed
 from flownb.model.tasks import foreign
 from flownb.model.tasks.group import TaskGroup
 from flownb.model.tasks.links import Label, Linkable
@@ -93,6 +96,16 @@ def _new_dag(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     original(self, *args, **{name: value for name, value in kwargs.items() if name not in ours})
     if foreign.in_cell_or_file() and not pairs.making_real.get() and not runtime.current.get():
         pairs.take_over(self, kwargs, ours.get("params", self.params))
+        foreign.dag_makers.update(_entry_point())
+
+
+def _entry_point() -> list[tuple[str, str]]:
+    """The package and name of the library's function that the user's code is calling, if it is calling one."""
+    frames = (
+        frame for frame, _ in traceback.walk_stack(None) if not frame.f_code.co_filename.startswith(PACKAGE_FOLDER)
+    )
+    in_libraries = list(itertools.takewhile(lambda frame: is_installed(frame.f_code.co_filename), frames))
+    return [(frame.f_globals["__name__"].partition(".")[0], frame.f_code.co_name) for frame in in_libraries[-1:]]
 
 
 def _holds_ours(value: Any) -> bool:
