@@ -15,8 +15,8 @@ from flownb.exporter import files, hand_edits
 from flownb.exporter.draft import Draft, draft
 from flownb.exporter.errors import Refused
 from flownb.exporter.hand_edits import Edit, HandEdits, Version
-from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError
+from flownb.model.releases import Target
 from flownb.secrets.masking import mask
 from flownb.source import kernel, text_file
 from flownb.source.cells import Cell, read_cells
@@ -110,14 +110,13 @@ def sync(
     return Sync(source, path, sorted(sources), _diff(cells, sources), search.left(), bool(sources) and not diff)
 
 
-def _target(source: Path, path: Path, airflow: int | str | None) -> int | None:
+def _target(source: Path, path: Path, airflow: int | str | None) -> str | None:
     """The Airflow that the file was exported for."""
     if not (stamp := files.read_stamp(TextFile.read(path).text)):
         return None
-    target = dialect_for(stamp.airflow).version
-    if airflow is not None and dialect_for(airflow).version != target:
+    if airflow is not None and Target.named(stamp.airflow).releases[0] not in Target.named(airflow).releases:
         raise FlownbError(f"{path} was exported for Airflow {stamp.airflow}, not for {airflow}.")
-    return target
+    return stamp.airflow
 
 
 def _diff(cells: list[Cell], sources: dict[int, str]) -> str:
