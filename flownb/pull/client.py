@@ -20,7 +20,7 @@ from flownb.model.errors import FlownbError
 from flownb.pull import credentials
 from flownb.pull.address import Address
 from flownb.secrets import masking
-from flownb.store.xcom.codec import MAX_JSON
+from flownb.store.xcom.limit import MAX_JSON
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
