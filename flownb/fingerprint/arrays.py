@@ -9,6 +9,8 @@ from typing import Any
 
 from flownb.fingerprint.plain_data import Kind
 
+_PIECE = 8192
+
 
 def _bits_of(generator: Any) -> Any:
     return getattr(generator, "bit_generator", None) or generator._bit_generator
@@ -50,7 +52,14 @@ class ArraySnapshot:
         return list(self.before.flat) if self.before.dtype == object else []
 
     def changed(self) -> bool:
-        return bool(self.value.shape != self.before.shape or self.value.tobytes() != self.before.tobytes())
+        now, before = self.value, self.before
+        if now.shape != before.shape or now.dtype != before.dtype:
+            return True
+        if type(now).__name__ != "ndarray" or now.dtype.hasobject or not now.flags.c_contiguous or now.size < _PIECE:
+            return bool(now.tobytes() != before.tobytes())
+        now, before = now.reshape(-1), before.reshape(-1)  # A piece at a time, so as not to copy all of both.
+        pieces = (slice(start, start + _PIECE) for start in range(0, now.size, _PIECE))
+        return any(now[piece].tobytes() != before[piece].tobytes() for piece in pieces)
 
     def restore(self) -> None:
         if self.value.shape != self.before.shape:

@@ -21,6 +21,8 @@ from flownb.fingerprint.arrays import (
 )
 from flownb.fingerprint.plain_data import Kind, attributes, is_plain, kind_of
 
+#: As good as `id`, which is slow once there is an audit hook.
+_IDENTITY = object.__hash__
 _VALUES = methodcaller("values")
 
 
@@ -55,7 +57,7 @@ class Snapshot:
 
     def _take(self, kind: Kind, group: list[Any], seen: set[int]) -> Iterable[Any]:
         """Note values of one kind, and give their items."""
-        by_id = dict(zip(map(id, group), group, strict=True))
+        by_id = dict(zip(map(_IDENTITY, group), group, strict=True))
         group = [by_id[key] for key in by_id.keys() - seen] if not seen.isdisjoint(by_id) else list(by_id.values())
         seen.update(by_id)
         if kind is Kind.GENERATOR:

@@ -10,7 +10,6 @@ import copyreg
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import cached_property
-from hashlib import sha256
 from pathlib import PurePath
 from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType, ModuleType
 from typing import Any
@@ -99,7 +98,9 @@ class Description:
         if kind is memoryview or kind is bytearray:
             return ("buffer", bytes(value))
         if kind.__name__ == "PickleBuffer":
-            return ("buffer", sha256(value.raw()).digest())
+            import xxhash  # An array may be gigabytes, and this reads it as fast as memory can be read.
+
+            return ("buffer", xxhash.xxh3_128_digest(value.raw()))
         if kind.__name__ == "DataFrame" and kind.__module__.startswith("pandas"):
             # Column by column, since merely reading a frame can rearrange its blocks.
             return self.of(
