@@ -31,7 +31,7 @@ from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.states import DagRunState, DagRunType, State, TaskInstanceState
 from flownb.model.workflow import Workflow
 from flownb.secrets.masking import mask, remember_within
-from flownb.store import logs
+from flownb.store import files, logs
 from flownb.store.database import Store
 
 if TYPE_CHECKING:
@@ -410,6 +410,10 @@ class Runner:
             with self.store.transaction():
                 self.commit()
                 self.store.save_run(run)
+            if run.run_type is DagRunType.TEST and files.named_by(self.plan.records()):
+                from flownb.store import superseded
+
+                superseded.free(self.store, run)
         except BaseException:
             run.state = DagRunState.INTERRUPTED
             self.store.abandoned.add(run.key)

@@ -21,6 +21,8 @@ from flownb.model.records import TaskRecord
 
 #: Finds the files that an encoded XCom, or a row, refers to.
 NAME = re.compile(r"[0-9a-f]{32}(?:-[0-9a-f]{16})?\.(?:arrow|json|log)")
+#: In an XCom, this comes before the name of a file that another made, and that a frame takes columns from.
+SHARED = "+"
 _FILES_REMEMBERED = 100_000
 _RESERVE_BYTES = 512 * 1024
 
@@ -35,6 +37,12 @@ class DamagedFile(FlownbError):
 def named_by(records: Iterable[TaskRecord]) -> set[str]:
     """The files that hold their XComs."""
     return {name for record in records for text in (record.xcoms or {}).values() for name in NAME.findall(text)}
+
+
+def made_for(text: str) -> list[str]:
+    """The files that were written for the XComs in this text."""
+    found = (match for match in NAME.finditer(text) if not text.endswith(SHARED, 0, match.start()))
+    return [match[0] for match in found if not match[0].endswith(".log")]
 
 
 # Who may read them
@@ -144,6 +152,7 @@ def checked(path: Path) -> Path:
         raise DamagedFile(
             f"A stored result is {problem}: {path}. Resuming the run, or testing with upstream=True, "
             "runs the task that made it again."
+            + (" A test's big values are deleted once its task has been tested twice more." * (problem == "missing"))
         )
     return path
 
