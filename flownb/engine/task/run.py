@@ -63,6 +63,7 @@ def run_task(job: Job, host: runtime.Host, write: Write) -> Outcome:
         if ti.outcome.exception is None:
             ti.task = job.task
             ti.context.known.clear()
+            del ti.context
 
 
 def _clean_up(ti: RuntimeTaskInstance) -> None:
