@@ -71,7 +71,7 @@ def _claim(store: Store, dags: dict[str, DAG], key: int, settings: Settings) -> 
         if refusal := refusal_to_run(dag):
             raise FlownbError(refusal)
         launch.make_ready(dag)
-        launch.checked_conf(dag, run.conf)
+        run.conf = launch.checked_conf(dag, run.conf)
         if run.logical_date and not run.data_interval_start:
             scheduling.set_interval(store, run, dag.timetable.manual_interval(run.logical_date))
         chosen = options.for_run(dag, run, settings.how)

@@ -16,7 +16,6 @@ from flownb.engine.host import RunHost
 from flownb.engine.protocols import Deferral, Job, Outcome, Write
 from flownb.engine.task import audit, callbacks, capture, exported, paths, tracebacks
 from flownb.engine.task.instance import RuntimeTaskInstance
-from flownb.engine.templating.render import Renderer
 from flownb.model import errors, runtime
 from flownb.model.params import literal
 from flownb.model.states import State
@@ -124,10 +123,13 @@ def _run(ti: RuntimeTaskInstance) -> None:
         callbacks.fire(ti, task, "on_execute_callback")
     try:
         result = _execute_in_time(ti, task) if task.execution_timeout or job.deadline else _execute(ti, task)
-    finally:
+    except BaseException:
         if task.map_index_template:
             with suppress(Exception):
-                ti.outcome.map_label = str(Renderer(task, (), context, native=False).value(task.map_index_template))
+                ti.label(task)
+        raise
+    if task.map_index_template:
+        ti.label(task)
     ti.guard.check()
     if task.outlets or type(result) is GeneratorType:
         from flownb.engine.task import asset_events
