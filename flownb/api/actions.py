@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from flownb.api import registry
 from flownb.api.dagrun import DagRun
 from flownb.api.runs import launch, options
+from flownb.model import dates
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord
-from flownb.model.states import DagRunType
+from flownb.model.states import DagRunType, State
 from flownb.staleness import reuse
 from flownb.store.database import open_store
 
@@ -25,8 +26,11 @@ _REPEATED = (*_EXECUTION, "mock", *options.REDIRECTS)
 class Buttons:
     """`views.request.Actions`, through the public API."""
 
-    def start(self, dag: DAG, date: str | None, conf: dict[str, Any]) -> None:
-        dag.run(date, conf, background=True, **_how(dag))
+    def start(self, dag: DAG, date: str | None, conf: dict[str, Any], manual: bool) -> None:
+        dag.run(date or (dates.now() if manual else None), conf, manual=manual, background=True, **_how(dag))
+
+    def run_changed(self, dag: DAG, like: RunRecord | None) -> None:
+        dag.run(changed=True, background=True, **_when(like), **_how(dag, like, dag.task_dict))
 
     def test(self, dag: DAG, task_id: str, like: RunRecord | None) -> None:
         dag.test_task(task_id, background=True, **_when(like), **_how(dag, like, {task_id}))
@@ -40,13 +44,22 @@ class Buttons:
         reuse.prepare(dag, record, open_store(), chosen)
         launch.start(dag, record, chosen, background=True)
 
-    def clear(self, dag: DAG, task_id: str, run: RunRecord, resume: bool) -> None:
-        """The run keeps the mocks and redirects that it was made with."""
+    def run_from(self, dag: DAG, task_id: str, run: RunRecord) -> None:
+        """Of a mapped task that has succeeded in part, only the other instances run."""
+        records = DagRun(dag, run, open_store()).records(task_id)
+        has_succeeded_in_part = len({record.state in State.success_states for record in records}) == 2
+        if not has_succeeded_in_part:
+            self.clear(dag, task_id, run)
+        self.resume(dag, run)
+
+    def clear(self, dag: DAG, task_id: str, run: RunRecord) -> None:
         found = DagRun(dag, run, open_store())
         if found.records(task_id):
             found.clear(task_id)
-        if resume:
-            found.resume(background=True, callbacks=False, **_last(dag, _EXECUTION))
+
+    def resume(self, dag: DAG, run: RunRecord) -> None:
+        """The run keeps the mocks and redirects that it was made with."""
+        DagRun(dag, run, open_store()).resume(background=True, callbacks=False, **_last(dag, _EXECUTION))
 
     def stop(self, run: RunRecord) -> None:
         runner = launch.active.get((open_store().home, run.key))
@@ -59,9 +72,9 @@ class Buttons:
         runner = launch.active.get((open_store().home, run.key))
         return runner is not None and runner.is_stopping
 
-    def stale(self, dag: DAG) -> dict[str, str]:
+    def stale(self, dag: DAG, like: RunRecord) -> dict[str, str]:
         try:
-            reasons = dag.stale_tasks()
+            reasons = dag.stale_tasks(like.logical_date, like.conf)
         except FlownbError:  # Its file no longer loads, which the next run will explain.
             return {}
         # What follows a failure or a mock can't be reused either, but its node already shows why.

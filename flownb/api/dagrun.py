@@ -239,6 +239,7 @@ class DagRun:
         edited = edits.since(self.dag, records, made_here=record.key in self.store.made_here)
         record.notes = resume.clear_unfinished(self.dag, self.store, records, chosen.mock, edited)
         self._how = given
+        record.start = None  # As on Airflow, so that its duration leaves out the time in which it lay idle.
         self._runner = launch.start(self.dag, record, chosen, background, self.store)
         return self
 

@@ -11,7 +11,7 @@ from flownb.model import dates
 from flownb.model.records import RunRecord
 from flownb.model.timetables.runs import day_of
 from flownb.model.workflow import Workflow
-from flownb.store import sources
+from flownb.store import overview, sources
 from flownb.store.database import Store, existing_store
 
 #: The `fileloc` of a DAG that a kernel's cell declared ends in this.
@@ -27,6 +27,12 @@ def runs_of(dag: Workflow, **filters: Any) -> list[RunRecord]:
     """With the filters of `Store.runs`. Looking never creates a store."""
     store = existing_store()
     return store.runs(dag.dag_id, source=source_of(dag, store), **filters) if store else []
+
+
+def latest(dag: Workflow) -> RunRecord | None:
+    """The run or test that was last worked on. Tests, commands and graphs go by its date, unless given another."""
+    store = existing_store()
+    return overview.last_stored(store, dag.dag_id, source_of(dag, store)) if store else None
 
 
 def runs_on(dag: Workflow, when: dates.When, **filters: Any) -> list[RunRecord]:

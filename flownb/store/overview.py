@@ -1,6 +1,6 @@
 """What the views read about many runs at once: a row for each DAG, pages of its runs, and counts of task states.
 
-Tests of single tasks are left out everywhere. Rehearsals are counted apart, and never as a DAG's result.
+Tests of single tasks are in no list or count. Rehearsals are counted apart, and never as a DAG's result.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from flownb.model.records import RunRecord, TaskRecord
+from flownb.model.records import PARTIAL, RunRecord, TaskRecord
 from flownb.model.states import TaskInstanceState
 from flownb.store import rows
 from flownb.store.database import Store
@@ -26,6 +26,7 @@ RUN_FILTERS = {
     "real": "visibility = ''",
 }
 _OF_DAG = "dag_id = ? AND source = ? AND run_type != 'test'"
+_SAME_DATE = "dag_id = ?1 AND source = ?2 AND logical_date IS ?3"
 
 _COUNTS = f"""
     SELECT counts.*, state, run_after, end - start FROM (
@@ -133,19 +134,68 @@ def dags(store: Store, dag_ids: Collection[str]) -> dict[str, StoredDag]:
     return found
 
 
-def runs_until(store: Store, dag_id: str, source: str, kind: str, key: int | None, limit: int) -> list[RunRecord]:
-    """The runs of one of `RUN_FILTERS`, from `key` back, the newest first."""
-    query = f"""
-        SELECT key, {rows.RUN_COLUMNS} FROM runs WHERE {_OF_DAG} AND {RUN_FILTERS[kind]} AND key <= ?
-        ORDER BY key DESC LIMIT ?
+def newest_run(store: Store, dag_id: str, source: str, kind: str) -> RunRecord | None:
+    """The last that was made, of one of `RUN_FILTERS`."""
+    return _first(store, f"{_OF_DAG} AND {RUN_FILTERS[kind]} ORDER BY key DESC", dag_id, source)
+
+
+def last_stored(store: Store, dag_id: str, source: str) -> RunRecord | None:
+    """The run or test that was last started, ended or cleared."""
+    own = "dag_id = ?1 AND source = ?2"
+    # Every test asks. As a rule nothing has been stored since the newest, which spares a look at the others.
+    key = f"""
+        SELECT iif(sequence = (SELECT value FROM counter), key,
+            (SELECT key FROM runs WHERE {own} ORDER BY sequence DESC, key DESC LIMIT 1))
+        FROM runs WHERE {own} ORDER BY key DESC LIMIT 1
     """
-    return [rows.run_from(row) for row in store.sql(query, (dag_id, source, 2**62 if key is None else key, limit))]
+    return _first(store, f"key = ({key})", dag_id, source)
 
 
-def keys_after(store: Store, dag_id: str, source: str, kind: str, key: int, limit: int) -> list[int]:
-    """The keys of the runs that follow `key`, the oldest first."""
-    query = f"SELECT key FROM runs WHERE {_OF_DAG} AND {RUN_FILTERS[kind]} AND key > ? ORDER BY key LIMIT ?"
-    return [found for (found,) in store.sql(query, (dag_id, source, key, limit))]
+def run_under(store: Store, test: RunRecord) -> RunRecord | None:
+    """The last run of the whole DAG on the date of a test."""
+    return _first(store, f"{_SAME_DATE} AND run_type != 'test' ORDER BY sequence DESC, key DESC", *_date_of(test))
+
+
+def tests_after(store: Store, run: RunRecord) -> dict[int, list[str]]:
+    """The tasks whose latest result on the run's date is from a test, by the test's key. `run` may be a test too."""
+    query = f"""
+        SELECT key, task_id, run_type, max(tasks.sequence) FROM runs JOIN tasks ON run = key
+        WHERE {_SAME_DATE} AND (key = ?4 OR (run_type = 'test' AND key > ?5 AND tasks.state NOT NULL
+            AND json_extract(more, '$.origin') IS NOT 'reused' AND fingerprint IS NOT ?6))
+        GROUP BY task_id ORDER BY key
+    """
+    found: dict[int, list[str]] = {}
+    after = 0 if run.run_type == "test" else run.key
+    for key, task_id, run_type, _ in store.sql(query, (*_date_of(run), run.key, after, PARTIAL)):
+        if run_type == "test":
+            found.setdefault(key, []).append(task_id)
+    return found
+
+
+def _date_of(run: RunRecord) -> tuple[object, ...]:
+    return run.dag_id, run.source, rows.micros(run.logical_date)
+
+
+def _first(store: Store, where: str, *values: object) -> RunRecord | None:
+    found = store.sql(f"SELECT key, {rows.RUN_COLUMNS} FROM runs WHERE {where} LIMIT 1", values)
+    return rows.run_from(found[0]) if found else None
+
+
+def runs_by_date(
+    store: Store, dag_id: str, source: str, kind: str, start: RunRecord | None, limit: int, later: bool = False
+) -> list[RunRecord]:
+    """The runs of one of `RUN_FILTERS` from `start` back, or with `later` those after it. The nearest come first."""
+    side, order = (">", "ASC") if later else ("<=", "DESC")
+    bound = (rows.micros(start.logical_date or start.run_after), start.key) if start else (2**62, 0)
+    found: list[RunRecord] = []
+    # Dated runs are asked for apart from the others, so that the index of dates serves.
+    for column, which in (("logical_date", "NOT NULL"), ("run_after", "IS NULL")):
+        query = f"""
+            SELECT key, {rows.RUN_COLUMNS} FROM runs WHERE {_OF_DAG} AND {RUN_FILTERS[kind]} AND logical_date {which}
+            AND ({column}, key) {side} (?, ?) ORDER BY {column} {order}, key {order} LIMIT ?
+        """
+        found += map(rows.run_from, store.sql(query, (dag_id, source, *bound, limit)))
+    return sorted(found, key=lambda run: (run.logical_date or run.run_after, run.key), reverse=not later)[:limit]
 
 
 def key_nearest(store: Store, dag_id: str, source: str, kind: str, moment: datetime) -> int | None:
@@ -158,9 +208,13 @@ def key_nearest(store: Store, dag_id: str, source: str, kind: str, moment: datet
 
 
 def task_counts(store: Store, run: int) -> list[tuple[str, str, str | None, int, float | None]]:
-    """For each task, state and origin: the number of instances and the seconds that they took."""
+    """For each task, state and origin: the number of instances and the seconds that they took.
+
+    The states are those of `views.format.task_state`.
+    """
     query = """
-        SELECT task_id, coalesce(state, 'none'), json_extract(more, '$.origin'), count(*), sum(end - start)
+        SELECT task_id, coalesce(state, iif(start IS NULL, 'none', 'stopped')), json_extract(more, '$.origin'),
+            count(*), sum(end - start)
         FROM tasks WHERE run = ? GROUP BY 1, 2, 3
     """
     return store.sql(query, (run,))

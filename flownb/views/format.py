@@ -3,7 +3,7 @@
 import re
 from datetime import datetime, tzinfo
 
-from flownb.model.records import TaskRecord
+from flownb.model.records import RunRecord, TaskRecord
 
 # Terminal colour codes, then what XML does not allow.
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -11,6 +11,16 @@ _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud
 
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub("", text)
+
+
+def task_state(record: TaskRecord) -> str:
+    """A task that was stopped has no state, so that it runs again. Unlike one that never ran, it has a start."""
+    return str(record.state or ("stopped" if record.start else "none"))
+
+
+def run_state(run: RunRecord) -> str:
+    """A cleared run is `queued`, as on Airflow, but waits for `resume`. One that a scheduler will run has no start."""
+    return "cleared" if run.state == "queued" and run.start else str(run.state)
 
 
 def state_name(state: str | None) -> str:
@@ -34,6 +44,11 @@ def duration(seconds: float | None) -> str:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def run_date(run: RunRecord, zone: tzinfo) -> str:
+    """Its logical date, or if it has none the time it was due."""
+    return moment(run.logical_date or run.run_after, zone)
 
 
 def moment(value: datetime, zone: tzinfo | None = None) -> str:

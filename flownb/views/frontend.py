@@ -1,6 +1,7 @@
 """What is showing our output, and so which form it should take."""
 
 import sys
+import threading
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -27,6 +28,17 @@ def mode() -> Mode:
 
 def shell() -> Any:
     return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
+def event_loop() -> Any:
+    """The loop of a Jupyter kernel, whose callbacks run between cells. None outside of one."""
+    return getattr(getattr(shell(), "kernel", None), "io_loop", None)
+
+
+def is_in_cell() -> bool:
+    """Whether the caller is the code of a cell, rather than a thread or the answer to a click."""
+    is_executing = (_request() or {}).get("header", {}).get("msg_type") == "execute_request"
+    return is_executing and threading.current_thread() is threading.main_thread()
 
 
 def running_cell() -> tuple[str, str]:

@@ -13,22 +13,29 @@ class Actions(Protocol):
     Each `dag` is one that that layer gave, so it is of that layer's own class.
     """
 
-    def start(self, dag: Any, date: str | None, conf: dict[str, Any]) -> None: ...
+    def start(self, dag: Any, date: str | None, conf: dict[str, Any], manual: bool) -> None: ...
 
     def test(self, dag: Any, task_id: str, like: RunRecord | None) -> None:
         """Test one task, with the date and conf of the run `like`."""
 
     def run_until(self, dag: Any, task_id: str, like: RunRecord | None) -> None: ...
 
-    def clear(self, dag: Any, task_id: str, run: RunRecord, resume: bool) -> None: ...
+    def run_changed(self, dag: Any, like: RunRecord | None) -> None:
+        """Run what is stale, with the date and conf of the run `like`."""
+
+    def run_from(self, dag: Any, task_id: str, run: RunRecord) -> None: ...
+
+    def clear(self, dag: Any, task_id: str, run: RunRecord) -> None: ...
+
+    def resume(self, dag: Any, run: RunRecord) -> None: ...
 
     def stop(self, run: RunRecord) -> None: ...
 
     def is_stopping(self, run: RunRecord) -> bool:
         """Whether it was told to stop, and a task's work has yet to end."""
 
-    def stale(self, dag: Any) -> dict[str, str]:
-        """The tasks whose result is out of date, each with the rest of a sentence that says why."""
+    def stale(self, dag: Any, like: RunRecord) -> dict[str, str]:
+        """The tasks whose result for the date of `like` is outdated, each with the rest of a sentence that says why."""
 
     def latest(self, dag: Any) -> Workflow:
         """The DAG that has been declared in this one's place, else itself."""
@@ -40,5 +47,5 @@ class Request(NamedTuple):
     #: The run to show. None follows the latest.
     run: RunRecord | None = None
     focus: tuple[str, Direction] | None = None
-    #: One of `charts.CHARTS`, to open under the graph. Where there is no widget, it is shown alone.
+    #: One of `charts.CHARTS`, to open beside the graph. Where there is no widget, it is shown alone.
     chart: str | None = None

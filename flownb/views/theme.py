@@ -37,6 +37,7 @@ LOOKS = {
     "up_for_retry": Look("#ffd000", "M11.2 9A3.3 3.3 0 1 1 10.6 6M11.2 4v2.4H8.8", "↻", _DARK_PEN),
     "restarting": Look("#ee82ee", "M4.8 9A3.3 3.3 0 1 0 5.4 6M4.8 4v2.4h2.4", "↺", _DARK_PEN),
     "up_for_reschedule": Look("#40e0d0", "M5.5 4.5h5l-5 7h5z", "⧗", _DARK_PEN),
+    "stopped": Look("#9370db", "M5.8 5.8h4.4v4.4H5.8z", "■"),
     "deferred": Look("#9370db", "M6.3 5.2v5.6m3.4-5.6v5.6", "‖"),
     "queued": Look("#808080", "M4.6 8h.1M8 8h.1m3.2 0h.1", "…"),
     "scheduled": Look("#d2b48c", "M8 4.5V8l2.4 1.6", "◷", _DARK_PEN),
@@ -46,8 +47,8 @@ LOOKS = {
     "removed": Look("#d3d3d3", "M5 8h6", "–", _DARK_PEN),
 }
 #: The task states whose looks serve for the states that only a run has.
-_RUN_STATES = {"interrupted": "deferred", "stopping": "running"}
-MARKS = {"stale": "#c77700", "reused": "#2f81f7", "mocked": "#a371f7"}
+_RUN_STATES = {"interrupted": "stopped", "stopping": "running", "cleared": "none"}
+MARKS = {"stale": "#c77700", "reused": "#2f81f7", "mocked": "#a371f7", "tested": "#0e8a8a"}
 
 
 def look(state: str | None) -> Look:

@@ -1,6 +1,6 @@
 // The dashboard in a browser. It sends the place on show and what was pressed, and Python answers with the next place
 // and its page. An element with `data-do`, a form with `data-action` and a field with `data-typed` name an action.
-// `fill` and `isDark` come from panels.js.
+// It follows panels.js.
 
 const SECONDS_APART = 1.5;
 const SECONDS_OF_NOTICE = 8;
@@ -121,7 +121,10 @@ function graphControls(el, main) {
   let [chosen, drawn] = [null, null];
 
   function apply() {
-    if (box()) el.style.setProperty("--fnb-width", `${natural("width") * scale()}px`);
+    if (!box()) return;
+    el.style.setProperty("--fnb-width", `${natural("width") * scale()}px`);
+    const { scrollLeft, scrollTop, clientWidth, clientHeight, scrollWidth: width, scrollHeight: height } = box();
+    markOnMinimap(el, [scrollLeft / width, scrollTop / height, clientWidth / width, clientHeight / height]);
   }
   const scale = () => chosen ?? Math.max(LEGIBLE_ZOOM, fitted());
   function zoomBy(factor) {
@@ -146,6 +149,11 @@ function graphControls(el, main) {
   }, { passive: false });
   el.addEventListener("pointermove", ({ target, buttons, pointerType, movementX, movementY }) => {
     if (buttons === 1 && pointerType === "mouse") target.closest(".fnb-picture > svg")?.parentElement.scrollBy(-movementX, -movementY);
+  });
+  el.addEventListener("scroll", ({ target }) => target === box() && apply(), { capture: true });
+  followMinimap(el, (x, y) => {
+    const { scrollWidth, scrollHeight, clientWidth, clientHeight } = box();
+    box().scrollTo(x * scrollWidth - clientWidth / 2, y * scrollHeight - clientHeight / 2);
   });
   new ResizeObserver(apply).observe(el);
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
@@ -21,7 +22,7 @@ from flownb.source import history
 from flownb.staleness import reuse
 from flownb.store import pruned, rows, scheduling
 from flownb.store.database import Store, open_store
-from flownb.views import frontend
+from flownb.views.display import showing
 from flownb.views.progress import Progress
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ def _carry_out(dag: DAG, store: Store, steps: list[Step], chosen: RunOptions, li
             run, own = step.run, chosen
             if step.action == "resume":
                 own = replace(chosen, kept=store.tasks(run.key))
-                run.notes = resume.clear_unfinished(dag, store, own.kept, own.mock)
+                run.start, run.notes = None, resume.clear_unfinished(dag, store, own.kept, own.mock)
             runner = Runner(dag, run, store, own)
             if runner.begin(only_if=functools.partial(_is_still_due, store, step)):
                 launch.active[store.home, run.key] = runner
@@ -162,11 +163,11 @@ def _carry_out(dag: DAG, store: Store, steps: list[Step], chosen: RunOptions, li
         progress.add(runner.run.state)
 
     policy = past.Policy(since=steps[0].run.logical_date if dag.dialect.backfill_ignores_past else None)
-    if show and frontend.mode() != "text":
-        from IPython.display import display
-
-        display(dag.grid())  # type: ignore[no-untyped-call]
-    with Progress(f"Backfill of {dag.dag_id}", len(todo), show) as progress, scope.holding(past.policy, policy):
+    with (
+        showing(dag._request(chart="Grid")) if show else nullcontext(),
+        Progress(f"Backfill of {dag.dag_id}", len(todo), show) as progress,
+        scope.holding(past.policy, policy),
+    ):
         Backfill(runners(), limit, ended, len(todo), workers).execute()
 
 

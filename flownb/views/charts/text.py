@@ -4,48 +4,44 @@ from collections.abc import Sequence
 from datetime import tzinfo
 from itertools import islice
 
-from flownb.model.records import TaskRecord
+from flownb.model.records import RunRecord, TaskRecord
 from flownb.views.charts.svg import FIGURES, MAX_ROWS, slowest_first, timeline
-from flownb.views.format import duration, instance_name, moment, printable, state_name
+from flownb.views.format import duration, instance_name, printable, run_date, run_state, state_name, task_state
 from flownb.views.state.queries import Column
 from flownb.views.theme import LOOKS, look
 
 _BAR = 40
+_STATES = (*LOOKS, "interrupted", "cleared")
 
 
-def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo) -> str:
+def grid(task_ids: Sequence[str], columns: Sequence[Column], zone: tzinfo, note: str = "") -> str:
     if not columns:
         return "No runs yet."
-    rows = {"(run)": [str(column.run.state) for column in columns]}
+    rows = {"(run)": [run_state(column.run) for column in columns]}
     for task_id in task_ids[:MAX_ROWS]:
         rows[task_id] = [column.statuses[task_id].state if task_id in column.statuses else "none" for column in columns]
     width = max(map(len, rows))
-    first, last = (
-        moment(column.run.logical_date or column.run.run_after, zone) for column in (columns[0], columns[-1])
-    )
+    first, last = (run_date(column.run, zone) for column in (columns[0], columns[-1]))
     seen = {state for states in rows.values() for state in states}
     return "\n".join(
         [
-            f"Runs in the order they were made, from that of {first} to that of {last}",
+            f"Runs by date, from {first} to {last}. {note}".rstrip(),
             *(f"{name:<{width}}  {' '.join(look(state).symbol for state in states)}" for name, states in rows.items()),
             *_rest(len(task_ids)),
-            "  ".join(
-                f"{look(state).symbol} {state_name(state)}" for state in (*LOOKS, "interrupted") if state in seen
-            ),
+            "  ".join(f"{look(state).symbol} {state_name(state)}" for state in _STATES if state in seen),
         ]
     )
 
 
-def gantt(records: Sequence[TaskRecord]) -> str:
-    rows, total, count = timeline(records)
+def gantt(records: Sequence[TaskRecord], run: RunRecord | None) -> str:
+    rows, total, count = timeline(records, run)
     width = max((len(instance_name(record)) for _, _, record in rows), default=0)
     lines = []
     for start, end, record in rows:
         before = min(round(_BAR * start / total), _BAR - 1)
         bar = " " * before + "█" * max(1, round(_BAR * end / total) - before)
-        lines.append(
-            f"{look(record.state).symbol} {instance_name(record):<{width}} │{bar:<{_BAR}}│ {duration(end - start)}"
-        )
+        name = f"{look(task_state(record)).symbol} {instance_name(record):<{width}}"
+        lines.append(f"{name} │{bar:<{_BAR}}│ {duration(end - start)}")
     return printable("\n".join([*lines, *_rest(count)])) or "No task has been run."
 
 

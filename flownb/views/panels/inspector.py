@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.secrets.masking import mask
-from flownb.views.format import duration, instance_name
-from flownb.views.html import SPACER, Markup, button, join, pill, row, tab, tag
+from flownb.views.format import duration, instance_name, task_state
+from flownb.views.html import Markup, button, join, pill, row, tab, tag
 from flownb.views.results import cards, values
 from flownb.views.state import logs
 from flownb.views.state.status import Status
@@ -61,7 +61,7 @@ class Inspector:
             button(f"Only {side}", "focus", f"Draw only this task and what is {side} of it", look="link", side=side)
             for side in ("upstream", "downstream")
         ]
-        return join([row(title, SPACER, row(*buttons, close)), row(*tabs, SPACER, row(*focus))])
+        return join([tag("div", title, close, class_="fnb-bar"), row(*buttons, row(*focus)), row(*tabs)])
 
     def body(self, task: InspectedTask) -> Markup:
         record = self.record(task)
@@ -124,7 +124,8 @@ def instance_table(records: Iterable[TaskRecord]) -> Markup:
     for record in records:
         target = {"task": record.task_id, "index": record.map_index}
         name = button(instance_name(record), "inspect", "Open its log", False, "link", **target)
-        cells = (tag("td", cell) for cell in (name, pill(record.state), record.try_number, duration(record.duration)))
+        facts = (name, pill(task_state(record)), record.try_number, duration(record.duration))
+        cells = (tag("td", fact) for fact in facts)
         error = tag("td", values.clip(record.error or "", 100), class_="fnb-wrap")
         rows.append(tag("tr", *cells, error, data_do="inspect", data_task=record.task_id, data_index=record.map_index))
     return values.table(["Instance", "State", "Tries", "Duration", "Error"], rows)

@@ -9,7 +9,12 @@ from flownb.views.results import cards
 from flownb.views.state.status import NOT_RUN, Status, combined
 from flownb.views.theme import MARKS, icon_svg
 
-_MEANINGS = {"stale": "out of date", "reused": "an earlier result", "mocked": "a stand-in result"}
+_MEANINGS = {
+    "stale": "out of date",
+    "reused": "an earlier result",
+    "mocked": "a stand-in result",
+    "tested": "not what the run has",
+}
 
 
 def legend(navigator: Navigator, by_task: Mapping[str, Status]) -> Markup:

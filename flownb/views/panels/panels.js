@@ -10,6 +10,47 @@ function fill(el, html) {
   patchChildren(el, wanted.content);
   for (const log of tails()) if (!scrolledUp.includes(log)) log.scrollTop = log.scrollHeight;
   if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  for (const chart of el.querySelectorAll(".fnb-chart")) followChosenRun(chart);
+}
+
+const charts = new WeakMap();
+
+/** Keep the grid's headings in place as it scrolls, and bring a newly chosen run into sight. */
+function followChosenRun(chart) {
+  const chosen = () => chart.querySelector(".fnb-chosen");
+  const reveal = () => {
+    const [column, frame] = [chosen()?.getBoundingClientRect(), chart.getBoundingClientRect()];
+    if (column && column.right > frame.right - 40) chart.scrollBy(column.right - frame.right + 40, 0);
+  };
+  if (!charts.has(chart)) {
+    chart.addEventListener("scroll", () => {
+      chart.parentElement.style.setProperty("--fnb-scrolled-x", `${chart.scrollLeft}px`);
+      chart.parentElement.style.setProperty("--fnb-scrolled-y", `${chart.scrollTop}px`);
+    });
+    chart.dispatchEvent(new Event("scroll"));
+    new ResizeObserver(reveal).observe(chart);
+  }
+  const place = chosen()?.getAttribute("x");
+  if (charts.get(chart) !== place) reveal();
+  charts.set(chart, place);
+}
+
+/** Mark the part in sight, given as shares of the drawing. The minimap is hidden while all of it is. */
+function markOnMinimap(el, [left, top, width, height]) {
+  const sides = { left, top, right: 1 - left - width, bottom: 1 - top - height };
+  for (const [name, share] of Object.entries(sides)) el.style.setProperty(`--fnb-${name}`, `${100 * Math.max(0, share)}%`);
+  el.classList.toggle("fnb-in-part", Object.values(sides).some((share) => share > 0.002));
+}
+
+/** `centreOn` gets the point of the minimap that is pressed, as shares of the drawing. */
+function followMinimap(el, centreOn, signal) {
+  const move = ({ target, buttons, pointerId, clientX, clientY }) => {
+    if (buttons !== 1 || !target.matches(".fnb-minimap")) return;
+    target.setPointerCapture(pointerId);
+    const { left, top, width, height } = target.getBoundingClientRect();
+    centreOn((clientX - left) / width, (clientY - top) / height);
+  };
+  for (const name of ["pointerdown", "pointermove"]) el.addEventListener(name, move, { signal });
 }
 
 /** Two nodes are the same one if this is equal. `data-same` says so outright, for a button whose action changes. */

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.workflow import Workflow
-from flownb.views.format import instance_name
+from flownb.views.format import instance_name, run_state
 from flownb.views.graph.layout import lay_out
 from flownb.views.graph.scene import compose
 from flownb.views.graph.svg import graph_svg
@@ -26,7 +26,7 @@ _PICTURE_SIZE = (1900, 600)
 def run_card(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> Markup:
     counts = [pill(state, count) for state, count in words.tally(records)]
     return _card(
-        heading(run.dag_id, pill(run.state), muted(words.elapsed(run)), muted(run.run_id)),
+        heading(run.dag_id, pill(run_state(run)), muted(words.elapsed(run)), muted(run.run_id)),
         _dates(dag, run),
         _picture(dag, run, records) or tag("div", *counts, class_="fnb-heading"),
         notes(words.notes(run, records)),

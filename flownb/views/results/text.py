@@ -10,7 +10,7 @@ from datetime import tzinfo
 from flownb.model.records import RunRecord, RunSetup, TaskRecord
 from flownb.model.workflow import Workflow
 from flownb.secrets.masking import mask
-from flownb.views.format import duration, instance_name, moment, plural, printable, state_name
+from flownb.views.format import duration, instance_name, moment, plural, printable, run_state, state_name, task_state
 from flownb.views.listing import some
 from flownb.views.results.failure import traceback
 from flownb.views.state.status import status_of
@@ -61,7 +61,7 @@ def elapsed(run: RunRecord) -> str:
 
 
 def tally(records: Iterable[TaskRecord]) -> tuple[tuple[str, int], ...]:
-    counts = Counter(str(record.state or "none") for record in records)
+    counts = Counter(map(task_state, records))
     return status_of(counts).counts if counts else ()
 
 
@@ -92,9 +92,9 @@ def failures(records: Iterable[TaskRecord]) -> tuple[list[TaskRecord], str]:
 
 def run_text(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> str:
     counts = ", ".join(f"{count:,} {state_name(state)}" for state, count in tally(records))
-    took = elapsed(run)
+    state, took = run_state(run), elapsed(run)
     lines = [
-        f"{look(run.state).symbol} {run.dag_id}: {run.state}{took and f' in {took}'} ({counts or 'no tasks'})",
+        f"{look(state).symbol} {run.dag_id}: {state}{took and f' in {took}'} ({counts or 'no tasks'})",
         "  " + " · ".join([*run_facts(run, dag.timezone), f"Airflow {run.dialect}"]),
         f"  {run.run_id}",
         *(f"  Note: {note}" for note in notes(run, records)),

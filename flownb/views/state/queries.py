@@ -1,12 +1,10 @@
-"""A DAG's runs as the columns of a chart."""
+"""A DAG's runs as the columns of a chart, a page at a time."""
 
 import functools
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from flownb.model.records import RunRecord, TaskRecord
-from flownb.model.workflow import Workflow
-from flownb.source import history
 from flownb.store import overview
 from flownb.store.database import Store, open_store
 from flownb.views.state.status import Status, status_of
@@ -26,9 +24,31 @@ def records(run: RunRecord) -> list[TaskRecord]:
     return open_store().tasks(run.key)
 
 
-def latest_columns(dag: Workflow) -> list[Column]:
-    """The oldest first."""
-    return [column(open_store(), run) for run in reversed(history.runs_of(dag, limit=MAX_RUNS))]
+class RunPage(NamedTuple):
+    """Up to `MAX_RUNS` runs in the order of their dates. A page is named by the key of its last run."""
+
+    runs: list[RunRecord] = []
+    older: int | None = None
+    newer: int | None = None
+
+    @property
+    def key(self) -> int | None:
+        """None for the page of the latest dates, which goes on growing."""
+        return self.runs[-1].key if self.newer and self.runs else None
+
+
+def run_page(
+    store: Store, dag_id: str, source: str, kind: str = "", until: int | None = None, around: RunRecord | None = None
+) -> RunPage:
+    """Of one of `overview.RUN_FILTERS`: the page `until`, else one that has the run `around`, else the latest."""
+    by_date = functools.partial(overview.runs_by_date, store, dag_id, source, kind)
+    last = store.run_by_key(until) if until else None
+    if last is None and around and len(later := by_date(around, MAX_RUNS, later=True)) == MAX_RUNS:
+        last = later[MAX_RUNS // 2]
+    found = by_date(last, MAX_RUNS + 1)
+    newer = by_date(last, MAX_RUNS, later=True) if last else []
+    older = found.pop().key if len(found) > MAX_RUNS else None
+    return RunPage(found[::-1], older, newer[-1].key if newer else None)
 
 
 def column(store: Store, run: RunRecord) -> Column:

@@ -79,6 +79,9 @@ class Canvas:
                 source, target = (self._nodes[end][0].data["id"] for end in pair)
                 data = {"id": f"{source} → {target}{suffix}", "source": source, "target": target, **element.data}
                 self._edges[pair] = ipycytoscape.Edge(data=data, classes=element.classes), element
+        # Told of it first, the front end has no removal to report to a widget that is closed by then.
+        for widget in reversed(dropped):
+            widget.removed = True
         if dropped or before != (len(self._nodes), len(self._edges)):
             with self.widget.graph.hold_sync():
                 self.widget.graph.nodes = [widget for widget, _ in self._nodes.values()]

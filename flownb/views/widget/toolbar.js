@@ -1,11 +1,9 @@
 // What surrounds the ipycytoscape canvas, and what only the browser can know: the theme, the size and the viewport.
-// `fill` and `isDark` come from panels.js. Python sends each slot as escaped HTML.
-// An element with `data-do` sends its data attributes back when clicked.
+// It follows panels.js and viewport.js. Python sends each slot as escaped HTML. A click on an element with `data-do`
+// sends its data attributes to Python, and one with `data-emit` tells the JupyterLab extension.
 
-const SLOTS = ["title", "actions", "notice", "tools", "legend", "tabs", "head", "body"];
-const MARGIN = 24;
-const LEGIBLE_ZOOM = 0.66;
-const HEIGHT = { least: 150, most: 600 };
+const SLOTS = ["title", "actions", "notice", "tools", "legend", "tabs", "chart", "minimap", "head", "body"];
+const WAITING = "Waiting for the running cell to end";
 
 const SKELETON = `
   <header>
@@ -14,90 +12,19 @@ const SKELETON = `
     <div data-slot="actions"></div>
   </header>
   <div data-slot="notice" role="status"></div>
+  <div class="fnb-busy" role="status" hidden></div>
+  <div data-slot="minimap"></div>
   <div class="fnb-controls">
-    <span class="fnb-busy" hidden>Waiting for the running cell to end</span>
     <span data-slot="tools"></span>
     <button data-zoom="0.8" title="Zoom out (Ctrl+scroll)" aria-label="Zoom out">−</button>
     <button data-zoom="1.25" title="Zoom in (Ctrl+scroll)" aria-label="Zoom in">+</button>
     <button data-zoom="fit" title="Show the whole graph">Fit</button>
   </div>
   <footer><div data-slot="legend"></div><nav data-slot="tabs"></nav></footer>
-  <section><div data-slot="head"></div><div data-slot="body"></div></section>`;
+  <section data-slot="chart"></section>
+  <section class="fnb-side"><div data-slot="head"></div><div data-slot="body"></div></section>`;
 
-const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
-
-/** Until the user moves it, the viewport follows the drawing. From then on it is theirs, and `kept` remembers it. */
-class Viewport {
-  constructor(cy, model, kept) {
-    Object.assign(this, { cy, model, kept, steering: false });
-    cy.on("viewport", () => {
-      if (!this.steering) kept.viewport = { zoom: cy.zoom(), pan: { ...cy.pan() } };
-    });
-  }
-
-  settle() {
-    const container = this.cy.container();
-    if (!container.clientWidth) return;
-    const { width, height, start } = this.model.get("frame");
-    const across = (container.clientWidth - 2 * MARGIN) / width;
-    const zoom = clamp(Math.min(across, (HEIGHT.most - 3 * MARGIN) / height), LEGIBLE_ZOOM, 1);
-    const wanted = clamp(Math.ceil(height * zoom) + 3 * MARGIN, HEIGHT.least, HEIGHT.most);
-    container.style.setProperty("--fnb-height", `${wanted}px`);
-    this.cy.resize();
-    this.steer(this.kept.viewport ?? this.framing(zoom, start));
-  }
-
-  /** Centre the drawing on each axis where it fits; on the others, go to the box `[x, y, width, height]`. */
-  framing(zoom, [x, y, boxWidth, boxHeight]) {
-    const { width, height } = this.model.get("frame");
-    const along = (room, size, middle) =>
-      size * zoom <= room - MARGIN
-        ? (room - size * zoom) / 2
-        : clamp(room / 2 - middle * zoom, room - MARGIN - size * zoom, MARGIN);
-    const [roomX, roomY] = [this.cy.width(), this.cy.height() - MARGIN];
-    const middleX = x + Math.min(boxWidth, roomX / zoom - 2 * MARGIN) / 2;
-    const middleY = y + Math.min(boxHeight, roomY / zoom - 2 * MARGIN) / 2;
-    return { zoom, pan: { x: along(roomX, width, middleX), y: along(roomY, height, middleY) } };
-  }
-
-  steer(viewport) {
-    this.steering = true;
-    this.cy.viewport({ zoom: viewport.zoom, pan: { ...viewport.pan } });
-    this.steering = false;
-  }
-
-  reveal(box) {
-    if (!box) this.kept.viewport = null;
-    if (!this.kept.viewport) return this.settle();
-    this.cy.viewport(this.framing(Math.max(this.cy.zoom(), LEGIBLE_ZOOM), box));
-  }
-
-  fit() {
-    const { width, height, start } = this.model.get("frame");
-    const zoom = Math.min(1, (this.cy.width() - 2 * MARGIN) / width, (this.cy.height() - 3 * MARGIN) / height);
-    this.cy.viewport(this.framing(Math.max(zoom, this.cy.minZoom()), start));
-  }
-
-  zoomBy(factor, x = this.cy.width() / 2, y = this.cy.height() / 2) {
-    this.cy.zoom({ level: this.cy.zoom() * factor, renderedPosition: { x, y } });
-  }
-
-  /** A plain scroll is the notebook's. Ctrl+scroll and a pinch zoom, and a sideways scroll pans. */
-  wheel(event) {
-    if (event.ctrlKey || event.metaKey) {
-      const corner = this.cy.container().getBoundingClientRect();
-      const factor = Math.exp(-clamp(event.deltaY, -25, 25) / 120);
-      this.zoomBy(factor, event.clientX - corner.left, event.clientY - corner.top);
-    } else if (Math.abs(event.deltaX) > 2 * Math.abs(event.deltaY)) {
-      this.cy.panBy({ x: -event.deltaX, y: 0 });
-    } else {
-      return;
-    }
-    event.preventDefault();
-  }
-}
-
-function connect(cy, { el, model, kept, send, listen, signal }) {
+function connect(cy, { el, model, kept, send, emit, listen, signal }) {
   const container = cy.container();
   const root = el.closest(".fnb-view");
   const viewport = new Viewport(cy, model, kept);
@@ -109,12 +36,12 @@ function connect(cy, { el, model, kept, send, listen, signal }) {
   };
   const themes = new MutationObserver(() => [0, 500].forEach((delay) => setTimeout(followTheme, delay)));
   themes.observe(document.body, { attributes: true });
-  let width = 0;
+  const markInSight = () => markOnMinimap(el, viewport.inSight());
   const sizes = new ResizeObserver(() => {
-    if (container.clientWidth === width) return;
-    width = container.clientWidth;
     followTheme();
     viewport.settle();
+    if (container.clientWidth) viewport.keepSelectedInSight();
+    markInSight();
   });
   sizes.observe(container);
   signal.addEventListener("abort", () => {
@@ -126,7 +53,9 @@ function connect(cy, { el, model, kept, send, listen, signal }) {
     cy.startBatch();
   });
 
-  listen("change:frame", () => viewport.settle());
+  cy.on("viewport", markInSight);
+  followMinimap(el, (x, y) => viewport.centreOn(x, y), signal);
+  listen("change:frame", () => (viewport.settle(), markInSight()));
   listen("msg:custom", (message) => "reveal" in message && viewport.reveal(message.reveal));
   const press = ({ target }) => {
     const zoom = target.dataset.zoom;
@@ -143,11 +72,53 @@ function connect(cy, { el, model, kept, send, listen, signal }) {
     const inside = target.hasClass("group") && position.y > target.position("y") - target.data("h") / 2 + 30;
     return inside ? null : target.data("key");
   };
-  cy.on("tap", (event) => send({ do: "tap", key: hit(event) }));
+  cy.on("tap", (event) => {
+    send({ do: "tap", key: hit(event) });
+    if (hit(event) && event.target.hasClass("task")) emit("task", { task: hit(event) });
+  });
+  root.addEventListener("flownb:select", ({ detail }) => send({ do: "select", task: detail.task }), { signal });
   cy.on("mousemove", (event) => {
     container.style.cursor = hit(event) ? "pointer" : "grab";
     container.title = hit(event) ?? "";
   });
+}
+
+/** The kernel answers between cells only, and every message gets a reply. */
+function messenger(el, model, listen) {
+  const busy = el.querySelector(".fnb-busy");
+  const tell = (text) => Object.assign(busy, { textContent: text, hidden: !text });
+  const openPanels = () => [...el.querySelectorAll(".fnb-problem, section:not(:empty) > :not(:empty)")];
+  let [patience, wereOpen] = [undefined, []];
+  function send(message) {
+    if (patience === undefined) wereOpen = openPanels();
+    patience ??= setTimeout(() => busy.hidden && tell(WAITING), 1000);
+    model.send(message);
+  }
+  listen("msg:custom", () => {
+    // Other views of the graph hear the reply too.
+    if (patience === undefined) return;
+    clearTimeout(patience);
+    patience = undefined;
+    tell("");
+    el.classList.remove("fnb-waiting");
+    const bringIntoSight = () => {
+      if (openPanels().some((panel) => !wereOpen.includes(panel))) el.parentElement.scrollIntoView({ block: "nearest" });
+    };
+    requestAnimationFrame(bringIntoSight);
+  });
+  return {
+    send,
+    /** For what starts or clears a run. One may wait for the kernel, and further ones are dropped. */
+    change(message) {
+      if (el.classList.contains("fnb-waiting")) return;
+      el.classList.add("fnb-waiting");
+      send({ ...message, starts: model.get("starts") });
+    },
+    interrupt() {
+      const kernel = model.widget_manager?.kernel;
+      kernel?.interrupt ? kernel.interrupt() : tell("Interrupt the kernel to stop the cell that runs this DAG");
+    },
+  };
 }
 
 function render({ model, el }, kept) {
@@ -165,25 +136,23 @@ function render({ model, el }, kept) {
     update();
   }
 
-  const busy = el.querySelector(".fnb-busy");
-  let patience;
-  const send = (message) => {
-    patience ??= setTimeout(() => (busy.hidden = false), 1500);
-    model.send(message);
-  };
-  listen("msg:custom", () => {
-    clearTimeout(patience);
-    patience = undefined;
-    busy.hidden = true;
-  });
-  el.addEventListener("click", (event) => {
-    const source = event.target.closest("[data-do]");
-    const { same, ...message } = source?.dataset ?? {};
-    if (source) send(message);
+  const { send, change, interrupt } = messenger(el, model, listen);
+  const emit = (name, detail) =>
+    el.dispatchEvent(new CustomEvent(`flownb:${name}`, { bubbles: true, detail: { dag: model.get("dag_id"), ...detail } }));
+  el.addEventListener("click", ({ target, detail }) => {
+    const { emit: name, task } = target.dataset;
+    if (name) return emit(name, { task, jump: true });
+    const source = target.closest("[data-do]");
+    if (!source) return;
+    const { same, interrupts, ...message } = source.dataset;
+    if (interrupts !== undefined && detail <= 1) interrupt();
+    if (!source.matches(".fnb-change, .fnb-stop")) send(message);
+    else if (detail <= 1) source.matches(".fnb-stop") ? send(message) : change(message);
   });
   el.addEventListener("submit", (event) => {
     event.preventDefault();
-    send({ do: "submit", fields: [...new FormData(event.target)] });
+    const message = { do: event.target.dataset.action, fields: [...new FormData(event.target)] };
+    message.do === "submit" ? change(message) : send(message);
   });
   const search = el.querySelector("[type=search]");
   let typing;
@@ -201,7 +170,7 @@ function render({ model, el }, kept) {
   const seek = (delay) => {
     if (signal.aborted) return;
     const cy = el.closest(".fnb-view")?.querySelector(".custom-widget")?._cyreg?.cy;
-    if (cy) connect(cy, { el, model, kept, send, listen, signal });
+    if (cy) connect(cy, { el, model, kept, send, emit, listen, signal });
     else setTimeout(seek, delay, Math.min(delay * 1.2, 500));
   };
   seek(4);

@@ -3,11 +3,13 @@
 from typing import Self
 
 from flownb.model.workflow import Workflow
+from flownb.views.format import run_state
 from flownb.views.graph.navigation import Navigator
 from flownb.views.graph.scene import Outline
 from flownb.views.graph.svg import graph_svg
 from flownb.views.graph.text import MAX_LINES, tree
 from flownb.views.html import Markup
+from flownb.views.listing import some
 from flownb.views.request import Request
 from flownb.views.results.text import dag_facts, run_facts
 from flownb.views.state.status import NOT_RUN
@@ -21,23 +23,28 @@ class ViewModel:
         self.tracker = Tracker(request.dag, request.run)
         self.navigator, self.charts = Navigator(self.tracker.outline), Charts(self.tracker)
         self.navigator.set_focus(request.focus)
+        self._picture: tuple[object, Markup] | None = None
 
     def show_request(self, request: Request) -> None:
-        """Show what is now asked for. A plain request leaves the user's own focus alone."""
-        if request.run or self.tracker.is_pinned:
+        """Show what is now asked for. A plain request leaves the user's own focus and picked run alone."""
+        if request.run:
             self.tracker.show(request.run)
-        self.refreshed(request.dag)
+        self.follow(request.dag)
         if request.focus or request.run:
             self.navigator.set_focus(request.focus)
 
+    def follow(self, dag: Workflow) -> None:
+        """Take the DAG's shape as it is now."""
+        self.tracker.follow(dag)
+        self.navigator.follow(self.tracker.outline)
+
     def refreshed(self, dag: Workflow | None = None) -> Self:
-        """Catch up with edits to the DAG, or with another that takes its place."""
+        """Catch up with edits to the DAG, or with another that takes its place, and find what they made stale."""
         tracker = self.tracker
-        tracker.follow(dag or tracker.dag)
+        self.follow(dag or tracker.dag)
         tracker.catch_up()
-        self.navigator.follow(tracker.outline)
-        if tracker.results and not tracker.is_pinned and not tracker.running():
-            tracker.mark_stale(self.actions.stale(tracker.dag))
+        if tracker.run and tracker.shows_tests and not tracker.running():
+            tracker.mark_stale(self.actions.stale(tracker.dag, tracker.run))
         return self
 
     def request(self) -> Request:
@@ -51,8 +58,11 @@ class ViewModel:
 
     def picture(self) -> Markup:
         if self.chart:
-            return self.charts.draw(self.chart)
-        return graph_svg(*self.navigator.drawn(), self.tracker.statuses, self.tracker.dag.dag_id, self._headline())
+            return self.charts.picture(self.chart)
+        parts = (*self.navigator.drawn(), dict(self.tracker.statuses), self.tracker.dag.dag_id, self._headline())
+        if self._picture is None or self._picture[0] != parts:
+            self._picture = parts, graph_svg(*parts)
+        return self._picture[1]
 
     def text(self, most: int | None = MAX_LINES) -> str:
         if self.chart:
@@ -84,9 +94,11 @@ class ViewModel:
         return outline.only(outline.related(*focus)) if focus else outline
 
     def _headline(self) -> list[str]:
-        """A line about the DAG, and one about the run on show."""
-        dag, run = self.tracker.dag, self.tracker.run
+        """A line about the DAG, one about the run on show, and one about the tests since."""
+        dag, whole, last = self.tracker.dag, self.tracker.whole_run, self.tracker.run
         lines = [dag_facts(dag)]
-        if run:
-            lines.append([f"{'Test' if run.run_type == 'test' else 'Run'}: {run.state}", *run_facts(run, dag.timezone)])
+        if run := whole or last:
+            lines.append([f"{'Run' if whole else 'Test'}: {run_state(run)}", *run_facts(run, dag.timezone)])
+        if whole and (tested := self.tracker.tested()):
+            lines.append([f"Tested since: {some(tested)}"])
         return [" · ".join(facts) for facts in lines]

@@ -12,15 +12,17 @@ from flownb.scheduler import controls
 from flownb.secrets.masking import mask, mask_value
 from flownb.store import overview, scheduling
 from flownb.views.charts import svg as charts
-from flownb.views.format import moment, plural
+from flownb.views.format import moment, plural, run_state
 from flownb.views.graph.svg import graph_svg
 from flownb.views.html import SPACER, Markup, button, join, pill, row, tab, tag
 from flownb.views.panels import form, legend
 from flownb.views.panels.inspector import Inspector, instance_table
+from flownb.views.panels.minimap import minimap
+from flownb.views.panels.pager import pager
 from flownb.views.results import text as words
 from flownb.views.results.cards import heading, muted, notes
 from flownb.views.state import summary
-from flownb.views.state.queries import MAX_RUNS
+from flownb.views.state.status import by_node
 from flownb.webserver import parts
 from flownb.webserver.dags.view import CHARTS, DagView
 from flownb.webserver.visit import Visit
@@ -70,6 +72,7 @@ def _graph(view: DagView) -> list[object]:
     navigator = view.navigator
     scene, drawing = navigator.drawn()
     picture = graph_svg(scene, drawing, view.statuses, "", [], navigator.classes())
+    scroller = tag("div", picture, class_="fnb-picture", data_nodes="task", data_scroll="graph")
     zoom = [
         tag("button", label, data_zoom=factor, aria_label=name, title=name)
         for label, factor, name in (
@@ -81,7 +84,7 @@ def _graph(view: DagView) -> list[object]:
     return [
         row(parts.search_box("Find a task", "find_task", navigator.query), legend.tools(navigator), SPACER, *zoom),
         legend.left_out(navigator),
-        tag("div", picture, class_="fnb-picture", data_nodes="task", data_scroll="graph"),
+        tag("div", scroller, minimap(drawing, by_node(scene, view.statuses)), class_="fnb-mapped"),
         tag("div", legend.legend(navigator, view.statuses), class_="fnb-legend"),
     ]
 
@@ -101,24 +104,24 @@ def _runs(view: DagView) -> list[object]:
     return [
         row(*tabs, SPACER, *choices),
         tag("div", _chart(view), class_="fnb-chart", data_scroll=view.chart),
-        _run_pager(view) if view.listed and view.chart != "Gantt" else "",
+        pager(view.page, view.zone) if view.chart != "Gantt" else "",
     ]
 
 
 def _chart(view: DagView) -> Markup:
-    if not view.listed:
+    if not view.page.runs:
         return tag("p", muted("No runs of this kind." if view.kind or "until" in view.visit.place else "No runs yet."))
     if view.chart == "Runs":
         return parts.table("runs", ("Run", "State", "Logical date", "Duration"), _run_rows(view))
     if view.chart == "Gantt":
-        return charts.gantt(overview.timings(view.store, view.run.key) if view.run else [])
+        return charts.gantt(overview.timings(view.store, view.run.key) if view.run else [], view.run)
     if view.chart == "Durations":
         return charts.durations(view.task_ids, view.columns, view.zone)
     return charts.grid(view.task_ids, view.columns, view.zone, view.run.key if view.run else None)
 
 
 def _run_rows(view: DagView) -> Iterable[Markup]:
-    for run in view.listed[:MAX_RUNS]:
+    for run in reversed(view.page.runs):
         name = button(run.run_id, "show_run", look="link", run=run.key)
         date = moment(run.logical_date, view.zone) if run.logical_date else ""
         cells = (tag("td", cell) for cell in (_state(run), date, words.elapsed(run)))
@@ -126,28 +129,15 @@ def _run_rows(view: DagView) -> Iterable[Markup]:
         yield tag("tr", tag("td", name), *cells, data_do="show_run", data_run=run.key, aria_current=is_chosen)
 
 
-def _run_pager(view: DagView) -> Markup:
-    newer = view.keys_after(view.listed[0].key, MAX_RUNS)
-    older = view.listed[MAX_RUNS].key if len(view.listed) > MAX_RUNS else None
-    if not (newer or older):
-        return Markup()
-    when = tag("input", type="datetime-local", name="when", aria_label="A run's logical date", required=True)
-    return row(
-        button("Older", "set", disabled=not older, until=older, same="older"),
-        button("Newer", "set", disabled=not newer, until=newer[-1] if newer else None, same="newer"),
-        button("Latest", "set", disabled=not newer, until="", run="", index="", log="", same="latest"),
-        SPACER,
-        tag("form", when, tag("button", "Go to date"), class_="fnb-row", data_action="find_run"),
-    )
-
-
 # The chosen run
 
 
 def _state(run: RunRecord) -> Markup:
     if not run.setup.is_rehearsal:
-        return pill(run.state)
-    return join([parts.badge("rehearsal", "It counts for nothing that is real", "rehearsal"), " ", pill(run.state)])
+        return pill(run_state(run))
+    return join(
+        [parts.badge("rehearsal", "It counts for nothing that is real", "rehearsal"), " ", pill(run_state(run))]
+    )
 
 
 def _run(view: DagView) -> list[object]:
@@ -224,5 +214,5 @@ def _run_form(view: DagView) -> list[object]:
     params, help_text = summary.params_from(view.shape.summary), _DATE_HELP.format(zone=view.zone)
     return [
         row(heading(f"Run {view.dag.dag_id}"), SPACER, button("✕", "set", "Close the form", form="")),
-        form.run_form(params, "", help_text, data_action="start_run", data_dag=view.dag.dag_id),
+        form.run_form(params, form.Filled(), help_text, data_action="start_run", data_dag=view.dag.dag_id),
     ]

@@ -65,12 +65,16 @@ def _inspect(visit: Visit, given: _Given) -> None:
 
 def _show_run(visit: Visit, given: _Given) -> None:
     """The page of runs stays where it is, unless it is the latest, which goes on growing."""
-    view = DagView(visit)
-    newest = view.listed[0].key if view.listed else None
-    until = newest if newest and view.keys_after(newest, 1) else None
-    visit.move(run=given.get("run"), until=until, index=None, log=None, form=None)
+    visit.move(run=given.get("run"), until=DagView(visit).page.key, index=None, log=None, form=None)
     if "task" in given:
         _inspect(visit, given)
+
+
+def _turn(visit: Visit, given: _Given) -> None:
+    if "until" in given:
+        visit.move(until=given["until"])
+    else:
+        visit.move(until=None, run=None, index=None, log=None)
 
 
 def _find_run(visit: Visit, given: _Given) -> None:
@@ -93,6 +97,7 @@ ACTIONS = {
     "close": Action(READ, DAGS, lambda visit, given: visit.move(task=None, index=None, log=None)),
     "inspect": Action(READ, DAG_PREFIX, _inspect),
     "show_run": Action(READ, DAG_PREFIX, _show_run),
+    "turn": Action(READ, DAGS, _turn),
     "find_run": Action(READ, DAG_PREFIX, _find_run),
     "focus": _moving(_focus),
     "toggle_all": _moving(lambda view, given: view.navigator.toggle_all()),

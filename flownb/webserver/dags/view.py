@@ -3,7 +3,7 @@
 The parts of the place:
 
     dag, source          which DAG
-    runs, until, run     one of `overview.RUN_FILTERS`; the key of the newest run listed; the key of the chosen run
+    runs, until, run     one of `overview.RUN_FILTERS`; the key of the page of runs; the key of the chosen run
     chart                one of `CHARTS`
     task, index          the selected task, and its instance
     tab, log             the inspector's page, and the byte at which its log starts
@@ -26,7 +26,7 @@ from flownb.views.graph.navigation import Navigator, Position
 from flownb.views.graph.scene import Direction, Item, Outline
 from flownb.views.panels.inspector import INSTANCES_LISTED, PAGES, InspectedTask, Inspector
 from flownb.views.state import queries, summary
-from flownb.views.state.queries import MAX_RUNS, Column
+from flownb.views.state.queries import Column, RunPage
 from flownb.views.state.status import NOT_RUN, Status
 from flownb.views.state.task_description import TaskDescription
 from flownb.webserver.access import DAG_PREFIX, EXECUTE
@@ -74,30 +74,21 @@ class DagView:
     def run(self) -> RunRecord | None:
         """The one that the place names, else the newest of the kind listed, a real one before any rehearsal."""
         if "run" not in self._place:
-            return next(iter(self.runs_until(None, 1, self.kind or "real") or self.runs_until(None, 1)), None)
+            newest = functools.partial(overview.newest_run, self.store, self.dag.dag_id, self.dag.source)
+            return newest(self.kind or "real") or newest(self.kind)
         run = self.store.run_by_key(number(self._place["run"]) or 0)
         if run is None or (run.dag_id, run.source) != (self.dag.dag_id, self.dag.source):
             raise Refusal(404, f"{self.dag.dag_id} has no such run. `flownb clean` may have deleted it.")
         return run
 
     @functools.cached_property
-    def listed(self) -> list[RunRecord]:
-        """A page of runs, the newest first, and one more if there are older ones."""
-        until = number(self._place.get("until"))
-        if until is None and self.run and "run" in self._place:
-            newer = self.keys_after(self.run.key, MAX_RUNS)
-            until = newer[MAX_RUNS // 2] if len(newer) == MAX_RUNS else None
-        return self.runs_until(until, MAX_RUNS + 1)
-
-    def runs_until(self, key: int | None, limit: int, kind: str | None = None) -> list[RunRecord]:
-        return overview.runs_until(self.store, self.dag.dag_id, self.dag.source, kind or self.kind, key, limit)
-
-    def keys_after(self, key: int, limit: int) -> list[int]:
-        return overview.keys_after(self.store, self.dag.dag_id, self.dag.source, self.kind, key, limit)
+    def page(self) -> RunPage:
+        until, around = number(self._place.get("until")), self.run if "run" in self._place else None
+        return queries.run_page(self.store, self.dag.dag_id, self.dag.source, self.kind, until, around)
 
     @functools.cached_property
     def columns(self) -> list[Column]:
-        return [queries.column(self.store, run) for run in reversed(self.listed[:MAX_RUNS])]
+        return [queries.column(self.store, run) for run in self.page.runs]
 
     @functools.cached_property
     def statuses(self) -> dict[str, Status]:

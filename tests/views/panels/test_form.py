@@ -2,7 +2,7 @@ import pytest
 
 from flownb.model.errors import FlownbError
 from flownb.model.params import Param, ParamsDict
-from flownb.views.panels.form import read_form, run_form
+from flownb.views.panels.form import Filled, read_form, run_form
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ from flownb.views.panels.form import read_form, run_form
 )
 def test_each_kind_of_param_has_its_field_and_comes_back_with_its_type(param, control, typed, value):
     params = ParamsDict({"p": param})
-    assert control in run_form(params, "")
+    assert control in run_form(params, Filled())
     conf = read_form(params, [] if typed is None else [("param p", typed)])[1]
     assert conf == {"p": value} and type(conf["p"]) is type(value)
 
@@ -50,7 +50,7 @@ def test_other_conf_goes_beside_the_params():
 
 def test_a_secret_default_is_masked_and_its_mask_never_becomes_the_value():
     params = ParamsDict({"db": {"password": "opensesame", "port": 1}})
-    assert "opensesame" not in run_form(params, "")
+    assert "opensesame" not in run_form(params, Filled())
     assert read_form(params, [("param db", '{"password": "***", "port": 1}')])[1] == {}
     with pytest.raises(FlownbError, match="in place of a secret"):
         read_form(params, [("param db", '{"password": "***", "port": 2}')])
