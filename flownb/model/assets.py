@@ -5,8 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
+from flownb.model import scope, strictness
+
 #: A condition as plain data: a key, or "and" or "or" with a list of conditions.
 Expression = str | tuple[str, list["Expression"]]
+#: What the provider of a scheme wants after it. Where a form has no path, any will do.
+_URI_FORMS = {
+    **dict.fromkeys(["s3", "gs"], "BUCKET"),
+    **dict.fromkeys(["postgres", "postgresql", "redshift"], "HOST/DATABASE/SCHEMA/TABLE"),
+    **dict.fromkeys(["mysql", "mariadb", "hive"], "HOST/DATABASE/TABLE"),
+    "bigquery": "PROJECT/DATASET/TABLE",
+}
 
 
 class BaseAsset:
@@ -63,6 +72,8 @@ class Asset(BaseAsset):
             raise TypeError(f"{type(self).__name__}() needs a name or a uri")
         self.name = _checked(str(uri) if name is None else name)
         self.uri = _normalised(_checked(self.name if uri is None else str(uri)))
+        if strictness.objector.get():
+            _check_for_airflow_3(self)
         self.group = self.asset_type if group is None else group
         self.extra = extra or {}
         self.watchers = watchers or []
@@ -180,6 +191,22 @@ def _checked(name: object) -> str:
     if not isinstance(name, str) or not name.strip() or len(name) > 1500:
         raise ValueError(f"An asset's name or URI is text of 1 to 1,500 characters, not {name!r:.60}")
     return name
+
+
+def _check_for_airflow_3(asset: Asset) -> None:
+    """Airflow 2 only warns of a URI that a provider's rule refuses, and has no names."""
+    from urllib.parse import urlsplit
+
+    if scope.dialect_choice.get().dialect.datasets:
+        return
+    if asset.name in ("self", "context"):
+        strictness.tolerate(f"an asset can't be called {asset.name} there.")
+    parts = urlsplit(asset.uri)
+    form = _URI_FORMS.get(parts.scheme, "")
+    if form and not (parts.netloc and form.count("/") in (0, parts.path.count("/"))):
+        strictness.tolerate(
+            f"its provider refuses the asset {asset.uri}. Write {parts.scheme}://{form}, or give the asset a plain name."
+        )
 
 
 def _normalised(uri: str) -> str:

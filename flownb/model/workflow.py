@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
 from types import ModuleType
@@ -110,6 +111,7 @@ class Workflow(Graph, DagSettings):
         given = self._current_names(settings)
         if strictness.objector.get():
             strictness.check_dag(settings, self.dialect.version)
+            _check_owner_links(settings.get("owner_links"))
         for name in _PLAIN:
             self.__dict__.pop(name, None)
         self.settings = settings
@@ -322,6 +324,12 @@ class Workflow(Graph, DagSettings):
 
     def __repr__(self) -> str:
         return f"<DAG: {self.dag_id}>"
+
+
+def _check_owner_links(links: object) -> None:
+    for link in links.values() if isinstance(links, Mapping) else ():
+        if not re.match(r"(?i)mailto:[^?#]|[a-z][a-z0-9+.-]*://[^/?#]", str(link)):
+            strictness.tolerate(f"owner_links has {link!r}, and takes only whole https:// or mailto: addresses there.")
 
 
 def _for_a_task(moment: datetime | None) -> datetime | None:

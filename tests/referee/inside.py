@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 facts = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("facts.py"))))
 HOME = Path(os.environ["AIRFLOW_HOME"])
+JSONB = Path(__file__).parents[2] / "flownb/model/jsonb.py"
 SECONDS_A_FILE = 600
 #: A scheduler's every round costs more with each open run.
 RUNS_AT_ONCE = 10
@@ -31,6 +32,7 @@ def with_dag_test(request):
     if empty.exists():
         shutil.copy(empty, database)
     side = installed()
+    side.store_as_postgresql()
     if not empty.exists():
         create_database(database, empty)
     for file, answer in request["files"].items():
@@ -130,6 +132,13 @@ def read_run(side, dag_id, run_id):
 
 
 class Airflow3:
+    def store_as_postgresql(self):
+        """SQLite keeps what JSONB loses. The cases that a real server recorded hold this rule to account."""
+        from airflow.sdk.bases.xcom import BaseXCom
+
+        read_back, serialize = runpy.run_path(str(JSONB))["read_back"], BaseXCom.serialize_value
+        BaseXCom.serialize_value = staticmethod(lambda *args, **kwargs: read_back(serialize(*args, **kwargs)))
+
     def bag(self, file):
         from airflow.dag_processing.dagbag import DagBag
         from airflow.sdk.definitions._internal.contextmanager import TaskGroupContext
@@ -172,6 +181,9 @@ class Airflow2:
                 run_task(**kwargs)
 
         module._run_task = contained
+
+    def store_as_postgresql(self):
+        """Its XComs are bytes in any database."""
 
     def bag(self, file):
         from airflow.models import DagBag
