@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
+from flownb.model import strictness
 from flownb.model.errors import BadArgument
 from flownb.model.params import NOTSET, Resolvable
 from flownb.model.tasks.links import TaskLike
@@ -88,6 +89,7 @@ class XComArg(TaskLike, Resolvable):
 
     def concat(self, *others: XComArg) -> XComArg:
         """One output's items after another's: `load.expand(path=old.concat(new))`."""
+        strictness.require("XComArg.concat", "concat on a task's output")
         return ConcatXComArg([self, *others])
 
 
