@@ -205,7 +205,7 @@ def _check_for_airflow_3(asset: Asset) -> None:
     form = _URI_FORMS.get(parts.scheme, "")
     if form and not (parts.netloc and form.count("/") in (0, parts.path.count("/"))):
         strictness.tolerate(
-            f"its provider refuses the asset {asset.uri}. Write {parts.scheme}://{form}, or give the asset a plain name."
+            f"its provider refuses the asset {asset.uri}. Write {parts.scheme}://{form}, or use a plain name."
         )
 
 
