@@ -17,9 +17,9 @@ from flownb.store.files import checked, new_file, seal, writing
 from flownb.store.xcom import decoding
 from flownb.store.xcom.cell_values import from_xcom
 from flownb.store.xcom.encoding import Encoder, Unstorable, Written, tag
+from flownb.store.xcom.limit import MAX_JSON, require_room, too_big
 
 IN_ROW = 64_000
-MAX_JSON = 512_000_000
 _FOR_TASK: dict[str, Callable[[Any], Any]] = {"object": decoding.object_for_task, "huge": decoding.refuse_huge}
 _FOR_VIEWER: dict[str, Callable[[Any], Any]] = {"object": decoding.object_for_viewer, "huge": int}
 _dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -55,6 +55,7 @@ class Codec:
         """
         if type(value) is int and -(2**63) <= value < 2**63:
             return str(value)
+        require_room(value, subject)
         encoder = Encoder(self.dialect, self.folder, {} if written is None else written)
         try:
             text = _dumps(encoder.top(value))
@@ -62,6 +63,8 @@ class Codec:
             error = Unstorable("nested too deep, or inside itself", "Flatten it.")
             error.subject = subject
             raise error from None
+        except MemoryError:
+            raise LimitExceeded(f"There is no memory to store {subject}. Write a file and return its path.") from None
         except Unstorable as error:
             error.subject = subject
             raise error.with_traceback(None) from None
@@ -70,10 +73,7 @@ class Codec:
         if len(text) <= IN_ROW:
             return text
         if len(text) > MAX_JSON:
-            raise LimitExceeded(
-                f"As JSON, {subject} takes {len(text) // 10**6} MB, and an XCom may take {MAX_JSON // 10**6}. "
-                "Return a DataFrame, or write a file and return its path."
-            )
+            raise too_big(subject)
         path = new_file(self.folder, "json")
         with writing(path):
             path.write_text(text)

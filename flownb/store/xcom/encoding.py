@@ -18,6 +18,7 @@ from flownb.model import jsonb
 from flownb.model.dialect import Dialect
 from flownb.model.errors import FlownbError
 from flownb.model.tasks.xcom_arg import LazySequence
+from flownb.store.files import SHARED
 from flownb.store.xcom.cell_values import to_xcom
 
 _WAYS_OUT = {
@@ -129,7 +130,8 @@ class Encoder:
     def _rich(self, value: Any, kind: type) -> Any:
         library, name = kind.__module__.partition(".")[0], kind.__name__
         if (library, name) == _FRAME:
-            return tag("frame", self._frame(value))
+            name, shared, others = self._frame(value).partition(SHARED)
+            return tag("frame", name) | ({"needs": shared + others} if shared else {})
         if library == "numpy" and (name in _NUMPY or (name in _NUMPY_IN_3 and not self.loose)):
             return tag("numpy", [name, self.plain(value.item())])
         if (library, name) == ("decimal", "Decimal"):
