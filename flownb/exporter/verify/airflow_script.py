@@ -1,4 +1,4 @@
-"""Run by real Airflow's Python, in a throwaway Airflow home: `python airflow_script.py FILE ANSWER [DATE]`."""
+"""Run by real Airflow's Python, in a throwaway Airflow home: `python airflow_script.py FILE ANSWER JSONB [DATE]`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 _ALERTS = [f"on_{event}_callback" for event in ("execute", "success", "failure", "retry", "skipped")]
 
 
-def main(file: str, answer: str, moment: str = "") -> None:
+def main(file: str, answer: str, jsonb: str, moment: str = "") -> None:
     import airflow
 
     is_2 = airflow.__version__.startswith("2.")
@@ -29,7 +29,7 @@ def main(file: str, answer: str, moment: str = "") -> None:
     bag = DagBag(file)
     found = {
         "version": airflow.__version__,
-        "error": "\n".join(bag.import_errors.values()),
+        "error": "\n".join(bag.import_errors.values() or filter(None, map(_why_not_stored, bag.dags.values()))),
         "upstream": {
             dag_id: {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks}
             for dag_id, dag in bag.dags.items()
@@ -38,8 +38,30 @@ def main(file: str, answer: str, moment: str = "") -> None:
     if moment and not found["error"]:
         if is_2:
             bag.sync_to_db()  # Its `test` registers no DAG, and only a registered one can be triggered.
+        else:
+            _store_xcoms_as_postgresql(jsonb)
         found["outcomes"] = {name: _run(dag, datetime.fromisoformat(moment), is_2) for name, dag in bag.dags.items()}
     Path(answer).write_text(json.dumps(found))
+
+
+def _why_not_stored(dag: Any) -> str:
+    """The scheduler knows a DAG only in its serialized form, which `dag.test()` and a `DagBag` can do without."""
+    from airflow.serialization import serialized_objects
+
+    serializer = getattr(serialized_objects, "DagSerialization", None) or serialized_objects.SerializedDAG
+    try:
+        serializer.from_dict(json.loads(json.dumps(serializer.to_dict(dag))))
+    except Exception as error:
+        return f"{dag.dag_id} can't be serialized for the scheduler. {type(error).__name__}: {error}"
+    return ""
+
+
+def _store_xcoms_as_postgresql(jsonb: str) -> None:
+    """This run is on SQLite, which keeps the order of keys and the floats that a server loses. `jsonb` has the rule."""
+    from airflow.sdk.bases.xcom import BaseXCom
+
+    read_back, serialize = runpy.run_path(jsonb)["read_back"], BaseXCom.serialize_value
+    BaseXCom.serialize_value = staticmethod(lambda *args, **kwargs: read_back(serialize(*args, **kwargs)))
 
 
 def _run(dag: Any, moment: datetime, is_2: bool) -> Any:

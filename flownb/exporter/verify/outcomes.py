@@ -31,7 +31,10 @@ def outcome_here(dag: Any, moment: str) -> Outcome:
     """Of a run on flownb, triggered as `dag.test()` does on Airflow."""
     run = dag.run(logical_date=moment, manual=True)
     tasks = run.task_instances[["task_id", "map_index", "state"]].itertuples(index=False)
-    return outcome(run.state, tasks, run.xcoms[["task_id", "map_index", "key", "value"]].itertuples(index=False))
+    # Not `run.xcoms`, which masks secrets where Airflow's side has them.
+    stored = ((each, key, text) for each in run.records() for key, text in (each.xcoms or {}).items())
+    xcoms = [(each.task_id, each.map_index, key, run.codec.stored(text)) for each, key, text in stored]
+    return outcome(run.state, tasks, xcoms)
 
 
 def _plain(value: Any) -> Any:

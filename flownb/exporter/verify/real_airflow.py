@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.exporter.errors import Refused
 from flownb.exporter.requirements import Needs
+from flownb.model import jsonb
 from flownb.model.errors import FlownbError
 from flownb.model.runtime import Access
 from flownb.secrets import masking
@@ -39,8 +40,10 @@ def ask(python: str, files: Mapping[str, bytes], name: str, needs: Needs, run_on
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             (folder / relative).write_bytes(content)
         script = Path(__file__).with_name("airflow_script.py")
-        arguments = [str(folder / name), str(answer), *filter(None, [run_on])]
-        text = run_script(python, script, arguments, Path(scratch), _stored(needs, with_connections=bool(run_on)))
+        arguments = [str(folder / name), str(answer), jsonb.__file__, *filter(None, [run_on])]
+        settings = _stored(needs, with_connections=bool(run_on))
+        settings["AIRFLOW__CORE__PLUGINS_FOLDER"] = str(folder / "plugins")
+        text = run_script(python, script, arguments, Path(scratch), settings)
         return json.loads(text.replace(f"{folder}/", ""))
 
 
