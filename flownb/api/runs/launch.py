@@ -17,7 +17,7 @@ from flownb.model.timetables import runs
 from flownb.model.timetables.base import DagRunInfo
 from flownb.model.timetables.dialects import dates_depend_on_dialect
 from flownb.source import history
-from flownb.store import usage
+from flownb.store import overview, usage
 from flownb.store.database import Store, open_store
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def _undated(dag: Workflow, logical_date: dates.When | None, explain: bool) -> R
 def new_test(
     dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None, manual: bool, dated: bool | None
 ) -> RunRecord:
-    """A record for a test of one task. Unless told otherwise, it has a date if the last run or test had."""
+    """A record for a test of one task. By default it has the date of the last run or test, or like it has none."""
     make_ready(dag)
     store = open_store()
     source = history.source_of(dag, store)
@@ -124,12 +124,30 @@ def new_test(
     test = test_on_pulled_run(dag, logical_date, conf) if may_be_on_pulled else None
     if test and dated in (None, test.logical_date is not None):
         return test
-    last = _last_used.get((store.home, dag.dag_id, source))
+    key = (store.home, dag.dag_id, source)
+    last = _last_used.get(key)
+    if logical_date is None and (latest := overview.last_stored(store, dag.dag_id, source)):
+        last = _last_used[key] = _used_by(dag, latest, last)
     if last and dated is None and logical_date is None and not manual:
         dated = last.dated or dag.dialect.always_dated
     test = _record(dag, store, source, logical_date, conf, manual, dated)
     test.run_type = DagRunType.TEST
     return test
+
+
+def _used_by(dag: Workflow, run: RunRecord, last: _Used | None) -> _Used:
+    """The date of a stored run or test, which a backfill, a resume or another process may have worked on."""
+    if run.logical_date is None:
+        return (last or _Used(None, manual=False, dated=False))._replace(dated=False)
+    if run.run_type is not DagRunType.TEST:
+        return _Used(run.logical_date, run.run_type not in (DagRunType.SCHEDULED, DagRunType.BACKFILL_JOB), dated=True)
+    if last and last.moment == run.logical_date:
+        return last._replace(dated=True)
+    try:
+        scheduled = runs.run_on(dag, run.logical_date, whole_day=False).data_interval
+    except FlownbError:
+        scheduled = None
+    return _Used(run.logical_date, scheduled != (run.data_interval_start, run.data_interval_end), dated=True)
 
 
 def test_on_pulled_run(

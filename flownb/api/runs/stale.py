@@ -19,14 +19,19 @@ from flownb.store.database import open_store
 
 
 def stale_tasks(
-    dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None, missing: bool
+    dag: Workflow,
+    logical_date: dates.When | None,
+    conf: Mapping[str, Any] | None,
+    missing: bool,
+    like: RunRecord | None = None,
 ) -> dict[str, Reason]:
-    """As a test with no mocks and no redirects would find them."""
+    """As a test with no mocks and no redirects would find them: by default on the date of `like`, or the latest."""
     dag.refresh()
-    latest = history.runs_of(dag, tests=True, limit=1)
+    latest = like or history.latest(dag)
     if not latest:
         return dict.fromkeys(dag.task_dict if missing else (), NOT_RUN)
-    test = launch.test_on_pulled_run(dag, logical_date, conf) or _test_like(dag, latest[0], logical_date, conf)
+    pulled = launch.test_on_pulled_run(dag, logical_date or latest.logical_date, conf)
+    test = pulled or _test_like(dag, latest, logical_date, conf)
     report = StalenessReport(dag, test, open_store(), Access(), dag.task_dict)
     shown = (name for name in dag.task_dict if name in report.stale and (missing or name in report.results))
     return {task_id: report.reason(task_id) for task_id in shown}
