@@ -4,17 +4,20 @@ READY := .venv/ready
 PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest --numprocesses=2 --dist=loadscope --no-loadscope-reorder
 QUICK := tests/model tests/engine tests/api tests/compat/test_recorded.py
 
-.PHONY: lab quick test lint mutation bench tutorials lock
+.PHONY: lab quick test extended lint mutation bench tutorials lock
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks/01-quickstart.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
 
 quick: $(READY)
-	$(PYTEST) -m "not slow" $(QUICK)
+	$(PYTEST) -m "not slow and not extended" $(QUICK)
 
 test: $(READY)
 	$(BIN)/python -m tests.programs
 	$(PYTEST)
+
+extended: $(READY)
+	$(PYTEST) -m extended
 
 lint: $(READY)
 	$(BIN)/ruff check
