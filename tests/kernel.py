@@ -74,13 +74,13 @@ class Kernel:
         assert reply.error, f"the cell succeeded:\n{reply.text}"
         return reply.text + reply.error
 
-    def attempt(self, source, cell=None, deleted=(), typed=(), watch=None):
+    def attempt(self, source, cell=None, deleted=(), typed=(), watch=None, metadata=None):
         """Run a cell. `cell` is its id, `deleted` the ids reported as deleted, `typed` the answers to prompts.
 
-        `watch` is called with each message as it arrives.
+        `watch` is called with each message as it arrives. `metadata` takes the place of JupyterLab's.
         """
         content = {"code": dedent(source).strip("\n"), "silent": False, "allow_stdin": bool(typed)}
-        metadata = {"cellId": cell, "deletedCells": list(deleted)} if cell else {}
+        metadata = metadata or ({"cellId": cell, "deletedCells": list(deleted)} if cell else {})
         request = self._send({**content, "stop_on_error": False}, metadata)
         reply = self._collect(request, list(typed), watch)
         outcome = self._answer(request)
@@ -98,6 +98,13 @@ class Kernel:
         found = self._answer(request)["user_expressions"]["it"]
         assert found["status"] == "ok", COLOURS.sub("", "\n".join(found["traceback"]))
         return ast.literal_eval(ast.literal_eval(found["data"]["text/plain"]))
+
+    def silently(self, metadata):
+        """What the kernel sends in answer to a silent request, such as our extension makes."""
+        request = self._send({"code": "pass", "silent": True, "allow_stdin": True}, metadata)
+        reply = self._collect(request)
+        self._answer(request)
+        return reply
 
     def complete(self, source):
         """What Tab offers at the end of `source`."""

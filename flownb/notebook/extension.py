@@ -14,9 +14,9 @@ from flownb.model.errors import FlownbError
 from flownb.notebook import completion, errors, run_magic
 from flownb.notebook.edit_magic import EditMagic
 from flownb.notebook.hooks import ShellHooks
+from flownb.notebook.lab.link import Link
 from flownb.notebook.magics import Flow
 from flownb.notebook.progress import Progress
-from flownb.notebook.tracking import history
 from flownb.source import kernel
 
 
@@ -28,6 +28,7 @@ def load(shell: Any) -> None:
     magics = Flow(shell, hooks)
     shell.register_magics(magics)
     shell.ast_transformers.append(hooks)
+    shell.events.register("pre_execute", Link(hooks).pre_execute)
     shell.events.register("pre_run_cell", hooks.pre_run_cell)
     shell.events.register("post_run_cell", hooks.post_run_cell)
     shell.register_magics(EditMagic(shell, hooks))
@@ -35,7 +36,7 @@ def load(shell: Any) -> None:
 
     adopt(project.root())
     modules.has_cells = True
-    kernel.provide(lambda: history.executed_cells(hooks.session))
+    kernel.provide(hooks.review)
     completion.register(shell, hooks.session)
     run_magic.register(shell)
     events.subscribe(magics.context.failures)

@@ -15,6 +15,8 @@ from flownb.compat.loader.import_rewriter import import_statements, rewrite
 from flownb.model import scope
 from flownb.model.dialect import DialectChoice
 from flownb.notebook.cell import Cell
+from flownb.notebook.document.document import Document
+from flownb.notebook.document.review import Review
 from flownb.notebook.errors import RunFailed
 from flownb.notebook.tracking.session import Session
 from flownb.notebook.tracking.transaction import Edit
@@ -30,6 +32,8 @@ class ShellHooks:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.session = Session(shell.user_ns)
+        self.document = Document(self.session)
+        self.review = Review(self.document)
         #: The execution count of the running cell, and how many runs of cells are open, since they can nest.
         self.number = 0
         self._open: list[Any] = []
@@ -40,13 +44,12 @@ class ShellHooks:
         """Take over from the middle of the cell that loads the extension, which may go on to import and define."""
         *earlier, running = self.shell.history_manager.input_hist_raw
         for number, source in enumerate(earlier):
-            self.session.cells.append(cell := self.session.new_cell(None))
-            cell.source, cell.number = source, number
+            tree = ast.Module([], [])
             with suppress(SyntaxError):
                 tree = ast.parse(self.shell.transform_cell(source))
-                self._clues[cell] = _clues(tree, _imported(tree), source)
-                self.session.plain.before_running(tree.body, cell.order, list)
-                self.session.plain.keep(cell, cell.order)
+            cell = self.session.add_earlier_input(source, number, tree.body)
+            self.document.earlier.add(cell)
+            self._clues[cell] = _clues(tree, _imported(tree), source)
         if statements := _running_statements():
             self._begin(running, len(earlier))
             self._open.append(None)
@@ -61,11 +64,11 @@ class ShellHooks:
         # Only the request itself has the deletions, in the versions of IPython before 9.
         request = getattr(self.shell, "parent_header", {})
         metadata = request.get("metadata") or {}
-        cell_id = cell_id or metadata.get("cellId")
         self.session.undo()
-        self.session.delete(each for each in metadata.get("deletedCells") or () if each != cell_id)
+        self.session.told.clear()
+        cell = self.document.cell_for(cell_id or metadata.get("cellId"), source, metadata)
         self.number, self._statements = number, []
-        edit = self.session.begin(cell_id, source)
+        edit = self.session.begin(cell, source)
         edit.unattended = request.get("content", {}).get("allow_stdin") is False
         self._clues.pop(edit.cell, None)
         scope.listener.set(edit)
@@ -99,12 +102,13 @@ class ShellHooks:
             self._open.pop()
         if not self._open:
             self.keep() if result and (result.success or _only_a_run_failed(result)) else self.session.undo()
-            self.tell()
+            self.session.tell()
+            self.document.running = None
 
     def editing(self) -> Edit:
         """The running cell's edit. Code that runs outside any cell, as from a start-up file, gets one of its own."""
         if self.session.edit is None:
-            scope.listener.set(self.session.begin(None, "pass"))
+            scope.listener.set(self.session.begin(self.session.add_cell(None), "pass"))
         assert self.session.edit
         return self.session.edit
 
@@ -120,10 +124,6 @@ class ShellHooks:
             names = Names()
         self.session.keep(names, self.number)
         self._statements = []
-
-    def tell(self) -> None:
-        for note in self.session.take_notes():
-            print(note)
 
 
 def _running_statements() -> list[ast.stmt]:

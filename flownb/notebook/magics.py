@@ -115,8 +115,11 @@ class Flow(Magics):
             self.hooks.keep()
             self.session.notes += notes
             print(remarks.describe(state, given.task_id, self.session.namespace))
-            self.hooks.tell()
-            return self._try(state, edit.cell, parsed) if (self.autorun if given.run is None else given.run) else None
+            is_tested = self.autorun if given.run is None else given.run
+            if not is_tested and not edit.cell.place and (question := self.hooks.review.question(state)):
+                self.session.notes.append(question)
+            self.session.tell()
+            return self._try(state, edit.cell, parsed) if is_tested else None
 
     def _try(self, state: DagState, cell: Cell, task_cell: TaskCell) -> Any:
         """Test a task cell, and behave as if it had run as a plain one."""
@@ -155,7 +158,7 @@ class Flow(Magics):
                 return None
             if request.command.target and not request.args.file and request.command.name != "forget":
                 self.session.advise()
-                self.hooks.tell()
+                self.session.tell()
             result = request.command.run(request)
             failed = output.has_failed(result)
             if request.args.json:

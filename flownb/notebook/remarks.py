@@ -33,12 +33,14 @@ def _order(state: DagState, wiring: Wiring, namespace: dict[str, Any]) -> Iterat
     task_id, offered = wiring.cell.task_id, wiring.produced
     for name in wiring.cell.line.after:
         if state.places.get(name, -1) > state.places[task_id]:
-            yield f"{name} was first run after this cell. For Run All to work, its cell must be above this one."
+            where = "is below" if state.owners[name].place else "was first run after"
+            yield f"{name} {where} this cell. For Run All to work, its cell must be above this one."
     for other_id, other in state.wirings.items():
         if other is not wiring and not offered.isdisjoint(other.outside):
             for name in sorted((other.outside - other.borrowed) & offered):
                 if own_value(namespace, name) is NOTSET and not hasattr(builtins, name):
-                    yield f"{other_id} reads {name}, but comes first. Give it --after {task_id}."
+                    fix = "Move it below" if state.owners[task_id].place else "Give it --after"
+                    yield f"{other_id} reads {name}, but comes first. {fix} {task_id}."
 
 
 def _globals(own: dict[str, Any]) -> Iterator[str]:

@@ -1,22 +1,48 @@
-"""The cells that the running kernel has executed, for exporting and checking a live DAG."""
+"""The notebook that the running kernel serves, for running, exporting and checking a live DAG."""
 
 import os
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from flownb.model.errors import FlownbError
+from flownb.model.workflow import Workflow
 from flownb.source.cells import Cell, read_cells
 
-_provider: Callable[[], list[Cell]] | None = None
+
+class Notebook(Protocol):
+    """What `%load_ext flownb` knows of the cells."""
+
+    def executed_cells(self) -> list[Cell]:
+        """The latest version of each cell that ran, in an order in which they would run again."""
+
+    def written_cells(self) -> list[Cell]:
+        """Those on screen, or else in the saved file. Empty if neither is known."""
+
+    def before_run(self, dag: Workflow) -> list[str]:
+        """Name the cells that the DAG depends on and that were edited or deleted, and give notes for the run."""
+
+    def export_refusal(self, dag: Workflow) -> str | None:
+        """The same cells, as the reason not to export it."""
 
 
-def provide(cells: Callable[[], list[Cell]] | None) -> None:
-    """Name the function that gives the latest version of each cell that ran, in the order of their last runs."""
-    global _provider
-    _provider = cells
+_notebook: Notebook | None = None
+
+
+def provide(notebook: Notebook) -> None:
+    global _notebook
+    _notebook = notebook
+
+
+def before_run(dag: Workflow) -> list[str]:
+    """Notes for a run. Raises if the DAG depends on where a cell is, and that is not known."""
+    return _notebook.before_run(dag) if _notebook else []
+
+
+def export_refusal(dag: Workflow) -> str | None:
+    """Why the live DAG is not the one that the notebook's cells would give."""
+    return _notebook.export_refusal(dag) if _notebook else None
 
 
 def shell() -> Any:
@@ -26,8 +52,8 @@ def shell() -> Any:
 
 def executed_cells() -> list[Cell]:
     """What the kernel ran. Without the extension, that is IPython's history."""
-    if _provider:
-        return _provider()
+    if _notebook:
+        return _notebook.executed_cells()
     history = shell().history_manager.input_hist_raw if shell() else []
     latest = {source: number for number, source in enumerate(history) if source}
     return [Cell(source, number) for source, number in sorted(latest.items(), key=lambda pair: pair[1])]
@@ -43,13 +69,19 @@ def saved_notebook() -> Path | None:
     )
 
 
-def live_cells() -> list[Cell]:
-    """The executed cells, in the saved notebook's order and with its markdown, since a kernel knows neither."""
-    executed, path = executed_cells(), saved_notebook()
+def written_cells() -> list[Cell]:
+    """The notebook's cells as they are written, run or not."""
+    if known := _notebook and _notebook.written_cells():
+        return known
     try:
-        saved = read_cells(path) if path else []
+        return read_cells(path) if (path := saved_notebook()) else []
     except FlownbError:
-        saved = []
+        return []
+
+
+def live_cells() -> list[Cell]:
+    """The executed cells, in the notebook's order and with its markdown."""
+    executed, saved = executed_cells(), written_cells()
     by_id = {cell.id: cell for cell in saved if cell.id}
     by_source = {cell.source.strip(): cell for cell in saved if cell.kind == "code"}
     placed = {(cell.number, 0): cell for cell in saved if cell.kind == "markdown"}

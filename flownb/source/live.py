@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,11 +60,10 @@ def remember_marks(cells: Sequence[Cell]) -> None:
 
 
 def _kernel_cells() -> tuple[list[Cell], Path]:
-    """A mark counts once it is saved. Running its cell again would repeat the very thing that it is to leave out."""
+    """A mark counts once it is written. Running its cell again would repeat the very thing that it is to leave out."""
     cells, path = kernel.live_cells(), kernel.saved_notebook()
     versions = [*(cell.source for cell in cells), *kernel.shell().meta.get("flownb_marked", ())]
-    with suppress(FlownbError):
-        versions += [cell.source for cell in read_cells(path) if cell.kind == "code"] if path else []
+    versions += [cell.source for cell in kernel.written_cells() if cell.kind == "code"]
     if marked := {code_of(source): source for source in versions if has_marks(source)}:
         cells = [
             replace(cell, source=marked.get(code_of(cell.source), cell.source)) if cell.kind == "code" else cell

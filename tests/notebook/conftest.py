@@ -6,6 +6,7 @@ FORGET_EVERYTHING = """
 def _reset(folder):
     import os
     from flownb.fingerprint.scratch_variables import LEFT
+    from flownb.views.widget import live
     shell = get_ipython()
     shell.magics_manager.registry["Flow"].autorun = False
     hooks = shell.magics_manager.registry["Flow"].hooks
@@ -14,8 +15,11 @@ def _reset(folder):
     for name in set(shell.user_ns) - set(shell.user_ns_hidden) - {"__name__"}:
         del shell.user_ns[name]
     LEFT.clear()
+    for view in list(live._feed.views.values()):
+        live.forget(view)
     hooks._clues.clear()
     hooks.session.__init__(shell.user_ns)
+    hooks.document.__init__(hooks.session)
     shell.magics_manager.registry["Flow"].context.failures.__init__()
 """
 HELPERS = '''

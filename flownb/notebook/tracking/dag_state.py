@@ -186,6 +186,22 @@ class DagState:
         orphans = {cell: part.task_id for cell, part in self.appended.items() if part.task_id not in self.task_cells}
         return orphans | {cell: task_id for task_id, edge in waiting for cell in self.edges.get(edge, ())}
 
+    def follow_moves(self) -> None:
+        self.places |= {node_id: cell.order for node_id, cell in self.owners.items() if cell.id}
+        self.restore_order()
+
+    def misnumbered(self) -> dict[Cell, str]:
+        """The cells that made `load__2`, say, and are now above the one that made `load` or `load__1`."""
+        found = {}
+        for stem, numbers in self.dag._numbers.items():
+            lowest = 0
+            for node_id in [stem, *(f"{stem}__{number}" for number in sorted(numbers))]:
+                if owner := self.owners.get(node_id):
+                    if owner.order < lowest:
+                        found[owner] = node_id
+                    lowest = max(lowest, owner.order)
+        return found
+
     def restore_order(self) -> None:
         """Put replaced tasks back in their places, so that they run and are drawn as after Run All."""
         self.places = places = {node_id: self.places[node_id] for node_id in self.owners}

@@ -20,7 +20,9 @@ def declare(session: Session, edit: Edit, line: DagLine) -> Workflow:
     # What this cell declared when it last ran is being edited, so it is no earlier declaration.
     if earlier and not earlier.retired and (earlier.declarer is not edit.cell or earlier in edit.declared):
         has_ids = bool(earlier.declarer and earlier.declarer.id and edit.cell.id)
-        if not declares(line, earlier.declaration(), replaceable=not has_ids):
+        # The top half of a split cell has the declaration that the whole had.
+        is_taken_over = bool(line.options and earlier.declarer and earlier.declarer.is_unrun)
+        if not declares(line, earlier.declaration(), replaceable=not has_ids or is_taken_over):
             return edit.state_of(earlier.dag).dag
     # The magic is flownb's own spelling, so it settles what the imports leave open.
     choice = scope.dialect_choice.get()
@@ -36,16 +38,16 @@ def declare(session: Session, edit: Edit, line: DagLine) -> Workflow:
 
 
 def dag_for(session: Session, cell: Cell, line: TaskLine) -> Workflow:
-    """The DAG of a task cell. One that has run before stays with its DAG, wherever others are declared later."""
+    """The DAG of a task cell. Where the order is not known, one that has run before stays with its DAG."""
     dags = session.dags()
     if line.dag_id and line.dag_id not in dags and isinstance(held := session.namespace.get(line.dag_id), Workflow):
         return held
-    if line.dag_id or cell.dag_id not in dags:
-        declared = session.declared()
-        in_order = sorted(declared, key=lambda state: state.declarer.order if state.declarer else -1)
-        above = [state.declaration() for state in in_order if state.declarer and state.declarer.order < cell.order]
-        # A cell that runs for the first time has no known place, and is taken to follow what has just run.
-        if line.dag_id or not (above and cell.number):
+    declared = session.declared()
+    is_placed = bool(cell.place) and all(state.declarer and state.declarer.place for state in declared)
+    if line.dag_id or cell.dag_id not in dags or is_placed:
+        above = [state.declaration() for state in session.declared_above(cell)]
+        # Otherwise a cell that runs for the first time is taken to follow what has just run.
+        if line.dag_id or not (above and (cell.number or is_placed)):
             above = [Declaration(dag_id, "") for dag_id in dags]
         cell.dag_id = dag_of(line, f"Task {line.task_id}", above, [state.declaration() for state in declared])
     dag = dags[cell.dag_id or ""]

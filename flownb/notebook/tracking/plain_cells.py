@@ -69,13 +69,28 @@ class PlainCells:
             return set()
         return self._replace(cell, cell.source, statements)
 
+    def follow_moves(self) -> None:
+        """The cells have new positions. Each variable still holds the value that it had."""
+        for cell, (position, source, nodes) in self._waiting.items():
+            self._waiting[cell] = position if position == CONSOLE else cell.order, source, nodes
+        code = self._code
+        current, imports = dict(code.current), dict(code.imports)
+        moved = [(each, cell) for cell, own in self._statements.items() for each in own if each.position != CONSOLE]
+        for statement, _ in moved:
+            code.remove(statement)
+        for statement, cell in moved:
+            statement.position = cell.order
+            code.add(statement)
+        code.current, code.imports = current, imports
+        self.last_position = max((cell.order for cell in self._statements), default=CONSOLE)
+
     def undo(self) -> set[str]:
         """The cell failed, but may have replaced some variables first."""
         statements, self._nodes, self._running = self._running, [], []
         return {name for statement in statements for name in statement.touches}
 
     def _replace(self, cell: Cell, source: str, statements: list[PlainStatement]) -> set[str]:
-        old, skipped = self._statements.pop(cell, []), _skipped(source)
+        old, skipped = self._statements.pop(cell, []), skipped_statements(source)
         for statement in old:
             self._code.remove(statement)
         for statement in statements:
@@ -92,7 +107,7 @@ class PlainCells:
         return touched
 
 
-def _skipped(source: str) -> set[str]:
+def skipped_statements(source: str) -> set[str]:
     """The statements that `# flownb: skip` covers."""
     with suppress(FlownbError):
         if marks.has_marks(source):

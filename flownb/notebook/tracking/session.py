@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
-from itertools import count
 from typing import Any
 
 from flownb.fingerprint import scratch_variables
@@ -15,16 +14,16 @@ from flownb.model.graph import Graph
 from flownb.model.tasks.links import Linkable
 from flownb.model.workflow import Workflow
 from flownb.notebook.cell import Cell
-from flownb.notebook.tracking import task_cells
+from flownb.notebook.tracking import order, task_cells
 from flownb.notebook.tracking.cell_tests import CellTests
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.notebook.tracking.plain_cells import PlainCells
 from flownb.notebook.tracking.transaction import Edit
 from flownb.notebook.tracking.variables import Dependencies
-from flownb.source.scopes import Names
+from flownb.source.scopes import Names, analyse
 from flownb.source.task_cells.plain_code import CONSOLE
 
-_WIRES = re.compile(r"\bdag\s*=|>>|<<|\bchain\(|\bwith \w+ ?[:,]")
+_WIRES = re.compile(r"\bdag\s*=|>>|<<|\bchain\(|\.set_\w+stream\(|\bwith \w+ ?[:,]")
 
 
 class Session:
@@ -34,16 +33,18 @@ class Session:
         self.namespace = namespace
         #: In the order of their latest declarations.
         self.states: list[DagState] = []
+        #: From the top. Those of the document that have not run are here too, with no `source`.
         self.cells: list[Cell] = []
         self.notes: list[str] = []
         #: The notes that name cells to run again. Each look at the notebook replaces them.
         self._advice: list[str] = []
+        #: What the running cell has printed of both.
+        self.told: set[str] = set()
         self.edit: Edit | None = None
         self.plain = PlainCells(namespace)
         self.tests = CellTests(namespace)
         self._by_id: dict[str, Cell] = {}
-        self._dependencies = Dependencies(namespace)
-        self._orders = count()
+        self.variables = Dependencies(namespace)
         #: Cells that are written to add to a DAG, though a flag or an empty list may have kept them from it.
         self._wiring: set[Cell] = set()
         #: The id of each variable's value when the cell began. Holding the values would keep `del` from freeing them.
@@ -51,15 +52,59 @@ class Session:
         #: The DAGs, tasks and groups that cells have bound, by variable.
         self._definitions: dict[str, Any] = {}
 
-    def new_cell(self, cell_id: str | None) -> Cell:
-        return Cell(cell_id, next(self._orders))
+    def cell_with(self, cell_id: str | None) -> Cell | None:
+        return self._by_id.get(cell_id or "")
 
-    def begin(self, cell_id: str | None, source: str) -> Edit:
-        cell = self._by_id.get(cell_id or "")
-        if cell is None:
-            self.cells.append(cell := self.new_cell(cell_id))
-            if cell_id:
-                self._by_id[cell_id] = cell
+    def add_cell(self, cell_id: str | None) -> Cell:
+        """A new cell below the others."""
+        self.cells.append(cell := Cell(None, (self.cells[-1].order if self.cells else 0) + order.GAP))
+        if cell_id:
+            self.rename(cell, cell_id)
+        return cell
+
+    def rename(self, cell: Cell, cell_id: str) -> None:
+        self._by_id.pop(cell.id or "", None)
+        cell.id, self._by_id[cell_id] = cell_id, cell
+
+    def add_earlier_input(self, source: str, number: int, statements: list[ast.stmt]) -> Cell:
+        """One that ran before flownb was loaded."""
+        cell = self.add_cell(None)
+        cell.source, cell.number, cell.names = source, number, analyse(statements)
+        self.plain.before_running(statements, cell.order, list)
+        self.plain.keep(cell, cell.order)
+        self.variables.record(cell, cell.names, {})
+        return cell
+
+    def arrange(self, cells: list[Cell]) -> None:
+        """These are the cells now, in this order. The others are deleted."""
+        staying = set(cells)
+        for cell in reversed([cell for cell in self.cells if cell not in staying]):
+            cell.place = 0
+            self.delete(cell)
+        self.cells, self._by_id = cells, {cell.id: cell for cell in cells if cell.id}
+        if order.renumber(cells):
+            self.plain.follow_moves()
+            self.variables.suspect(cells)
+            for state in self.declared():
+                state.follow_moves()
+                self._mark_moved(state)
+                self._link(state, is_moved=True)
+            self.advise()
+
+    def _mark_moved(self, state: DagState) -> None:
+        """Mark the cells that would define something else in their new places."""
+        for cell, task_id in state.misnumbered().items():
+            cell.rerun_reason = f"{task_id} would get another number"
+        for cell in state.contributors():
+            if cell.dag_id and (above := self.declared_above(cell)) and above[-1] is not state:
+                cell.rerun_reason = f"it is now below the DAG {above[-1].dag.dag_id}"
+
+    def declared_above(self, cell: Cell) -> list[DagState]:
+        """From the top."""
+        above = {state: state.declarer.order for state in self.declared() if state.declarer}
+        return sorted((state for state in above if above[state] < cell.order), key=above.__getitem__)
+
+    def begin(self, cell: Cell, source: str) -> Edit:
         self._before = dict(zip(list(self.namespace), map(id, list(self.namespace.values())), strict=False))
         self.edit = Edit(self.states, cell, source)
         self.edit.begin()
@@ -82,11 +127,13 @@ class Session:
         """Link again the task cells that a run of a cell bears on."""
         for state in self.states:
             if (edit and state in edit.opened) or not state.consulted.isdisjoint(names):
-                try:
-                    rebuild = edit is not None and state in edit.new_defaults
-                    self.notes += task_cells.rewire(state, self.plain, rebuild=rebuild, names=names)
-                except FlownbError as error:
-                    self.notes.append(str(error))
+                self._link(state, names=names, rebuild=edit is not None and state in edit.new_defaults)
+
+    def _link(self, state: DagState, **changes: Any) -> None:
+        try:
+            self.notes += task_cells.rewire(state, self.plain, **changes)
+        except FlownbError as error:
+            self.notes.append(str(error))
 
     def keep(self, names: Names, number: int) -> None:
         """The cell has defined all that it will."""
@@ -94,7 +141,7 @@ class Session:
         if edit is None:
             return
         cell = edit.cell
-        cell.source, cell.number = edit.source, number
+        cell.source, cell.number, cell.names = edit.source, number, names
         edit.keep()
         self.tests.note_cell(cell.source, names)
         self.notes += edit.notes
@@ -102,13 +149,13 @@ class Session:
         for name in names.bound:
             scratch_variables.LEFT.pop(name, None)
             self._definitions.pop(name, None)
-            if _is_definition(self.namespace.get(name)):
+            if is_definition(self.namespace.get(name)):
                 self._definitions[name] = self.namespace[name]
         self._rewire(self.plain.keep(cell, self._position(cell)), edit)
         self._wiring.discard(cell)
-        if cell.id and _wires(cell.source, map(self.namespace.get, names.immediate)):
+        if cell.id and wires(cell.source, map(self.namespace.get, names.immediate)):
             self._wiring.add(cell)
-        changed = self._dependencies.record(cell, names, self._before)
+        changed = self.variables.record(cell, names, self._before)
         if changed or edit.opened or any(isinstance(self.namespace.get(name), Graph) for name in names.immediate):
             self.advise()
 
@@ -122,20 +169,19 @@ class Session:
         self.notes += edit.notes
         if edit.opened:
             for name, value in list(self.namespace.items()):
-                if self._before.get(name) != id(value) and _is_definition(value):
+                if self._before.get(name) != id(value) and is_definition(value):
                     if name in self._definitions:
                         self.namespace[name] = self._definitions[name]
                     elif name not in self._before:
                         del self.namespace[name]
         self._rewire(self.plain.undo(), None)
-        self._dependencies.record_failure(edit.cell, self._before)
+        self.variables.record_failure(edit.cell, self._before)
 
-    def delete(self, cell_ids: Iterable[str]) -> None:
-        """A deleted cell is one that now defines nothing. It keeps its place, in case the deletion is undone."""
-        for cell_id in cell_ids:
-            if cell_id in self._by_id and self._by_id[cell_id].source:
-                self.begin(cell_id, "")
-                self.keep(Names(), self._by_id[cell_id].number)
+    def delete(self, cell: Cell) -> None:
+        """A deleted cell is one that now defines nothing."""
+        if cell.source:
+            self.begin(cell, "")
+            self.keep(Names(), cell.number)
 
     def forget(self, dag: Workflow, node_id: str | None) -> None:
         """Remove a task, a group or the whole DAG, for good: its edges don't wait for it."""
@@ -177,7 +223,7 @@ class Session:
             found[dag.dag_id] = dag
         return found
 
-    def outdated(self) -> dict[Cell, str]:
+    def outdated(self, known: Mapping[Cell, str] = {}) -> dict[Cell, str]:
         """The cells to run again for the DAGs to be what Restart and Run All would give, in order, with reasons."""
         reasons: dict[Cell, str] = {}
         defining = set(self._wiring)
@@ -191,21 +237,29 @@ class Session:
                     cell: f"it links {task_id}, which is gone" for cell, task_id in state.missing_tasks().items()
                 }
         marked = {cell: cell.rerun_reason for cell in self.cells if cell.rerun_reason and (cell.id or cell in defining)}
-        reasons = self._dependencies.with_providers(self._dependencies.outdated(defining) | marked | reasons)
+        reasons = self.variables.with_providers({**known} | self.variables.outdated(defining) | marked | reasons)
         return {cell: reasons[cell] for cell in sorted(reasons, key=lambda cell: cell.order)}
 
     def advise(self) -> None:
-        self._advice = [f"Rerun {cell}: {reason}." for cell, reason in self.outdated().items()]
+        self._advice = advice(self.outdated())
 
-    def take_notes(self) -> list[str]:
-        notes, self.notes, self._advice = list(dict.fromkeys([*self.notes, *self._advice])), [], []
-        return notes
+    def tell(self) -> None:
+        """Print what the running cell has not been told yet."""
+        notes, self.notes, self._advice = dict.fromkeys([*self.notes, *self._advice]), [], []
+        for note in notes:
+            if note not in self.told:
+                print(note)
+        self.told.update(notes)
 
 
-def _wires(source: str, values_read: Iterable[Any]) -> bool:
-    return source.startswith("%%dag") or (any(map(_is_definition, values_read)) and bool(_WIRES.search(source)))
+def advice(reasons: Mapping[Cell, str]) -> list[str]:
+    return [f"{'Rerun' if cell.source else 'Run'} {cell}: {reason}." for cell, reason in reasons.items()]
 
 
-def _is_definition(value: Any) -> bool:
+def wires(source: str, values_read: Iterable[Any]) -> bool:
+    return source.startswith("%%dag") or (any(map(is_definition, values_read)) and bool(_WIRES.search(source)))
+
+
+def is_definition(value: Any) -> bool:
     first = next(iter(value.values() if type(value) is dict else value), None) if type(value) in (list, dict) else value
     return isinstance(first, Graph | Linkable)

@@ -48,7 +48,12 @@ def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> 
 
 
 def rewire(
-    state: DagState, plain: PlainCells, fresh: str | None = None, rebuild: bool = False, names: Collection[str] = ()
+    state: DagState,
+    plain: PlainCells,
+    fresh: str | None = None,
+    rebuild: bool = False,
+    names: Collection[str] = (),
+    is_moved: bool = False,
 ) -> list[str]:
     """Make again each task cell whose wiring is no longer right, or with `rebuild` all of them.
 
@@ -56,7 +61,7 @@ def rewire(
     """
     before, namespace = state.wirings, plain.namespace
     cells = _whole_tasks(state)
-    is_forced = fresh or rebuild or not state.consulted.isdisjoint(names)
+    is_forced = fresh or rebuild or (is_moved and cells) or not state.consulted.isdisjoint(names)
     if not is_forced and cells == {name: wiring.cell for name, wiring in before.items()}:
         return []
     wirings = _wirings(state, cells, plain, fresh)

@@ -126,13 +126,14 @@ class Edit(scope.Listener):
                 self._replace_own_calls(state, task_id)
             elif not (holder.id and self.cell.id):
                 self._replace(state, task_id, holder)
-            elif holder.order > self.cell.order:
+            elif holder.order > self.cell.order or holder.is_unrun:
                 state.remove_node(task_id)
                 del state.places[task_id]
-                self._to_rerun[holder] = f"an earlier cell now defines {task_id}"
+                which = "an earlier" if holder.order > self.cell.order else "another"
+                self._to_rerun[holder] = f"{which} cell now defines {task_id}"
         holder = state.owners.get(task_id)
         self._conflict = (
-            f"{task_id} comes from {holder}. If that cell is gone: %flow forget {task_id}"
+            f"{task_id} comes from {holder}. If that cell is gone, save the notebook or use %flow forget {task_id}"
             if holder and holder is not self.cell
             else ""
         )

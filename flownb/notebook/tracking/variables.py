@@ -7,8 +7,10 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from flownb.fingerprint.bytecode import facts
+from flownb.fingerprint.scratch_variables import own_value
 from flownb.fingerprint.values import small_digest
 from flownb.model.graph import Graph
+from flownb.model.params import NOTSET
 from flownb.model.tasks.group import TaskGroup
 from flownb.model.tasks.operator import BaseOperator
 from flownb.notebook.cell import Cell
@@ -71,6 +73,31 @@ class Dependencies:
             if name in self._bound and before.get(name) != id(value):
                 self._bound[name] = cell, _token(value)
 
+    def suspect(self, cells: Collection[Cell]) -> None:
+        self._suspects.update(cells)
+
+    @property
+    def has_suspects(self) -> bool:
+        self._suspects = set(filter(self._reason, self._suspects))
+        return bool(self._suspects)
+
+    def givers(self, name: str) -> Collection[Cell]:
+        return self._givers.get(name, ())
+
+    def orphans(self) -> dict[str, Cell]:
+        """The variables that no cell gives any more, each with the cell that did."""
+        unmade = (name for name, givers in self._givers.items() if not givers)
+        return {name: self._bound[name][0] for name in unmade if own_value(self.namespace, name) is not NOTSET}
+
+    def overwritten(self) -> dict[str, Cell]:
+        """The variables that don't hold what Run All would leave in them, each with the cell that would give that."""
+        found = {}
+        for name, givers in self._givers.items():
+            binder, token = self._bound[name]
+            if len(givers) > (binder in givers) and (last := max(givers, key=_order)).gave[name] != token:
+                found[name] = last
+        return {name: cell for name, cell in found.items() if cell.id and self._bound[name][0].id}
+
     def outdated(self, defining: Collection[Cell]) -> dict[Cell, str]:
         """The cells to run again, with the reasons, among those that define and those that they build on."""
         reasons = {cell: reason for cell in self._suspects if (reason := self._reason(cell))}
@@ -106,13 +133,15 @@ class Dependencies:
         return found
 
     def _giver(self, name: str, cell: Cell, provider: Cell) -> Cell | None:
-        """The cell whose value Run All would give it. If none ran before it, one was inserted above it later."""
+        """The cell whose value Run All would give it. One with no known place may be above it."""
         givers = self._givers[name]
         if not cell.id and self._bound[name][0] in givers and callable(self.namespace.get(name)):
             return self._bound[name][0]  # Without ids, defining a function again is how it is edited.
         earlier = [giver for giver in givers if giver.order < cell.order]
         if earlier:
             return max(earlier, key=lambda giver: giver.order)
+        if cell.place and all(giver.place for giver in givers):
+            return None
         return (
             provider if provider in givers and provider is not cell else min(givers - {cell}, key=_order, default=None)
         )

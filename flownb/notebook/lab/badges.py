@@ -1,0 +1,46 @@
+"""The state of each cell's tasks, which the extension shows in the cell."""
+
+from __future__ import annotations
+
+from flownb.notebook.lab.messages import send
+from flownb.secrets.masking import mask
+from flownb.views import theme
+from flownb.views.format import state_name
+from flownb.views.state.status import NOT_RUN, combined
+from flownb.views.widget import live
+from flownb.views.widget.view_model import ViewModel
+
+
+class Badges:
+    """A view of one DAG, so it follows runs and edits as the graph does."""
+
+    def __init__(self, view_model: ViewModel) -> None:
+        self.view_model = view_model
+        self._tasks: dict[str, list[str]] = {}
+        self._sent: dict[str, dict[str, str]] | None = None
+
+    def show(self, tasks: dict[str, list[str]]) -> None:
+        """`tasks` are by cell. All is sent, since the page may have just loaded."""
+        with live.lock:
+            self._tasks, self._sent = tasks, None
+            self.redraw()
+
+    def redraw(self, after_cell: bool = False) -> None:
+        badges = {cell_id: self._badge(task_ids) for cell_id, task_ids in self._tasks.items()}
+        if badges != self._sent:
+            self._sent = badges
+            send({"badges": {self.view_model.tracker.dag.dag_id: badges}})
+
+    def _badge(self, task_ids: list[str]) -> dict[str, str]:
+        tracker = self.view_model.tracker
+        statuses = {task_id: tracker.statuses.get(task_id, NOT_RUN) for task_id in task_ids}
+        whole = combined(statuses.values())
+        counted = " · ".join(f"{count} {state_name(state)}" for state, count in whole.counts)
+        stale = [task_id for task_id, status in statuses.items() if status.mark == "stale"]
+        return {
+            "text": state_name(whole.state) if whole.counts == ((whole.state, 1),) else counted,
+            "symbol": theme.look(whole.state).symbol,
+            "colour": theme.colour(whole.state),
+            "mark": whole.mark,
+            "why": mask(" ".join(f"{task_id} {tracker.stale[task_id]}." for task_id in stale[:5])),
+        }
