@@ -11,7 +11,7 @@ from typing import Any
 from flownb.engine.protocols import Deferral
 from flownb.engine.task import tracebacks
 from flownb.model.errors import TaskDeferralError, TaskDeferralTimeout
-from flownb.operators.triggers import BaseTrigger
+from flownb.operators.triggers import made_again
 
 
 def wait(deferral: Deferral) -> Future[Deferral]:
@@ -31,7 +31,7 @@ async def _resumed(deferral: Deferral) -> Deferral:
     limit = asyncio.timeout(deferral.timeout)
     try:
         async with limit:
-            payload = await _first_event(_made_again(deferral.trigger))
+            payload = await _first_event(made_again(deferral.trigger))
         return deferral._replace(trigger=None, kwargs={**deferral.kwargs, "event": payload})
     except Exception as error:
         if limit.expired():
@@ -39,13 +39,6 @@ async def _resumed(deferral: Deferral) -> Deferral:
         else:
             failure = TaskDeferralError(f"The trigger failed.\n{tracebacks.describe(error)}")
     return Deferral(None, "__fail__", {"error": failure}, None)
-
-
-def _made_again(trigger: Any) -> Any:
-    """Airflow's triggerer has only what `serialize` gave, so an argument that it forgets is missing here too."""
-    if isinstance(trigger, BaseTrigger) and type(trigger).serialize is not BaseTrigger.serialize:
-        return type(trigger)(**trigger.serialize()[1])
-    return trigger
 
 
 async def _first_event(trigger: Any) -> Any:

@@ -19,13 +19,17 @@ class TriggerEvent(NamedTuple):
 
 
 class BaseTrigger(LoggingMixin):
-    """Subclass it and write `async def run(self)`, which yields a `TriggerEvent` when the wait is over."""
+    """Subclass it and write `serialize`, and `async def run(self)`, which yields a `TriggerEvent` in the end."""
 
     def __init__(self, **kwargs: Any) -> None:
         pass
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        return f"{type(self).__module__}.{type(self).__qualname__}", dict(vars(self))
+        """The class's import path, and the arguments that make this trigger again."""
+        raise NotImplementedError(
+            f"Airflow's triggerer makes its own {type(self).__name__}, so the class needs a `serialize` method that "
+            "returns its import path and a dict of its arguments."
+        )
 
     def run(self) -> AsyncIterator[TriggerEvent]:
         raise NotImplementedError(f"{type(self).__name__} has no `async def run(self)`.")
@@ -34,11 +38,23 @@ class BaseTrigger(LoggingMixin):
         """Called once the trigger has fired, failed or been given up."""
 
 
+def made_again(trigger: Any) -> Any:
+    """Airflow's triggerer has only what `serialize` gave, so an argument that it forgets is missing here too."""
+    if isinstance(trigger, BaseTrigger) and type(trigger).serialize is not _Standard.serialize:
+        return type(trigger)(**trigger.serialize()[1])
+    return trigger
+
+
 class BaseEventTrigger(BaseTrigger):
     """A trigger that an asset can watch."""
 
 
-class DateTimeTrigger(BaseTrigger):
+class _Standard(BaseTrigger):
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return f"{type(self).__module__}.{type(self).__qualname__}", dict(vars(self))
+
+
+class DateTimeTrigger(_Standard):
     """Fires at `moment`."""
 
     def __init__(self, moment: datetime, *, end_from_trigger: bool = False) -> None:
@@ -62,7 +78,7 @@ class TimeDeltaTrigger(DateTimeTrigger):
         super().__init__(dates.now() + delta, end_from_trigger=end_from_trigger)
 
 
-class FileTrigger(BaseTrigger):
+class FileTrigger(_Standard):
     """Fires when a file matches `filepath`."""
 
     def __init__(self, filepath: str, recursive: bool = False, poke_interval: float = 5.0) -> None:

@@ -120,11 +120,14 @@ def test_the_standard_sensors(sensor, arguments, state, monkeypatch, tmp_path):
 
 
 class Answer(BaseTrigger):
+    def serialize(self):
+        return f"{__name__}.{type(self).__name__}", {}
+
     async def run(self):
         yield TriggerEvent(42)
 
 
-class Broken(BaseTrigger):
+class Broken(Answer):
     async def run(self):
         yield 1 / 0
 

@@ -59,6 +59,9 @@ class DagRunInfo(NamedTuple):
         return DagRunInfo(convert(self.run_after), self.data_interval.converted(convert))
 
 
+_SAMPLED_RUNS, _LONGEST_WALK = 10, 5000
+
+
 class TimeRestriction(NamedTuple):
     """What a DAG's `start_date`, `end_date` and `catchup` allow. Both ends are included."""
 
@@ -124,8 +127,18 @@ class Timetable:
         return self.infer_manual_data_interval(run_after=dates.as_pendulum(moment)).converted(dates.utc)
 
     def seek(self, moment: datetime, restriction: TimeRestriction) -> datetime:
-        """A start date from which catching up gives this DAG's own runs, from `moment` or shortly before it."""
-        return max(moment, restriction.earliest or moment)
+        """A start date from which catching up gives this DAG's own runs, from `moment` or before it.
+
+        A timetable of the user's may count from the start date, so only a very long walk from there is cut short.
+        """
+        start = restriction.earliest or moment
+        first = last = self.following(None, restriction._replace(earliest=start, catchup=True), moment)
+        for _ in range(_SAMPLED_RUNS):
+            last = last and self.following(last.data_interval, TimeRestriction(start, None, catchup=True), moment)
+        is_far = (
+            first and last and (last.run_after - first.run_after) * _LONGEST_WALK < (moment - start) * _SAMPLED_RUNS
+        )
+        return max(moment, start) if is_far else start
 
 
 class BuiltIn(Timetable):
@@ -159,6 +172,9 @@ class BuiltIn(Timetable):
         if type(self).infer_manual_data_interval is BuiltIn.infer_manual_data_interval:
             return self._manual_interval(moment)
         return super().manual_interval(moment)
+
+    def seek(self, moment: datetime, restriction: TimeRestriction) -> datetime:
+        return max(moment, restriction.earliest or moment)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.summary}>"
