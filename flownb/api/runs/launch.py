@@ -36,9 +36,13 @@ _last_used: dict[tuple[object, str, str], _Used] = {}
 active: dict[tuple[object, int], Runner] = {}
 
 
-def make_ready(dag: Workflow) -> None:
-    """Pick up edits to its files, and refuse a DAG that Airflow would, or whose dates can't be known."""
+def make_ready(dag: Workflow) -> list[str]:
+    """Pick up edits to its files, and refuse a DAG that Airflow would, or whose dates or wiring can't be known.
+
+    Gives a run's notes on the notebook's cells that were edited and not run, or deleted.
+    """
     dag.refresh()
+    notes = _notes_on_cells(dag) if history.is_in_kernel(dag) else []
     dag.validate()
     if dag.dialect_is_open and dates_depend_on_dialect(dag):
         raise FlownbError(
@@ -46,6 +50,13 @@ def make_ready(dag: Workflow) -> None:
             "covers the interval before it, and in 3 it is dated when it starts. Choose with airflow=2 or airflow=3 "
             "(on load, DAG or %%dag --airflow), or for the whole project under [tool.flownb] in pyproject.toml."
         )
+    return notes
+
+
+def _notes_on_cells(dag: Workflow) -> list[str]:
+    from flownb.source import kernel
+
+    return kernel.before_run(dag)
 
 
 def new_run(
@@ -56,9 +67,11 @@ def new_run(
     dated: bool | None = None,
 ) -> RunRecord:
     """A record, not stored yet, for the run that the arguments mean. See "Dates" in the manual."""
-    make_ready(dag)
+    notes = make_ready(dag)
     store = open_store()
-    return _record(dag, store, history.source_of(dag, store), logical_date, conf, manual, dated)
+    run = _record(dag, store, history.source_of(dag, store), logical_date, conf, manual, dated)
+    run.notes += notes
+    return run
 
 
 def _record(
@@ -117,7 +130,7 @@ def new_test(
     dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None, manual: bool, dated: bool | None
 ) -> RunRecord:
     """A record for a test of one task. By default it has the date of the last run or test, or like it has none."""
-    make_ready(dag)
+    notes = make_ready(dag)
     store = open_store()
     source = history.source_of(dag, store)
     may_be_on_pulled = logical_date or store.is_newest_pulled(dag.dag_id, source)
@@ -132,6 +145,7 @@ def new_test(
         dated = last.dated or dag.dialect.always_dated
     test = _record(dag, store, source, logical_date, conf, manual, dated)
     test.run_type = DagRunType.TEST
+    test.notes += notes
     return test
 
 
