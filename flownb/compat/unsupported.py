@@ -1,4 +1,4 @@
-"""Names of Airflow's that flownb lacks. They can be imported and used in annotations; any other use says so."""
+"""Names of Airflow's that flownb lacks. They can be imported and named; any real use says so."""
 
 import functools
 from typing import Any, NoReturn
@@ -11,6 +11,7 @@ _IN_THE_CONTEXT = {
     "DagRun": "DagRunView",
     **dict.fromkeys(["TaskInstance", "RuntimeTaskInstance"], "RuntimeTaskInstance"),
 }
+_MODELS = (f"{PREFIX}airflow.models", f"{PREFIX}airflow.jobs")
 
 
 class UnsupportedAttribute(Unsupported, AttributeError):
@@ -30,7 +31,9 @@ class _Placeholder(type):
             cls._refuse()
         return type(instance).__name__ == _IN_THE_CONTEXT[cls.__name__]
 
-    def __getattr__(cls, name: str) -> NoReturn:
+    def __getattr__(cls, name: str) -> Any:
+        if name[0].islower() and cls.__module__.startswith(_MODELS):
+            return _member(cls, name)
         raise (AttributeError if name.startswith("_") else UnsupportedAttribute)(cls._refusal)
 
     def __bool__(cls) -> bool:
@@ -38,6 +41,21 @@ class _Placeholder(type):
 
     def __str__(cls) -> str:
         return cls._refuse() if cls.__name__.isupper() else repr(cls)
+
+
+class _Filter(_Placeholder):
+    """Such as `DagRun.external_trigger.is_`. Calling it only builds a part of a query."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls
+
+
+@functools.cache
+def _member(model: _Placeholder, name: str) -> type:
+    """A DAG that cleans Airflow's database lists columns as it is loaded, and a test patches `DagRun.find`."""
+    kind = _Filter if "." in model.__qualname__ else _Placeholder
+    identity = {"__module__": model.__module__, "__qualname__": f"{model.__qualname__}.{name}"}
+    return kind(name, (), {**identity, "_refusal": model._refusal})
 
 
 @functools.cache
