@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +13,7 @@ from flownb.source import live
 from flownb.source.cells import Cell
 from flownb.source.program.program import Source
 from flownb.source.statements import Statement
-from flownb.source.tracer.known_calls import is_standard, library_of
+from flownb.source.tracer.known_calls import RANDOM, is_standard, library_of
 from flownb.source.tracer.known_names import is_ours
 from flownb.source.tracer.values import Action, Does
 
@@ -42,6 +43,21 @@ def process_setup(dag: Workflow) -> ProcessSetup | None:
     except FlownbError:
         pass
     return None
+
+
+def seeded_modules(dag: Workflow) -> set[str]:
+    """Of `random` and `numpy`, those whose shared generator the code outside the DAG's tasks seeds."""
+    with suppress(FlownbError):
+        for cells, path in live.candidates(dag):
+            if any("seed(" in cell.source and not cell.source.startswith("%%task") for cell in cells):
+                return _seeded_in(tuple(cells), path)
+    return set()
+
+
+@lru_cache(maxsize=8)
+def _seeded_in(cells: tuple[Cell, ...], path: Path) -> set[str]:
+    origins = (origin for each in Source(cells, path).statements for origin, _ in each.effects.settings)
+    return {library_of(origin) for origin in origins if RANDOM.match(origin)}
 
 
 @lru_cache(maxsize=8)

@@ -133,6 +133,42 @@ SAME = {
     "a private variable": (1, "a: _x = 1", "z: result = _x"),
     "a deleted variable": (False, "a: x = 1", "b: del x", "z: result = 'x' in dir()"),
     "the module's name": ("__main__", "z: result = __name__"),
+    "a plain cell's seed, whatever is drawn below": (
+        0.8444,
+        "import random\nrandom.seed(0)",
+        "a: x = round(random.random(), 4)",
+        "random.random()",
+        "z: result = x",
+    ),
+    "a generator that a cell below draws from": (
+        0.8444,
+        "import random\nrng = random.Random(0)",
+        "a: x = round(rng.random(), 4)",
+        "rng.random()",
+        "z: result = x",
+    ),
+    "a registry that a cell below adds to": (
+        [0, 1],
+        "steps = {}\ndef step(f):\n    steps[f.__name__] = f\n    return f",
+        "a: n = len(steps)",
+        "@step\ndef one(): return 1",
+        "b: m = one()",
+        "z: result = [n, len(steps) * m]",
+    ),
+    "a cache": (
+        4,
+        "known = {}\ndef twice(n):\n    if n not in known:\n        known[n] = 2 * n\n    return known[n]",
+        "a: x = twice(1)",
+        "z: result = twice(x)",
+    ),
+    "an object that counts its calls": (
+        4,
+        "class Scale:\n    def __init__(self):\n        self.by, self.calls = 2, 0\n"
+        "    def of(self, n):\n        self.calls += 1\n        return n * self.by\nscale = Scale()",
+        "a: x = scale.of(1)",
+        "z: result = scale.of(x)",
+    ),
+    "a copy of a part of a plain cell's list": ([1, 2], "x = [1, 2]", "a: y = x[:1]\ny[0] = 9", "z: result = x"),
     "a log that tasks only add to": (1, "log = []", "a: log.append(1)", "z: log.append(2)\nresult = 1"),
 }
 REFUSED = {
@@ -143,6 +179,56 @@ REFUSED = {
         "import random\nrng = random.Random(1)",
         "a: x = rng.random()",
         "z: result = rng.random()",
+    ),
+    r"what C holds, in __init__\(\)": (
+        "class C:\n    n = 0\n    def __init__(self):\n        C.n += 1",
+        "a: C()",
+        "z: result = C.n",
+    ),
+    "what Base holds, in __init_subclass__": (
+        "class Base:\n    all = []\n    def __init_subclass__(cls):\n        cls.all.append(cls)",
+        "a: class One(Base): pass",
+        "z: result = len(Base.all)",
+    ),
+    "what total holds, in put": (
+        "class Total:\n    def __init__(self): self.n = 0\n    def put(self, n): self.n += n\ntotal = Total()",
+        "a: total.put(2)",
+        "z: result = total.n",
+    ),
+    "what take holds, in step": (
+        "def counter():\n    n = 0\n    def step():\n        nonlocal n\n        n += 1\n        return n\n"
+        "    return step\ntake = counter()",
+        "a: take()",
+        "z: result = take()",
+    ),
+    "what f holds, in f": ("a: def f(seen=[]):\n    seen.append(1)\n    return len(seen)\nf()", "z: result = f()"),
+    "what dice holds, in roll": (
+        "import random\nclass Dice:\n    def __init__(self): self.rng = random.Random(1)\n"
+        "    def roll(self): return self.rng.random()\ndice = Dice()",
+        "a: dice.roll()",
+        "z: result = dice.roll()",
+    ),
+    "what ids holds": ("def count():\n    yield from range(9)\nids = count()", "a: next(ids)", "z: result = next(ids)"),
+    r"in text.write\(\)": ("import io\ntext = io.StringIO()", "a: text.write('x')", "z: result = text.getvalue()"),
+    "changes mine in place.* changes cfg too": ("cfg = {}", "a: mine = cfg", "b: mine['n'] = 2", "z: result = cfg"),
+    "notebook's alias in place": ("rows = [1]\nalias = rows", "a: rows += [2]", "z: result = alias"),
+    "reads x, which a has deleted": ("x = 1", "a: del x", "z: result = x"),
+    "writes t in DuckDB's memory": (
+        "import duckdb",
+        "a: duckdb.sql('create table t as select 1')",
+        "z: result = duckdb.sql('from t').fetchall()",
+    ),
+    "uses the random numbers of .* task a": (
+        "import random\nrandom.seed(1)",
+        "a: x = random.random()",
+        "y = random.random()",
+        "z: result = y",
+    ),
+    "draws random numbers before": (
+        "import random\nrandom.seed(1)\nx = random.random()",
+        "a: y = x + random.random()",
+        "random.random()",
+        "z: result = y",
     ),
     "keeps the name return_value": ("a: return_value = 1", "z: result = return_value"),
     "changes both in place.* changes train too": (
@@ -259,6 +345,7 @@ def test_a_change_that_is_out_of_sight_fails_from_a_file_too(value):
         ("x = [{'n': 1}]\ny = [row for row in x if row]", "for row in x:\n    row['n'] = 2", True),
         ("x = [{'n': 1}]\ny = [row for row in x if row]", "x[0] = 2", False),
         ("y = np.zeros(3)\nx = y[:2]", "x += 1", True),
+        ("y = np.arange(4)\nx, _ = np.split(y, 2)", "x[0] = 9", True),
         ("x = 1\ny = x", "x += 1", False),
         ("x = [1, 2, 3]\ny = x[:2]", "x[0] = 9", False),
     ],
@@ -269,6 +356,23 @@ def test_a_change_to_what_two_variables_share_fails_when_it_runs(kernel, made, c
     assert ("changes y too" in str(error)) is is_lost
     enter(kernel, as_cells(cells, " --run")[:-1])
     assert ("changes y too" in kernel.attempt(as_cells(cells, " --run")[-1], cell="z").error) is is_lost
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["a: y = [[0]] * 2", "b: y[0][0] = 1"], "y holds one object twice"),
+        (["a: row = [0]\ny = []\nfor _ in 'ab':\n    y.append(row)", "b: y[0][0] = 1"], "y holds one object twice"),
+        (["y = np.arange(4)", "a: part = y[:2]\npart[0] = 9"], "a change. y in place"),
+        (["y = np.arange(4)\npart = y[:2]", "a: part[0] = 9"], "a change. y in place"),
+        (["y = {'db': {}}", "a: db = y['db']\ndb['port'] = 1"], "a change. y in place"),
+    ],
+)
+def test_a_change_that_only_running_shows_fails_its_task(kernel, cells, message):
+    cells = ["import numpy as np", *cells, "z: result = y"]
+    assert re.search(message, flownb.load(notebook(*as_cells(cells)))["d"].run().get_task_instance("a").error)
+    errors = [kernel.attempt(cell, cell=str(n)).error for n, cell in enumerate(as_cells(cells, " --run"))]
+    assert re.search(message, str(errors))
 
 
 def test_editing_the_cell_above_a_task_reaches_it_and_the_cell_below_does_not(kernel):

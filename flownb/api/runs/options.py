@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -60,6 +61,7 @@ def for_run(dag: Workflow, run: RunRecord, how: Mapping[str, Any]) -> RunOptions
     if callbacks and before.pulled_from:
         raise FlownbError(f"{run.run_id} was pulled from a server, so it calls no callbacks. Leave callbacks out.")
     options = RunOptions(callbacks=callbacks, retries="at_once", echo=True, other_dags=_other_dags)
+    options.seeded_modules = functools.cache(_seeded_modules)
     redirects = {kind: found for kind in REDIRECTS if (found := _redirects(run, kind, how.get(kind)))}
     options.access = Access(
         frozenset(names(how.get("allow"))), redirects.get("connections", {}), bool(before.pulled_from)
@@ -123,6 +125,12 @@ def _kept(execution: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(executor, str) or "@" in executor or "?" in executor:
         return {}
     return {name: value for name, value in execution.items() if value != _EXECUTION[name]}
+
+
+def _seeded_modules(dag: Workflow) -> set[str]:
+    from flownb.source.process_setup import seeded_modules
+
+    return seeded_modules(dag)
 
 
 def _other_dags() -> OtherDags:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from contextvars import ContextVar
 from itertools import islice
@@ -86,6 +87,11 @@ class Guard:
             self._restores = settings.save({name for _, code in reach.functions for name in code.names}, imports)
         if reach.mentions(_PYPLOT) and not in_background.get() and (restore := settings.hide_figures()):
             self._restores = [*(self._restores or ()), restore]
+
+    def save_generators(self, seeded_modules: Callable[[], Collection[str]]) -> None:
+        """Each of Airflow's processes starts from the seed that the DAG's file sets. With no seed, each differs."""
+        if self.reach and self.reach.mentions(settings.DRAWING) and not runtime.is_test_suite:
+            self._restores = [*(self._restores or ()), *settings.save_generators(seeded_modules())]
 
     def before_chdir(self, by_task: bool) -> None:
         """A change that someone else makes meanwhile is theirs to keep."""

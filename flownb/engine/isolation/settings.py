@@ -93,6 +93,11 @@ def _sklearn(sklearn: Any) -> Restore:
     return lambda: sklearn.set_config(**before)
 
 
+def _csv(csv: Any) -> Restore:
+    before = csv.field_size_limit()
+    return lambda: csv.field_size_limit(before)
+
+
 def _umask(os: Any) -> Restore:
     os.umask(before := os.umask(0o077))  # It can be read only by setting it.
     return lambda: os.umask(before)
@@ -122,10 +127,20 @@ _SETTINGS = (
     _Setting("sys", "setrecursionlimit", _recursion),
     _Setting("sys", "sys", _import_path),
     _Setting("sklearn", "set_config", _sklearn),
+    _Setting("csv", "field_size_limit", _csv),
     _Setting("os", "umask", _umask),
     _Setting("socket", "setdefaulttimeout", _socket),
 )
 SETTERS = frozenset(name for setting in _SETTINGS for name in setting.setters.split())
+
+
+#: What code mentions if it may draw from the generator of `random` or of numpy.
+DRAWING = frozenset({"random", "sample", "shuffle", "choice", "randint", "uniform", "rvs", "fit", "train_test_split"})
+
+
+def save_generators(modules: Collection[str]) -> list[Restore]:
+    """What puts back the generators of these modules: `random`, `numpy`, or both."""
+    return [(_random if name == "random" else _numpy_random)(import_module(name)) for name in modules]
 
 
 def save(names: Collection[str], imports: Collection[str]) -> list[Restore]:

@@ -21,8 +21,15 @@ _CHANGING_METHOD = re.compile(
 #: These change their object whether or not their result is used.
 _TAKING_METHOD = re.compile(r"pop(item|left)?|setdefault")
 _CHANGING_FUNCTION = re.compile(r"shuffle|heap(push|pop|ify|replace)|insort\w*|setattr|fill_diagonal|copyto|putmask")
-_MAY_SHARE = frozenset({"get", "copy", "ravel", "reshape", "view", "asarray", "transpose", "max", "min", "next"})
+_MAY_SHARE = re.compile(
+    r"get|copy|max|min|next|pop|setdefault|filter|choice|ravel|reshape|view|as\w*array|to_numpy|transpose|squeeze"
+    r"|(array_|[hvd])?split|atleast_\w+|diagonal|flip\w*|rot90|swapaxes|moveaxis|expand_dims"
+)
 _SAME_ITEMS = frozenset({"enumerate", "zip", "list", "tuple", "reversed", "sorted", "dict", "values", "items"})
+
+
+#: The label of what a container may hold in two places.
+_TWICE = frozenset(["00"])
 
 
 class _Value(NamedTuple):
@@ -56,10 +63,13 @@ class Changes:
     deep: set[str] = field(default_factory=set)
     #: By `x += …`, if it is a list or an array.
     augmented: set[str] = field(default_factory=set)
+    #: Those of which a slice, a view or an item was changed, which may have been a copy.
+    in_part: set[str] = field(default_factory=set)
     #: When the block ends: for a variable, the others that are the same object, and those that it contains.
     same_as: dict[str, set[str]] = field(default_factory=dict)
     contains: dict[str, set[str]] = field(default_factory=dict)
     #: Pairs of variables of which one was taken from the other, or both from a third. They may share memory.
+    #: One that may hold an object twice is paired with itself.
     related: set[tuple[str, str]] = field(default_factory=set)
 
     @property
@@ -76,6 +86,11 @@ def changes_of(statements: Iterable[ast.stmt], function_named: Callable[[str], F
     walker.each(statements)
     walker.note_aliases()
     return walker.changes
+
+
+def is_changing_method(name: str, unused: bool) -> bool:
+    """`unused` says that the call is a statement."""
+    return bool(_TAKING_METHOD.fullmatch(name) or (unused and _CHANGING_METHOD.fullmatch(name)))
 
 
 class _Walker(ast.NodeVisitor):
@@ -103,7 +118,10 @@ class _Walker(ast.NodeVisitor):
                 values = [
                     self.value(getattr(item, "value", item) if type(item) is ast.Starred else item) for item in items
                 ]
-                return self.new(holds=frozenset().union(*(each.same | each.holds for each in values)))
+                twice = _TWICE if len({each.same for each in values}) < len(values) else frozenset()
+                return self.new(holds=twice.union(*(each.same | each.holds for each in values)))
+            case ast.BinOp(ast.List() as part, ast.Mult()) | ast.Call(ast.Attribute(attr="fromkeys"), [_, part]):
+                return self.new(holds=self.value(part).holds | _TWICE)
             case ast.Call(ast.Name(id=name), sources) if name in _SAME_ITEMS:
                 held = [
                     *(self.value(each).holds for each in sources),
@@ -114,12 +132,15 @@ class _Walker(ast.NodeVisitor):
                 return self.new(holds=self.value(whole).holds)
             case ast.Attribute(whole) | ast.Subscript(whole):
                 return self.taken_from([whole])
-            case ast.Call(ast.Attribute(whole, name), sources) if name in _MAY_SHARE:
+            case ast.Call(ast.Attribute(whole, name), sources) if _MAY_SHARE.fullmatch(name):
                 return self.taken_from([whole, *sources[:1]])
-            case ast.Call(ast.Name(id=name), sources) if name in _MAY_SHARE or self.function(name):
+            case ast.Call(ast.Name(id=name), sources) if _MAY_SHARE.fullmatch(name) or self.function(name):
                 return self.taken_from(sources)
             case ast.ListComp(generators=loops) | ast.DictComp(generators=loops):
-                return self.taken_from([loop.iter for loop in loops])
+                is_named = isinstance(getattr(node, "elt", None) or getattr(node, "value", None), ast.Name)
+                return self.taken_from([loop.iter for loop in loops])._replace(
+                    holds=_TWICE if is_named else frozenset()
+                )
             case ast.BinOp(ast.Name() | ast.List(), ast.Add() | ast.BitOr()):
                 return self.taken_from([node.left, node.right])
         return self.new()
@@ -145,7 +166,8 @@ class _Walker(ast.NodeVisitor):
     def put_into(self, container: ast.AST, value: _Value) -> None:
         if isinstance(container, ast.Name) and container.id in self.variables:
             held = self.variables[container.id]
-            self.variables[container.id] = held._replace(holds=held.holds | value.same)
+            twice = _TWICE if any(value.same == each.same for each in self.variables.values()) else frozenset()
+            self.variables[container.id] = held._replace(holds=held.holds | value.same | twice)
 
     def change(self, node: ast.AST, found: set[str], deep: bool = False) -> None:
         """Record that the object which an expression gives is changed."""
@@ -154,6 +176,7 @@ class _Walker(ast.NodeVisitor):
         value = self.value(node)
         labels = value.same | value.holds if deep else value.same
         found |= _names(labels)
+        self.changes.in_part |= _names(value.part_of)
         self.changes.deep |= _names(label for label in labels if label.endswith("[]"))
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign | ast.NamedExpr) -> None:
@@ -237,6 +260,8 @@ class _Walker(ast.NodeVisitor):
             method = getattr(decorator, "func", decorator)
             if isinstance(method, ast.Attribute) and method.attr == "register":
                 self.change(method.value, self.changes.by_call)
+            elif isinstance(method, ast.Name) and (function := self.function(method.id)):
+                self.call_function(function, ast.Call(method, [], []))
         self.variables[node.name] = self.new()
         if not isinstance(node, ast.ClassDef):
             self.functions[node.name] = node
@@ -266,8 +291,7 @@ class _Walker(ast.NodeVisitor):
         elif "out" in keywords or (_CHANGING_FUNCTION.fullmatch(name) and node.args and unused):
             self.change(keywords.get("out") or node.args[0], changes.by_call)
         elif isinstance(called, ast.Attribute) and (
-            _TAKING_METHOD.fullmatch(name)
-            or (unused and (_CHANGING_METHOD.fullmatch(name) or (name == "sort" and not node.args)))
+            is_changing_method(name, unused) or (unused and name == "sort" and not node.args)
         ):
             self.change(called.value, changes.by_call)
             for argument in node.args if name in ("append", "insert") else ():
@@ -308,10 +332,11 @@ class _Walker(ast.NodeVisitor):
                     found[name] = others
         users: dict[str, set[str]] = {}
         for name, value in self.variables.items():
-            for label in value.same | value.holds | value.part_of:
+            for label in (value.same | value.holds | value.part_of) - _TWICE:
                 outer = label.removesuffix("[]")
                 users.setdefault(outer, set() if outer.isdigit() or outer in self.variables else {outer}).add(name)
         self.changes.related = {(one, other) for names in users.values() for one in names for other in names - {one}}
+        self.changes.related |= {(name, name) for name, value in self.variables.items() if value.holds >= _TWICE}
 
 
 def _names(labels: Iterable[str]) -> set[str]:

@@ -152,7 +152,10 @@ def function_source(
         message = f"{wiring.cell.task_id} changed {each} in place, and {wiring.read_later[each]} would not see that."
         lines.append(f"if {each}_has_changed():\n    raise RuntimeError({message!r})")
     for pair in wiring.separate:
-        test = f"{helper('overlaps')}({pair.changed}, {pair.read}, {pair.is_deep})"
+        if pair.changed == pair.read:
+            test = f"{helper('holds_twice')}({pair.read})"
+        else:
+            test = f"{helper('overlaps')}({pair.changed}, {pair.read}, {pair.is_deep})"
         lines.append(f"if {test}:\n    raise RuntimeError({str(pair)!r})")
     if wiring.cell.returned:
         lines.append(f"return {wiring.cell.returned}")

@@ -56,8 +56,21 @@ def overlaps(changed: Any, other: Any, is_deep: Any) -> Any:
     return bool(ours.keys() & theirs.keys() or buffers(ours.values()) & buffers(theirs.values()))
 
 
+def holds_twice(value: Any) -> Any:
+    """Whether something that can be changed in place is twice in a value. Stored, it would become two."""
+    seen, todo = set(), [value]
+    for each in todo:
+        if isinstance(each, dict | list | set) or type(each).__name__ in ("ndarray", "DataFrame", "Series"):
+            if id(each) in seen:
+                return True
+            seen.add(id(each))
+        if isinstance(each, dict | list | tuple):
+            todo += each.values() if isinstance(each, dict) else each
+    return False
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (to_xcom, from_xcom, watch, overlaps, close_figures)
+    function.__name__: function for function in (to_xcom, from_xcom, watch, overlaps, holds_twice, close_figures)
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from flownb.source.task_cells.changes import Changes
+from flownb.source.task_cells.kept_state import state_used
 from flownb.source.task_cells.plain_code import PlainStatement
 from flownb.source.task_cells.sources import Above, Sources
 from flownb.source.task_cells.task import Overlap, Wiring
@@ -25,6 +26,10 @@ class LostChanges:
         self.maybe_changed: dict[str, list[tuple[Wiring, str, bool, str]]] = {}
         #: The plain cells' variables that a task has changed: the task, and whether a helper did it.
         self.changed_outside: dict[str, tuple[str, bool]] = {}
+        #: The same for what functions and objects keep: by variable and attribute, the task and what it called.
+        self.changed_state: dict[tuple[object, str], dict[str, tuple[str, str]]] = {}
+        #: The tasks that may have changed each of the plain cells' values.
+        self.suspects: dict[PlainStatement, list[tuple[Wiring, str]]] = {}
         #: The first task to use each of the plain cells' iterators and seeded generators.
         self.sequence_users: dict[PlainStatement, str] = {}
 
@@ -36,17 +41,46 @@ class LostChanges:
             held = self.contains.get(name, set()) if name in changes.deep else set()
             for other in sorted(self.same_as.get(name, set()) | holders | held):
                 self.changed_as.setdefault(other, (cell.task_id, name))
-        for name in sorted(self.changed_as.keys() & wiring.inputs.keys()):
+        for name in sorted(self.changed_as.keys() & (wiring.inputs.keys() | sources.reached.keys())):
             changer, alias = self.changed_as[name]
             wiring.refuse(str(Overlap(alias, name, True, changer, cell.task_id)))
         for (name, other), maker in self.related.items():
-            if name in changes.certain | changes.augmented and name in wiring.inputs:
+            if name in (changes.deep if name == other else changes.certain | changes.augmented) & wiring.inputs.keys():
                 self.maybe_changed.setdefault(other, []).append((maker, name, name in changes.deep, cell.task_id))
         for name in sorted(self.maybe_changed.keys() & wiring.inputs.keys()):
             for maker, changed, is_deep, changer in self.maybe_changed.pop(name):
                 maker.separate.append(Overlap(changed, name, is_deep, changer, cell.task_id))
         self._check_notebook_variables(sources, changes)
+        self._check_kept_state(sources)
+        self._check_suspects(sources, changes)
         self._note_aliases(wiring, changes)
+
+    def _check_kept_state(self, sources: Sources) -> None:
+        changed, read = state_used(sources)
+        task_id = sources.cell.task_id
+        for name, attribute in sorted(read) if self.changed_state else ():
+            for other, (changer, how) in self.changed_state.get((_maker(sources, name), name), {}).items():
+                if attribute == other or not (attribute and other):
+                    sources.wiring.refuse(
+                        f"{changer} changes what {name} holds, in {how}, but each task has its own copy, so {task_id} "
+                        "would not see that. Hand the value on in a variable, or join the cells with --append.",
+                        misses_global_change=True,
+                    )
+        for (name, attribute), how in changed.items():
+            maker = sources.cell if name in sources.cell.code else _maker(sources, name)
+            self.changed_state.setdefault((maker, name), {}).setdefault(attribute, (task_id, how))
+
+    def _check_suspects(self, sources: Sources, changes: Changes) -> None:
+        """Where the code doesn't tell if a plain cell's value is changed, the task watches it."""
+        wiring, plain = sources.wiring, self.above.plain
+        for name, (first, *_) in sources.reached.items():
+            for suspect, watched in self.suspects.get(first, ()):
+                if watched == name:
+                    suspect.read_later.setdefault(name, wiring.cell.task_id)
+        direct = (changes.certain | changes.augmented | changes.in_part) & sources.reached.keys()
+        for name in sorted((changes.in_part & direct) | plain.related_to(direct)):
+            if name not in wiring.cell.names.bound | wiring.produced and sources.watch(name):
+                self.suspects.setdefault(sources.reached[name][0], []).append((wiring, name))
 
     def _check_notebook_variables(self, sources: Sources, changes: Changes) -> None:
         wiring, plain, task_id = sources.wiring, self.above.plain, sources.cell.task_id
@@ -63,6 +97,7 @@ class LostChanges:
             for name in statement.names.declared_global:
                 self.changed_outside.setdefault(name, (task_id, True))
         changed = plain.changed_data(changes) & sources.reached.keys()
+        changed |= {name for name in changes.augmented & sources.reached.keys() if not plain.is_constant(name)}
         for name in plain.with_aliases(changed, changes.deep) - wiring.produced:
             by_helper = name in changes.as_global
             self.changed_outside.setdefault(name, (task_id, by_helper))
@@ -93,6 +128,11 @@ class LostChanges:
         for name, others in changes.same_as.items():
             for other in others:
                 self.same_as.setdefault(other, set()).add(name)
+
+
+def _maker(sources: Sources, name: str) -> object:
+    """The statement or the task cell that made a variable's object."""
+    return sources.reached[name][0] if name in sources.reached else sources.source(name)
 
 
 def _looks_at(statements: list[ast.stmt], name: str) -> bool:

@@ -22,7 +22,7 @@ from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.secrets import masking
 from flownb.source.task_cells.cell import NEXT_CELL
 from flownb.source.task_cells.function import is_exact, pickled_definitions
-from flownb.source.task_cells.helpers import close_figures, overlaps
+from flownb.source.task_cells.helpers import close_figures, holds_twice, overlaps
 from flownb.source.task_cells.namespace import restricted
 from flownb.source.task_cells.task import Overlap, Wiring, lost_change
 from flownb.store.xcom.cell_values import from_xcom, to_xcom
@@ -76,6 +76,8 @@ class Handover(NoBearing):
     #: Every variable that a later cell could ask for.
     offered: frozenset[str]
     read_later: dict[str, str]
+    #: The plain cells' variables that it may change without naming them.
+    may_change: frozenset[str] = frozenset()
     #: Inputs that a try in this process changed in place without handing them on.
     changed: set[str] = field(default_factory=set)
     #: Why variables that no task read yet could not be stored.
@@ -104,6 +106,7 @@ class Handover(NoBearing):
             out=cell.line.out,
             offered=frozenset(offered),
             read_later=wiring.read_later,
+            may_change=frozenset(wiring.may_change),
             refusal=wiring.refusal,
             related=frozenset(wiring.related),
             separate=tuple(wiring.separate),
@@ -204,6 +207,8 @@ class CellTask(BaseOperator):
             outcome.xcoms = previous.pushed
         unwatched = self.op_kwargs.keys() - self.handover.offered - watched.keys()
         watched = watched | {name: watch(arguments[name]) for name in unwatched}
+        for name in self.handover.may_change - watched.keys():
+            watched[name] = watch(arguments[name] if name in arguments else function.__globals__.get(name))
         with ExitStack() as hiding:
             to_hide = iter(range(step.cells_before - 1, -1, -1) if step else ())
 
@@ -248,7 +253,9 @@ class CellTask(BaseOperator):
         pairs = handover.related if every_pair else [each[:2] for each in handover.separate]
         handover.overlapping.difference_update([each for each in handover.overlapping if each[:2] in pairs])
         for one, other in pairs:
-            if one in variables and other in variables and overlaps(variables[one], variables[other], True):
+            if one == other:
+                handover.overlapping.update([(one, one, True)] if holds_twice(variables.get(one)) else [])
+            elif one in variables and other in variables and overlaps(variables[one], variables[other], True):
                 depths = (True, False) if overlaps(variables[one], variables[other], False) else (True,)
                 handover.overlapping.update((one, other, is_deep) for is_deep in depths)
         for overlap in handover.separate:

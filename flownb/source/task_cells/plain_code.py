@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -14,7 +14,7 @@ from flownb.source.scopes import Names, analyse
 from flownb.source.statements import Statement
 from flownb.source.task_cells.cell import Definition, TaskCell, makes_code
 from flownb.source.task_cells.changes import Changes, Function, changes_of
-from flownb.source.task_cells.settings import Setting, import_paths, plain_settings
+from flownb.source.task_cells.settings import Setting, dotted, import_paths, plain_settings, random_calls
 from flownb.source.tracer.known_calls import is_in_memory
 
 #: The position of what is typed into a console beside a notebook. It applies to every task.
@@ -22,7 +22,10 @@ CONSOLE = -1
 #: Stands among names for the plain cells' settings, which bear on every task.
 SETTINGS = "(settings)"
 _KEEPS_ARGUMENTS = re.compile(r"[A-Z]\w*|partial|make_\w+|vectorize|defaultdict|dict|list|(lru_)?cache")
-_ITERATORS = frozenset({"iter", "zip", "map", "filter", "enumerate", "cycle", "count"})
+_ITERATORS = frozenset(
+    {"iter", "zip", "map", "filter", "enumerate", "cycle", "count", "chain", "csv.reader", "csv.DictReader"}
+)
+_RANDOM_GENERATORS = ("default_rng", "RandomState", "Random", "Generator")
 _DEFINES_DAG = re.compile(r"DAG|\w*(Operator|Sensor|TaskGroup)|\w*dag")
 
 
@@ -38,11 +41,15 @@ class PlainStatement:
     #: Its cell has a `# flownb: keep` mark.
     is_kept: bool = False
     settings: list[Setting] = field(default_factory=list)
+    #: Its seeds and draws: see `settings.random_calls`.
+    random: dict[str, list[bool]] = field(default_factory=dict)
     #: The variables whose objects it changes in place. `PlainCode.read` works them out.
     changes: set[str] = field(default_factory=set)
     #: For a variable that it binds, the others that are the same object, and those that it contains.
     same_as: dict[str, set[str]] = field(default_factory=dict)
     contains: dict[str, set[str]] = field(default_factory=dict)
+    #: Pairs of variables of which it takes one from the other, so that they may share memory.
+    related: set[tuple[str, str]] = field(default_factory=set)
     #: In a kernel: what it had given the variables that other cells have since replaced or changed.
     saved: dict[str, Any] = field(default_factory=dict)
 
@@ -64,11 +71,7 @@ class PlainStatement:
     @cached_property
     def makes_sequence(self) -> bool:
         """It assigns an iterator, or a generator of random numbers with a seed. Using one changes it."""
-        match self.node:
-            case ast.Assign(value=ast.Call(ast.Name(id=name) | ast.Attribute(attr=name)) as call):
-                is_seeded = name in ("default_rng", "RandomState", "Random") and bool(call.args or call.keywords)
-                return is_seeded or ast.unparse(call.func).removeprefix("itertools.") in _ITERATORS
-        return isinstance(getattr(self.node, "value", None), ast.GeneratorExp)
+        return isinstance(self.node, ast.Assign | ast.AnnAssign) and is_sequence(self.node.value)
 
     @property
     def is_simple_function(self) -> bool:
@@ -93,6 +96,8 @@ class PlainCode:
         self.imports: dict[str, str] = {}
         #: Whether a function may look variables up by a name in a string.
         self.has_lookups = False
+        self._random: list[PlainStatement] = []
+        self._related: dict[str, list[PlainStatement]] = {}
         self._aliasing: list[PlainStatement] = []
         self._history: dict[str, list[PlainStatement]] = {}
 
@@ -102,7 +107,28 @@ class PlainCode:
         changes = changes_of([node], self._current_function)
         statement.changes = self.with_aliases(self.changed_data(changes), changes.deep)
         statement.same_as, statement.contains = changes.same_as, changes.contains
+        statement.related = {(one, other) for one, other in changes.related if one != other}
+        if not makes_code(node):
+            statement.changes |= {name for name in statement.names.immediate if self._is_sequence(name)}
         return statement
+
+    def _is_sequence(self, name: str) -> bool:
+        return (maker := self._maker(name)) is not None and maker.makes_sequence
+
+    def _maker(self, name: str) -> PlainStatement | None:
+        return next((each for each in reversed(self._history.get(name, ())) if name in each.names.bound), None)
+
+    def is_constant(self, name: str) -> bool:
+        return isinstance(getattr(maker.node, "value", None) if (maker := self._maker(name)) else None, ast.Constant)
+
+    def origin_of(self, name: str) -> str:
+        """The dotted path of the library's class or function that made a variable's object, if one did."""
+        value = getattr(maker.node, "value", None) if (maker := self._maker(name)) else None
+        return dotted(value.func, self.imports) if isinstance(value, ast.Call) else ""
+
+    def holds_data(self, name: str) -> bool:
+        """Rather than a module, a DAG or a client."""
+        return bool(self.changed_data(Changes(by_call={name})))
 
     def _current_function(self, name: str) -> Function | None:
         statement = self.current.get(name)
@@ -115,7 +141,7 @@ class PlainCode:
         """
         found = set()
         for name in changes.certain:
-            made_by = next((each for each in reversed(self._history.get(name, ())) if name in each.names.bound), None)
+            made_by = self._maker(name)
             if made_by and (made_by.is_import or any(map(_DEFINES_DAG.fullmatch, made_by.names.called))):
                 continue
             if not made_by or name in changes.assigned_into or not self._may_be_client(made_by):
@@ -134,6 +160,16 @@ class PlainCode:
                     found |= {name} if changed & (same | held) else set()
                     found |= (same | held if name in deep else same) if name in changed else set()
         return found
+
+    def related_to(self, names: set[str]) -> set[str]:
+        """The other variables that may share memory with these."""
+        pairs = (pair for name in names for each in self._related.get(name, ()) for pair in each.related)
+        return {other for one, other in pairs if one in names and other in self.current} - names
+
+    def random_between(self, start: float, end: float) -> list[PlainStatement]:
+        """The statements between two positions that seed a shared generator or draw from one."""
+        statements = self._random
+        return statements[bisect_right(statements, start, key=_position) : bisect_left(statements, end, key=_position)]
 
     def _still(self, statement: PlainStatement, names: Iterable[str]) -> set[str]:
         """Those that no statement below this one binds."""
@@ -169,6 +205,13 @@ class PlainCode:
         elif not isinstance(statement.node, Definition):
             used = {name: self.imports[name] for name in names.immediate & self.imports.keys()}
             statement.settings = plain_settings(statement.node, used)
+        if not makes_code(statement.node):
+            helpers = filter(None, map(self._current_function, sorted(names.called)))
+            statement.random = random_calls([*helpers, statement.node], self.imports)
+        if statement.random:
+            insort(self._random, statement, key=_position)
+        for name in {one for one, _ in statement.related}:
+            self._related.setdefault(name, []).append(statement)
         if statement.settings:
             insort(self.settings, statement, key=_position)
 
@@ -179,6 +222,10 @@ class PlainCode:
             self._aliasing.remove(statement)
         if statement.settings:
             self.settings.remove(statement)
+        if statement.random:
+            self._random.remove(statement)
+        for name in {one for one, _ in statement.related}:
+            self._related[name].remove(statement)
 
     def statements_for(self, name: str, position: int) -> list[PlainStatement]:
         """Those that make what the variable is at a position: the one that binds it, then those that change it.
@@ -240,6 +287,15 @@ class PlainCode:
                 return any(isinstance(each, ast.Lambda) or getattr(each, "id", None) in defined for each in returned)
             return isinstance(statement.node, ast.ClassDef)
         return False
+
+
+def is_sequence(value: ast.expr | None) -> bool:
+    """Whether it makes an iterator, or a generator of random numbers with a seed."""
+    match value:
+        case ast.Call(ast.Name(id=name) | ast.Attribute(attr=name)):
+            is_seeded = name in _RANDOM_GENERATORS and bool(value.args or value.keywords)
+            return is_seeded or ast.unparse(value.func).removeprefix("itertools.") in _ITERATORS
+    return isinstance(value, ast.GeneratorExp)
 
 
 def plain_code(statements: Iterable[tuple[int, Statement]]) -> PlainCode:

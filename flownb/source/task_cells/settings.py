@@ -19,7 +19,16 @@ from flownb.source.tracer.tracer import settings_made
 PLOTS = re.compile(r"plot|\bplt\b|\bsns\b|seaborn|pylab|\.hist\(|scatter_matrix")
 _SEED = re.compile(r"(random|numpy\.random)\.(seed|set_?state)")
 #: Without a `random_state`, these take their numbers from numpy's generator.
-_USE_NUMPYS_GENERATOR = frozenset({"sample", "train_test_split", "shuffle", "rvs"})
+_USES_NUMPYS_GENERATOR = re.compile(
+    r"\.sample|\.rvs|scipy\..*\.rvs|sklearn\.datasets\.make_\w+|sklearn\..*\.(train_test_split|shuffle|resample|TSNE"
+    r"|\w*(Random(Forest|ized)|ExtraTree|DecisionTree|Bagging|Boost|Isolation|KMeans|Mixture|SGD|MLP|ShuffleSplit)\w*)"
+)
+#: The origin of a table, a view or a macro that DuckDB's own functions make. They keep it in this process's memory.
+DUCKDB_TABLE = "duckdb.table"
+_DUCKDB_SETTING = re.compile(r"(?is)\s*(set|reset|load|use)\s[^;]*;?\s*")
+_DUCKDB_WRITE = re.compile(
+    r"(?i)\b(?:create\s+(?:or\s+replace\s+)?(?:temp\w*\s+)?\w+\s+(?:if\s+not\s+exists\s+)?|insert\s+into\s+)\W?(\w+)"
+)
 
 
 class Setting(NamedTuple):
@@ -108,6 +117,17 @@ def settings_of(
                 used = [handles[name] for name in sorted(names.immediate & handles.keys())]
                 for origin, key in made(statement):
                     yield Setting((*used, statement), origin, key, only_sets(statement))
+                if any(imports.get(name, "").startswith("duckdb") for name in names.immediate):
+                    yield from _made_in_duckdb(statement, imports)
+
+
+def _made_in_duckdb(statement: ast.stmt, imports: Mapping[str, str]) -> Iterator[Setting]:
+    for call in _calls_in_order(statement):
+        if call.args and dotted(call.func, imports) in ("duckdb.sql", "duckdb.execute", "duckdb.query"):
+            sql = " ".join(str(each.value) for each in ast.walk(call.args[0]) if isinstance(each, ast.Constant))
+            if _DUCKDB_SETTING.fullmatch(sql):
+                yield Setting((statement,), "duckdb", None, isinstance(statement, ast.Expr))
+            yield from (Setting((statement,), DUCKDB_TABLE, name, False) for name in _DUCKDB_WRITE.findall(sql))
 
 
 def _is_for_effect(cell: TaskCell, statement: ast.stmt, name: str, path: str) -> bool:
@@ -170,13 +190,18 @@ def random_calls(statements: Iterable[ast.stmt], imports: Mapping[str, str]) -> 
         path, name = dotted(call.func, imports), getattr(call.func, "attr", None) or getattr(call.func, "id", "")
         if (seed := _SEED.fullmatch(path)) or known.RANDOM.match(path):
             found.setdefault(path.rpartition(".")[0], []).append(bool(seed))
-        elif (
-            name in _USE_NUMPYS_GENERATOR
-            and path.startswith(("sklearn", "scipy")) is (name != "sample")
-            and not any(each.arg in ("random_state", "seed", "shuffle", None) for each in call.keywords)
-        ):
+        elif _USES_NUMPYS_GENERATOR.fullmatch(path or f".{name}") and not any(map(_settles_chance, call.keywords)):
             found.setdefault("numpy.random", []).append(False)
     return found
+
+
+def _settles_chance(argument: ast.keyword) -> bool:
+    value = getattr(argument.value, "value", ...)
+    return (
+        value is False
+        if argument.arg == "shuffle"
+        else argument.arg in ("random_state", "seed", None) and value is not None
+    )
 
 
 def _calls_in_order(statement: ast.stmt) -> list[ast.Call]:

@@ -47,6 +47,9 @@ class Above:
     #: The strings that each task may have put in its variables.
     strings: dict[TaskCell, set[str]] = field(default_factory=dict)
 
+    #: The plain cells' variables that a task has deleted: the statement that had set each, and that task.
+    deleted: dict[str, tuple[PlainStatement, str]] = field(default_factory=dict)
+
     def position(self, cell: TaskCell) -> int:
         """For a task of several cells, that of the last."""
         return self.plain.positions.get(cell.parts[-1] if cell.parts else cell, 0)
@@ -123,6 +126,8 @@ class Sources:
         if not producers:
             return statements[-1] if statements else None
         between = [each for each in statements if self.above.position(producers[-1]) < each.position < self.position]
+        if between and isinstance(between[-1].node, ast.Delete) and name in between[-1].names.bound:
+            return None
         return next((each for each in reversed(between) if name in each.names.assigned | each.changes), producers[-1])
 
     def function_named(self, name: str) -> Function | None:
@@ -133,6 +138,8 @@ class Sources:
     def link(self, name: str) -> None:
         self._linked.add(name)
         wiring, source = self.wiring, self.source(name)
+        if name in self.above.deleted and self.above.deleted[name][0] is source:
+            wiring.refuse(f"Task {self.cell.task_id} reads {name}, which {self.above.deleted[name][1]} has deleted.")
         if isinstance(source, TaskCell):
             if name in source.imports:
                 wiring.imports.add(source.imports[name])
@@ -149,6 +156,16 @@ class Sources:
                 )
         elif not (source and self._repeats_helper(name)):
             wiring.outside.add(name)
+
+    def watch(self, name: str) -> bool:
+        """Have the task see whether it changes a plain cell's value, if the name is one."""
+        source = self.source(name)
+        if not isinstance(source, PlainStatement) or makes_code(source.node) or not self.plain.holds_data(name):
+            return False
+        self._reach(name)
+        self.link(name)
+        self.wiring.may_change.add(name)
+        return True
 
     # What it repeats
 

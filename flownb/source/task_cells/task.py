@@ -29,6 +29,11 @@ class Overlap(NamedTuple):
     reader: str
 
     def __str__(self) -> str:
+        if self.changed == self.read:
+            return (
+                f"{self.read} holds one object twice, and {self.changer} changes what it holds. But {self.changer} "
+                "would get two copies, and change only one. Make two objects, or join the cells with --append."
+            )
         return (
             f"{self.changer} changes {self.changed} in place, which in a notebook changes {self.read} too. But "
             f"{self.reader} would get {self.read} as a copy, without that change. Change it under one name, or join "
@@ -71,7 +76,9 @@ class Wiring:
     handed_on: set[str] = field(default_factory=set)
     #: The names from outside whose objects it changes in place.
     changes: set[str] = field(default_factory=set)
-    #: Inputs that it must not change in place, each with a later task that would miss the change.
+    #: The plain cells' variables that it may change through a view or an alias. Only running it tells.
+    may_change: set[str] = field(default_factory=set)
+    #: Variables that it must not change in place, each with a later task that would miss the change.
     read_later: dict[str, str] = field(default_factory=dict)
     #: Pairs of its variables that may share memory. Those that must not are `separate`: the first is changed later.
     related: set[tuple[str, str]] = field(default_factory=set)
@@ -97,7 +104,7 @@ class Wiring:
         new.inputs, new.outputs, new.fallbacks = dict(self.inputs), set(self.outputs), set(self.fallbacks)
         new.handed_on, new.returned_inputs, new.converted_inputs = set(), set(), set()
         new.unchangeable_inputs = set()
-        new.read_later, new.separate = {}, list(self.separate)
+        new.read_later, new.separate = dict(self.read_later), list(self.separate)
         return new
 
     def refuse(self, reason: str, misses_global_change: bool = False) -> None:

@@ -20,7 +20,7 @@ from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.changes import Function, changes_of
 from flownb.source.task_cells.function import is_plain
 from flownb.source.task_cells.lost_changes import LostChanges
-from flownb.source.task_cells.plain_code import PlainCode
+from flownb.source.task_cells.plain_code import PlainCode, PlainStatement
 from flownb.source.task_cells.settings import import_paths, settings_of
 from flownb.source.task_cells.sources import Above, Sources
 from flownb.source.task_cells.task import Wiring, lost_change
@@ -95,6 +95,7 @@ class Linker:
             or ((plain.has_lookups or cell.names.text.lookups) and not above.has_lookups)
             or cell.lazy_annotations
             or any(statement.position > above.last_position for statement in plain.settings)
+            or plain.random_between(above.last_position, float("inf"))
         ):
             return False
         above.names, above.imports = notebook_names, plain.imports | above.imports
@@ -133,15 +134,19 @@ class Linker:
         self.changes.check(sources, changes)
         for name in wiring.produced:
             above.producers.setdefault(name, []).append(cell)
-        for name in (cell.names.bound - cell.names.assigned) & above.producers.keys():
-            if any(
-                isinstance(each, ast.Delete) and name in names.bound for each, names in cell.statement_names.items()
-            ):
-                del above.producers[name]
+        self._note_deleted(sources)
         above.strings[cell] = sources.text.strings
         wiring.known_imports, wiring.has_lookups, wiring.position = above.imports, above.has_lookups, sources.position
         wiring.functions = {name: found for name in wiring.consulted.copy() if (found := sources.function_named(name))}
         self.settings.take_from(sources)
+
+    def _note_deleted(self, sources: Sources) -> None:
+        cell = sources.cell
+        for name in cell.names.bound - cell.names.assigned:
+            if any(type(each) is ast.Delete and name in names.bound for each, names in cell.statement_names.items()):
+                self.above.producers.pop(name, None)
+                if isinstance(source := sources.source(name), PlainStatement):
+                    self.above.deleted[name] = source, cell.task_id
 
     def _preferred(self, cell: TaskCell) -> dict[str, TaskCell]:
         """The variables of the tasks that `--after` names, which may be below this one."""

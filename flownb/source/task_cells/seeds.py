@@ -1,0 +1,110 @@
+"""Has task cells draw the random numbers that the same plain cells would after a seed, or refuses them.
+
+Plain cells draw one run of numbers from a shared generator, while each task's process would start it anew.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from flownb.source.task_cells.cell import TaskCell, makes_code
+from flownb.source.task_cells.plain_code import PlainStatement
+from flownb.source.task_cells.settings import random_calls
+from flownb.source.task_cells.sources import Above, Sources
+
+_GENERATORS = ("numpy.random", "random")
+
+
+class _Stream(NamedTuple):
+    """The numbers of one seed."""
+
+    seeder: TaskCell | PlainStatement
+    position: int
+    #: The last task that has drawn from it.
+    drawer: TaskCell | None = None
+
+
+class Seeds:
+    """Is given the task cells of one DAG in order."""
+
+    def __init__(self, above: Above) -> None:
+        self.above = above
+        self._streams: dict[str, _Stream] = {}
+        #: The plain statements that draw after a task has seeded or drawn, each with that task and the generator.
+        self._misplaced: dict[PlainStatement, tuple[TaskCell, str]] = {}
+        self._position = -2
+
+    def follow_plain_cells(self, position: int) -> None:
+        """Take in those between the last task and the one at this position."""
+        for statement in self.above.plain.random_between(self._position, position):
+            for generator, calls in statement.random.items():
+                stream = self._streams.get(generator)
+                if any(calls):
+                    self._streams[generator] = _Stream(statement, statement.position)
+                elif stream and isinstance(task := stream.drawer or stream.seeder, TaskCell):
+                    self._misplaced[statement] = task, generator
+        self._position = position
+
+    def is_unused(self, generator: str, seeder: TaskCell) -> bool:
+        """Whether that task's seed is the latest, and no task has drawn from it."""
+        stream = self._streams.get(generator)
+        return stream is not None and stream.seeder is seeder and not stream.drawer
+
+    def check(self, sources: Sources) -> None:
+        cell = sources.cell
+        if not (self._streams or re.search("seed|set_?state", sources.code_text)):
+            return
+        reached = [each for statements in sources.reached.values() for each in statements]
+        for statement in self._misplaced.keys() & reached:
+            task, generator = self._misplaced[statement]
+            sources.wiring.refuse(
+                f"Task {cell.task_id} uses the random numbers of {statement.where}, which go on from those of task "
+                f"{task.task_id}. Make that a task cell, or call {generator}.seed in it."
+            )
+        helpers = [each.node for each in (*reached, *sources.wiring.repeated) if makes_code(each.node)]
+        for generator, calls in _calls(cell.tree.body, helpers, self.above.imports).items():
+            stream = self._streams.get(generator)
+            if stream and not calls[0]:
+                self._go_on(sources, generator, stream)
+            if stream := _Stream(cell, sources.position) if any(calls) else stream:
+                self._streams[generator] = stream._replace(drawer=None if calls[-1] else cell)
+
+    def _go_on(self, sources: Sources, generator: str, stream: _Stream) -> None:
+        """The task draws before it seeds."""
+        plain, wiring, seeder = self.above.plain, sources.wiring, stream.seeder
+        between, below = (
+            [each for each in plain.random_between(*ends) if generator in each.random]
+            for ends in ((stream.position, sources.position), (sources.position, float("inf")))
+        )
+        if stream.drawer:
+            other = f"after {stream.drawer.task_id} has"
+        elif isinstance(seeder, TaskCell):
+            other = f"after {between[0].where} has" if between else ""
+        elif not between and _only_seeds(seeder) and not sources.changed_since(seeder.node, seeder):
+            sources.repeat([seeder.node], seeder, "a seed")
+            sources.link_all()
+            other = ""
+        else:  # It finds the generator as all the plain cells leave it.
+            other = f"before {below[0].where} does" if below else ""
+        if other:
+            wiring.refuse(
+                f"Task {wiring.cell.task_id} draws random numbers {other}, from the same seed. In a process of its own "
+                f"it would get other numbers than it does in a notebook. Call {generator}.seed in "
+                f"{wiring.cell.task_id} too, or give it a generator of its own."
+            )
+
+
+def _only_seeds(statement: PlainStatement) -> bool:
+    return isinstance(statement.node, ast.Expr) and all(map(all, statement.random.values()))
+
+
+def _calls(body: list[ast.stmt], helpers: Iterable[ast.stmt], imports: Mapping[str, str]) -> dict[str, list[bool]]:
+    """As `random_calls`. A helper that seeds is taken to be called first."""
+    own, in_helpers, found = random_calls(body, imports), random_calls(helpers, imports), {}
+    for generator in _GENERATORS:
+        calls = sorted(in_helpers.get(generator, []), reverse=True)
+        found[generator] = [*calls, *own.get(generator, [])] if any(calls) else [*own.get(generator, []), *calls]
+    return {generator: calls for generator, calls in found.items() if calls}
