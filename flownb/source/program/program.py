@@ -81,7 +81,7 @@ class Source:
     @property
     def unknown(self) -> list[UnknownLine]:
         """The lines that wait for a mark."""
-        return self.kinds.unknown if self.roots and not self.is_dag_file else []
+        return self.kinds.unknown if (self.roots or self.kinds.kept) and not self.is_dag_file else []
 
     def program(self, portable: bool = False) -> Program:
         """The needed statements, with no line of unknown effect among them.
@@ -95,7 +95,7 @@ class Source:
     def _program(self, portable: bool) -> Program:
         if self.is_dag_file:
             return layout.as_written([each for each in self.statements if not each.effects.runs])
-        if not self.roots:
+        if not (self.roots or self.kinds.kept):  # A kept line may have a library make a DAG.
             return Program("", [], [])
         needed = self.kinds.needed(portable)
         if not {line.statement for line in self.unknown}.isdisjoint(needed.statements):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from flownb.airflow_names import authoring
+from flownb.model.tasks import foreign
 from flownb.source.ipython_syntax import MAGIC
 from flownb.source.tracer import known_names as words
 from flownb.source.tracer.names import parameters
@@ -199,7 +200,7 @@ class CallTracer(OutsideTracer):
             return same
         dags = NONE
         if origin and "()" not in origin and not words.knows_no_dags(origin):
-            if name.endswith(("Dag", "DAG")):
+            if name.endswith(("Dag", "DAG")) or foreign.has_made_dag(origin):
                 return self._make(None)
             self._touch(dags := self._inside | given.dags)  # It may well add tasks.
         wrapped = tuple(each for each in arguments[:1] if each.kind is Kind.FUNCTION and not each.boxed)

@@ -6,6 +6,7 @@ import ast
 from abc import abstractmethod
 from typing import NamedTuple
 
+from flownb.model.tasks import foreign
 from flownb.source.tracer import known_calls as known
 from flownb.source.tracer import known_names as words
 from flownb.source.tracer.known_calls import OutsideCall
@@ -103,8 +104,8 @@ class OutsideTracer(NameTracer):
         if "dag" in origin.rpartition(".")[2] and any(each.origin == "builtins.globals()" for each in site.values):
             self._make(None)  # As dag-factory's `load_yaml_dags(globals())` does.
             return Does.READS
-        if site.node in self._wired and not on_object:
-            return Does.READS  # It makes a task.
+        if (site.node in self._wired or foreign.has_made_dag(origin)) and not on_object:
+            return Does.READS  # It makes a task, or a DAG.
         if site.node in self._decorators:
             return Does.SETS_UP if ".register" in origin else Does.READS
         return known.what_it_does(OutsideCall(origin, on_object, texts, tuple(site.keywords), site.unused, site.shown))
