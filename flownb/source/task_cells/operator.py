@@ -291,7 +291,7 @@ class CellTask(BaseOperator):
         def store(name: str) -> None:
             value = self._converted(name, variables[name])
             try:
-                xcoms[name], stored[name] = codec.encode(value, name, written), value
+                xcoms[name], stored[name] = codec.encode(value, name, written, ti.note_reordering), value
             except Unstorable as error:
                 raise self._unstorable(name, error) from None
 
