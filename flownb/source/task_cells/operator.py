@@ -11,7 +11,7 @@ from typing import Any
 
 from flownb.engine.protocols import Outcome
 from flownb.fingerprint import scratch_variables
-from flownb.fingerprint.mutation import watch
+from flownb.fingerprint.mutation import built_in_bytes, watch
 from flownb.fingerprint.snapshot import private_copy
 from flownb.fingerprint.values import NoBearing
 from flownb.model import scope
@@ -27,6 +27,7 @@ from flownb.source.task_cells.namespace import restricted
 from flownb.source.task_cells.task import Overlap, Wiring, lost_change
 from flownb.store.xcom.cell_values import from_xcom, to_xcom
 from flownb.store.xcom.encoding import Unstorable, Written
+from flownb.store.xcom.limit import require_room
 
 #: Set while one task is being tested. Each task cell that runs puts its variables here, under its id.
 _tests: ContextVar[dict[str, Tested] | None] = ContextVar("tests", default=None)
@@ -165,7 +166,7 @@ class CellTask(BaseOperator):
             if name not in dialect.context_keys:
                 raise FlownbError(f"{self.task_id} reads {name}, which Airflow {dialect.version}'s context lacks.")
         found = {name: context.get(name) for name in self.context_names}
-        handed = {name: from_xcom(value) for name, value in self.op_kwargs.items()}
+        handed = {name: _as_handed_on(value) for name, value in self.op_kwargs.items()}
         return found | (private_copy(self.borrowed.values()) if self.borrowed else {}) | handed
 
     def refusal(self) -> str:
@@ -264,6 +265,7 @@ class CellTask(BaseOperator):
 
     def _converted(self, name: str, value: Any) -> Any:
         exact = name not in self.handover.outputs or is_exact(name, value, self.handover.handed_on, self.handover.out)
+        require_room(value, name)
         try:
             return to_xcom(value, exact)
         except RecursionError:
@@ -310,3 +312,9 @@ class CellTask(BaseOperator):
         if xcoms:
             returned = codec.encode(stored, self.task_id, written)
             ti.outcome.xcoms = {**(ti.outcome.xcoms or {}), **xcoms, RETURN_KEY: returned}
+
+
+def _as_handed_on(stored: Any) -> Any:
+    """Searching plain data for a converted part is much quicker than going through it."""
+    content = built_in_bytes(stored)
+    return stored if content and b"__converted__" not in content and b"__order__" not in content else from_xcom(stored)
