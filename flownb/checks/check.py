@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from flownb.checks import code, passwords, runs, tasks
+from flownb.checks import code, passwords, providers, runs, tasks
 from flownb.checks.findings import Finding, Findings
+from flownb.checks.places import unsilenced
 from flownb.checks.seeds import shared_seeds
 from flownb.checks.templates import check_templates
 from flownb.checks.undated import undated_reads
@@ -23,12 +24,15 @@ def check(dag: Workflow) -> Findings:
     """What would go wrong with a live DAG on Airflow."""
     try:
         source = source_of([dag])
-        found = [*unknown_lines(source), *code.check_code(source, source.program(portable=True))]
+        program = source.program(portable=True)
+        found = [*unknown_lines(source), *code.check_code(source, program)]
         found += passwords.in_saved_notebook(source.path)
     except FlownbError as error:
         unread = Finding("source", f"DAG {dag.dag_id}", str(error), "Its code is unchecked until then.", blocks=True)
         return Findings([unread, *runs.catchup(dag), *runs.big_xcoms(dag)])
-    return Findings([*found, *check_dag(dag, source)])
+    found += [*providers.missing_classes(program.tree, program.where), *providers.check_operators(dag)]
+    found += check_dag(dag, source)
+    return Findings(dict.fromkeys(unsilenced(found, source.cells)), providers.unchecked(program.tree))
 
 
 def check_dag(dag: Workflow, source: Source) -> Iterator[Finding]:

@@ -10,7 +10,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from flownb.checks.findings import Finding
+from flownb.checks.places import silenced_lines
 from flownb.secrets import definition, masking
+from flownb.source.cells import Cell
 
 #: Calls whose first argument is the name of something, and whose second is its value or its default.
 _NAME_THEN_VALUE = re.compile(r"get|getenv|putenv|pop|set|setdefault|option|config|add_header|set_?[A-Za-z_]*")
@@ -37,6 +39,8 @@ def in_file(name: str, content: bytes, origins: Mapping[str, str] = {}) -> Itera
         for token in tokenize.tokenize(io.BytesIO(content).readline):
             for start, end in definition.spans(token.string) if token.type == tokenize.COMMENT else ():
                 found[token.start[0]] = "a comment has a password or a key in it", token.string[start:end]
+        silenced = silenced_lines(Cell(text, 1, "file", file=name))
+        found = {line: each for line, each in found.items() if "password" not in silenced.get(line, ())}
     else:
         problem = "this has a password or a key in it"
         found = {

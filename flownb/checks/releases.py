@@ -5,10 +5,12 @@ The arguments of DAGs and tasks are checked while they are made, by `model.stric
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from flownb.airflow_names import export_paths
 from flownb.airflow_names.import_paths import is_airflow
+from flownb.checks.findings import Finding
+from flownb.model.dialect import DIALECTS
 from flownb.model.releases import Target, argument
 from flownb.source.program.desugar import imported_names
 
@@ -19,14 +21,38 @@ _CONTEXT_NAME = re.compile(r"context|ctx|_?kwargs")
 
 def lacking_in(tree: ast.Module, target: Target) -> Iterator[tuple[int, str]]:
     """Each line that would fail on a release of the target, with the reason and the fix."""
-    nodes = list(_unguarded(tree))
+    nodes = list(unguarded(tree))
     paths = {name: path for node in nodes for name, path in imported_names(node) if is_airflow(path)}
     for node in nodes:
         for text in filter(None, _objections(node, paths, target)):
             yield getattr(node, "lineno", 0), text
 
 
-def lacking_in_template(text: str, target: Target) -> Iterator[str]:
+def check_imports(tree: ast.Module, target: Target, where: Callable[[int], str]) -> Iterator[Finding]:
+    """For code that is deployed as it is."""
+    for line, text in (*lacking_in(tree, target), *_of_other_dialect(tree, target)):
+        if target.dialect.task_sdk or ".providers.standard" not in text:  # Airflow 2 can have that installed.
+            yield Finding("refused", where(line), "this would fail:", text)
+
+
+def _of_other_dialect(tree: ast.Module, target: Target) -> Iterator[tuple[int, str]]:
+    """Reads such as `context["execution_date"]`, unless the code may pass a value of that name itself."""
+    lost = {name for each in DIALECTS.values() for name in each.context_keys} - target.dialect.context_keys
+    nodes = list(ast.walk(tree))
+    lost -= {node.arg for node in nodes if isinstance(node, ast.keyword)}
+    lost -= {getattr(key, "value", None) for node in nodes if isinstance(node, ast.Dict) for key in node.keys}
+    for node in nodes:
+        match node:
+            case ast.Subscript(ast.Name(holder), ast.Constant(str(name))) if (
+                _CONTEXT_NAME.fullmatch(holder) and name in lost
+            ):
+                yield (
+                    node.lineno,
+                    f"Airflow {target.version} has no {name} in the context. Use logical_date or the data interval.",
+                )
+
+
+def _in_template(text: str, target: Target) -> Iterator[str]:
     """Values of the context and macros that only some releases of the dialect have."""
     for code in _TEMPLATE_CODE.findall(text):
         for owner, name in re.findall(r"""'[^']*'|"[^"]*"|(?<![\w.])(macros\.)?(\w+)""", code):
@@ -35,13 +61,13 @@ def lacking_in_template(text: str, target: Target) -> Iterator[str]:
                 yield found
 
 
-def _unguarded(tree: ast.AST) -> Iterator[ast.AST]:
+def unguarded(tree: ast.AST) -> Iterator[ast.AST]:
     """Code that serves several releases chooses its imports with `try` or `if`."""
     is_guard = isinstance(tree, ast.Try | ast.If | ast.ExceptHandler)
     for node in ast.iter_child_nodes(tree):
         if not (is_guard and isinstance(node, ast.Import | ast.ImportFrom)):
             yield node
-            yield from _unguarded(node)
+            yield from unguarded(node)
 
 
 def _objections(node: ast.AST, paths: dict[str, str], target: Target) -> Iterator[str | None]:
@@ -61,7 +87,7 @@ def _objections(node: ast.AST, paths: dict[str, str], target: Target) -> Iterato
         case ast.FunctionDef(args=parameters) if any(_path(_callee(each), paths) for each in node.decorator_list):
             yield from (_in_context(each.arg, target) for each in (*parameters.args, *parameters.kwonlyargs))
         case ast.Constant(str(text)) if "{" in text:
-            yield from lacking_in_template(text, target)
+            yield from _in_template(text, target)
 
 
 def _import(module: str, name: str, target: Target) -> str | None:

@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from flownb.checks.findings import Finding
+from flownb.checks.tasks import argument_of
 from flownb.model.dialect import DIALECTS
-from flownb.source.needs import template_file, template_files, template_folders, template_texts
+from flownb.source.needs import template_file, template_folders, template_texts
 
 if TYPE_CHECKING:
     from flownb.model.tasks.operator import BaseOperator
@@ -16,25 +17,30 @@ if TYPE_CHECKING:
 
 
 def check_templates(dag: Workflow) -> Iterator[Finding]:
-    files, folders = template_files(dag), template_folders(dag)
     lacking = {name for dialect in DIALECTS.values() for name in dialect.context_keys} - dag.dialect.context_keys
     for task in dag.tasks:
         for name in sorted(names_read(dag, task, lacking)):
             problem = f"its template reads {name}, which Airflow {dag.dialect.version} does not have."
             fix = "Use logical_date or the data interval, or write the DAG for the other Airflow."
             yield Finding("template-name", f"task {task.task_id}", problem, fix)
-        for text, is_file in template_texts(task):
-            # Only a provider knows which of its arguments name a file, and a folder that is not here may be Airflow's.
-            if is_file and text not in files and "{" not in text and not _may_be_elsewhere(task, text, folders):
-                problem = f"{text!r} ends like a template file, and there is none in {', '.join(folders)}."
-                fix = "Add its folder to template_searchpath. If it is a command, end it with a space."
-                yield Finding("missing-template", f"task {task.task_id}", problem, fix)
+        kind = vars(task).get("operator_class", type(task))
+        if not hasattr(kind, "provider"):
+            named = [text for text, is_file in template_texts(task) if is_file]
+            yield from missing_files(dag, task, named, tuple(kind.template_ext))
+        else:  # Only the provider knows which of its other arguments name a file.
+            yield from missing_files(dag, task, argument_of(task, "sql"), (".sql",))
 
 
-def _may_be_elsewhere(task: object, name: str, folders: list[str]) -> bool:
-    is_providers = hasattr(vars(task).get("operator_class", type(task)), "provider")
-    is_found = any(os.path.isfile(f"{folder}/{name}") or not os.path.isdir(folder) for folder in folders)
-    return is_providers or is_found or name.endswith(".ipynb")
+def missing_files(dag: Workflow, task: BaseOperator, value: object, endings: tuple[str, ...]) -> Iterator[Finding]:
+    """`value` is a templated argument. A folder of the search path that is not here may be on Airflow's machine."""
+    folders = template_folders(dag)
+    for text in value if isinstance(value, list | tuple) else [value]:
+        if not (isinstance(text, str) and text.endswith(endings)) or "{" in text or text.endswith(".ipynb"):
+            continue
+        if not any(os.path.isfile(f"{folder}/{text}") or not os.path.isdir(folder) for folder in folders):
+            problem = f"{text!r} ends like a template file, and there is none in {', '.join(folders)}."
+            fix = "Add its folder to template_searchpath. If it is a command, end it with a space."
+            yield Finding("missing-template", f"task {task.task_id}", problem, fix)
 
 
 def names_read(dag: Workflow, task: BaseOperator, among: Collection[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""`export` and `check`."""
+"""`export`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Any
 
 from flownb.commands import options
 from flownb.commands.table import Command, Request
-from flownb.model.errors import FlownbError
 
 
 def _export_arguments(parser: ArgumentParser) -> None:
@@ -32,29 +31,13 @@ def _export(request: Request) -> Any:
     chosen = {name: getattr(args, name) for name in names} | {"logical_date": args.date}
     if args.file:
         return export(args.file, args.out, args.airflow, dag=args.dag, **chosen)
-    return export(_live(request), args.out, args.airflow, **chosen)
+    return export(live_dags(request), args.out, args.airflow, **chosen)
 
 
-def _live(request: Request) -> list[Any]:
+def live_dags(request: Request) -> list[Any]:
     """The DAG that is named, or else all that the notebook itself defines, as for its file."""
     own = [dag for dag in request.dags.values() if not getattr(dag, "origin", None)]
     return own if own and not request.args.dag else [request.dag]
 
 
-def _check(request: Request) -> Any:
-    from flownb.checks.check import check
-    from flownb.checks.findings import Findings
-    from flownb.exporter.check import check_path
-
-    args = request.args
-    if args.file:
-        return check_path(args.file, args.dag, args.airflow)
-    if args.airflow:
-        raise FlownbError("--airflow is for a file. A live DAG has the dialect that it was declared with.")
-    return Findings(dict.fromkeys(finding for dag in _live(request) for finding in check(dag)))
-
-
-COMMANDS = [
-    Command("export", "Write a DAG file for Airflow, and verify it", _export_arguments, _export),
-    Command("check", "Find what would go wrong on Airflow", lambda parser: None, _check),
-]
+COMMANDS = [Command("export", "Write a DAG file for Airflow, and verify it", _export_arguments, _export)]

@@ -1,73 +1,183 @@
-"""The checks of export, on a file or a folder, without the export."""
+"""`flownb check`: the checks of export, and those of providers and releases, on files and folders."""
 
+from __future__ import annotations
+
+import os
 import traceback
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from flownb.checks import code, passwords
+from flownb.checks import code, passwords, providers
 from flownb.checks.check import check_dag
-from flownb.checks.findings import Finding, Findings
+from flownb.checks.findings import Finding, Findings, require_ignorable
+from flownb.checks.places import place_of, unsilenced
+from flownb.checks.releases import check_imports
 from flownb.checks.unknown_lines import unknown_lines
 from flownb.compat.loader.load import dag_files
-from flownb.exporter import sources
-from flownb.model import scope, strictness
+from flownb.exporter import sources, targets
+from flownb.exporter.verify.real_airflow import interpreter
+from flownb.model import strictness
 from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError
+from flownb.model.releases import Target
+from flownb.secrets.masking import mask
+from flownb.source.cells import Cell
+from flownb.source.needs import imports_of
 from flownb.source.program.program import Source
 from flownb.source.program.unknown import UnmarkedLines
 
+if TYPE_CHECKING:
+    from flownb.model.workflow import Workflow
 
-def check_path(path: str, dag_id: str | None = None, airflow: int | str | None = None) -> Findings:
-    """A file that reads data at its top level is not executed, so its DAGs get the checks of their code alone."""
-    path, version = str(path), dialect_for(airflow).version if airflow else None
-    if not Path(path).is_dir():
-        return Findings(dict.fromkeys(_check_file(path, dag_id, version, {})))
-    if dag_id:
-        raise FlownbError("--dag picks a DAG of one file. Name the file, or check the whole folder.")
-    found = Findings()
-    declared: dict[str, str] = {}
-    for file in dag_files(path, airflow=version):
+AnyPath = str | os.PathLike[str]
+
+
+def check_paths(
+    *paths: AnyPath,
+    dag_id: str | None = None,
+    airflow: int | str | None = None,
+    ignore: Collection[str] = (),
+    verify_with: AnyPath | None = None,
+    discover: bool = False,
+) -> Findings:
+    """A file that reads data at its top level is not executed, so its DAGs get the checks of their code alone.
+
+    With `discover`, a named file is passed over unless its folder's check would take it.
+    """
+    require_ignorable(ignore)
+    is_one_file = len(paths) == 1 and not os.path.isdir(paths[0]) and not discover
+    if dag_id and not is_one_file:
+        raise FlownbError("--dag picks a DAG of one file. Name just that file, or leave --dag out.")
+    python = interpreter(verify_with) if verify_with else None
+    checker = _Checker(dag_id, airflow, ignore, is_one_file)
+    for file in _files(paths, airflow, discover):
+        checker.check(file)
+    if not (checker.found or checker.loaded or checker.declared or discover):
+        raise FlownbError(f"There is no DAG in {', '.join(map(str, paths))}, so nothing was checked.")
+    if python:
+        from flownb.exporter.verify.parsing import problems
+
+        for source, problem in problems(python, checker.loaded, checker.asked):
+            checker.add([Finding("airflow", source.path.name, problem.strip(), "")], source.path, source.cells)
+    return Findings(checker.found, () if python else sorted(checker.unchecked))
+
+
+def _files(paths: Iterable[AnyPath], airflow: int | str | None, discover: bool) -> Iterable[Path]:
+    in_folder = cache(partial(dag_files, airflow=airflow))
+    found = []
+    for path in (os.path.abspath(os.path.expanduser(each)) for each in paths):
+        if not os.path.isfile(path):
+            found += in_folder(path)
+        elif not discover or path in in_folder(os.path.dirname(path)):
+            found.append(path)
+    return map(Path, {os.path.realpath(path): path for path in found}.values())
+
+
+class _Checker:
+    """Gathers the findings of one file after another."""
+
+    def __init__(self, dag_id: str | None, airflow: int | str | None, ignore: Collection[str], is_one_file: bool):
+        self._dag_ids, self._ignore, self._is_one_file = [dag_id] if dag_id else None, ignore, is_one_file
+        self._version = None if airflow is None else dialect_for(airflow).version
+        self.asked = None if airflow is None or str(airflow).startswith("1") else Target.named(airflow)
+        self.found: dict[Finding, None] = {}
+        #: The sources that were executed, with their DAGs.
+        self.loaded: dict[Source, dict[str, Workflow]] = {}
+        #: The file that declares each DAG id seen so far.
+        self.declared: dict[str, Path] = {}
+        self.unchecked: set[str] = set()
+
+    def check(self, path: Path) -> None:
         try:
-            found.extend(_check_file(file, None, version, declared))
-        except sources.NoDag:
-            continue
+            self._check(sources.find(path, self._dag_ids)[0])
         except FlownbError as error:
-            found.append(Finding("source", Path(file).name, str(error), "The rest of it is unchecked.", blocks=True))
-    return Findings(dict.fromkeys(found))
+            if self._is_one_file and (self._dag_ids or isinstance(error, sources.NoDag)):
+                raise
+            if not isinstance(error, sources.NoDag):
+                place, _, rest = mask(str(error)).partition(": ")
+                where, problem = (place, rest) if place.startswith(f"{path.name}, ") else (path.name, mask(str(error)))
+                self.add([Finding("source", where, problem, "The rest of it is unchecked.", True)], path, ())
 
+    def add(self, findings: Iterable[Finding], path: Path, cells: Sequence[Cell]) -> set[str]:
+        """Keep those that are neither ignored nor silenced, each with its file and line. Returns their rules."""
+        kept = [each for each in unsilenced(findings, cells) if each.rule not in self._ignore]
+        file = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        for finding in kept:
+            cell, line = place_of(finding, cells or [Cell("", 1, "file", file=path.name)])
+            where = finding.where
+            if not where.startswith(path.name):
+                where = f"{cell.where(line) if cell else path.name}, {where}"
+            if not self._is_one_file:
+                where = file.as_posix() + where.removeprefix(path.name)
+            line = line if cell and cell.kind == "file" else 0
+            self.found[finding._replace(where=where, file=file.as_posix(), line=line)] = None
+        return {each.rule for each in kept}
 
-def _check_file(path: str, dag_id: str | None, airflow: int | None, declared: dict[str, str]) -> Iterator[Finding]:
-    """`declared` has the file that declares each DAG id seen so far."""
-    dag_ids = [dag_id] if dag_id else None
-    source, _ = sources.find(path, dag_ids)
-    found = list(unknown_lines(source))
-    refusals = (each for each in source.refusals if not each.rule)  # One with a rule is found by that check.
-    found += [Finding("task-cell", f"DAG {each.dag_id}", "it can't run.", each.text, True) for each in refusals]
-    try:
-        program = source.program(portable=True)
-    except UnmarkedLines:  # The DAGs are built by one of them.
-        yield from found
-        return
-    found += code.check_code(source, program)
-    yield from found
-    yield from passwords.in_saved_notebook(source.path)
-    if not any(each.rule == "top-level-read" for each in found):
-        refused: list[Finding] = []
-        # Export mends much of this in a notebook, but a DAG file is deployed as it is.
-        objector = partial(_note_refusal, source, refused) if source.path.suffix == ".py" else None
-        with scope.holding(strictness.objector, objector):
-            dags = sources.defined_by(source, {}, dag_ids, airflow)
-        yield from refused
+    def _check(self, source: Source) -> None:
+        add = partial(self.add, path=source.path, cells=source.cells)
+        add(unknown_lines(source))
+        refusals = (each for each in source.refusals if not each.rule)  # One with a rule is found by that check.
+        add(Finding("task-cell", f"DAG {each.dag_id}", "it can't run.", each.text, True) for each in refusals)
+        try:
+            program = source.program(portable=True)
+        except UnmarkedLines:  # The DAGs are built by one of them.
+            return
+        add(passwords.in_saved_notebook(source.path))
+        if "top-level-read" in add(code.check_code(source, program)):
+            add(self._duplicates(source, dict.fromkeys(source.dag_ids(), source.path)))
+            return
+        add(providers.missing_classes(program.tree, program.where))
+        self.unchecked |= providers.unchecked(program.tree)
+        dags = self.loaded[source] = self._load(source)
+        add(
+            self._duplicates(
+                source, {name: Path(getattr(dag, "declared_in", "") or source.path) for name, dag in dags.items()}
+            )
+        )
         for dag in dags.values():
-            # Airflow reads no notebooks, and a notebook's export may well lie beside it.
-            own = getattr(dag, "declared_in", None) or path
-            if path.endswith(".py") and (first := declared.setdefault(dag.dag_id, own)) != own:
-                problem = (
-                    f"the id {dag.dag_id} is also that of a DAG in {Path(first).name}, and Airflow keeps only one."
-                )
-                yield Finding("duplicate-id", Path(path).name, problem, "Rename one of them.")
-            yield from check_dag(dag, source)
+            add(check_dag(dag, source))
+            add(providers.check_operators(dag))
+        self._check_imports(source, dags.values())
+
+    def _load(self, source: Source) -> dict[str, Workflow]:
+        if not sources.is_deployed(
+            source
+        ):  # Export mends much of what Airflow would refuse, but a DAG file is deployed as it is.
+            return sources.defined_by(source, {}, self._dag_ids, self._version)
+        refused: list[Finding] = []
+        named = (targets.named_by((), version, source.path.parent) for version in (3, 2))
+        target = self.asked or next((each.target for each in named if each), None)
+        with strictness.objecting(partial(_note_refusal, source, refused), target):
+            dags = sources.defined_by(source, {}, self._dag_ids, self._version)
+        self.add(refused, source.path, source.cells)
+        return dags
+
+    def _check_imports(self, source: Source, dags: Collection[Workflow]) -> None:
+        """Of a DAG file, and of the project's modules that it or a notebook imports."""
+        version = min(dag.dialect.version for dag in dags)
+        named = targets.named_by(dags, version, source.path.parent)
+        target = self.asked or (named.target if named else Target.newest(version))
+        program = source.program()
+        if sources.is_deployed(source):
+            self.add(check_imports(program.tree, target, program.where), source.path, source.cells)
+        modules = imports_of(program.tree, source.folders)
+        for name, tree in modules.trees.items():
+            path = modules.files[name]
+            cell = Cell(path.read_text(errors="replace"), 1, "file", file=path.name)
+            self.add(
+                [*check_imports(tree, target, cell.where), *providers.missing_classes(tree, cell.where)], path, [cell]
+            )
+            self.unchecked |= providers.unchecked(tree)
+
+    def _duplicates(self, source: Source, homes: dict[str, Path]) -> Iterator[Finding]:
+        """Airflow reads no notebooks, and a notebook's export may well lie beside it."""
+        for dag_id, home in homes.items() if sources.is_deployed(source) else ():
+            if (first := self.declared.setdefault(dag_id, home)) != home:
+                other = os.path.relpath(first, source.path.parent)
+                problem = f"the id {dag_id} is also that of a DAG in {other}, and Airflow keeps only one."
+                yield Finding("duplicate-id", f"DAG {dag_id}", problem, "Rename one of them.")
 
 
 def _note_refusal(source: Source, refused: list[Finding], problem: str) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from flownb.checks import code, passwords
 from flownb.checks.check import check_dag
 from flownb.checks.findings import Finding, Findings
+from flownb.checks.places import unsilenced
 from flownb.checks.releases import lacking_in
 from flownb.exporter import files, sources, targets
 from flownb.exporter.errors import Refused
@@ -116,7 +117,7 @@ def read_source(
     if source.unknown:
         raise Refused(str(unmarked(source.unknown, "Nothing was exported")))
     program = source.program(portable=True)
-    return Read(source, program, live, dag_ids, allowed, _accepted(code.check_code(source, program), allowed))
+    return Read(source, program, live, dag_ids, allowed, _accepted(code.check_code(source, program), allowed, source))
 
 
 def load_dags(read: Read, written_for: int | str | None = None, airflow: int | str | None = None) -> Loaded:
@@ -128,9 +129,9 @@ def load_dags(read: Read, written_for: int | str | None = None, airflow: int | s
         dag.validate()
         _require_known_dialect(dag, stated)
         _require_working_cells(dag)
-        findings += _accepted(check_dag(dag, read.source), read.allow)
+        findings += _accepted(check_dag(dag, read.source), read.allow, read.source)
     target, notes = targets.choose(dags.values(), airflow, read.source.path.parent)
-    findings += _accepted(passwords.in_saved_notebook(read.source.path), read.allow)
+    findings += _accepted(passwords.in_saved_notebook(read.source.path), read.allow, read.source)
     return Loaded(read, dags, target, findings, notes)
 
 
@@ -151,7 +152,7 @@ def make_files(loaded: Loaded, out: AnyPath | None, bundle: AnyPath | None = Non
     folder = files.bundle_files(path.name, text, needs)
     contents = files.with_manifest(bundle, folder) if bundle else {path: text.encode()}
     leaks = _secrets_in(contents, path, read)
-    findings = Findings([*loaded.findings, *_accepted(leaks, read.allow)])
+    findings = Findings([*loaded.findings, *_accepted(leaks, read.allow, read.source)])
     return Draft(loaded, path, text, bundle, contents, folder, needs, values, findings, notes)
 
 
@@ -159,9 +160,9 @@ def _names(given: Names) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def _accepted(found: Iterable[Finding], allow: Collection[str]) -> Findings:
+def _accepted(found: Iterable[Finding], allow: Collection[str], source: Source) -> Findings:
     """The findings, if none of them blocks the export."""
-    findings = Findings(found)
+    findings = Findings(unsilenced(found, source.cells))
     if blocking := Findings(each for each in findings if each.blocks and each.rule not in allow):
         rules = ",".join(dict.fromkeys(each.rule for each in blocking))
         raise Refused(f"Nothing was exported.\n{blocking!r}\nTo export it as it is, add --allow {rules} (allow=).")

@@ -114,3 +114,8 @@ def _require_present(wanted: Iterable[str], dags: Collection[str], place: str) -
     for dag_id in wanted:
         if dag_id not in dags:
             raise FlownbError(f"{place} has no DAG {dag_id!r}.{suggest(dag_id, dags)}")
+
+
+def is_deployed(source: Source) -> bool:
+    """Whether Airflow gets this source as it is, and not its export."""
+    return [cell.kind for cell in source.cells] == ["file"]

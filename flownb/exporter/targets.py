@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from flownb import project
+from flownb.compat.loader.project_modules import project_of
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 
@@ -37,7 +38,8 @@ def choose(dags: Collection[Workflow], airflow: int | str | None, folder: Path) 
 def named_by(dags: Collection[Workflow], version: int, folder: Path) -> Chosen | None:
     """The releases of a major version that the DAGs' declarations, the project's setting or its pins narrow it to."""
     declared = [_pin_of(getattr(dag, "declared_for", None)) for dag in dags]
-    for pins in (declared, [_pin_of(project.setting("airflow", start=folder))], project.airflow_pins(folder)):
+    root = project_of(str(folder)).root
+    for pins in (declared, [_pin_of(project.setting("airflow", start=root))], project.airflow_pins(root)):
         admitted = [minors for pin in pins if (minors := {minor for major, minor in pin if major == version})]
         if admitted:
             # Pins that disagree are for different places, such as a laptop and the image, and each must work.

@@ -2,7 +2,7 @@ import pytest
 
 import flownb
 from flownb import cli
-from flownb.exporter.check import check_path
+from flownb.exporter.check import check_paths
 from tests.notebook_files import file, notebook
 
 IMPORTS = """
@@ -19,7 +19,7 @@ def two_tasks(first, second, call="a() >> b()"):
 
 
 def rules(*cells):
-    return [finding.rule for finding in check_path(notebook(IMPORTS, *cells))]
+    return [finding.rule for finding in check_paths(notebook(IMPORTS, *cells))]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_secret_in_a_saved_output_is_found_and_not_repeated(monkeypatch):
     monkeypatch.setenv("AIRFLOW_CONN_SHOP", "postgres://etl:saved-by-mistake@db/shop")
     path = notebook("%dag d")
     path.write_text(path.read_text().replace('"outputs": []', '"outputs": [{"text": ["saved-by-mistake"]}]'))
-    found = check_path(path)
+    found = check_paths(path)
     assert [finding.rule for finding in found] == ["saved-secret"]
     assert "saved-by-mistake" not in repr(found)
 

@@ -10,7 +10,7 @@ import pytest
 
 import flownb
 from flownb import cli
-from flownb.exporter.check import check_path
+from flownb.exporter.check import check_paths
 from flownb.model.errors import FlownbError
 from flownb.secrets import connections, dotenv, variables
 from flownb.secrets.connection_uri import parse
@@ -115,10 +115,10 @@ def test_plugins_macros_and_cluster_policies_apply():
 def test_check_names_the_setting_that_keeps_ruff_from_deleting_an_import():
     notebook("%load_ext flownb\nimport json as j\nimport csv", "%dag d", "%%task t\nx = j.dumps(1)", name="n.ipynb")
     write("pyproject.toml", "[tool.ruff]\n")
-    (finding,) = check_path("n.ipynb")
+    (finding,) = check_paths("n.ipynb")
     assert (finding.rule, "import of j:" in finding.problem) == ("ruff-deletes-import", True)
     write("pyproject.toml", finding.fix.partition(": ")[2].replace("] ", "]\n", 1))
-    assert check_path("n.ipynb") == []
+    assert check_paths("n.ipynb") == []
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from flownb.airflow_names import export_paths
+from flownb.airflow_names.import_paths import PATHS
 from flownb.exporter.rewrite.context_values import ContextValues
 from flownb.model.dialect import Dialect
 from flownb.model.releases import Target
@@ -46,7 +47,7 @@ class InPlace(NamedTuple):
     #: The deployment's `catchup_by_default` and `default_timezone`.
     catchup: bool
     timezone: str
-    #: The release that the upgrade pins, if it does. What only that one has may then be used.
+    #: The releases that the project will be pinned to. What only those have may then be used.
     pinned: Target | None = None
 
 
@@ -83,16 +84,24 @@ class Rewrite:
         for node in ast.walk(tree):
             self._nodes.setdefault(type(node), []).append(node)
         self.imports: list[ast.Import | ast.ImportFrom] = [*self.nodes(ast.Import), *self.nodes(ast.ImportFrom)]
-        self.paths = {name: path for node in self.imports for name, path in imported_names(node)}
+        #: The names that imports spell out.
+        self.imported = {name: path for node in self.imports for name, path in imported_names(node)}
         self._bindings = Counter(node.id for node in self.nodes(ast.Name) if not isinstance(node.ctx, ast.Load))
         self._bindings.update(node.arg for node in self.nodes(ast.arg))
         self._bindings.update(node.name for node in (*self.functions, *self.nodes(ast.ClassDef)))
         #: The names that something other than one import binds.
         self.assigned = {*self._bindings, *self._imported_with_two_meanings()}
+        self.paths = self._starred() | self.imported
         #: Uses of imported names that edits have replaced.
         self.replaced: set[ast.AST] = set()
         self.writer = self._new_writer()
         self._definitions: dict[str, str] = {}
+
+    def _starred(self) -> dict[str, str]:
+        """The paths of the names that are used, and that an `import *` from Airflow gives."""
+        modules = [node.module for node in self.nodes(ast.ImportFrom) if node.names[0].name == "*"]
+        unbound = {node.id for node in self.nodes(ast.Name)} - self.assigned
+        return {name: f"{module}.{name}" for module in modules for name in unbound & PATHS.get(module or "", set())}
 
     def _imported_with_two_meanings(self) -> set[str]:
         found = {(name, meaning(path)) for node in self.imports for name, path in imported_names(node)}
@@ -178,6 +187,8 @@ class Rewrite:
 
     def import_for(self, module: str, name: str) -> tuple[str, str] | None:
         """What the result imports in place of `from module import name`. None if a release lacks it."""
+        if self.in_place and export_paths.import_for(module, name, self.releases) == (module, name):
+            return module, name
         spellings = (export_paths.import_for(module, name, each) for each in (self._spelled_for, self.releases))
         return next(filter(None, spellings), None)
 

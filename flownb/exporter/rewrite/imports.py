@@ -105,7 +105,7 @@ class Imports:
         """What each name of a statement becomes. None if it goes."""
         rewrite, module, aliases = self._rewrite, node.module or "", node.names
         if aliases[0].name == "*":
-            unbound = sorted(used - rewrite.assigned - rewrite.paths.keys())
+            unbound = sorted(used - rewrite.assigned - rewrite.imported.keys())
             aliases = [
                 ast.alias(name)
                 for name in unbound

@@ -20,21 +20,8 @@ def main(file: str, answer: str, jsonb: str, moment: str = "") -> None:
         from airflow.utils.db import initdb
 
         initdb()
-    try:
-        from airflow.dag_processing.dagbag import DagBag
-    except ImportError:  # Before Airflow 3.2.
-        from airflow.models.dagbag import DagBag
-
     sys.path.append(str(Path(file).parent))
-    bag = DagBag(file)
-    found = {
-        "version": airflow.__version__,
-        "error": "\n".join(bag.import_errors.values() or filter(None, map(_why_not_stored, bag.dags.values()))),
-        "upstream": {
-            dag_id: {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks}
-            for dag_id, dag in bag.dags.items()
-        },
-    }
+    bag, found = parse(file)
     if moment and not found["error"]:
         if is_2:
             bag.sync_to_db()  # Its `test` registers no DAG, and only a registered one can be triggered.
@@ -42,6 +29,26 @@ def main(file: str, answer: str, jsonb: str, moment: str = "") -> None:
             _store_xcoms_as_postgresql(jsonb)
         found["outcomes"] = {name: _run(dag, datetime.fromisoformat(moment), is_2) for name, dag in bag.dags.items()}
     Path(answer).write_text(json.dumps(found))
+
+
+def parse(file: str) -> tuple[Any, dict[str, Any]]:
+    """The file's `DagBag`, and what it holds."""
+    import airflow
+
+    try:
+        from airflow.dag_processing.dagbag import DagBag
+    except ImportError:  # Before Airflow 3.2.
+        from airflow.models.dagbag import DagBag
+
+    bag = DagBag(file)
+    return bag, {
+        "version": airflow.__version__,
+        "error": "\n".join(bag.import_errors.values() or filter(None, map(_why_not_stored, bag.dags.values()))),
+        "upstream": {
+            dag_id: {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks}
+            for dag_id, dag in bag.dags.items()
+        },
+    }
 
 
 def _why_not_stored(dag: Any) -> str:

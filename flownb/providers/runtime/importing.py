@@ -10,6 +10,10 @@ from flownb.providers.connection import link_airflow
 from flownb.providers.packages import TWO_PART_NAMES, MissingProvider, is_installed, missing, package_for, package_of
 
 
+class NotInProvider(MissingProvider):
+    """The provider is installed, and has no such module or name."""
+
+
 def import_real(module: str, name: str) -> Any:
     """What `from module import name` gives on Airflow today, with its connections coming from flownb."""
     today = successor(module, name)
@@ -26,10 +30,10 @@ def import_real(module: str, name: str) -> Any:
         found = importlib.import_module(today.module)
     except ModuleNotFoundError as error:
         if f"{today.module}.".startswith(f"{error.name}."):
-            raise MissingProvider(f"The installed {package} has no module {today.module}.") from None
+            raise NotInProvider(f"The installed {package} has no module {today.module}.") from None
         raise MissingProvider(f"{name} also needs {_what_is_missing(error)}") from error
     if not hasattr(found, today.name):
-        raise MissingProvider(f"The installed {today.module} has no {today.name}.{suggest(today.name, dir(found))}")
+        raise NotInProvider(f"The installed {today.module} has no {today.name}.{suggest(today.name, dir(found))}")
     return getattr(found, today.name)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import flownb
-from flownb.exporter.check import check_path
+from flownb.exporter.check import check_paths
 from flownb.exporter.errors import Refused
 from tests import referee
 from tests.notebook_files import file
@@ -90,7 +90,7 @@ def test_what_no_airflow_accepts_does_not_load(text):
 
 def test_check_names_each_line_of_a_file_that_airflow_would_not_load():
     path = source('with DAG("d", schedule=None, start_date=DAY):\n    BASH(skip_exit_code=3)')
-    first, second = check_path(str(path), airflow=3)
+    first, second = check_paths(str(path), airflow=3)
     last = len(Path(path).read_text().splitlines())
     assert str(first).startswith(f"source.py, line {last - 1}: Airflow would not load this: start_date must be")
     assert (second.rule, second.where) == ("refused", f"source.py, line {last}")
