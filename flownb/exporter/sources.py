@@ -39,6 +39,8 @@ def find(
         source, dags = Source(cells, path, dag_ids), {}
     else:
         dags = _live(given, dag_ids)
+        for refusal in filter(None, map(kernel.export_refusal, dags.values())):
+            raise Refused(refusal)
         source = live.source_of(list(dags.values()))
     _require_live_order(source)
     return source, dags

@@ -41,22 +41,24 @@ def test_the_kernel_exports_what_is_live_and_the_same_as_its_file(kernel, tmp_pa
     kernel.run(CELLS[4], cell="c5")
     kernel.run("%flow export -o live.py", cell="export")
 
-    kernel.run("%%task d --out RATE\nRATE = RATE + 1", cell="d")
-    kernel.run("%flow export -o live.py", cell="export")
-    kernel.run("RATE = 5", cell="later")
+    added = "%%task d --out RATE\nRATE = RATE + 1", "RATE = 5"
+    notebook(CELLS[0], CELLS[1].replace("2", "3"), CELLS[2].replace("10", "11"), *CELLS[3:], *added)
+    kernel.run(added[0], cell="c10")
+    kernel.run(added[1], cell="c11")
     kernel.run("%flow export -o live.py", cell="export")
     assert flownb.load("live.py")["scale"].run().output("d") == {"RATE": 4}  # A task cell reads what is above it.
 
-    kernel.run("1", cell="other", deleted=["c2", "later"])
+    kernel.run("1", cell="other", deleted=["c2", "c11"])
     assert "which no cell defines" in kernel.fail("%flow export -o live.py", cell="export")
 
 
-def test_task_cells_that_were_moved_in_the_file_are_refused(kernel, tmp_path):
+def test_task_cells_that_were_moved_in_the_file_are_exported_in_that_order(kernel, tmp_path):
     notebook(*CELLS[:6], CELLS[7], CELLS[6])
     saved = tmp_path / "flow.ipynb"
     saved.write_text(saved.read_text().replace('"c7"', '"moved"').replace('"c8"', '"c7"').replace('"moved"', '"c8"'))
     for command in ("%flow export -o d.py", "%flow export flow.ipynb -o d.py"):
-        assert "in the file's order, task c takes v from a; in the live DAG, from b" in kernel.fail(command)
+        kernel.run(command)
+        assert flownb.load("d.py")["scale"].run().output("c") == {"w": 2}
 
 
 def test_a_kernel_without_the_extension_exports_from_its_history(tmp_path):
