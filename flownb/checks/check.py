@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from flownb.checks import code, passwords, providers, runs, tasks
+from flownb.checks import code, passwords, providers, runs, server_classes, tasks
 from flownb.checks.findings import Finding, Findings
 from flownb.checks.places import unsilenced
 from flownb.checks.seeds import shared_seeds
@@ -43,5 +43,6 @@ def check_dag(dag: Workflow, source: Source) -> Iterator[Finding]:
     yield from tasks.local_files(works)
     yield from check_templates(dag)
     yield from undated_reads(dag, works, source)
+    yield from server_classes.in_dag_file(dag, source)
     yield from runs.catchup(dag)
     yield from runs.big_xcoms(dag)

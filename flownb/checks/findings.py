@@ -8,8 +8,9 @@ from flownb.model.errors import FlownbError, suggest
 #: The rules that `--ignore` and a comment can switch off. The others say that something was left unchecked.
 IGNORABLE = (
     *("airflow", "big-xcom", "catchup", "duplicate-id", "local-file", "missing-folder", "missing-template"),
-    *("moving-start-date", "no-date", "password", "provider", "refused", "ruff-deletes-import", "saved-secret"),
-    *("shared-global", "shell-line", "template-name", "top-level-clock", "top-level-lookup", "top-level-read"),
+    *("moving-start-date", "needs-plugin", "no-date", "password", "provider", "refused", "ruff-deletes-import"),
+    *("saved-secret", "shared-global", "shell-line", "template-name"),
+    *("top-level-clock", "top-level-lookup", "top-level-read"),
 )
 _NOT_IGNORABLE = ("source", "task-cell", "unknown-line")
 

@@ -147,8 +147,7 @@ class _Checker:
         ):  # Export mends much of what Airflow would refuse, but a DAG file is deployed as it is.
             return sources.defined_by(source, {}, self._dag_ids, self._version)
         refused: list[Finding] = []
-        named = (targets.named_by((), version, source.path.parent) for version in (3, 2))
-        target = self.asked or next((each.target for each in named if each), None)
+        target = self.asked or targets.of_project(source.path.parent)
         with strictness.objecting(partial(_note_refusal, source, refused), target):
             dags = sources.defined_by(source, {}, self._dag_ids, self._version)
         self.add(refused, source.path, source.cells)

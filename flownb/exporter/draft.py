@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from flownb.checks import code, passwords
+from flownb.checks import code, passwords, server_classes
 from flownb.checks.check import check_dag
 from flownb.checks.findings import Finding, Findings
 from flownb.checks.places import unsilenced
 from flownb.checks.releases import lacking_in
-from flownb.exporter import files, sources, targets
+from flownb.exporter import files, plugins, sources, targets
 from flownb.exporter.errors import Refused
 from flownb.exporter.origins import Origin, origins_of
 from flownb.exporter.requirements import Needs, fit_packages, needs_of
 from flownb.exporter.rewrite.context_values import ContextValues
-from flownb.exporter.rewrite.ruff import place_of, tidy
+from flownb.exporter.rewrite.ruff import place_of, tidy, without_noqa
 from flownb.exporter.rewrite.steps import rewrite_program
 from flownb.exporter.verify import modules
 from flownb.model.dialect import dialect_for
@@ -77,6 +77,12 @@ class Draft:
     context_values: ContextValues | None  # Set if the dialect changes.
     findings: Findings
     notes: list[str]
+    plugin: plugins.Plugin | None
+
+    @property
+    def whole_text(self) -> str:
+        """The DAG file with the code that has moved to its plugin."""
+        return self.plugin.as_one_file() if self.plugin else self.text
 
     @property
     def source(self) -> Source:
@@ -129,7 +135,8 @@ def load_dags(read: Read, written_for: int | str | None = None, airflow: int | s
         dag.validate()
         _require_known_dialect(dag, stated)
         _require_working_cells(dag)
-        findings += _accepted(check_dag(dag, read.source), read.allow, read.source)
+        found = (each for each in check_dag(dag, read.source) if each.rule != server_classes.RULE)  # Export mends it.
+        findings += _accepted(found, read.allow, read.source)
     target, notes = targets.choose(dags.values(), airflow, read.source.path.parent)
     findings += _accepted(passwords.in_saved_notebook(read.source.path), read.allow, read.source)
     return Loaded(read, dags, target, findings, notes)
@@ -148,12 +155,26 @@ def make_files(loaded: Loaded, out: AnyPath | None, bundle: AnyPath | None = Non
     modules.require_importable(needs, target)
     if values:
         modules.require_carried(needs, values)
-    text = files.stamped(text, target, read.source.path)
-    folder = files.bundle_files(path.name, text, needs)
-    contents = files.with_manifest(bundle, folder) if bundle else {path: text.encode()}
+    plugin = _plugin(text, path, loaded, needs)
+    text = files.stamped(plugin.dag_text if plugin else text, target, read.source.path)
+    folder, contents = files.bundle_files(path.name, text, needs), {path: text.encode()}
+    if plugin:
+        folder[plugin.name] = files.stamped(plugin.text, target).encode()
+        if bundle or not plugin.is_redundant:
+            place = bundle / plugin.name if bundle else plugin.place(path)
+            contents[place] = folder[plugin.name]
+            notes.append(plugin.note(place))
+    contents = files.with_manifest(bundle, folder) if bundle else contents
     leaks = _secrets_in(contents, path, read)
     findings = Findings([*loaded.findings, *_accepted(leaks, read.allow, read.source)])
-    return Draft(loaded, path, text, bundle, contents, folder, needs, values, findings, notes)
+    return Draft(loaded, path, text, bundle, contents, folder, needs, values, findings, notes, plugin)
+
+
+def _plugin(text: str, path: Path, loaded: Loaded, needs: Needs) -> plugins.Plugin | None:
+    def tidied(part: str) -> str:
+        return tidy(without_noqa(part), Path(os.path.abspath(path)), loaded.target, loaded.read.program).text
+
+    return plugins.plugin_for(text, path, loaded.dags.values(), loaded.read.source, needs.modules, tidied)
 
 
 def _names(given: Names) -> list[str]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flownb import project
 from flownb.compat.loader.project_modules import project_of
+from flownb.model.dialect import dialect_for
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 
@@ -45,6 +46,14 @@ def named_by(dags: Collection[Workflow], version: int, folder: Path) -> Chosen |
             # Pins that disagree are for different places, such as a laptop and the image, and each must work.
             return _nearest(version, set.intersection(*admitted) or set.union(*admitted))
     return None
+
+
+def of_project(folder: Path) -> Target | None:
+    """The releases that a project names, if it names its major version and only some of that one's releases."""
+    root = project_of(str(folder)).root
+    stated = project.setting("airflow", start=root) or project.airflow_pin(root)
+    named = named_by((), dialect_for(stated).version, folder) if stated else None
+    return named.target if named else None
 
 
 def _pin_of(stated: object) -> Pin:

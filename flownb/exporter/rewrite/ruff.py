@@ -51,6 +51,11 @@ def tidy(text: str, out: Path, target: Target, program: Program) -> Tidied:
     return Tidied(text, list(notes.values()))
 
 
+def without_noqa(text: str) -> str:
+    """The text without the line that `tidy` may have put first."""
+    return re.sub(r"\A# ruff: noqa: .*RUF100.*\n", "", text)
+
+
 def _pass(text: str, out: Path, *options: str) -> tuple[str, list[Any]]:
     fixed = _ruff(text, out, "check", *_RULES, "--fix-only", *options)
     formatted = _ruff(fixed, out, "format")

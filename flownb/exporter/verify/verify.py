@@ -60,7 +60,7 @@ def verify(draft: Draft, fresh: FreshProcess, python: AnyPath | None, run: bool,
     moment = dates.utc(dates.parse(date or dates.now().replace(microsecond=0))).isoformat() if run else None
     dags, target = draft.loaded.dags, draft.loaded.target
     # The project's cluster policies have changed a DAG that was loaded, and not one that was made in a kernel.
-    fresh.load(draft.text, draft.source.path, target, with_policies=all(dag.origin for dag in dags.values()))
+    fresh.load(draft.whole_text, draft.source.path, target, with_policies=all(dag.origin for dag in dags.values()))
     describer = Describer(str(draft.source.path), partial(_carried, draft.context_values))
     _require_same({dag_id: describer.dag(dag) for dag_id, dag in dags.items()}, fresh.facts(), draft)
     done = Verification([_compared(draft)], list(_not_compared(draft, describer.opaque, bool(python), run)))
@@ -152,7 +152,7 @@ def _require_same(here: Mapping[str, Any], there: Mapping[str, Any], draft: Draf
     source, program = draft.source, draft.loaded.read.program
     works = [work for dag in draft.loaded.dags.values() for work in tasks.work_of(dag, source)]
     comparison = Comparison(
-        rewritten=rewritten_functions(program.tree, ast.parse(draft.text)) | source.rewritten,
+        rewritten=rewritten_functions(program.tree, ast.parse(draft.whole_text)) | source.rewritten,
         task_cells={task_id for cells in source.task_inputs.values() for task_id in cells},
         unsettled={name_of(key) for work in works for key in work.effects.changes},
         reads_clock=code.reads_clock(program),
