@@ -135,6 +135,9 @@ def _task(rewrite: Rewrite, call: ast.Call) -> None:
         for old in ("task_concurrency", "xcom_push"):
             if old in given and old not in retired.successor(*path.rpartition(".")[::2]).renamed:
                 rewrite.edits.rename(given[old], _OLDER[old])
+    elif "task_concurrency" in given and OPERATOR.search(path or ast.unparse(call.func)):
+        # The operator of a project or a library hands it on to BaseOperator.
+        rewrite.edits.rename(given["task_concurrency"], _OLDER["task_concurrency"])
 
 
 def _older_words(rewrite: Rewrite) -> None:

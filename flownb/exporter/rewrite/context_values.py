@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
 
 TEMPLATE_CODE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
+#: Also the code that a string leaves open, as in `"{{ execution_date.replace(" + hour + ") }}"`.
+_CODE_OR_ITS_START = re.compile(TEMPLATE_CODE.pattern + r"|\{\{ ?[a-z].*", re.DOTALL)
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|(?P<owner>\b\w+\.|[.|]\s*)?\b(?P<name>[a-z_]\w*)\b(?!\s*=[^=])""")
 _PULL_WITHOUT_TASK = re.compile(
     r"""xcom_pull\((?![^)]*task_ids)(\s*(?=\))|\s*key\s*=\s*(?:(?P<quote>\\?["'])(?P<key>[^"'\\]*)(?P=quote))?)"""
@@ -138,7 +140,7 @@ class ContextValues:
                 failed(text.count("\n", 0, code.start()), str(error))
                 return code[0]
 
-        return TEMPLATE_CODE.sub(carried, text)
+        return _CODE_OR_ITS_START.sub(carried, text)
 
     def _pull(self, pull: re.Match[str]) -> str:
         if not pull["quote"]:

@@ -226,6 +226,15 @@ def test_an_operators_own_xcom_methods_become_the_task_instances():
     assert flownb.load("new.py")["d"].run().output("a") == "1"
 
 
+def test_a_template_in_pieces_and_an_old_argument_of_an_operator_of_ones_own_are_carried():
+    body = """from flownb import BashOperator
+    class OwnOperator(BashOperator): ...
+    OwnOperator(task_id="a", task_concurrency=1, bash_command="echo {{ execution_date.add(" + "days=1).day }}")"""
+    flownb.export(dag_with(body), "new.py", airflow=3, written_for=2)
+    dag = flownb.load("new.py")["d"]
+    assert (dag.run("2025-03-10").output("a"), dag.get_task("a").max_active_tis_per_dag) == ("11", 1)
+
+
 def test_a_rule_that_airflow_2_applies_across_a_mapped_group_is_refused():
     body = """@task_group
     def each(n):
