@@ -12,6 +12,7 @@ from flownb.api import registry
 from flownb.compat.loader.load import load_source
 from flownb.exporter import files
 from flownb.exporter.errors import Refused
+from flownb.model import unsaved
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.tasks import foreign
 from flownb.model.workflow import Workflow
@@ -30,6 +31,9 @@ def find(
     given: Exportable, dag_ids: Collection[str] | None, cells: Sequence[Cell] | None = None
 ) -> tuple[Source, dict[str, Workflow]]:
     """The code, and the live DAGs if those are what was given. Nothing is executed."""
+    if unsaved.changes:
+        names = ", ".join(map(os.path.basename, unsaved.changes))
+        raise Refused(f"This reads the files on disk, and {names} has unsaved edits. Run %flow save first.")
     if isinstance(given, str | os.PathLike):
         path = Path(os.path.abspath(Path(given).expanduser()))
         cells = [
