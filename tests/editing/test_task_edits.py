@@ -6,6 +6,7 @@ import pytest
 import flownb
 from flownb.editing import task_edits
 from flownb.editing.task_edits import edit, save
+from flownb.model.errors import FlownbError
 from tests.kernel import Kernel
 from tests.notebook_files import file
 
@@ -104,6 +105,13 @@ def test_an_edit_makes_results_stale_and_saving_it_does_not():
     dag.run()
     save()
     assert not dag.stale_tasks()
+
+
+def test_export_waits_until_an_edit_is_saved():
+    dag = sales()
+    change(dag, "rows", "[1, 2]", "[5]")
+    with pytest.raises(FlownbError, match=r"steps\.py has unsaved edits"):
+        flownb.export(dag, "out.py")
 
 
 def test_call_gives_the_statement_that_makes_a_task_with_a_function():

@@ -31,6 +31,10 @@ TEAM_LIBRARY = """
             super().__init__(**kwargs)
             Greet(task_id="greet", name=name, dag=self)
 
+        @classmethod
+        def make(cls, name):
+            return cls(name, dag_id=name, schedule=None)
+
     def audit(group_id):
         with TaskGroup(group_id) as group:
             first = Greet(task_id="first", name="{{ ds }}", retries=4)

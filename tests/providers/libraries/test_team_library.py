@@ -121,6 +121,11 @@ def test_export_verifies_every_task():
     assert "9 tasks" in repr(flownb.export("dags/d.py", "out.py"))
 
 
+def test_a_saved_notebook_keeps_the_line_that_has_a_library_make_its_dag():
+    Path("book.py").write_text("# %%\nimport teamlib\n# %%\nw = teamlib.TeamDag.make('w')  # flownb: keep\n")
+    assert list(flownb.load("book.py")["w"].task_dict) == ["greet"]
+
+
 def python(script):
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -146,6 +151,7 @@ def test_cells_can_be_run_again_and_airflows_home_is_left_alone(monkeypatch):
         for factor in (1, 10):
             cell(f"w = teamlib.whole('w', schedule=None, params={{'factor': {factor}}})", id="w")
         assert cell("w.run().output('total')") == 60
+        assert "5 tasks" in repr(cell("flownb.export(w, 'w.py')"))
         cell("team = teamlib.TeamDag('x', dag_id='team', schedule=None)")
         cell("%flow export --dag team -o team.py")
         assert "TeamDag" in open("team.py").read()
