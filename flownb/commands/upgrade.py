@@ -11,7 +11,7 @@ from flownb.commands.table import Command, Request
 def _arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", help="the project, with its DAG files, modules, plugins, templates and requirements")
-    add("--to", default="3", metavar="3", help="the Airflow to convert it for")
+    add("--to", default="3", metavar="VERSION", help="a release such as 3.1, or 3 for every one")
     add("--diff", action="store_true", help="write nothing, and show the changes")
     add("--force", action="store_true", help="also change files that have uncommitted changes")
     add("--verify-with", metavar="PYTHON", help="also parse the result with the Airflow of this Python")

@@ -59,12 +59,19 @@ def _parse(path: str, root: str, question: Any) -> Any:
         sys.path[:] = before
 
 
+def _scheduling(timetable: Any) -> Any:
+    try:
+        from airflow.serialization.encoders import coerce_to_core_timetable
+    except ImportError:  # Before Airflow 3.2, a DAG has the scheduler's own.
+        return timetable
+    return coerce_to_core_timetable(timetable)
+
+
 def _facts(dag: Any, question: Any) -> Any:
     import pendulum
-    from airflow.serialization import encoders
     from airflow.timetables.base import TimeRestriction
 
-    timetable, now = encoders.coerce_to_core_timetable(dag.timetable), datetime.fromisoformat(question["now"])
+    timetable, now = _scheduling(dag.timetable), datetime.fromisoformat(question["now"])
     start = min(filter(None, [dag.start_date, *(task.start_date for task in dag.tasks)]), default=None)
     ends = [task.end_date for task in dag.tasks]
     end = max(filter(None, [dag.end_date, *(ends if all(ends) else [])]), default=None)

@@ -12,6 +12,7 @@ import tempfile
 import traceback
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, TypeVar
 from zoneinfo import ZoneInfo
@@ -19,6 +20,7 @@ from zoneinfo import ZoneInfo
 from flownb import project
 from flownb.model.code_location import PACKAGE_FOLDER, is_installed
 from flownb.model.errors import FlownbError
+from flownb.model.releases import Target
 from flownb.upgrader.deployment import Defaults
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ class DagFile(NamedTuple):
     path: Path
     root: Path
     version: int
+    #: Those that a strict load goes by.
+    releases: Target | None = None
 
 
 class Loaded(NamedTuple):
@@ -80,7 +84,7 @@ def serve(exchange: str) -> NoReturn:
 
 def load_file(file: DagFile, defaults: Defaults, *, strict: bool) -> Loaded:
     from flownb.compat.loader.load import load
-    from flownb.model import scope, strictness
+    from flownb.model import strictness
 
     errors: list[tuple[Path, int, str]] = []
 
@@ -95,7 +99,7 @@ def load_file(file: DagFile, defaults: Defaults, *, strict: bool) -> Loaded:
     signal.signal(signal.SIGALRM, too_slow)
     signal.alarm(_TIME_LIMIT)
     try:
-        with scope.holding(strictness.objector, refused if strict else None):
+        with strictness.objecting(refused, file.releases) if strict else nullcontext():
             dags: list[Workflow] = list(load(file.path, airflow=file.version, root=file.root).values())
     except FlownbError as error:
         cause = error.__cause__ or error

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from flownb.exporter.verify.real_airflow import interpreter
 from flownb.model import dates
-from flownb.model.dialect import DIALECTS, Dialect
 from flownb.model.errors import FlownbError
+from flownb.model.releases import Target
 from flownb.secrets.masking import mask
 from flownb.source import text_file
 from flownb.upgrader import working_copy
@@ -30,6 +30,7 @@ def upgrade(
 
     Its DAG files are loaded, before and after, to verify them. No task runs.
 
+    to: a release such as "3.1", or 3 for every release of Airflow 3.
     diff: write nothing, and report the changes.
     force: also change files that have uncommitted changes.
     verify_with: the Python of an environment with Airflow 3, which must find the same tasks, edges and runs.
@@ -66,10 +67,11 @@ def _existing(folder: AnyPath) -> Path:
     return path
 
 
-def _target(to: int | str) -> Dialect:
-    target = DIALECTS[max(DIALECTS)]
-    if not f"{target.release}.".startswith(f"{str(to).strip()}."):
-        raise FlownbError(f"upgrade writes for Airflow {target.release}, not for {to}. Give --to {target.version}.")
+def _target(to: int | str) -> Target:
+    target = Target.named(to)
+    if target.version != 3 or (str(to).count(".") == 2 and to != target.last_patch):
+        known = ", ".join(Target.named(3).releases)
+        raise FlownbError(f"upgrade writes for Airflow 3, or for one of {known}, not for {to}.")
     return target
 
 

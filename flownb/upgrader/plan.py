@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from flownb.compat.loader import project_modules
+from flownb.exporter import targets
 from flownb.exporter.files import read_stamp
 from flownb.exporter.rewrite.base import InPlace, Problem
 from flownb.exporter.rewrite.context import NEIGHBOURS_NOTE
 from flownb.exporter.rewrite.context_values import TEMPLATE_CODE, ContextValues
 from flownb.exporter.rewrite.steps import rewrite_file
-from flownb.model.dialect import DIALECTS, Dialect
+from flownb.model.dialect import DIALECTS
+from flownb.model.releases import Target
 from flownb.source.text_file import TextFile
 from flownb.upgrader import deployment
 from flownb.upgrader.facts import Facts, facts_of
@@ -66,6 +68,8 @@ class Before(NamedTuple):
 @dataclass
 class Plan:
     defaults: deployment.Defaults
+    #: The releases that the project will run on, as far as the target and its pin tell.
+    releases: Target
     changes: dict[Path, Change] = field(default_factory=dict)
     dag_files: list[Before] = field(default_factory=list)
     #: Their lines are those of the files before the changes.
@@ -75,15 +79,15 @@ class Plan:
     unknown_imports: list[Remark] = field(default_factory=list)
 
 
-def make_plan(folder: Path, target: Dialect, now: datetime) -> Plan:
+def make_plan(folder: Path, target: Target, now: datetime) -> Plan:
     return _Planner(Files(folder), target, now).plan
 
 
 class _Planner:
-    def __init__(self, files: Files, target: Dialect, now: datetime) -> None:
+    def __init__(self, files: Files, target: Target, now: datetime) -> None:
         self._files, self._target, self._now = files, target, now
         self._templates = Templates(files.paths)
-        self.plan = Plan(deployment.defaults(files.folder, files.paths))
+        self.plan = Plan(deployment.defaults(files.folder, files.paths), _releases(files, target))
         #: For each module or template file, and for each piece of Jinja code, the DAGs that use it.
         self._users: dict[Path | str, dict[Workflow, None]] = defaultdict(dict)
         self._outside: set[Path] = set()
@@ -129,6 +133,7 @@ class _Planner:
             files.plugin_classes(path),
             defaults.catchup,
             defaults.timezone,
+            self.plan.releases,
         )
 
     def _rewrite_module(self, path: Path) -> None:
@@ -136,7 +141,7 @@ class _Planner:
         rewrite = rewrite_file(module.file.text, module.tree, self._users[path], self._target, self._in_place(path))
         text = rewrite.edits.result()
         if read_stamp(module.file.text) and text != module.file.text:
-            advice = f"Export its source again, with --airflow {self._target.version}."
+            advice = f"Export its source again, with --airflow {self._target}."
             plan.left.append(Remark(path, 1, f"this file is an export, and was not changed. {advice}"))
             return
         # A test may use the database, and fails aloud if it needs what is gone.
@@ -166,7 +171,7 @@ class _Planner:
             file = self._templates.file(path)
             pieces = TEMPLATE_CODE.findall(file.text)
             dags = self._users[path] or {dag: None for piece in pieces for dag in self._users.get(piece, ())}
-            values = ContextValues(dags, self._target)
+            values = ContextValues(dags, self._target.dialect)
             text, problems = _carried(file.text, values)
             unused = [each for each in pieces if each not in self._users and each not in text]
             if text == file.text and not problems:
@@ -192,7 +197,7 @@ class _Planner:
                 needs_changes = bool(rewrite.problems) or rewrite.edits.result() != module.file.text
             else:
                 text = self._templates.file(path).text
-                needs_changes = _carried(text, ContextValues(self._users[path], self._target)) != (text, [])
+                needs_changes = _carried(text, ContextValues(self._users[path], self._target.dialect)) != (text, [])
             if needs_changes:
                 text = (
                     "DAGs use this file, which needs changes and is outside the folder. Upgrade a folder that has it."
@@ -220,6 +225,16 @@ class _Planner:
             plan.notes.append(Remark(None, 0, text))
         plan.notes += deployment.notes(paths, self._target)
         plan.left += deployment.ignore_patterns(paths)
+
+
+def _releases(files: Files, target: Target) -> Target:
+    if len(target.releases) == 1:
+        return target
+    texts = (TextFile.read(path).text for path in files.paths if deployment.has_requirements(path))
+    if any(deployment.has_pin(text) and deployment.repinned(text, target) != text for text in texts):
+        return Target.newest(target.version)
+    named = targets.named_by((), target.version, files.folder)
+    return named.target if named else target
 
 
 def _is_python(text: str) -> bool:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from flownb.exporter.verify.real_airflow import run_script
-from flownb.model.dialect import Dialect
 from flownb.model.errors import FlownbError
+from flownb.model.releases import Target
 from flownb.upgrader.deployment import Defaults
 from flownb.upgrader.facts import RUNS, Run
 from flownb.upgrader.loading import DagFile
@@ -33,9 +33,9 @@ def ask(python: str, files: list[DagFile], imports: list[str], defaults: Default
         )
 
 
-def require_version(answer: Any, target: Dialect) -> None:
-    if not answer["version"].startswith(f"{target.version}."):
-        raise FlownbError(f"--verify-with needs Airflow {target.version}, and that Python has {answer['version']}.")
+def require_version(answer: Any, target: Target) -> None:
+    if not answer["version"].startswith(f"{target}."):
+        raise FlownbError(f"--verify-with needs Airflow {target}, and that Python has {answer['version']}.")
 
 
 def faults(before: Before, theirs: Any, version: str) -> Iterator[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import sys
 import tempfile
@@ -12,10 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flownb import project
+from flownb.checks.releases import lacking_in
 from flownb.exporter.rewrite.provider_changes import dropped_arguments
 from flownb.model import dates
 from flownb.model.code_location import is_installed
-from flownb.model.dialect import Dialect
+from flownb.model.releases import Target
 from flownb.upgrader import real_airflow, working_copy
 from flownb.upgrader.deployment import Defaults
 from flownb.upgrader.facts import Facts, facts_of, run_differences, value_differences
@@ -47,7 +49,7 @@ class Verification(NamedTuple):
     importable: set[str]
 
 
-def verify(folder: Path, plan: Plan, target: Dialect, now: datetime, python: str | None) -> Verification:
+def verify(folder: Path, plan: Plan, target: Target, now: datetime, python: str | None) -> Verification:
     loaded = [each for each in plan.dag_files if each.facts is not None]
     top = Path(os.path.commonpath([folder, project.root(folder), *(each.file.root for each in plan.dag_files)]))
     with tempfile.TemporaryDirectory(prefix="upgrade-") as scratch:
@@ -55,7 +57,8 @@ def verify(folder: Path, plan: Plan, target: Dialect, now: datetime, python: str
         working_copy.stage(top, copy, folder, plan.changes)
 
         def copied(file: DagFile) -> DagFile:
-            return DagFile(copy / file.path.relative_to(top), copy / file.root.relative_to(top), target.version)
+            path, root = (copy / each.relative_to(top) for each in (file.path, file.root))
+            return DagFile(path, root, target.version, plan.releases)
 
         files = [copied(each.file) for each in loaded]
         found = in_new_process(load_copy, copy / folder.relative_to(top), files, plan.defaults, now, (copy, top))
@@ -87,6 +90,8 @@ def load_copy(
     found = []
     for file in files:
         dags, errors = load_file(file, defaults, strict=True)
+        if dags and file.releases:
+            errors += [(file.path, *each) for each in lacking_in(ast.parse(file.path.read_bytes()), file.releases)]
         facts = {dag.dag_id: facts_of(dag, templates, now) for dag in dags}
         for pieces in (pieces for each in facts.values() for pieces in each.rendered.values()):
             pieces.update({piece: text.replace(copy, top) for piece, text in pieces.items() if text})

@@ -1,6 +1,6 @@
 import pytest
 
-from flownb.model.dialect import DIALECTS
+from flownb.model.releases import Target
 from flownb.upgrader.deployment import repinned
 
 
@@ -28,4 +28,4 @@ from flownb.upgrader.deployment import repinned
     ],
 )
 def test_a_pin_of_airflow_2_becomes_one_of_airflow_3(before, after):
-    assert repinned(before, DIALECTS[3]) == after == repinned(after, DIALECTS[3])
+    assert repinned(before, Target.named(3)) == after == repinned(after, Target.named(3))

@@ -101,8 +101,9 @@ UPGRADED = """\
 # Caf\xe9's sales.
 from datetime import datetime
 
-from airflow.sdk import DAG, CronDataIntervalTimetable  # The class.
+from airflow.sdk import DAG  # The class.
 from airflow.providers.standard.operators.bash import BashOperator
+from airflow.timetables.interval import CronDataIntervalTimetable
 
 with DAG(
     'sales',
@@ -234,7 +235,7 @@ def test_a_file_that_does_not_load_is_converted_and_listed_as_unverified():
     missing = "import a_library_that_is_missing\n"
     folder = project({"dags/sales.py": SIMPLE + missing})
     (left,) = upgrade(folder).left
-    assert left.line == 14 and "not verified" in left.text and "a_library_that_is_missing" in left.text
+    assert left.line == 15 and "not verified" in left.text and "a_library_that_is_missing" in left.text
     assert (folder / "dags/sales.py").read_text() == UPGRADED + missing
 
 
@@ -287,8 +288,36 @@ def test_scripts_and_tests_are_not_executed():
 
 
 @pytest.mark.parametrize(
-    ("folder", "to", "message"), [("nowhere", 3, "not a folder"), (".", 2, "not for 2"), (".", "3.0", "not for 3.0")]
+    ("folder", "to", "message"),
+    [("nowhere", 3, "not a folder"), (".", 2, "not for 2"), (".", "3.0.1", "not for 3.0.1")],
 )
 def test_misuse_is_named(folder, to, message):
     with pytest.raises(flownb.FlownbError, match=message):
         upgrade(folder, to)
+
+
+@pytest.mark.parametrize(
+    ("to", "pin", "home", "has_deadline"),
+    [
+        (3, "", "airflow.utils.trigger_rule", False),
+        (3, "3.4.1", "airflow.utils.trigger_rule", True),
+        ("3.1", "3.1.8", "airflow.sdk", False),
+        ("3.2", "3.2.2", "airflow.sdk", True),
+    ],
+)
+def test_the_release_decides_the_spelling_the_pin_and_whether_an_sla_is_carried(to, pin, home, has_deadline):
+    text = """
+        from datetime import datetime, timedelta
+        from airflow import DAG
+        from airflow.operators.bash import BashOperator
+        from airflow.utils.trigger_rule import TriggerRule
+
+        with DAG("d", schedule="@daily", start_date=datetime(2025, 1, 1)):
+            BashOperator(task_id="a", bash_command="ls", sla=timedelta(hours=1), trigger_rule=TriggerRule.ALL_DONE)
+    """
+    folder = project({"dags/d.py": text, "requirements.txt": "apache-airflow==2.9.3" * bool(pin)})
+    report = upgrade(folder, to=to, force=True)
+    written = (folder / "dags/d.py").read_text()
+    assert f"from {home} import TriggerRule" in written
+    assert pin in (folder / "requirements.txt").read_text()
+    assert ("DeadlineAlert" in written) == has_deadline == ("needs --to 3.2 or later" not in str(report))
