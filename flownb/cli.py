@@ -66,12 +66,12 @@ def main(words: Sequence[str] | None = None) -> int:
             return 0
         # With --json, stdout holds the result alone: what tasks print goes to stderr.
         with redirect_stdout(sys.stderr if request.args.json else sys.stdout):
-            result = request.command.run(request)
+            result = request.execute()
     except FlownbError as error:
         print(f"flownb: {mask(str(error))}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("flownb: interrupted", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print(f"flownb: {str(interrupt) or 'interrupted'}", file=sys.stderr)
         return 130
     if request.args.json:
         print(output.as_json(result))

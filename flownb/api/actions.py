@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.api import registry
 from flownb.api.dagrun import DagRun
-from flownb.api.runs import launch, options
+from flownb.api.runs import launch, options, stale
 from flownb.model import dates
 from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord
@@ -74,7 +74,7 @@ class Buttons:
 
     def stale(self, dag: DAG, like: RunRecord) -> dict[str, str]:
         try:
-            reasons = dag.stale_tasks(like.logical_date, like.conf)
+            reasons = stale.stale_tasks(dag, None, None, missing=False, like=like)
         except FlownbError:  # Its file no longer loads, which the next run will explain.
             return {}
         # What follows a failure or a mock can't be reused either, but its node already shows why.

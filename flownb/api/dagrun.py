@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from flownb.api import display, registry
-from flownb.api.runs import launch, options
+from flownb.api.runs import interrupts, launch, options
 from flownb.api.taskinstance import TaskInstance
 from flownb.engine import events
 from flownb.engine.task.accessors import instant
@@ -20,6 +20,7 @@ from flownb.secrets.masking import remember_within
 from flownb.staleness import edits, reuse
 from flownb.store.database import Store
 from flownb.store.xcom.codec import Codec
+from flownb.views import hints
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -57,6 +58,8 @@ class DagRun:
         #: The arguments that this object's run was given. The store has most of them, but not `allow` or a client.
         self._how = how or {}
         self._record = record
+        #: Where it was asked for, and so whose syntax its hints have when it is shown.
+        self._place = hints.place.get()
         if record.conf:
             remember_within(record.conf, f"the conf of a run of {record.dag_id}")  # An XCom may repeat a password.
         self._runner = runner
@@ -184,7 +187,8 @@ class DagRun:
     def wait(self, timeout: float | None = None) -> Self:
         """Block until a background run ends, or for `timeout` seconds: `dag.run(background=True).wait().state`."""
         if runner := self.runner:
-            runner.done.wait(timeout)
+            with interrupts.explained(lambda: f"Stopped waiting. {self.run_id} goes on until run.stop()."):
+                runner.done.wait(timeout)
         return self
 
     def stop(self) -> Self:
@@ -299,12 +303,14 @@ class DagRun:
         """Its state, date, interval, notes and failures, as text: `print(run.summary())`."""
         from flownb.views.results.text import run_text
 
-        return run_text(self.dag, self.record, self.records())
+        with hints.read_in(self._place):
+            return run_text(self.dag, self.record, self.records())
 
     def _repr_html_(self) -> str:
         from flownb.views.results.cards import run_card
 
-        return run_card(self.dag, self.record, self.records())
+        with hints.read_in(self._place):
+            return run_card(self.dag, self.record, self.records())
 
     def _ipython_display_(self) -> None:
         from flownb.views import frontend

@@ -12,6 +12,7 @@ from flownb.model.records import TaskRecord
 from flownb.model.states import State, TaskInstanceState
 from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.secrets.masking import mask_value
+from flownb.views import hints
 
 if TYPE_CHECKING:
     from flownb.api.dagrun import DagRun
@@ -118,7 +119,8 @@ class TaskInstance:
         """Its state, date, interval and notes, and its output or traceback, as text: `print(ti.summary())`."""
         from flownb.views.results.text import task_text
 
-        return task_text(self.run.dag, self.run.record, self._records())
+        with hints.read_in(self.run._place):
+            return task_text(self.run.dag, self.run.record, self._records())
 
     def _records(self) -> list[TaskRecord]:
         return [self.record]
@@ -126,7 +128,8 @@ class TaskInstance:
     def _repr_html_(self) -> str:
         from flownb.views.results.cards import task_card
 
-        return task_card(self.run.dag, self.run.record, self._records())
+        with hints.read_in(self.run._place):
+            return task_card(self.run.dag, self.run.record, self._records())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         display.pretty(self, printer, self.summary)

@@ -54,8 +54,15 @@ def date_arguments(parser: argparse.ArgumentParser) -> None:
 
 def stored_run_arguments(parser: argparse.ArgumentParser) -> None:
     """For `Request.run`."""
-    parser.add_argument("--run", metavar="RUN_ID", help="which run (default: the latest)")
-    parser.add_argument("--date", help="the latest run of this logical date")
+    parser.add_argument("--run", metavar="RUN_ID", help="which run (default: that of the date last worked on)")
+    parser.add_argument("--date", help="another logical date")
+
+
+def task_arguments(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
+    """For a task in a stored run."""
+    parser.add_argument("task", nargs=nargs, help="a task's id")
+    parser.add_argument("--map-index", type=int, metavar="N", help="one instance of a mapped task")
+    stored_run_arguments(parser)
 
 
 def how_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Commands that run a DAG and look at its runs."""
+"""Commands that run a DAG, list its runs, and load it."""
 
 from __future__ import annotations
 
@@ -29,32 +29,8 @@ def _run(request: Request) -> Any:
     return request.dag.run(args.date, args.conf, dated=args.dated, **more, **options.how(args))
 
 
-def _task_arguments(parser: ArgumentParser, nargs: str | None = None) -> None:
-    parser.add_argument("task", nargs=nargs, help="a task's id")
-    parser.add_argument("--map-index", type=int, metavar="N", help="one instance of a mapped task")
-    options.stored_run_arguments(parser)
-
-
-def _xcom_arguments(parser: ArgumentParser) -> None:
-    _task_arguments(parser, "?")
-    parser.add_argument("--key", help="which XCom (default: the return value)")
-
-
-def _xcom(request: Request) -> Any:
-    from flownb.secrets.masking import mask_value
-
-    args = request.args
-    if args.task:
-        key = args.key or "return_value"
-        return mask_value(request.run.output(args.task, key, args.map_index), key)
-    table = request.run.xcoms
-    for column, wanted in (("key", args.key), ("map_index", args.map_index)):
-        table = table if wanted is None else table[table[column] == wanted]
-    return table
-
-
 def _clear_arguments(parser: ArgumentParser) -> None:
-    _task_arguments(parser, "+")
+    options.task_arguments(parser, "+")
     parser.add_argument("--only", action="store_true", help="keep the results of the tasks that follow")
 
 
@@ -101,9 +77,6 @@ def _nothing(parser: ArgumentParser) -> None:
 COMMANDS = [
     Command("run", "Run a DAG", _run_arguments, _run),
     Command("runs", "List a DAG's runs", _nothing, _runs),
-    Command("tasks", "List a run's task instances", options.stored_run_arguments, lambda r: r.run.task_instances),
-    Command("xcom", "Show a task's output, or all of a run's XComs", _xcom_arguments, _xcom),
-    Command("log", "Show a task's log", _task_arguments, lambda r: r.run.log(r.args.task, r.args.map_index)),
     Command("clear", "Forget the results of tasks and of those after them", _clear_arguments, _clear),
     Command(
         "resume",

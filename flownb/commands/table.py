@@ -5,16 +5,19 @@ from __future__ import annotations
 import argparse
 import functools
 import os
-import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, Protocol
 
 from flownb.model.errors import FlownbError, suggest
+from flownb.views import hints
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
     from flownb.api.dagrun import DagRun
+
+_MODULES = sorted(name[:-3] for name in os.listdir(os.path.dirname(__file__)) if name[0] != "_" and name[-3:] == ".py")
 
 
 class Command(NamedTuple):
@@ -54,10 +57,31 @@ class UsageError(FlownbError):
 class Request:
     """One call of a command. `notebook` is None on the CLI."""
 
-    def __init__(self, command: Command, args: argparse.Namespace, notebook: Notebook | None) -> None:
+    def __init__(
+        self, command: Command, args: argparse.Namespace, notebook: Notebook | None, options: Collection[str]
+    ) -> None:
         self.command = command
         self.args = args
         self.notebook = notebook
+        self._options = options
+
+    def execute(self) -> Any:
+        """The command's result. Its hints, and those of an error, are in the syntax of the place that it came from."""
+        with hints.read_in(self.place):
+            return self.command.run(self)
+
+    @property
+    def place(self) -> hints.Place:
+        import shlex
+
+        file, dag_id = (vars(self.args).get(name) if self.command.target else None for name in ("file", "dag"))
+        target = [*([shlex.quote(file)] if file else []), *(["--dag", dag_id] if dag_id else [])]
+        return hints.Place("%flow" if self.notebook else "flownb", " ".join(target), self._options)
+
+    def remark(self, text: str) -> None:
+        """Say something beside the result, where it won't be taken for a part of it."""
+        if not (self.notebook and self.args.json):
+            print(text, file=sys.stdout if self.notebook else sys.stderr)
 
     @functools.cached_property
     def dags(self) -> Mapping[str, DAG]:
@@ -96,7 +120,11 @@ class Request:
     @functools.cached_property
     def run(self) -> DagRun:
         """The stored run that the options of `stored_run_arguments` mean."""
-        return self.dag.get_run(self.args.run, self.args.date)
+        from flownb.source import history
+
+        named, date = self.args.run, self.args.date
+        current = None if named or date else history.latest_run(self.dag)
+        return self.dag.get_run(current.run_id if current else named, date)
 
 
 def _listing(dags: Mapping[str, DAG]) -> str:
@@ -105,12 +133,34 @@ def _listing(dags: Mapping[str, DAG]) -> str:
 
 @functools.cache
 def commands() -> dict[str, Command]:
-    modules = pkgutil.iter_modules([os.path.dirname(__file__)])
-    lists = (getattr(import_module(f"flownb.commands.{module.name}"), "COMMANDS", ()) for module in modules)
-    return {command.name: command for listed in lists for command in listed}
+    return {command.name: command for command in _commands_in(_MODULES)}
+
+
+def _find(name: str) -> Command | None:
+    """The likeliest modules are tried first, since importing all would slow the start of every command."""
+    in_turn = sorted(_MODULES, key=lambda module: (module != name, module != "run"))
+    return next((command for command in _commands_in(in_turn) if command.name == name), None)
+
+
+def _commands_in(modules: Sequence[str]) -> Iterator[Command]:
+    for module in modules:
+        yield from getattr(import_module(f"flownb.commands.{module}"), "COMMANDS", ())
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, command: Command, in_notebook: bool) -> None:
+        # Without a width and a usage, argparse would import shutil and format the usage just to parse.
+        formatter = functools.partial(argparse.HelpFormatter, width=100)
+        prog = f"{'%flow' if in_notebook else 'flownb'} {command.name}"
+        super().__init__(prog, "%(prog)s", command.help, formatter_class=formatter, allow_abbrev=False)
+        self._command, self._in_notebook = command, in_notebook
+        _add_arguments(self, command, in_notebook)
+
+    def format_help(self) -> str:
+        usual = argparse.ArgumentParser(self.prog, description=self.description)
+        _add_arguments(usual, self._command, self._in_notebook)
+        return usual.format_help()
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`.")
 
@@ -123,8 +173,10 @@ class _HelpShown(Exception):
 
 
 def parser_for(command: Command, in_notebook: bool) -> argparse.ArgumentParser:
-    parser = _Parser(f"{'%flow' if in_notebook else 'flownb'} {command.name}", description=command.help)
-    parser.allow_abbrev = False
+    return _Parser(command, in_notebook)
+
+
+def _add_arguments(parser: argparse.ArgumentParser, command: Command, in_notebook: bool) -> None:
     if command.target:
         what = "a DAG file, a notebook or a folder"
         parser.add_argument("--file", help=what) if in_notebook else parser.add_argument("file", help=what)
@@ -132,26 +184,23 @@ def parser_for(command: Command, in_notebook: bool) -> argparse.ArgumentParser:
         parser.add_argument("--airflow", metavar="2|3", help="the Airflow version meant")
     command.arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.usage = parser.format_usage().removeprefix("usage: ").replace("%", "%%")  # argparse formats it again.
-    return parser
 
 
 def parse(words: Sequence[str], notebook: Notebook | None = None) -> Request | None:
     """The request that a command line makes, or None if it asked for help, which has been printed."""
-    table = commands()
     if not words or words[0] in ("help", "-h", "--help"):
         if len(words) > 1:
             return parse([words[1], "--help"], notebook)
-        program = "%flow" if notebook else "flownb"
+        program, table = "%flow" if notebook else "flownb", commands()
         rows = "".join(f"  {name:<13}{table[name].help}\n" for name in sorted(table))
         print(f"usage: {program} COMMAND …\n\n{rows}\n`{program} COMMAND --help` says more.")
         return None
     name, *rest = words
-    if name not in table:
+    if (command := _find(name)) is None:
+        table = commands()
         raise UsageError(
             f"There is no command {name!r}.{suggest(name, table) or ' They are: ' + ', '.join(sorted(table))}"
         )
-    command = table[name]
     parser = parser_for(command, notebook is not None)
     if notebook and command.target and rest:
         rest = [*_leading_option(rest, notebook), *rest]
@@ -161,7 +210,7 @@ def parse(words: Sequence[str], notebook: Notebook | None = None) -> Request | N
         return None
     if unknown:
         parser.error(f"{name} does not take {unknown[0]!r}.{suggest(unknown[0], parser._option_string_actions)}")
-    return Request(command, args, notebook)
+    return Request(command, args, notebook, parser._option_string_actions)
 
 
 def _leading_option(words: list[str], notebook: Notebook) -> list[str]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from flownb.commands import options
 from flownb.commands.table import Command, Request
 from flownb.model.errors import FlownbError
-from flownb.model.states import State
 
 if TYPE_CHECKING:
     from flownb.api.debugging import Failures
@@ -44,9 +44,37 @@ def _test_arguments(parser: ArgumentParser) -> None:
 
 
 def _shared(request: Request) -> dict[str, Any]:
+    """Given no date and no conf, it goes on with those last worked on, as the commands that show results do."""
+    from flownb.source import history
+
     args = request.args
-    given = {"logical_date": args.date, "conf": args.conf, "manual": args.manual, "map_index": args.map_index}
-    return {**given, "dated": args.dated, "upstream": args.upstream, **options.how(args)}
+    latest = None if args.date or args.conf is not None else history.latest(request.dag)
+    if latest and latest.conf and request.command.name == "test":
+        request.remark(f"For {_date_and_conf(request, latest)}. --conf '{{}}' leaves the conf out.")
+    given = {"logical_date": args.date, "conf": (latest.conf or None) if latest else args.conf, "manual": args.manual}
+    return {**given, "map_index": args.map_index, "dated": args.dated, "upstream": args.upstream, **options.how(args)}
+
+
+def _date_and_conf(request: Request, run: RunRecord) -> str:
+    from flownb.views.results.text import date_and_conf
+
+    return date_and_conf(run, request.dag.timezone)
+
+
+def _say_which(request: Request) -> None:
+    """For a command that uses stored results and stores none."""
+    from dataclasses import replace
+
+    from flownb.model.records import PLAIN
+    from flownb.source import history
+
+    args, dag = request.args, request.dag
+    found = next(iter(history.runs_on(dag, args.date, tests=True)), None) if args.date else history.latest(dag)
+    if found:
+        conf = found.conf if args.conf is None and not args.date else args.conf or {}
+        request.remark(f"For {_date_and_conf(request, replace(found, conf=conf, setup=PLAIN))}.")
+    elif args.date:
+        request.remark(f"For {args.date}.")
 
 
 def _with_the_fix_as_a_command(request: Request, method: Any, **more: Any) -> Any:
@@ -70,6 +98,7 @@ def _inputs(request: Request) -> Any:
     from flownb.secrets.masking import mask_value
 
     found = _with_the_fix_as_a_command(request, request.dag.task_inputs)
+    _say_which(request)
     if not request.notebook:
         return mask_value(found)
     left = cast("Editable", request.notebook).leave(request.dag, request.args.task, found)
@@ -83,29 +112,28 @@ def _stale_arguments(parser: ArgumentParser) -> None:
 
 def _stale(request: Request) -> Any:
     reasons = request.dag.stale_tasks(request.args.date, request.args.conf, missing=True)
+    _say_which(request)
     if request.args.json:
         return reasons
     return "\n".join(f"{task_id} {reason}." for task_id, reason in reasons.items()) or "Every task is fresh."
 
 
-def _debug_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("task", nargs="?", help="which failed task (default: the first of the latest failed run)")
-    parser.add_argument("--map-index", type=int, metavar="N", help="one instance of a mapped task")
-
-
 def _debug(request: Request) -> None:
     from flownb.api.debugging import post_mortem
+    from flownb.views.results.text import date_and_conf
 
     run, task = _failure(request)
+    dag = request.dags.get(run.dag_id) or request.dag
+    kind = "a test" if run.run_type == "test" else f"the run {run.run_id}"
+    print(f"From {kind} for {date_and_conf(run, dag.timezone)}.")
     if task.exception is None:
-        dag = request.dags.get(run.dag_id) or request.dag
         index = task.map_index if task.map_index >= 0 else None
         if run.setup.pulled_from:
             print(f"{task.task_id} failed on the server, so it runs again here.")
             again = dag.test_task(task.task_id, map_index=index)
         else:
             print(f"{task.task_id} failed in another process, so it runs again here.")
-            by_hand = run.run_type != "scheduled" and run.logical_date == run.run_after
+            by_hand = run.run_type not in ("scheduled", "backfill") and run.logical_date == run.run_after
             date = run.logical_date
             again = dag.test_task(task.task_id, date, run.conf, manual=by_hand, dated=bool(date), map_index=index)
         if not again.exception:
@@ -115,27 +143,19 @@ def _debug(request: Request) -> None:
 
 
 def _failure(request: Request) -> tuple[RunRecord, TaskRecord]:
-    """One that this kernel has seen, else one of the DAG's latest run."""
-    from flownb.source import history
-    from flownb.store.database import open_store
+    from flownb.api.debugging import Failures
+    from flownb.api.latest import LatestResults, failure
 
     args = request.args
-
-    def meant(tasks: list[TaskRecord]) -> TaskRecord | None:
-        failed = (task for task in tasks if task.state is State.FAILED and args.map_index in (None, task.map_index))
-        return next((task for task in failed if args.task in (None, task.task_id)), None)
-
-    seen = cast("Editable", request.notebook).failures if request.notebook and not args.file else None
-    if seen and seen.run and (not args.dag or request.dag.dag_id == seen.run.dag_id) and (task := meant(seen.tasks)):
-        return seen.run, task
+    seen = cast("Editable", request.notebook).failures if request.notebook and not args.file else Failures()
+    dag = (request.dags.get(seen.run.dag_id) if seen.run and not (args.dag or args.task) else None) or request.dag
     if args.task:
-        request.dag.get_task(args.task)
-    store = open_store()
-    for run in history.runs_of(request.dag, tests=True, limit=1):
-        if task := meant(store.tasks(run.key)):
-            return run, task
+        dag.get_task(args.task)
+    results = LatestResults(dag, args.run, args.date)
+    if found := failure(results, seen, args.task, args.map_index, is_any_date=not (args.run or args.date)):
+        return found
     what = f"{args.task} did not fail" if args.task else "no task failed"
-    raise FlownbError(f"There is nothing to debug: {what} in the latest run of {request.dag.dag_id}.")
+    raise FlownbError(f"There is nothing to debug: {what}. {results.source()} Choose another with --date.")
 
 
 def _forget_arguments(parser: ArgumentParser) -> None:
@@ -159,6 +179,6 @@ COMMANDS = [
     Command("test", "Run one task on the stored outputs of those before it", _test_arguments, _test),
     Command("inputs", "Put a task's arguments in the notebook", _inputs_arguments, _inputs),
     Command("stale", "Say which tasks have no fresh result, and why", _stale_arguments, _stale),
-    Command("debug", "Open the debugger where a task failed", _debug_arguments, _debug),
+    Command("debug", "Open the debugger where a task failed", partial(options.task_arguments, nargs="?"), _debug),
     Command("forget", "Remove a task whose cell is gone", _forget_arguments, _forget),
 ]

@@ -35,6 +35,12 @@ def latest(dag: Workflow) -> RunRecord | None:
     return overview.last_stored(store, dag.dag_id, source_of(dag, store)) if store else None
 
 
+def latest_run(dag: Workflow) -> RunRecord | None:
+    """The run of the whole DAG on the date of `latest`, if that date has one."""
+    found, store = latest(dag), existing_store()
+    return overview.run_under(store, found) if store and found else None
+
+
 def runs_on(dag: Workflow, when: dates.When, **filters: Any) -> list[RunRecord]:
     """Those whose logical date is that instant, or on that day in the DAG's time zone, the newest first."""
     first = last = dates.utc(dates.parse(when, dag.timezone))

@@ -151,9 +151,9 @@ def last_stored(store: Store, dag_id: str, source: str) -> RunRecord | None:
     return _first(store, f"key = ({key})", dag_id, source)
 
 
-def run_under(store: Store, test: RunRecord) -> RunRecord | None:
-    """The last run of the whole DAG on the date of a test."""
-    return _first(store, f"{_SAME_DATE} AND run_type != 'test' ORDER BY sequence DESC, key DESC", *_date_of(test))
+def run_under(store: Store, run: RunRecord) -> RunRecord | None:
+    """The last run of the whole DAG on the date of this run or test."""
+    return _first(store, f"{_SAME_DATE} AND run_type != 'test' ORDER BY sequence DESC, key DESC", *_date_of(run))
 
 
 def tests_after(store: Store, run: RunRecord) -> dict[int, list[str]]:
@@ -161,7 +161,7 @@ def tests_after(store: Store, run: RunRecord) -> dict[int, list[str]]:
     query = f"""
         SELECT key, task_id, run_type, max(tasks.sequence) FROM runs JOIN tasks ON run = key
         WHERE {_SAME_DATE} AND (key = ?4 OR (run_type = 'test' AND key > ?5 AND tasks.state NOT NULL
-            AND json_extract(more, '$.origin') IS NOT 'reused' AND fingerprint IS NOT ?6))
+            AND json_extract(more, '$.origin') IS NULL AND fingerprint IS NOT ?6))
         GROUP BY task_id ORDER BY key
     """
     found: dict[int, list[str]] = {}

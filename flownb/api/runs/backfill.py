@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
-from flownb.api.runs import due, launch, options, resume
+from flownb.api.runs import due, interrupts, launch, options, resume
 from flownb.engine.backfill import Backfill
 from flownb.engine.protocols import Executor, RunOptions
 from flownb.engine.runner import Runner
@@ -163,7 +163,13 @@ def _carry_out(dag: DAG, store: Store, steps: list[Step], chosen: RunOptions, li
         progress.add(runner.run.state)
 
     policy = past.Policy(since=steps[0].run.logical_date if dag.dialect.backfill_ignores_past else None)
+
+    def interrupted() -> str:
+        done = sum(step.run.state is DagRunState.SUCCESS for step in steps)
+        return f"Interrupted the backfill of {dag.dag_id} at {done} of {len(steps)} dates. To resume, run it again."
+
     with (
+        interrupts.explained(interrupted),
         showing(dag._request(chart="Grid")) if show else nullcontext(),
         Progress(f"Backfill of {dag.dag_id}", len(todo), show) as progress,
         scope.holding(past.policy, policy),

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.secrets.masking import mask
 from flownb.views.format import duration, instance_name, task_state
+from flownb.views.hints import reworded
 from flownb.views.html import Markup, button, join, pill, row, tab, tag
 from flownb.views.results import cards, values
 from flownb.views.state import logs
@@ -99,7 +100,7 @@ class Inspector:
                 tag("dl", *listed, class_="fnb-facts"),
                 cards.notes([f"{self.task_id} {task.why_stale}."] if task.why_stale else []),
                 cards.error(record) if record and record.error else "",
-                cards.notes(map(mask, record.notes or ()) if record else ()),
+                cards.notes(map(mask, map(reworded, record.notes or ())) if record else ()),
                 _instances(task) if record and record.map_index >= 0 else "",
                 _text(description.doc, "doc") if description.doc else "",
             ]

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from flownb.model.records import TaskRecord
 from flownb.secrets.masking import mask
+from flownb.views.hints import reworded_error
 from flownb.views.state import logs
 
 _LINES_SHOWN = 60
@@ -23,7 +24,8 @@ def traceback(record: TaskRecord) -> str:
     if len(lines) > _LINES_SHOWN:
         lines[_LINES_SHOWN // 2 : -_LINES_SHOWN // 2] = ["  …"]
     text, error = "\n".join(mask(line)[:2000] for line in lines), record.error or ""
-    return mask(text if error.partition("\n")[0][:200] in text else f"{text}\n{error}".strip())
+    text = text if error.partition("\n")[0][:200] in text else f"{text}\n{error}".strip()
+    return mask(text.replace(error, reworded_error(error)))
 
 
 def _without_libraries(text: str) -> str:

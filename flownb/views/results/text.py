@@ -9,10 +9,10 @@ from datetime import tzinfo
 
 from flownb.model.records import RunRecord, RunSetup, TaskRecord
 from flownb.model.workflow import Workflow
-from flownb.secrets.masking import mask
+from flownb.secrets.masking import mask, mask_value
 from flownb.views.format import duration, instance_name, moment, plural, printable, run_state, state_name, task_state
+from flownb.views.hints import reworded
 from flownb.views.listing import some
-from flownb.views.results.failure import traceback
 from flownb.views.state.status import status_of
 from flownb.views.theme import look
 
@@ -32,6 +32,15 @@ def dag_facts(dag: Workflow) -> list[str]:
 def run_facts(run: RunRecord, zone: tzinfo) -> list[str]:
     """Its logical date and its data interval, in the DAG's time zone, and whether it is a rehearsal."""
     return _dates(run, zone) + ([f"rehearsal ({rehearsal(run.setup)})"] if run.setup.is_rehearsal else [])
+
+
+def date_and_conf(run: RunRecord, zone: tzinfo) -> str:
+    """What a run or a test was for, as the end of a sentence."""
+    import json
+
+    date = f"{moment(run.logical_date, zone)} {zone}" if run.logical_date else "no logical date"
+    conf = f" with conf {json.dumps(mask_value(run.conf), ensure_ascii=False):.200}" if run.conf else ""
+    return date + conf + (f" (a rehearsal: {rehearsal(run.setup)})" if run.setup.is_rehearsal else "")
 
 
 def _dates(run: RunRecord, zone: tzinfo) -> list[str]:
@@ -78,7 +87,7 @@ def notes(run: RunRecord, records: Sequence[TaskRecord]) -> list[str]:
     found = list(dict.fromkeys(found))
     if len(found) > NOTES_SHOWN:
         found[NOTES_SHOWN:] = [f"And {plural(len(found) - NOTES_SHOWN, 'more note')}."]
-    return [mask(note) for note in found]
+    return [mask(reworded(note)) for note in found]
 
 
 def failures(records: Iterable[TaskRecord]) -> tuple[list[TaskRecord], str]:
@@ -100,7 +109,7 @@ def run_text(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> st
         *(f"  Note: {note}" for note in notes(run, records)),
     ]
     shown, rest = failures(records)
-    lines += [f"\n✗ {instance_name(record)}\n{traceback(record)}" for record in shown]
+    lines += [f"\n✗ {instance_name(record)}\n{_traceback(record)}" for record in shown]
     return printable("\n".join([*lines, *filter(None, [rest])]))
 
 
@@ -118,10 +127,16 @@ def task_text(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> s
         *(f"  Note: {note}" for note in notes(run, records)),
     ]
     shown, rest = failures(records)
-    lines += [traceback(record) for record in shown]
+    lines += [_traceback(record) for record in shown]
     if not shown and (output := output_of(run, records)) is not None:
         lines.append(as_text(output))
     return printable("\n".join([*lines, *filter(None, [rest])]))
+
+
+def _traceback(record: TaskRecord) -> str:
+    from flownb.views.results.failure import traceback
+
+    return traceback(record)
 
 
 def took_in_all(records: Iterable[TaskRecord]) -> str:

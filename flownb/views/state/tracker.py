@@ -213,8 +213,8 @@ class Tracker:
 
 
 def _replaces(record: TaskRecord, test: RunRecord, earlier: Result) -> bool:
-    """A test also holds the results that it reads, and that of one mapped instance is not the task's."""
-    has_run = record.state is not None and record.origin != "reused"
+    """A test also holds the results that it reads or mocks, and that of one mapped instance is not the task's."""
+    has_run = record.state is not None and not record.origin
     return has_run and record.fingerprint != PARTIAL and test.key > earlier.run.key
 
 

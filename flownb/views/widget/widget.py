@@ -9,7 +9,7 @@ from flownb.model.errors import FlownbError
 from flownb.model.records import RunRecord
 from flownb.secrets.masking import mask
 from flownb.source import history
-from flownb.views import frontend
+from flownb.views import frontend, hints
 from flownb.views.graph.layout import Drawing, Placed
 from flownb.views.graph.scene import Direction
 from flownb.views.html import join, tab, tag
@@ -63,7 +63,7 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
     def redraw(self, after_cell: bool = False) -> None:
         tracker, navigator, bar = self._tracker, self._navigator, self._toolbar
         is_run_by_cell = live.is_run_by_cell(tracker.dag.dag_id)
-        with bar.hold_sync():
+        with bar.hold_sync(), hints.read_in(hints.GRAPH):
             self._paint()
             bar.frame, bar.starts = self._frame(), tracker.starts
             bar.title = toolbar.title(tracker, any(map(self._actions.is_stopping, tracker.running())))
@@ -144,7 +144,8 @@ class GraphView(ipywidgets.Box):  # type: ignore[misc]
             try:
                 if arguments.pop("starts", self._tracker.starts) != self._tracker.starts:
                     raise FlownbError("A run started while that click was waiting, so it was not carried out.")
-                handler(**arguments)
+                with hints.read_in(hints.GRAPH):
+                    handler(**arguments)
             except Exception as error:
                 self._problem = _explained(error)
             live.catch_up()
