@@ -21,6 +21,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 PATIENCE = 120
+EXTENSION = Path(__file__).parents[1] / "flownb/notebook/lab/labextension"
 
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -70,12 +71,16 @@ class Lab(contextlib.ExitStack):
             file = private / "settings" / f"{name}.jupyterlab-settings"
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(json.dumps(values))
+        # The extension as it is in this tree, rather than as it was when flownb was installed.
+        (private / "first" / "labextensions").mkdir(parents=True)
+        (private / "first" / "labextensions" / "flownb").symlink_to(EXTENSION)
         self._token = secrets.token_hex(16)
         environment = os.environ | {
             "FLOWNB_HOME": str(self.folder / ".flownb"),
             "IPYTHONDIR": str(private / "ipython"),
             "JUPYTER_CONFIG_DIR": str(private / "config"),
             "JUPYTER_DATA_DIR": str(private / "data"),
+            "JUPYTER_PATH": str(private / "first"),
             "JUPYTER_RUNTIME_DIR": str(private / "runtime"),
             "JUPYTER_TOKEN": self._token,
             "JUPYTERLAB_SETTINGS_DIR": str(private / "settings"),
@@ -83,6 +88,7 @@ class Lab(contextlib.ExitStack):
         }
         options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
         options += ["--LabApp.extension_manager=readonly", "--ServerApp.jpserver_extensions=jupyter_lsp=False"]
+        options += ["--JupyterNotebookApp.expose_app_in_browser=True"]
         log = self.enter_context((private / "server.log").open("w"))
         command = [sys.executable, "-m", "jupyterlab", *options]
         self._server = subprocess.Popen(command, cwd=self.folder, env=environment, stdout=log, stderr=log)
@@ -96,8 +102,8 @@ class Lab(contextlib.ExitStack):
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}api").close()
             return url
 
-    def open(self, cells):
-        """A new notebook of these code cells, in a tab and a kernel of its own."""
+    def open(self, cells, app="lab", extension=True):
+        """A new notebook of these code cells, in a tab and a kernel of its own. `app="notebook"` is Notebook 7."""
         name = f"notebook{next(self._numbers)}"
         blank = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
         content = {
@@ -109,7 +115,10 @@ class Lab(contextlib.ExitStack):
         path = self.folder / f"{name}.ipynb"
         path.write_text(json.dumps(content))
         notebook = Notebook(self.context.new_page(), path)
-        notebook.page.goto(f"{self.url}lab/workspaces/{name}/tree/{path.name}?token={self._token}")
+        if not extension:
+            notebook.page.route("**/extensions/flownb/**", lambda route: route.abort())
+        place = f"lab/workspaces/{name}/tree" if app == "lab" else "notebooks"
+        notebook.page.goto(f"{self.url}{place}/{path.name}?token={self._token}")
         notebook.wait_for_kernel()
         return notebook
 
