@@ -105,6 +105,7 @@ class FetchingCodec(Codec):
         super().__init__(dialect, folder)
         self._client = client
         self._fetching = threading.Lock()
+        self._fetched: set[str] = set()
 
     def encode(self, *args: Any, **kwargs: Any) -> str:
         self.folder.mkdir(0o700, exist_ok=True)
@@ -113,6 +114,7 @@ class FetchingCodec(Codec):
     def upload(self, xcoms: dict[str, str], earlier: dict[str, str]) -> None:
         """Send the files of new XComs to the store."""
         names = {name for key, text in xcoms.items() if text != earlier.get(key) for name in files.NAME.findall(text)}
+        names -= self._fetched
         for path in filter(Path.exists, map(self.folder.joinpath, names)):
             with open(path, "rb") as file:
                 while data := file.read(protocol.CHUNK):
@@ -124,7 +126,11 @@ class FetchingCodec(Codec):
         return super()._json(text)
 
     def _frame(self, name: str) -> Any:
+        from flownb.store.xcom import frames
+
         self._fetch(name)
+        for other in frames.files_needed(self.folder / name):
+            self._fetch(other)
         return super()._frame(name)
 
     def _fetch(self, name: str) -> None:
@@ -138,3 +144,4 @@ class FetchingCodec(Codec):
                     data, is_last = self._client.ask("download", name, file.tell())
                     file.write(data)
             (self.folder / "partial").rename(self.folder / name)
+            self._fetched.add(name)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from flownb.store.files import checked, new_file, seal, writing
+from flownb.store.files import SHARED, checked, new_file, seal, writing
+from flownb.store.xcom import shared_columns
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -22,11 +23,21 @@ _MOST_BLOCKS = 64
 
 
 def write(frame: DataFrame, folder: Path) -> str:
-    """The name of a new file that holds `frame`. Raises what Arrow or Parquet would for a frame they refuse."""
+    """The name of a new file that holds `frame`, and then those that it takes columns from, each after `SHARED`.
+
+    Raises what Arrow or Parquet would for a frame that they refuse.
+    """
     table = pa.Table.from_pandas(frame) if frame.size * 8 < _WORTH_MAPPING else _unscanned(frame)
     schema = _after_parquet(table.schema.serialize().to_pybytes(), tuple(_samples(table)))
     if not schema.equals(table.schema):
         table = table.cast(schema)
+    own, needed = shared_columns.left_out(table, folder, _own_table)
+    name = _write_table(own, folder)
+    shared_columns.offer(folder / name, table)
+    return SHARED.join([name, *needed])
+
+
+def _write_table(table: Any, folder: Path) -> str:
     path = new_file(folder, "arrow")
     with writing(path):
         with open(path, "w+b") as file:
@@ -75,32 +86,45 @@ def _unscanned(frame: DataFrame) -> Any:
 
 def read(path: Path) -> DataFrame:
     """The frame, which is the caller's to change."""
-    checked(path)
-    frame: DataFrame = _table(path).to_pandas() if path.stat().st_size < _WORTH_MAPPING else _mapped(path)
+    table = _table(path)
+    shared_columns.offer(path, table)
+    frame: DataFrame = table.to_pandas() if table.nbytes < _WORTH_MAPPING else _mapped(path)
     return frame
 
 
+def files_needed(path: Path) -> set[str]:
+    """The names of the other files that a frame takes columns from."""
+    return shared_columns.files_needed(_own_table(checked(path)))
+
+
 def _mapped(path: Path) -> Any:
-    """Plain columns stay in the file's pages, and the system copies a page only when it is written to."""
+    """Plain columns stay in their files' pages, and the system copies a page only when it is written to."""
     import numpy as np
     import pandas as pd
 
-    with open(path, "rb") as file:
-        pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    whole = pa.py_buffer(pages)
-    table = pa.ipc.open_file(whole).read_all()
+    mapped: list[tuple[int, mmap.mmap]] = []
+
+    def open_table(path: Path) -> Any:
+        with open(path, "rb") as file:
+            pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        whole = pa.py_buffer(pages)
+        mapped.append((whole.address, pages))
+        return pa.ipc.open_file(whole).read_all()
+
+    table = shared_columns.filled_in(open_table(path), path.parent, open_table)
     shape = table.slice(0, 0).to_pandas()
     # Data columns come first, in the frame's order, and then those of the index.
-    described = table.schema.pandas_metadata["columns"]
-    plain = [i for i, dtype in enumerate(shape.dtypes) if _is_plain(table.column(i), dtype, described[i]["numpy_type"])]
+    described, dtypes = table.schema.pandas_metadata["columns"], list(shape.dtypes)
+    plain = [i for i, dtype in enumerate(dtypes) if _is_plain(table.column(i), dtype, described[i]["numpy_type"])]
     if not 0 < len(plain) <= _MOST_BLOCKS:
         return table.to_pandas()
     rest = table.select([i for i in range(table.num_columns) if i not in plain]).to_pandas()
     others = (column for _, column in rest.reset_index(drop=True).items())
 
     def view(i: int) -> Any:
-        start = table.column(i).chunk(0).buffers()[1].address - whole.address
-        return np.frombuffer(pages, shape.dtypes.iloc[i], table.num_rows, start)
+        address = table.column(i).chunk(0).buffers()[1].address
+        start, pages = next((start, pages) for start, pages in mapped if start <= address < start + len(pages))
+        return np.frombuffer(pages, dtypes[i], table.num_rows, address - start)
 
     frame = pd.DataFrame({i: view(i) if i in plain else next(others) for i in range(shape.shape[1])}, copy=False)
     frame.index, frame.columns, frame.attrs = rest.index, shape.columns, shape.attrs
@@ -120,12 +144,16 @@ def _is_plain(column: Any, dtype: Any, dtype_written: str) -> bool:
 
 def preview(path: Path, rows: int) -> tuple[DataFrame, tuple[int, int]]:
     """The first rows and the whole shape, without reading the rest."""
-    table = _table(checked(path))
+    table = _table(path)
     head = table.slice(0, rows).to_pandas()
     return head, (table.num_rows, head.shape[1])
 
 
 def _table(path: Path) -> Any:
+    return shared_columns.filled_in(_own_table(checked(path)), path.parent, _own_table)
+
+
+def _own_table(path: Path) -> Any:
     return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
 
 

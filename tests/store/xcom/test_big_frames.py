@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from flownb.store.xcom import frames
+from flownb import DAG, task
+from flownb.store.files import DamagedFile
+from flownb.store.xcom import frames, shared_columns
 
 MIXED = pd.DataFrame(
     {
@@ -71,3 +73,48 @@ def test_changing_it_changes_no_other_read_and_it_outlives_its_file(tmp_path):
     assert first["float"].tolist() == [99, 0, 2]
     assert second["int"][0] == third["int"][0] == 1
     assert third["float"].isna().tolist() == [False, True, False]
+
+
+@pytest.fixture
+def every_column_is_shared(monkeypatch):
+    monkeypatch.setattr(shared_columns, "_SMALLEST_TABLE", 0)
+    monkeypatch.setattr(shared_columns, "_SMALLEST_COLUMN", 1)
+
+
+def handed_on(frame, change):
+    """A run in which one task changes the frame that another made, and a third passes that on."""
+    with DAG("frames") as dag:
+        made = task(lambda: frame, task_id="made")()
+        task(lambda given: given, task_id="passed")(task(change, task_id="changed")(made))
+    return dag.run()
+
+
+@pytest.mark.parametrize("name", [name for name, frame in SHAPES.items() if len(frame)])
+def test_a_frame_with_shared_columns_equals_one_without(name, every_column_is_shared):
+    run = handed_on(SHAPES[name], lambda frame: frame)
+    pd.testing.assert_frame_equal(run.output("passed"), run.output("made"), check_index_type=True, check_exact=True)
+    assert run.output("passed").attrs == SHAPES[name].attrs
+
+
+def test_a_change_is_stored_however_it_was_made(every_column_is_shared):
+    def change(frame):
+        frame["written"].array[1] = 7  # Past pandas's copy on write.
+        frame["signed"] = -frame["signed"]
+        return frame.rename(columns={"old": "new"}).assign(twin=frame["same"])
+
+    given = pd.DataFrame({"written": [1, 2], "signed": [0.0, 0.0], "old": [3, 4], "same": [np.nan, 1]})
+    found = handed_on(given, change).output("passed")
+    assert found["written"].tolist() == [1, 7] and np.signbit(found["signed"]).all() and found["new"].tolist() == [3, 4]
+    found["twin"].array[1] = 5
+    assert found["same"][1] == 1
+
+
+def test_only_new_columns_take_room_and_a_damaged_source_is_noticed(home):
+    run = handed_on(
+        pd.DataFrame(np.ones((100_000, 10))), lambda frame: frame.copy().assign(new=2.0).rename(columns=str)
+    )
+    *_, added, first = sorted((home / "files").iterdir(), key=lambda path: path.stat().st_size)
+    assert 800_000 < added.stat().st_size < 820_000 and run.output("passed").shape == (100_000, 11)
+    first.write_bytes(b"x")
+    with pytest.raises(DamagedFile):
+        run.output("passed")
