@@ -75,7 +75,7 @@ class Worker:
         return self._digest_key
 
     def work(self) -> None:
-        pid = os.getpid()
+        pid, imported = os.getpid(), protocol.preloadable()
         with suppress(EOFError, OSError, KeyboardInterrupt):
             while not self.is_stopping:
                 frame = self._attempt(*self._client.next_job())
@@ -84,6 +84,9 @@ class Worker:
                 self._job = None
                 if self._client.was_cut:
                     self._client.send(protocol.RETIRE)
+                if (now := protocol.preloadable()) != imported:
+                    imported = now
+                    self._client.send(protocol.IMPORTED + " ".join(now).encode())
                 self._client.end_job(frame)
         self._unwound.set()
 
@@ -203,10 +206,8 @@ class Worker:
             process_tree.kill(os.getpid(), self._name, cut_short)
 
 
-def serve() -> None:
-    """The program. Its first arguments are its name, and the descriptors of its channel and of its stop socket."""
-    name, channel, stop_socket = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-    del sys.argv[1:]
+def serve(name: str, channel: int, stop_socket: int) -> None:
+    """All that a process does once `fork_server` has made it."""
     for descriptor in (channel, stop_socket):
         os.set_inheritable(descriptor, False)
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -7,24 +7,18 @@ import os
 import select
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from flownb.executors.worker import process_tree, protocol
+from flownb.executors.worker import forking, process_tree, protocol
 
 #: How long a worker that was told to stop has to show that it can still run Python code.
 _SECONDS_TO_STOP = 0.4
 #: How long a run that was stopped waits for its workers to be gone.
 SECONDS_TO_WAIT = 0.75
-_SECONDS_IDLE = 600
-_START = "import sys; sys.path[:] = sys.argv[4:]; from flownb.executors.worker.main import serve; serve()"
-#: Ends the worker soon after its parent has gone, even if C code holds its interpreter.
-_WATCHDOG = 'read _; sleep 2; kill -s KILL -- "-$0"'
 
 Listener = Callable[[bytes], None]
 
@@ -46,36 +40,19 @@ class Process:
         self._jobs = int(listener is not None)
         self._deadline: float | None = None
         self._reason = ""
-        self._is_stopping = self._was_cut_short = False
+        self._is_stopping = self._was_cut_short = self._is_killed = False
         self._sending = threading.Lock()
         self.ended = threading.Event()
         ours, theirs = socket.socketpair()
         # Nothing is ever written to the stop socket. It closes when this process wants the worker gone, or dies.
         watched, self._stop_socket = socket.socketpair()
-        guarded, self._guard = socket.socketpair()
-        with theirs, watched, guarded:
-            shared = (theirs.fileno(), watched.fileno())
-            self._child = subprocess.Popen(
-                [sys.executable, "-u", "-c", _START, self._name, *map(str, shared), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                pass_fds=shared,
-                start_new_session=True,
-            )
-            self._watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, str(self._child.pid)],
-                stdin=guarded.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-        assert self._child.stdout
-        self._output = self._child.stdout.fileno()
+        self._output, printed = os.pipe()
+        with theirs, watched, open(printed, "wb", 0):
+            self._child = forking.Forked(self._name, [theirs.fileno(), watched.fileno(), printed], is_fresh)
         os.set_blocking(self._output, False)
         self._channel = Connection(ours.detach())
         _alive.add(self)
-        threading.Thread(target=self._serve, name=f"flownb worker {self._child.pid}", daemon=True).start()
+        threading.Thread(target=self._serve, name=f"flownb worker {self._name}", daemon=True).start()
 
     def send(self, frame: bytes) -> None:
         """If the worker has died, its listener hears of that instead."""
@@ -116,9 +93,9 @@ class Process:
                 frame, heard = self._channel.recv_bytes(), time.monotonic()
                 if not self._take(frame):
                     return
-            elif self._child.poll() is not None:
+            elif self._child.has_ended():
                 return  # A process that it forked still holds the channel open.
-            elif not self._listener and time.monotonic() - heard > _SECONDS_IDLE:
+            elif not self._listener and time.monotonic() - heard > forking.SECONDS_IDLE:
                 self.stop()
         self._reason = "The task outlived its timeout and would not stop, so its worker was killed."
 
@@ -140,6 +117,8 @@ class Process:
                 self._deadline = time.monotonic() + float(frame[1:])
             elif not self._is_stopping:
                 self._deadline = None
+        elif kind == protocol.IMPORTED:
+            self._child.has_imported(frame[1:].decode().split())
         elif kind == protocol.RETIRE:
             self._is_retired = self._was_cut_short = True
         elif listener and kind in (protocol.OUTCOME, protocol.LOST):
@@ -158,13 +137,10 @@ class Process:
         return True
 
     def _kill(self) -> None:
-        if self._watchdog.returncode is None:
-            process_tree.kill(
-                self._child.pid, self._name, self._jobs if self._listener or self._was_cut_short else None
-            )
-            self._child.wait()
-            self._watchdog.kill()
-            self._watchdog.wait()
+        if not self._is_killed and (pid := self._child.pid()):
+            self._is_killed = True
+            process_tree.kill(pid, self._name, self._jobs if self._listener or self._was_cut_short else None)
+            self._child.has_ended(None)
 
     def _end(self) -> None:
         with _lock:
@@ -172,21 +148,23 @@ class Process:
             if self in _idle:
                 _idle.remove(self)
         try:
-            with suppress(subprocess.TimeoutExpired):
-                self._child.wait(0 if self._reason else 0.2)  # Its channel closes a moment before it has a status.
+            self._child.has_ended(0 if self._reason else 0.2)  # Its channel closes a moment before it has a status.
             self._kill()
             if self._listener:
                 self._drain()
-                self._listener(protocol.LOST + (self._reason or _explain(self._child.returncode)).encode())
+                self._listener(protocol.LOST + (self._reason or _explain(self._child.status)).encode())
         finally:
             with self._sending:
-                for end in (self._channel, self._stop_socket, self._guard, self._child.stdout):
-                    end.close()  # type: ignore[union-attr]
+                for end in (self._channel, self._stop_socket, self._child.report):
+                    end.close()
+                os.close(self._output)
             _alive.discard(self)
             self.ended.set()
 
 
-def _explain(status: int) -> str:
+def _explain(status: int | None) -> str:
+    if status is None:
+        return "The process that starts workers has ended, and this one with it. The next try starts another."
     if status >= 0:
         return f"The worker exited with status {status} in the middle of the task."
     if status == -signal.SIGKILL:
@@ -255,7 +233,7 @@ def _forget_in_child() -> None:
     _lock = threading.Lock()
     for process in _alive:
         process._stop_socket.close()
-        process._guard.close()
+        process._child.report.close()
     _alive.clear()
     _idle.clear()
 

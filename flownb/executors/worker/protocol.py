@@ -5,6 +5,7 @@ Only the two ends unpickle a frame. Whatever lies between them, a pipe, Dask or 
 
 from __future__ import annotations
 
+import sys
 from typing import NamedTuple
 
 from flownb.model.errors import FlownbError
@@ -28,6 +29,8 @@ LOST = b"!"
 DEADLINE = b"D"
 #: For the worker's own parent: end it, and what its task started, after this job.
 RETIRE = b"X"
+#: For the worker's own parent: the `preloadable` modules that its tasks have imported.
+IMPORTED = b"I"
 #: From another machine, to say that it is still there.
 HEARTBEAT = b"."
 #: From another machine, to offer to run a job.
@@ -38,6 +41,18 @@ HELLO = b"H"
 SWITCH = b"\x00\x1e\x1f"
 #: Files cross between machines in pieces of this many bytes.
 CHUNK = 4_000_000
+#: The length of every request to the fork server.
+REQUEST_SIZE = 512
+#: Modules that are slow to import, and known to work in a fork of a process that has only imported them.
+_PRELOADABLE = (
+    *("numpy", "numpy.random", "pandas", "pyarrow", "pyarrow.parquet", "pyarrow.pandas_compat", "pendulum", "jinja2"),
+    *("flownb.store.xcom.frames", "flownb.engine.templating.jinja"),
+)
+
+
+def preloadable() -> list[str]:
+    """Those that this process has imported. They start threads, after which only Linux's own libraries bear a fork."""
+    return [name for name in _PRELOADABLE if name in sys.modules] if sys.platform == "linux" else []
 
 
 class WorkerLost(FlownbError):
