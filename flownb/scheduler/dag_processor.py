@@ -1,12 +1,14 @@
-"""The DAGs of a folder, kept up to date as its files change. Each file is loaded in a process of its own."""
+"""The DAGs of a folder, kept up to date as its files change. Child processes load them, a batch at a time."""
 
 from __future__ import annotations
 
 import logging
+import math
 import os
 import time
 from collections.abc import Callable
 from datetime import datetime
+from itertools import islice
 
 from flownb.compat.loader import discovery
 from flownb.compat.loader.load import dag_files
@@ -26,8 +28,24 @@ _RELOAD_AFTER = 30
 _SLOW = 1
 _HANGING = 3
 _MOST_AT_ONCE = 16
+_LARGEST_BATCH = 250
 
 Stamp = tuple[int, int, int] | None
+
+
+class Batch:
+    """Files that one child loads in turn. It may end after any of them: see `parse_child.parse`."""
+
+    def __init__(self, paths: list[str], settings: Settings, now: datetime) -> None:
+        self.child = Child(parse, paths, settings, now)
+        #: Those that it has yet to answer for. It has been at the first since `began`.
+        self.paths = paths
+        self.began = time.monotonic()
+        self.has_answered = self.is_cut_short = False
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.began
 
 
 class Folder:
@@ -36,7 +54,8 @@ class Folder:
         self.entries: dict[str, Entry] = {}
         #: By file: why it gave no DAGs, or not all of them.
         self.errors: dict[str, str] = {}
-        self.loading: dict[str, Child] = {}
+        self.batches: list[Batch] = []
+        self._loading: dict[str, Batch] = {}
         self._parsed: dict[str, Parsed] = {}
         self._loaded_at: dict[str, float] = {}
         self._offers: dict[str, dict[str, Entry]] = {}
@@ -48,14 +67,15 @@ class Folder:
 
     @property
     def is_settled(self) -> bool:
-        return not (self._waiting or self.loading)
+        return not (self._waiting or self._loading)
 
     def about_to_load(self) -> set[str]:
         """The files that are waiting, or loading and not yet suspected of hanging."""
-        return {*self._waiting, *(path for path, child in self.loading.items() if child.age < _HANGING)}
+        hanging = {batch.paths[0] for batch in self.batches if batch.age >= _HANGING}
+        return {*self._waiting, *self._loading} - hanging
 
     def reload(self, path: str) -> None:
-        if path not in self.loading:
+        if path not in self._loading:
             self._waiting[path] = None
 
     def poll(self) -> set[str]:
@@ -90,46 +110,72 @@ class Folder:
 
     def _follow(self, edited: set[str]) -> None:
         self._files = dag_files(self._settings.folder, airflow=self._settings.airflow)
-        for path in {*self._parsed, *self._waiting, *self.loading} - set(self._files):
+        for path in {*self._parsed, *self._waiting, *self._loading} - set(self._files):
             self._abandon(path)
             self._accept(path, None)
         for path in self._files:
             parsed = self._parsed.get(path)
-            is_new = parsed is None and path not in self.loading
+            is_new = parsed is None and path not in self._loading
             # What a broken file lacks may be a module that has only now appeared.
             if is_new or path in edited or (parsed and edited and (parsed.error or edited & set(parsed.imports))):
                 self._abandon(path)
                 self._waiting[path] = None
 
     def _abandon(self, path: str) -> None:
+        if batch := self._loading.get(path):
+            self._end(batch)
         self._waiting.pop(path, None)
-        if child := self.loading.pop(path, None):
-            child.end()
 
     def _start(self) -> None:
-        while self._waiting and len(self.loading) < _MOST_AT_ONCE:
-            if sum(child.age < _SLOW for child in self.loading.values()) >= (os.cpu_count() or 1):
+        cores = os.cpu_count() or 1
+        while self._waiting and len(self.batches) < _MOST_AT_ONCE:
+            if sum(batch.age < _SLOW for batch in self.batches) >= cores:
                 return
-            path = next(iter(self._waiting))
-            del self._waiting[path]
-            self.loading[path] = Child(parse, path, self._settings, self._clock())
+            paths = list(islice(self._waiting, min(_LARGEST_BATCH, math.ceil(len(self._waiting) / cores))))
+            self.batches.append(batch := Batch(paths, self._settings, self._clock()))
+            for path in paths:
+                del self._waiting[path]
+                self._loading[path] = batch
 
     def _collect(self) -> None:
-        timeout = self._settings.parse_timeout
-        for path, child in list(self.loading.items()):
-            answer = child.receive()
-            if answer is None and child.age < timeout:
-                continue
-            del self.loading[path]
-            code = child.end(0 if answer is None else 1)
-            if answer is None or answer is GONE:
-                why = (
-                    f"did not load within {timeout:g} s" if answer is None else f"ended its process (exit code {code})"
-                )
-                imports = self._parsed[path].imports if path in self._parsed else []
-                answer = Parsed([], f"{path} {why}. Move slow or risky work into tasks.", imports)
-            self._next_reload = time.monotonic() + _REST * min(child.age, _SLOW)
-            self._accept(path, answer)
+        for batch in list(self.batches):
+            while (answer := batch.child.receive()) not in (None, GONE) and batch.paths:
+                self._finish_first(batch, answer)
+            if not batch.paths:
+                self._end(batch, 0 if batch.is_cut_short else 1)
+            elif answer is GONE and batch.has_answered:
+                self._end(batch, 1)
+            elif answer is GONE or batch.age >= self._settings.parse_timeout:
+                self._give_up(batch, has_ended=answer is GONE)
+            elif batch.age >= _SLOW and len(batch.paths) > 1:
+                batch.is_cut_short = True
+                self._put_back(batch, 1)
+
+    def _finish_first(self, batch: Batch, parsed: Parsed) -> None:
+        path = batch.paths.pop(0)
+        del self._loading[path]
+        self._next_reload = time.monotonic() + _REST * min(batch.age, _SLOW)
+        batch.began, batch.has_answered = time.monotonic(), True
+        self._accept(path, parsed)
+
+    def _give_up(self, batch: Batch, has_ended: bool) -> None:
+        self._put_back(batch, 1)
+        self.batches.remove(batch)
+        path, code, timeout = batch.paths[0], batch.child.end(int(has_ended)), self._settings.parse_timeout
+        why = f"ended its process (exit code {code})" if has_ended else f"did not load within {timeout:g} s"
+        imports = self._parsed[path].imports if path in self._parsed else []
+        self._finish_first(batch, Parsed([], f"{path} {why}. Move slow or risky work into tasks.", imports))
+
+    def _end(self, batch: Batch, patience: float = 0) -> None:
+        self._put_back(batch, 0)
+        self.batches.remove(batch)
+        batch.child.end(patience)
+
+    def _put_back(self, batch: Batch, start: int) -> None:
+        for path in batch.paths[start:]:
+            del self._loading[path]
+            self._waiting[path] = None
+        del batch.paths[start:]
 
     def _accept(self, path: str, parsed: Parsed | None) -> None:
         """Put what a file gives now in the place of what it gave."""
@@ -166,8 +212,9 @@ class Folder:
         self.errors.update({path: message}) if message else self.errors.pop(path, None)
 
     def close(self) -> None:
-        for path in list(self.loading):
-            self._abandon(path)
+        for batch in list(self.batches):
+            self._end(batch)
+        self._waiting.clear()
 
 
 def _stamp(path: str) -> Stamp:

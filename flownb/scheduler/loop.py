@@ -119,7 +119,7 @@ class Scheduler:
     def rest(self) -> None:
         """Sleep until a child has news, a run is due, or it is time to look at the store."""
         until_due = (self._wake_at - self._clock()).total_seconds() if self._wake_at else _POLL
-        news = [child.pipe.fileno() for child in self.folder.loading.values()]
+        news = [batch.child.pipe.fileno() for batch in self.folder.batches]
         wait(news + [child.sentinel for child in self._dispatcher.children.values()], max(0, min(until_due, _POLL)))
 
     def _record(self, changed: set[str]) -> None:

@@ -1,11 +1,13 @@
-"""In a child process: load one file, and send back all that the scheduler needs to know of its DAGs."""
+"""In a child process: load files, and send back all that the scheduler needs to know of their DAGs."""
 
 from __future__ import annotations
 
+import functools
 import os
 import pickle
 import signal
 import warnings
+from contextlib import suppress
 from datetime import datetime
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +23,7 @@ from flownb.model.timetables.base import DagRunInfo, DataInterval, TimeRestricti
 from flownb.model.timetables.runs import restriction_of
 from flownb.model.timetables.simple import NullTimetable
 from flownb.providers.connection import outside_tasks
+from flownb.scheduler import side_effects
 from flownb.scheduler.settings import Settings
 from flownb.secrets.masking import mask
 from flownb.store import scheduling
@@ -69,9 +72,29 @@ class Parsed(NamedTuple):
     imports: list[str]
 
 
-def parse(pipe: Connection, path: str, settings: Settings, now: datetime) -> None:
-    signal.setitimer(signal.ITIMER_REAL, settings.parse_timeout + 5)  # In case the scheduler is no longer there.
+def parse(pipe: Connection, paths: list[str], settings: Settings, now: datetime) -> None:
+    """Answer for one file after another, for as long as each finds the process as a new one would be.
+
+    Only the first is ever reported as broken: a later one that fails is left to be the first of another process.
+    """
     warnings.simplefilter("ignore")
+    for path in paths:
+        signal.setitimer(signal.ITIMER_REAL, settings.parse_timeout + 5)  # In case the scheduler is no longer there.
+        before = None
+        with suppress(FlownbError):  # Loading will say so.
+            _project_for(path, settings).activate()
+            before = side_effects.process_state()
+        parsed, project = _parsed(path, settings, now), project_modules.active()
+        if parsed.error and path != paths[0]:
+            break
+        pipe.send(parsed)
+        if parsed.error or side_effects.process_state() != before or side_effects.may_change_libraries(path, project):
+            break
+        project.forget_all()
+    os._exit(0)  # A thread that a file started must not keep the process.
+
+
+def _parsed(path: str, settings: Settings, now: datetime) -> Parsed:
     entries, errors = [], []
     try:
         for dag in load_file(path, settings).values():
@@ -82,17 +105,25 @@ def parse(pipe: Connection, path: str, settings: Settings, now: datetime) -> Non
     except BaseException as error:
         errors.append(_why(error))
     errors += dict.fromkeys(entry.refusal for entry in entries if entry.refusal)
-    pipe.send(Parsed(entries, mask("\n".join(errors)) or None, project_modules.active().files()))
-    os._exit(0)  # A thread that the file started must not keep the process.
+    return Parsed(entries, mask("\n".join(errors)) or None, project_modules.active().files())
 
 
 def load_file(path: str, settings: Settings) -> dict[str, DAG]:
-    """With the modules of the scheduler's folder importable, however deep in it the file is."""
-    project = project_modules.project_of(settings.folder)
-    own = project_modules.project_of(path, project.root)
-    own.folders += [folder for folder in project.folders if folder not in own.folders]
     with outside_tasks(settings.access):
-        return load(path, airflow=settings.airflow, root=project.root)
+        return load(path, airflow=settings.airflow, root=_project_for(path, settings).root)
+
+
+def _project_for(path: str, settings: Settings) -> project_modules.Project:
+    return _project_in(os.path.dirname(path), settings.folder)
+
+
+@functools.cache
+def _project_in(inner: str, top: str) -> project_modules.Project:
+    """With the modules of the scheduler's folder importable, however deep in it the file is."""
+    project = project_modules.project_of(top)
+    own = project_modules.project_of(inner, project.root)
+    own.folders += [folder for folder in project.folders if folder not in own.folders]
+    return own
 
 
 def _why(error: BaseException) -> str:
