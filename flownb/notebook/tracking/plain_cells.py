@@ -101,7 +101,7 @@ class PlainCells:
                 self._code.add(statement)
                 self._statements.setdefault(cell, []).append(statement)
         touched = {name for statement in (*old, *statements) for name in statement.touches}
-        touched |= {SETTINGS} if any(statement.settings for statement in (*old, *statements)) else set()
+        touched |= {SETTINGS} if any(each.settings or each.random for each in (*old, *statements)) else set()
         if touched:
             self.last_position = max(self.last_position, cell.order)
         return touched
