@@ -1,7 +1,9 @@
-"""Tab completion on the magics' lines: commands, options, DAG ids and task ids."""
+"""Tab completion on the magics' lines: commands, options, DAG ids, task ids and paths."""
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 from argparse import ArgumentParser
 from collections.abc import Iterable
@@ -49,6 +51,8 @@ def candidates(session: Session, magic: str, line: str, before: list[str], typed
         return task_ids
     if previous == "--dag" or (magic.endswith("dag") and not before):
         return dags
+    if previous == "--file" or (magic == "%flow" and before == ["open"]):
+        return _paths(typed)
     action = parser._option_string_actions.get(previous) if before else None
     if action and action.nargs != 0:
         return map(str, action.choices or ())
@@ -56,3 +60,14 @@ def candidates(session: Session, magic: str, line: str, before: list[str], typed
         return task_ids if magic == "%%task" and not before else ()
     takes_task = any(action.dest == "task" for action in parser._actions)
     return [*(dags if len(before) == 1 and commands[before[0]].target else ()), *(task_ids if takes_task else ())]
+
+
+def _paths(typed: str) -> Iterable[str]:
+    """The folders, DAG files and notebooks whose path starts with `typed`."""
+    expanded = os.path.expanduser(typed)
+    for path in sorted(glob.glob(f"{glob.escape(expanded)}*")):
+        spelled = typed + path.removeprefix(expanded)
+        if os.path.isdir(path) and not path.endswith("__pycache__"):
+            yield f"{spelled}/"
+        elif path.endswith((".py", ".ipynb", ".md")):
+            yield spelled

@@ -26,6 +26,7 @@ from flownb.secrets.masking import mask, mask_displayed
 from flownb.source import magic_lines as lines
 from flownb.source.task_cells.cell import TaskCell, read_cell
 from flownb.source.task_cells.compiling import SHOWN
+from flownb.views import hints
 from flownb.views.results import text as words
 
 
@@ -119,7 +120,8 @@ class Flow(Magics):
             if not is_tested and not edit.cell.place and (question := self.hooks.review.question(state)):
                 self.session.notes.append(question)
             self.session.tell()
-            return self._try(state, edit.cell, parsed) if is_tested else None
+            with hints.read_in(hints.in_task_cell(given.task_id, state.dag.dag_id)):
+                return self._try(state, edit.cell, parsed) if is_tested else None
 
     def _try(self, state: DagState, cell: Cell, task_cell: TaskCell) -> Any:
         """Test a task cell, and behave as if it had run as a plain one."""
@@ -159,7 +161,7 @@ class Flow(Magics):
             if request.command.target and not request.args.file and request.command.name != "forget":
                 self.session.advise()
                 self.session.tell()
-            result = request.command.run(request)
+            result = request.execute()
             failed = output.has_failed(result)
             if request.args.json:
                 print(output.as_json(result))
@@ -170,7 +172,8 @@ class Flow(Magics):
             else:
                 display(result)  # type: ignore[no-untyped-call]
             if failed:
-                raise _failure(result, request.command.name)
+                with hints.read_in(request.place):
+                    raise _failure(result, request.command.name)
             return None
 
 
@@ -193,7 +196,7 @@ def _failure(result: Any, command: str = "") -> errors.RunFailed:
     first = tasks[0]
     has_frames = first.exception and own_frames(first.exception.__traceback__, libraries=False)
     hint = "Look inside it with %flow debug." if has_frames else ""
-    return errors.RunFailed(mask(f"{first.task_id} failed: {first.error}"), hint)
+    return errors.RunFailed(mask(f"{first.task_id} failed: {hints.reworded_error(first.error or '')}"), hint)
 
 
 for _magic, _parser in ((Flow.dag, lines.dag_parser()), (Flow.task, lines.task_parser())):
