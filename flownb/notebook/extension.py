@@ -17,6 +17,7 @@ from flownb.notebook.hooks import ShellHooks
 from flownb.notebook.lab.link import Link
 from flownb.notebook.magics import Flow
 from flownb.notebook.progress import Progress
+from flownb.providers.preload import Preloader
 from flownb.source import kernel
 
 
@@ -33,6 +34,9 @@ def load(shell: Any) -> None:
     shell.events.register("post_run_cell", hooks.post_run_cell)
     shell.register_magics(EditMagic(shell, hooks))
     hooks.join_running_cell()
+    preloader = Preloader()
+    shell.events.register("pre_execute", preloader.before_code)
+    shell.events.register("post_execute", preloader.after_code)
 
     adopt(project.root())
     modules.has_cells = True
