@@ -17,7 +17,6 @@ from flownb.exporter.rewrite.doc_md import add_documentation
 from flownb.exporter.rewrite.imports import Imports
 from flownb.exporter.rewrite.provider_changes import carry_provider_changes
 from flownb.exporter.rewrite.slas import carry_slas
-from flownb.model.dialect import Dialect
 from flownb.model.releases import Target
 
 if TYPE_CHECKING:
@@ -50,11 +49,9 @@ def rewrite_program(program: Program, dags: Mapping[str, Workflow], target: Targ
     return Rewritten(rewrite.edits.result(), notes, rewrite.values if rewrite.changes_dialect else None)
 
 
-def rewrite_file(
-    text: str, tree: ast.Module, dags: Collection[Workflow], target: Target | Dialect, file: InPlace
-) -> Rewrite:
+def rewrite_file(text: str, tree: ast.Module, dags: Collection[Workflow], target: Target, file: InPlace) -> Rewrite:
     """The edits for one file of a project, with the problems that they leave."""
-    rewrite = Rewrite(text, tree, dags, target if isinstance(target, Target) else Target.newest(target.version), file)
+    rewrite = Rewrite(text, tree, dags, target, file)
     _edit(rewrite)
     return rewrite
 

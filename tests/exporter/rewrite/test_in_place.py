@@ -12,6 +12,7 @@ import flownb
 from flownb.exporter.rewrite.base import InPlace
 from flownb.exporter.rewrite.steps import rewrite_file
 from flownb.model.dialect import DIALECTS
+from flownb.model.releases import Target
 from tests.notebook_files import file
 
 HEADER = """\
@@ -27,7 +28,9 @@ START = datetime(2025, 1, 1)
 def rewritten(text, load=False, shared=()):
     text = dedent(text).lstrip("\n")
     dags = list(flownb.load(file("old.py", text), airflow=2).values()) if load else []
-    rewrite = rewrite_file(text, ast.parse(text), dags, DIALECTS[3], InPlace(DIALECTS[2], shared, {}, {}, True, "UTC"))
+    rewrite = rewrite_file(
+        text, ast.parse(text), dags, Target.newest(3), InPlace(DIALECTS[2], shared, {}, {}, True, "UTC")
+    )
     return rewrite.edits.result(), [each.text for each in rewrite.problems]
 
 
