@@ -8,7 +8,8 @@ class GraphOnPage:
         self.page = notebook.page
         self.root = notebook.cell(cell).locator(".fnb-view")
         self.canvas = self.root.locator(".custom-widget")
-        self.panel = self.root.locator("section")
+        self.panel = self.root.locator(".fnb-side")
+        self.chart = self.root.locator("[data-slot=chart]")
         self.notice = self.root.locator("[data-slot=notice]")
 
     def ask(self, expression, argument=None):

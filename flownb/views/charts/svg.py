@@ -65,9 +65,10 @@ def grid(
 def run_labels(runs: Sequence[RunRecord], zone: tzinfo) -> list[str]:
     """Their dates, with as much of the time as tells them apart. Further runs of one instant are numbered."""
     moments = [(run.logical_date or run.run_after).astimezone(zone) for run in runs]
-    instants = len({moment.timestamp() for moment in moments})
-    forms = ("%Y-%m-%d", "%m-%d %H:%M", "%m-%d %H:%M:%S", "%m-%d %H:%M %Z")
-    form = max(forms, key=lambda form: min(instants, len({moment.strftime(form) for moment in moments})))
+    forms = ["%Y-%m-%d", "%m-%d %H:%M", "%m-%d %H:%M:%S", "%m-%d %H:%M %Z", "%Y-%m-%d %H:%M"]
+    if any(moment.hour or moment.minute for moment in moments):
+        forms = forms[1:]
+    form = max(forms, key=lambda form: len({moment.strftime(form) for moment in moments}))
     seen: Counter[str] = Counter()
     labels = []
     for text in (moment.strftime(form) for moment in moments):

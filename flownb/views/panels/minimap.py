@@ -8,7 +8,7 @@ from flownb.views.html import Markup, tag
 from flownb.views.state.status import Status
 from flownb.views.theme import LOOKS, colour
 
-_WIDTH, _HEIGHT = 170, 90
+_WIDTH, _HEIGHT = 140, 70
 #: A long chain is stretched to this, so that it can still be seen and pressed.
 _THINNEST = 22
 

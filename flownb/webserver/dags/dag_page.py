@@ -72,7 +72,7 @@ def _graph(view: DagView) -> list[object]:
     navigator = view.navigator
     scene, drawing = navigator.drawn()
     picture = graph_svg(scene, drawing, view.statuses, "", [], navigator.classes())
-    scroller = tag("div", picture, class_="fnb-picture", data_nodes="task", data_scroll="graph")
+    keys = tag("div", legend.legend(navigator, view.statuses), class_="fnb-legend")
     zoom = [
         tag("button", label, data_zoom=factor, aria_label=name, title=name)
         for label, factor, name in (
@@ -84,8 +84,8 @@ def _graph(view: DagView) -> list[object]:
     return [
         row(parts.search_box("Find a task", "find_task", navigator.query), legend.tools(navigator), SPACER, *zoom),
         legend.left_out(navigator),
-        tag("div", scroller, minimap(drawing, by_node(scene, view.statuses)), class_="fnb-mapped"),
-        tag("div", legend.legend(navigator, view.statuses), class_="fnb-legend"),
+        tag("div", picture, class_="fnb-picture", data_nodes="task", data_scroll="graph"),
+        tag("div", keys, minimap(drawing, by_node(scene, view.statuses)), class_="fnb-bar"),
     ]
 
 
@@ -103,8 +103,8 @@ def _runs(view: DagView) -> list[object]:
     tabs = [tab(name, "chart", name == view.chart) for name in CHARTS]
     return [
         row(*tabs, SPACER, *choices),
-        tag("div", _chart(view), class_="fnb-chart", data_scroll=view.chart),
         pager(view.page, view.zone) if view.chart != "Gantt" else "",
+        tag("div", _chart(view), class_="fnb-chart", data_scroll=view.chart),
     ]
 
 

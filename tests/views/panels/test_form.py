@@ -54,3 +54,13 @@ def test_a_secret_default_is_masked_and_its_mask_never_becomes_the_value():
     assert read_form(params, [("param db", '{"password": "***", "port": 1}')])[1] == {}
     with pytest.raises(FlownbError, match="in place of a secret"):
         read_form(params, [("param db", '{"password": "***", "port": 2}')])
+
+
+def test_what_is_left_as_it_was_filled_comes_back_with_its_secrets():
+    params = ParamsDict({"limit": Param(1), "api_key": Param("")})
+    filled = Filled(conf={"limit": 3, "api_key": "opensesame", "password": "letmein-1"}, manual=True)
+    page = run_form(params, filled)
+    assert 'value="3"' in page and 'name="manual" checked' in page
+    assert "opensesame" not in page and "letmein-1" not in page
+    fields = {"param limit": "3", "param api_key": "***", "conf": '{"password": "***"}'}
+    assert read_form(params, fields.items(), filled) == (None, filled.conf)

@@ -43,7 +43,7 @@ last = total(extract()) >> BashOperator(task_id="notify", bash_command="echo don
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+    with Lab(tmp_path_factory.mktemp("lab"), 1366, 768) as lab:
         yield lab
 
 
@@ -113,6 +113,7 @@ def test_buttons_run_in_the_background_while_the_inspector_tails_the_log(noteboo
 
     graph.press("■ Stop")
     graph.root.get_by_text("interrupted").wait_for()
+    graph.wait_for(total="stopped")
     (notebook.path.parent / "buttons.end").touch()
     graph.press("Run from here")
     graph.wait_for(total="success", notify="success")
@@ -187,13 +188,83 @@ def test_the_form_starts_a_run_and_the_grid_brings_an_old_one_back(notebook):
     graph.wait_for(ratio="success")
     run(notebook, 2, "assert formed.get_run(logical_date='2025-03-02').wait().output('ratio') == 2")
 
+    graph.press("Run…")
+    assert graph.panel.get_by_label("limit").input_value() == "3"
     graph.press("Grid")
-    graph.panel.locator("[data-task=ratio]").first.click()
+    graph.chart.locator("[data-task=ratio]").first.click()
     graph.wait_for(ratio="failed")
-    graph.press("Grid")
     graph.read("ZeroDivisionError")
     graph.press("Follow the latest run")
     graph.wait_for(ratio="success")
+
+
+def is_on_screen(notebook, part):
+    box, room = part.bounding_box(), notebook.page.locator(".jp-Notebook .jp-WindowedPanel-outer").bounding_box()
+    return room["y"] - 1 <= box["y"] and box["y"] + box["height"] <= room["y"] + room["height"] + 1
+
+
+def test_on_a_laptop_details_and_errors_open_in_sight_and_the_minimap_moves_the_graph(notebook):
+    graph = draw(
+        notebook,
+        """
+        with DAG("laptop", params={"tags": []}) as laptop:
+            chain(*[[EmptyOperator(task_id=f"task_{a}_{b}") for b in range(15)] for a in range(4)])
+        laptop
+        """,
+    ).wait_for_nodes(60)
+    graph.click("task_3_0")
+    graph.read("Trigger rule")
+    until(lambda: is_on_screen(notebook, graph.root), "the whole widget to be in sight")
+    until(lambda: graph.ask("node('task_3_0').renderedBoundingBox().x2 <= cy.width()"))
+    assert graph.panel.bounding_box()["y"] == graph.canvas.bounding_box()["y"]
+
+    minimap = graph.root.get_by_label("Minimap")
+    minimap.click(position={"x": 5, "y": minimap.bounding_box()["height"] - 3})
+    assert graph.ask("node('task_0_14').renderedBoundingBox().y2 <= cy.height()")
+
+    graph.press("Run…")
+    graph.panel.get_by_label("tags").fill("[oops")
+    graph.press("Start the run")
+    graph.notice.get_by_text("must be JSON").wait_for()
+    until(lambda: is_on_screen(notebook, graph.root), "the error to be in sight")
+
+
+@pytest.mark.parametrize(("name", "call"), [("held", "run()"), ("filled", "backfill('2025-03-01', '2025-03-03')")])
+def test_stop_ends_a_run_that_holds_the_kernel(notebook, name, call):
+    graph = pipeline(notebook, name)
+    notebook.edit(2, f"{name}.{call}")
+    notebook.start(2)
+    graph.wait_for(total="running").press("■ Stop")
+    notebook.cell(2).get_by_text("To resume").wait_for()
+    graph.wait_for(total="stopped")
+    for gate in ("more", "end"):
+        (notebook.path.parent / f"{name}.{gate}").touch()
+    graph.press("Resume")
+    graph.wait_for(notify="success")
+
+
+def test_clicks_made_while_the_kernel_is_busy_start_one_run(notebook):
+    graph = pipeline(notebook, "busy", "more", "end")
+    graph.click("extract")
+    graph.read("Trigger rule")
+    notebook.edit(2, "print('began'); wait_for('busy.free')")
+    notebook.start(2)
+    notebook.cell(2).get_by_text("began").wait_for()
+    for _ in range(3):
+        graph.press("Run up to here")
+    graph.root.get_by_text("Waiting for the running cell").wait_for()
+    (notebook.path.parent / "busy.free").touch()
+    graph.wait_for(extract="success").press("Log")
+    graph.read("reading")
+    run(notebook, 2, "assert len(busy.runs) == 1")
+
+
+def test_a_saved_backfill_has_its_runs(notebook):
+    pipeline(notebook, "saved", "more", "end")
+    run(notebook, 2, "saved.backfill('2025-03-01', '2025-03-02');")
+    notebook.save()
+    picture = json.loads(notebook.path.read_text())["cells"][2]["outputs"][0]["data"]["image/svg+xml"]
+    assert "2025-03-02" in "".join(picture)
 
 
 def test_groups_fold_and_a_search_opens_them(notebook):
@@ -215,6 +286,9 @@ def test_groups_fold_and_a_search_opens_them(notebook):
     assert graph.wait_for_nodes(2).edges() == {("load.needle", "end")}
     graph.press("Show all")
     assert len(graph.wait_for_nodes(4).edges()) == 3
+    graph.press("Log")
+    graph.read("It has not run yet")
+    assert "No such comm" not in (notebook.path.parent / ".jupyter/server.log").read_text()
 
 
 def test_five_thousand_tasks_open_legibly_in_part_and_the_page_still_scrolls(notebook):

@@ -34,7 +34,7 @@ def do(view, action, **data):
 
 
 def html(view):
-    return "".join(getattr(view.children[0], slot) for slot in ("title", "notice", "legend", "head", "body"))
+    return "".join(getattr(view.children[0], slot) for slot in ("title", "notice", "legend", "chart", "head", "body"))
 
 
 def page(view, task_id, name):
