@@ -36,8 +36,8 @@ class RunOptions:
     access: Access = field(default_factory=Access)
     #: Called when a task first turns to another DAG.
     other_dags: Callable[[], OtherDags] | None = None
-    #: Gives the modules whose random generator a DAG's set-up seeds, which each task is to find in the same state.
-    seeded_modules: Callable[[Workflow], Collection[str]] = lambda dag: ()
+    #: Names the random generators that a DAG's set-up seeds, which each task is to find in the same state.
+    seeded_generators: Callable[[Workflow], Collection[str]] = lambda dag: ()
     #: See `Plan`.
     kept: Sequence[TaskRecord] = ()
     only: Collection[str] | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from flownb.model.workflow import Workflow
+
+_SEEDS = re.compile(r"\b(seed|Random)\(")
 
 
 class ProcessSetup(NamedTuple):
@@ -45,19 +48,23 @@ def process_setup(dag: Workflow) -> ProcessSetup | None:
     return None
 
 
-def seeded_modules(dag: Workflow) -> set[str]:
-    """Of `random` and `numpy`, those whose shared generator the code outside the DAG's tasks seeds."""
+def seeded_generators(dag: Workflow) -> set[str]:
+    """Those that the code outside the DAG's tasks seeds: `random`, `numpy`, and the variables of a `random.Random`."""
     with suppress(FlownbError):
         for cells, path in live.candidates(dag):
-            if any("seed(" in cell.source and not cell.source.startswith("%%task") for cell in cells):
+            if any(_SEEDS.search(cell.source) for cell in cells if not cell.source.startswith("%%task")):
                 return _seeded_in(tuple(cells), path)
     return set()
 
 
 @lru_cache(maxsize=8)
 def _seeded_in(cells: tuple[Cell, ...], path: Path) -> set[str]:
-    origins = (origin for each in Source(cells, path).statements for origin, _ in each.effects.settings)
-    return {library_of(origin) for origin in origins if RANDOM.match(origin)}
+    found = set()
+    for effects in (statement.effects for statement in Source(cells, path).statements):
+        found |= {library_of(origin) for origin, _ in effects.settings if RANDOM.match(origin)}
+        seeds = (seed for call in effects.calls if call.origin == "random.Random" for seed in call.node.args)
+        found |= effects.binds if any(ast.unparse(seed) != "None" for seed in seeds) else set()
+    return found
 
 
 @lru_cache(maxsize=8)

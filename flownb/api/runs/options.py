@@ -61,7 +61,7 @@ def for_run(dag: Workflow, run: RunRecord, how: Mapping[str, Any]) -> RunOptions
     if callbacks and before.pulled_from:
         raise FlownbError(f"{run.run_id} was pulled from a server, so it calls no callbacks. Leave callbacks out.")
     options = RunOptions(callbacks=callbacks, retries="at_once", echo=True, other_dags=_other_dags)
-    options.seeded_modules = functools.cache(_seeded_modules)
+    options.seeded_generators = functools.cache(_seeded_generators)
     redirects = {kind: found for kind in REDIRECTS if (found := _redirects(run, kind, how.get(kind)))}
     options.access = Access(
         frozenset(names(how.get("allow"))), redirects.get("connections", {}), bool(before.pulled_from)
@@ -127,10 +127,10 @@ def _kept(execution: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in execution.items() if value != _EXECUTION[name]}
 
 
-def _seeded_modules(dag: Workflow) -> set[str]:
-    from flownb.source.process_setup import seeded_modules
+def _seeded_generators(dag: Workflow) -> set[str]:
+    from flownb.source.process_setup import seeded_generators
 
-    return seeded_modules(dag)
+    return seeded_generators(dag)
 
 
 def _other_dags() -> OtherDags:

@@ -88,10 +88,12 @@ class Guard:
         if reach.mentions(_PYPLOT) and not in_background.get() and (restore := settings.hide_figures()):
             self._restores = [*(self._restores or ()), restore]
 
-    def save_generators(self, seeded_modules: Callable[[], Collection[str]]) -> None:
+    def save_generators(self, seeded: Callable[[], Collection[str]]) -> None:
         """Each of Airflow's processes starts from the seed that the DAG's file sets. With no seed, each differs."""
         if self.reach and self.reach.mentions(settings.DRAWING) and not runtime.is_test_suite:
-            self._restores = [*(self._restores or ()), *settings.save_generators(seeded_modules())]
+            functions = self.reach.functions
+            variables = {name: each.__globals__.get(name) for each, code in functions for name in code.globals}
+            self._restores = [*(self._restores or ()), *settings.save_generators(seeded(), variables)]
 
     def before_chdir(self, by_task: bool) -> None:
         """A change that someone else makes meanwhile is theirs to keep."""

@@ -6,7 +6,7 @@ They are saved around a task only if its code mentions a way to set them, so tha
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -138,9 +138,28 @@ SETTERS = frozenset(name for setting in _SETTINGS for name in setting.setters.sp
 DRAWING = frozenset({"random", "sample", "shuffle", "choice", "randint", "uniform", "rvs", "fit", "train_test_split"})
 
 
-def save_generators(modules: Collection[str]) -> list[Restore]:
-    """What puts back the generators of these modules: `random`, `numpy`, or both."""
-    return [(_random if name == "random" else _numpy_random)(import_module(name)) for name in modules]
+def save_generators(names: Collection[str], variables: Mapping[str, Any]) -> list[Restore]:
+    """What puts these back: the generators of `random` and `numpy`, and the variables that hold a `random.Random`."""
+    restores = [_numpy_random(import_module("numpy"))] if "numpy" in names else []
+    restores += [_random(import_module("random"))] if "random" in names else []
+    held = (value for name, value in variables.items() if name in names)
+    return restores + [_random(value) for value in held if type(value).__module__ == "random"]
+
+
+def watch_seeds() -> Callable[[], list[str]]:
+    """For a worker's set-up: a function that names the shared generators which have been seeded since."""
+    import random
+
+    random.seed()  # An earlier run may have left it just where this one's seed does.
+    before = random.getstate()
+
+    def seeded() -> list[str]:
+        numpy = sys.modules.get("numpy.random")
+        # Seeding numpy's generator drops the entropy that it started from.
+        has_seed = numpy and numpy.get_bit_generator().seed_seq is None
+        return ["random"] * (random.getstate() != before) + ["numpy"] * bool(has_seed)
+
+    return seeded
 
 
 def save(names: Collection[str], imports: Collection[str]) -> list[Restore]:

@@ -63,8 +63,7 @@ class LostChanges:
                 if attribute == other or not (attribute and other):
                     sources.wiring.refuse(
                         f"{changer} changes what {name} holds, in {how}, but each task has its own copy, so {task_id} "
-                        "would not see that. Hand the value on in a variable, or join the cells with --append.",
-                        misses_global_change=True,
+                        "would not see that. Hand the value on in a variable, or join the cells with --append."
                     )
         for (name, attribute), how in changed.items():
             maker = sources.cell if name in sources.cell.code else _maker(sources, name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, insort
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -25,7 +25,7 @@ _KEEPS_ARGUMENTS = re.compile(r"[A-Z]\w*|partial|make_\w+|vectorize|defaultdict|
 _ITERATORS = frozenset(
     {"iter", "zip", "map", "filter", "enumerate", "cycle", "count", "chain", "csv.reader", "csv.DictReader"}
 )
-_RANDOM_GENERATORS = ("default_rng", "RandomState", "Random", "Generator")
+RANDOM_GENERATORS = ("default_rng", "RandomState", "Random", "Generator")
 _DEFINES_DAG = re.compile(r"DAG|\w*(Operator|Sensor|TaskGroup)|\w*dag")
 
 
@@ -167,9 +167,9 @@ class PlainCode:
         return {other for one, other in pairs if one in names and other in self.current} - names
 
     def random_between(self, start: float, end: float) -> list[PlainStatement]:
-        """The statements between two positions that seed a shared generator or draw from one."""
+        """The statements from one position up to another that seed a shared generator or draw from one."""
         statements = self._random
-        return statements[bisect_right(statements, start, key=_position) : bisect_left(statements, end, key=_position)]
+        return statements[bisect_left(statements, start, key=_position) : bisect_left(statements, end, key=_position)]
 
     def _still(self, statement: PlainStatement, names: Iterable[str]) -> set[str]:
         """Those that no statement below this one binds."""
@@ -293,7 +293,7 @@ def is_sequence(value: ast.expr | None) -> bool:
     """Whether it makes an iterator, or a generator of random numbers with a seed."""
     match value:
         case ast.Call(ast.Name(id=name) | ast.Attribute(attr=name)):
-            is_seeded = name in _RANDOM_GENERATORS and bool(value.args or value.keywords)
+            is_seeded = name in RANDOM_GENERATORS and bool(value.args or value.keywords)
             return is_seeded or ast.unparse(value.func).removeprefix("itertools.") in _ITERATORS
     return isinstance(value, ast.GeneratorExp)
 

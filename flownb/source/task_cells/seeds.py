@@ -58,13 +58,13 @@ class Seeds:
         if not (self._streams or re.search("seed|set_?state", sources.code_text)):
             return
         reached = [each for statements in sources.reached.values() for each in statements]
-        for statement in self._misplaced.keys() & reached:
+        for statement in filter(self._misplaced.__contains__, reached):
             task, generator = self._misplaced[statement]
             sources.wiring.refuse(
                 f"Task {cell.task_id} uses the random numbers of {statement.where}, which go on from those of task "
                 f"{task.task_id}. Make that a task cell, or call {generator}.seed in it."
             )
-        helpers = [each.node for each in (*reached, *sources.wiring.repeated) if makes_code(each.node)]
+        helpers = filter(makes_code, [each.node for each in reached] + [each.node for each in sources.wiring.repeated])
         for generator, calls in _calls(cell.tree.body, helpers, self.above.imports).items():
             stream = self._streams.get(generator)
             if stream and not calls[0]:
@@ -79,6 +79,8 @@ class Seeds:
             [each for each in plain.random_between(*ends) if generator in each.random]
             for ends in ((stream.position, sources.position), (sources.position, float("inf")))
         )
+        if isinstance(seeder, PlainStatement):  # In a kernel, all the statements of its cell have its position.
+            between = between[between.index(seeder) + 1 :]
         if stream.drawer:
             other = f"after {stream.drawer.task_id} has"
         elif isinstance(seeder, TaskCell):
