@@ -99,10 +99,14 @@ def annotation_names(statement: Statement) -> Iterator[str]:
             )
 
 
+def has_own_display(text: str) -> bool:
+    """Whether the code gives `display` another meaning than IPython's."""
+    pattern = r"(?m)^\s*((def|class) display\b|display =|from (?!IPython)\S+ import .*\bdisplay\b)"
+    return "display" in text and re.search(pattern, text) is not None
+
+
 def without_display(text: str, tree: ast.Module) -> str:
     """`display` is IPython's, so elsewhere a task prints."""
-    if re.search(r"\bdef display\b|\bdisplay\s*=[^=]", text):
-        return text
     edits = Edits(text)
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and re.fullmatch(r"(IPython\.display\.)?display", edits.source(node.func)):

@@ -14,11 +14,10 @@ from flownb.source.cells import Cell
 from flownb.source.declarations import Declaration, dag_of, declares
 from flownb.source.literals import Writer, text_literal
 from flownb.source.scopes import analyse
-from flownb.source.statements import Statement, split, without_display
+from flownb.source.statements import Statement, has_own_display, split, without_display
 from flownb.source.task_cells.cell import TaskCell, joined, read_cell
 from flownb.source.task_cells.codegen import Refusal, TaskWriter
 from flownb.source.task_cells.plain_code import plain_code
-from flownb.source.task_cells.settings import PLOTS
 from flownb.source.tracer.known_names import is_ours
 from flownb.source.tracer.tracer import Tracer
 
@@ -70,9 +69,10 @@ def lower(cells: Sequence[Cell], tracer: Tracer, refusals: list[Refusal] | None 
     """
     parts: list[_Part] = []
     broken = []
+    prints = not any(has_own_display(cell.source) for cell in cells if cell.kind != "markdown")
     for cell in cells:
         try:
-            parts += _parts(cell) if cell.kind != "markdown" else ()
+            parts += _parts(cell, prints) if cell.kind != "markdown" else ()
         except SyntaxError as error:
             if cell.kind == "file" or _DEFINING.search(cell.source) or re.match(r"\s*%%(dag|task)\b", cell.source):
                 raise FlownbError(syntax_message(cell, error)) from None
@@ -124,7 +124,8 @@ def syntax_message(cell: Cell, error: SyntaxError) -> str:
     return f"{cell.where(error.lineno)} is not valid Python ({error.msg}): {(error.text or '').strip()}"
 
 
-def _parts(cell: Cell) -> Iterator[_Part]:
+def _parts(cell: Cell, prints: bool) -> Iterator[_Part]:
+    """With `prints`, `display` becomes `print`."""
     line, body = ipython_syntax.split_cell_magic(cell.source)
     name, _, rest = line.replace("\t", " ").partition(" ")
     top = cell.source[: max(cell.source.find(line), 0)].count("\n") + 1
@@ -138,7 +139,7 @@ def _parts(cell: Cell) -> Iterator[_Part]:
     elif name:
         return
     text, tree = (body, ast.parse(body)) if cell.kind == "file" else ipython_syntax.parse(body)
-    if "display" in text and (printing := without_display(text, tree)) != text:
+    if prints and "display" in text and (printing := without_display(text, tree)) != text:
         text, tree = printing, ast.parse(printing)
     for statement in split(text, tree, cell, within):
         command = ipython_syntax.magic_of(statement.node) or ""
@@ -169,7 +170,7 @@ class _Magics:
             (index, part) for index, part in enumerate(parts) if has_tasks and isinstance(part, Statement)
         )
         code.positions = {part.parsed: index for index, part in enumerate(parts) if isinstance(part, _Task)}
-        self.tasks = TaskWriter(self.writer, self.paths, self.names, code, any(map(PLOTS.search, sources)))
+        self.tasks = TaskWriter(self.writer, self.paths, self.names, code, sources)
         self.variables: dict[str, str] = {}
         self.declared: dict[str, _Declaration] = {}
         self.plain: dict[str, int] = {}

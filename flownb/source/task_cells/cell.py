@@ -84,12 +84,15 @@ class TaskCell:
 
 
 def makes_code(statement: ast.stmt) -> bool:
-    """Whether it is a definition, or an import: a plain one, or one that a `try` or an `if` chooses."""
+    """Whether it is a definition, a pattern or an import: a plain one, or one that a `try` or an `if` chooses."""
     match statement:
         case ast.Import() | ast.ImportFrom() | ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             return True
         case ast.Assign(targets=[ast.Name()], value=ast.Lambda()):
             return True
+        case ast.Assign(targets=[ast.Name()], value=ast.Call(called, arguments, [])):
+            is_literal = not any(isinstance(node, ast.Call) for each in arguments for node in ast.walk(each))
+            return is_literal and ast.unparse(called) in ("namedtuple", "collections.namedtuple", "re.compile")
         case ast.Try() | ast.If() | ast.With():
             inner = list(simple_statements(statement))
             return any(map(makes_code, inner)) and all(makes_code(each) or _is_filler(each) for each in inner)

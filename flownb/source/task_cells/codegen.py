@@ -12,11 +12,12 @@ from flownb.source.cells import Cell
 from flownb.source.edits import Edits
 from flownb.source.literals import Writer, text_literal
 from flownb.source.magic_lines import identifier
-from flownb.source.statements import Statement, without_display
+from flownb.source.statements import Statement, has_own_display, without_display
 from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.function import call_source, function_source
 from flownb.source.task_cells.helpers import Helpers
 from flownb.source.task_cells.plain_code import PlainCode
+from flownb.source.task_cells.settings import PLOTS
 from flownb.source.task_cells.task import Wiring
 from flownb.source.task_cells.wiring import wire
 
@@ -41,12 +42,13 @@ class _Planned:
 
 
 class TaskWriter:
-    """`names` are those that the notebook's other cells bind. `plots` says whether any cell may draw."""
+    """`names` are those that the notebook's other cells bind. `texts` are those of all its cells."""
 
     def __init__(
-        self, writer: Writer, paths: Mapping[str, str], names: set[str], plain: PlainCode, plots: bool
+        self, writer: Writer, paths: Mapping[str, str], names: set[str], plain: PlainCode, texts: Collection[str]
     ) -> None:
-        self._writer, self._paths, self._names, self._plots = writer, paths, names, plots
+        self._writer, self._paths, self._names = writer, paths, names
+        self._plots, self._prints = any(map(PLOTS.search, texts)), not any(map(has_own_display, texts))
         self._plain = plain
         self.refusals: list[Refusal] = []
         self._dags: dict[str, dict[str, _Planned]] = {}
@@ -106,7 +108,7 @@ class TaskWriter:
     def _unshown(self, wiring: Wiring) -> Wiring:
         parts = wiring.cell.parts or (wiring.cell,)
         between = f"\n{self._helpers.name('close_figures')}()\n\n" if self._plots and len(parts) > 1 else "\n\n"
-        body = between.join(_unshown(part.body, wiring.outputs).strip("\n") for part in parts)
+        body = between.join(_unshown(part.body, wiring.outputs, self._prints).strip("\n") for part in parts)
         return replace(wiring, cell=replace(wiring.cell, body=body))
 
     @property
@@ -138,9 +140,9 @@ def _looked_up(dag: str, name: str, groups: Collection[str]) -> str:
     return f"{dag}.get_task({text_literal(name)})"
 
 
-def _unshown(body: str, outputs: set[str]) -> str:
+def _unshown(body: str, outputs: set[str], prints: bool) -> str:
     """Without what only a notebook shows. A value that nothing else would use is printed to the task's log."""
-    body = without_display(body, ast.parse(body)) if "display" in body else body
+    body = without_display(body, ast.parse(body)) if prints and "display" in body else body
     tree, edits = ast.parse(body), Edits(body)
     match tree.body[-1:]:
         case [ast.Expr(value=shown) as last] if _only_looks(shown):
