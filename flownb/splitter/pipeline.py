@@ -12,7 +12,7 @@ from flownb.exporter import files
 from flownb.model.errors import FlownbError
 from flownb.source.cells import is_notebook, read_cells
 from flownb.source.magic_lines import identifier
-from flownb.splitter import observe, placement, storable, tasks, writing
+from flownb.splitter import observe, placement, star_imports, storable, tasks, writing
 from flownb.splitter.report import Split, SplitTask
 from flownb.splitter.sections import Section, name_for, read_sections
 
@@ -39,6 +39,7 @@ def split(
     cells = read_cells(source)
     _check_paths(source, target, force)
     sections = read_sections(cells)
+    star_imports.spell_out(sections)
     placement.refuse_hidden_names(sections)
     variables = storable.infer(sections)
     placement.place(sections, variables[-1])

@@ -110,7 +110,7 @@ def test_a_run_shows_what_can_be_stored(split_of):
         (["files = !ls"], {}, "has `!ls`"),
         (["name = 'a'", "!rm $name"], {}, r"cell 2, line 1 has `!rm \$name`"),
         (["for x in [1]:\n    print(x)  # flownb: skip"], {}, "cell 1, line 2 is marked skip"),
-        (["sqrt = [1]\nprint(sqrt)", "from math import *"], {}, r"cell 2, line 1 has `import \*`"),
+        (["sqrt = [1]\nprint(sqrt)", "from helpers import *"], {}, r"cell 2, line 1 has `import \*`"),
     ],
 )
 def test_what_cannot_be_split_is_refused_by_name(split_of, cells, options, message):
@@ -145,3 +145,9 @@ def test_run_all_shows_tables_and_plots_where_they_were(tmp_path):
     assert ["amount" in reply.text for reply in replies[2:4]] == [False, True]
     assert ["<Figure" in reply.text for reply in replies[4:]] == [True, False]
     assert "answer {'a': 5, 'b': 2}" in replies[5].text
+
+
+def test_a_star_import_below_other_code_hides_nothing_above_it(split_of):
+    cells = ["## One", "print('answer', pow(2, 2))", "## Two", "from math import *", "print('answer', pow(2, 2))"]
+    result = split_of(*cells)
+    assert result.answers() == ["4", "4.0"]
