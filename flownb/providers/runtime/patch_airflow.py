@@ -75,6 +75,10 @@ def poke_result(is_done: bool, xcom_value: Any) -> Any:
     return _module("airflow.sdk", "airflow.sensors.base").PokeReturnValue(is_done, xcom_value)
 
 
+def _release() -> str:
+    return ".".join(sys.modules["airflow"].__version__.split(".")[:2])
+
+
 def _models() -> Any:
     return _module("airflow.sdk", "airflow.models")
 
@@ -100,6 +104,11 @@ def _link(look_up: Callable[[str], Any]) -> None:
         _route_connections(models.Connection, look_up, users_own)
         _explain_unknown_types(models.Connection)
         _route_variables(models.Variable, users_own)
+        if _release() == "3.0":  # Its hooks and providers still ask the database's models.
+            database = importlib.import_module("airflow.models")
+            database.import_all_models()
+            _route_connections(database.Connection, look_up, users_own)
+            _route_variables(database.Variable, users_own)
         _route_secrets()
         safeguard = _module("airflow.sdk.bases.operator", "airflow.models.baseoperator").ExecutorSafeguard
     safeguard.test_mode = True  # Else it warns that `execute` is called outside Airflow's own runner.
@@ -179,7 +188,7 @@ def _adopt_exceptions() -> None:
 
 def _route_connections(connection: Any, look_up: Callable[[str], Any], users_own: bool) -> None:
     """Every hook gets its connection from one class method. Airflow that the user imported keeps its own."""
-    method = "get" if is_airflow_3() else "get_connection_from_secrets"
+    method = "get" if connection.__module__.startswith("airflow.sdk") else "get_connection_from_secrets"
     original = getattr(connection, method)
 
     def get(conn_id: str, **_: Any) -> Any:
