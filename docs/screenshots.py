@@ -80,7 +80,7 @@ def dashboard(lab):
     with flownb.start_scheduler(lab.folder / "dags", "orders", executor="kernel"), served() as address:
         until(lambda: sum(bool(run.end) for run in open_store().runs()) == 20)
         (failed,) = open_store().runs(state="failed")
-        page = lab.browser.new_page(viewport={"width": 1366, "height": 560}, device_scale_factor=1.5)
+        page = lab.browser.new_page(viewport={"width": 1366, "height": 620}, device_scale_factor=1.5)
         page.goto(f"{address}&dag=orders&run={failed.key}")
         page.add_style_tag(
             content="body { --jp-ui-font-family: 'Liberation Sans', Arial } .fnb-folder { display: none }"
@@ -90,7 +90,7 @@ def dashboard(lab):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, Lab(folder, width=1160, height=2400, scale=2) as lab:
+    with tempfile.TemporaryDirectory() as folder, Lab(folder, width=1366, height=768, scale=2) as lab:
         dashboard(lab)
         notebook = lab.open(["%load_ext flownb", SALES, RUNS])
         notebook.page.add_style_tag(content=".fnb-view { --jp-ui-font-family: 'Liberation Sans', Arial }")
@@ -103,7 +103,8 @@ def main():
         notebook.set_theme("Dark")
         until(lambda: graph.root.get_attribute("data-theme") == "dark")
         graph.press("Grid")
-        graph.panel.locator("[data-task=revenue]").first.wait_for()
+        graph.chart.locator("g[data-task='extract.prices']").nth(3).click()
+        graph.read("no reply")
         graph.root.screenshot(path=HERE / "grid.png")
 
 

@@ -99,13 +99,7 @@ def _pools(request: Request) -> Any:
             for pool in _exported_pools(args.name):
                 pools.set_pool(store, pool)
     columns = {name: [getattr(pool, name) for pool in pools.pools(store).values()] for name in pools.Pool._fields}
-    if not request.notebook:
-        from flownb.views.tables import Table
-
-        return Table(columns)
-    import pandas
-
-    return pandas.DataFrame(columns)
+    return request.table(columns)
 
 
 def _exported_pools(path: str) -> list[pools.Pool]:

@@ -58,10 +58,8 @@ def _dispatch(request: Request, actions: Mapping[str, Callable[[Request], Any]])
     return actions[args.action](request)
 
 
-def _table(rows: list[Any], columns: str) -> Any:
-    import pandas
-
-    return pandas.DataFrame(rows, columns=columns.split())
+def _table(request: Request, rows: list[Any], columns: str) -> Any:
+    return request.table({name: [row.get(name) for row in rows] for name in columns.split()})
 
 
 def _ask(request: Request, what: str) -> str:
@@ -90,7 +88,7 @@ def _new(found: Mapping[str, Any], section: str, args: Namespace) -> tuple[dict[
 
 def _list_connections(request: Request) -> Any:
     rows = [connections.describe(conn_id) for conn_id in connections.connection_ids()]
-    return _table(rows, "conn_id conn_type address login protected source")
+    return _table(request, rows, "conn_id conn_type address login protected source")
 
 
 def _add_connection(request: Request) -> str:
@@ -168,7 +166,7 @@ _CONNECTION_ACTIONS = {
     "delete": _delete_connection,
 }
 _VARIABLE_ACTIONS = {
-    "list": lambda request: _table(variables.list_variables(), "key value source"),
+    "list": lambda request: _table(request, variables.list_variables(), "key value source"),
     "get": _get_variable,
     "set": _set_variable,
     "import": _import_variables,

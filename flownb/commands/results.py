@@ -21,9 +21,14 @@ def _results(request: Request, task_id: str | None = None) -> LatestResults:
 
 
 def _tasks(request: Request) -> Any:
+    from flownb.views import tables
+
+    records = _results(request).records()
+    if not request.notebook:
+        return tables.Table(tables.task_instances(records))
     from flownb.views import frames
 
-    return frames.task_instances(_results(request).records())
+    return frames.task_instances(records)
 
 
 def _xcom_arguments(parser: ArgumentParser) -> None:

@@ -23,7 +23,14 @@ def _next_arguments(parser: ArgumentParser) -> None:
 
 def _next(request: Request) -> Any:
     args = request.args
-    return request.dag.next_runs(args.n if args.count is None else args.count, args.after)
+    count = args.n if args.count is None else args.count
+    if request.notebook:
+        return request.dag.next_runs(count, args.after)
+    from flownb.api.runs import due, launch
+    from flownb.views import tables
+
+    launch.make_ready(request.dag)
+    return tables.Table(tables.coming_runs(due.coming(request.dag, count, args.after)))
 
 
 def _backfill_arguments(parser: ArgumentParser) -> None:

@@ -78,6 +78,16 @@ class Request:
         target = [*([shlex.quote(file)] if file else []), *(["--dag", dag_id] if dag_id else [])]
         return hints.Place("%flow" if self.notebook else "flownb", " ".join(target), self._options)
 
+    def table(self, columns: dict[str, list[Any]]) -> Any:
+        """A DataFrame in a notebook. In a shell, importing pandas would take most of the command's time."""
+        if self.notebook:
+            import pandas
+
+            return pandas.DataFrame(columns)
+        from flownb.views.tables import Table
+
+        return Table(columns)
+
     def remark(self, text: str) -> None:
         """Say something beside the result, where it won't be taken for a part of it."""
         if not (self.notebook and self.args.json):

@@ -36,7 +36,7 @@ def _users(request: Request) -> Any:
         if getattr(args, option) is not None and option not in _OPTIONS[args.action]:
             raise UsageError(f"users {args.action} takes no --{option}.")
     if args.action == "list":
-        return accounts.list_users()
+        return request.table(accounts.user_columns())
     if args.action == "add":
         if not args.role:
             raise UsageError("Say what the user may do: --role viewer, operator or admin.")

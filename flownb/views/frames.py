@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -16,10 +15,6 @@ from flownb.store.xcom.codec import Codec
 from flownb.views import tables
 
 
-def instants(values: Iterable[datetime | None]) -> pd.Series[Any]:
-    return pd.Series(list(values), dtype="datetime64[us, UTC]")
-
-
 def _objects(values: Sequence[Any]) -> pd.Series[Any]:
     """Kept as they are: None stays None, and a DataFrame is one cell."""
     import numpy
@@ -27,30 +22,16 @@ def _objects(values: Sequence[Any]) -> pd.Series[Any]:
     return pd.Series(numpy.fromiter(values, object, len(values)), dtype=object)
 
 
-def _times(records: Sequence[RunRecord | TaskRecord]) -> dict[str, Any]:
-    start, end = (
-        pd.to_datetime(pd.Series([getattr(record, name) for record in records], dtype=float), unit="s", utc=True)
-        .dt.round("us")
-        .astype("datetime64[us, UTC]")
-        for name in ("start", "end")
-    )
-    return {"start_date": start, "end_date": end, "duration": end - start}
+def _typed(columns: tables.Columns, **dtypes: str) -> pd.DataFrame:
+    """Columns are text unless they are times, or `dtypes` says otherwise."""
+    dates = ("logical_date", "start_date", "end_date", "data_interval_start", "data_interval_end", "run_after")
+    dtypes |= dict.fromkeys(dates, "datetime64[us, UTC]") | {"duration": "timedelta64[us]"}
+    return pd.DataFrame({name: pd.Series(values, dtype=dtypes.get(name, "str")) for name, values in columns.items()})
 
 
 def task_instances(records: Sequence[TaskRecord]) -> pd.DataFrame:
-    columns = {
-        "task_id": pd.Series([task.task_id for task in records], dtype=str),
-        "map_index": pd.Series([task.map_index for task in records], dtype=int),
-        "state": _objects([task.state and task.state.value for task in records]),
-        "try_number": pd.Series([task.try_number for task in records], dtype=int),
-        **_times(records),
-        "operator": pd.Series([task.operator for task in records], dtype=str),
-        "error": _objects([task.error for task in records]),
-    }
-    for name in ("origin", "map_label"):
-        if any(values := [getattr(task, name) for task in records]):
-            columns[name] = _objects(values)
-    return pd.DataFrame(columns)
+    may_be_none = dict.fromkeys(("state", "error", "origin", "map_label"), "object")
+    return _typed(tables.task_instances(records), map_index="int", try_number="int", **may_be_none)
 
 
 def xcoms(records: Sequence[TaskRecord], codec: Codec) -> pd.DataFrame:
@@ -75,20 +56,11 @@ def _shown(codec: Codec, key: str, text: str) -> object:
 
 
 def runs(records: Sequence[RunRecord]) -> pd.DataFrame:
-    dates = ("logical_date", "start_date", "end_date", "data_interval_start", "data_interval_end")
-    dtypes = dict.fromkeys(dates, "datetime64[us, UTC]") | {"duration": "timedelta64[us]", "conf": "object"}
-    columns = tables.runs(records)
-    return pd.DataFrame({name: pd.Series(values, dtype=dtypes.get(name, "str")) for name, values in columns.items()})
+    return _typed(tables.runs(records), conf="object")
 
 
 def coming_runs(found: Sequence[DagRunInfo]) -> pd.DataFrame:
-    columns = {
-        "run_after": [info.run_after for info in found],
-        "data_interval_start": [info.data_interval.start for info in found],
-        "data_interval_end": [info.data_interval.end for info in found],
-        "logical_date": [info.logical_date for info in found],
-    }
-    return pd.DataFrame({name: instants(values) for name, values in columns.items()})
+    return _typed(tables.coming_runs(found))
 
 
 def dags(table: tables.Table) -> pd.DataFrame:

@@ -1,15 +1,15 @@
-"""The columns of lists of runs and DAGs, and a table for a shell, where importing pandas would take most time."""
+"""The columns of the lists that commands give, and a table for a shell, where importing pandas would take most time."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flownb.model.records import RunRecord
-from flownb.model.workflow import Workflow
-from flownb.secrets.masking import mask_value
-from flownb.views.results.text import rehearsal
+if TYPE_CHECKING:
+    from flownb.model.records import RunRecord, TaskRecord
+    from flownb.model.timetables.base import DagRunInfo
+    from flownb.model.workflow import Workflow
 
 Columns = dict[str, list[Any]]
 _WIDEST = 80
@@ -31,20 +31,20 @@ class Table(NamedTuple):
 
 
 def _cell(value: object) -> str:
-    shown = value.replace(microsecond=0) if isinstance(value, datetime) else value
+    shown = value.astimezone(UTC).replace(microsecond=0) if isinstance(value, datetime) else value
     text = "" if value is None else str(shown).replace("\n", "\\n")
     return text if len(text) <= _WIDEST else text[: _WIDEST - 3] + "..."
 
 
 def runs(records: Sequence[RunRecord]) -> Columns:
-    starts, ends = ([_instant(getattr(run, name)) for run in records] for name in ("start", "end"))
+    from flownb.secrets.masking import mask_value
+    from flownb.views.results.text import rehearsal
+
     columns: Columns = {
         "run_id": [run.run_id for run in records],
         "logical_date": [run.logical_date for run in records],
         "state": [run.state.value for run in records],
-        "start_date": starts,
-        "end_date": ends,
-        "duration": [end - start if start and end else None for start, end in zip(starts, ends, strict=True)],
+        **_times(records),
         "run_type": [run.run_type.value for run in records],
         "data_interval_start": [run.data_interval_start for run in records],
         "data_interval_end": [run.data_interval_end for run in records],
@@ -53,6 +53,37 @@ def runs(records: Sequence[RunRecord]) -> Columns:
     if any(run.setup.is_rehearsal for run in records):
         columns["rehearsal"] = [rehearsal(run.setup) for run in records]
     return columns
+
+
+def task_instances(records: Sequence[TaskRecord]) -> Columns:
+    columns: Columns = {
+        "task_id": [task.task_id for task in records],
+        "map_index": [task.map_index for task in records],
+        "state": [task.state and task.state.value for task in records],
+        "try_number": [task.try_number for task in records],
+        **_times(records),
+        "operator": [task.operator for task in records],
+        "error": [task.error for task in records],
+    }
+    for name in ("origin", "map_label"):
+        if any(values := [getattr(task, name) for task in records]):
+            columns[name] = values
+    return columns
+
+
+def coming_runs(found: Sequence[DagRunInfo]) -> Columns:
+    return {
+        "run_after": [info.run_after for info in found],
+        "data_interval_start": [info.data_interval.start for info in found],
+        "data_interval_end": [info.data_interval.end for info in found],
+        "logical_date": [info.logical_date for info in found],
+    }
+
+
+def _times(records: Sequence[RunRecord | TaskRecord]) -> Columns:
+    starts, ends = ([_instant(getattr(record, name)) for record in records] for name in ("start", "end"))
+    durations = [end - start if start and end else None for start, end in zip(starts, ends, strict=True)]
+    return {"start_date": starts, "end_date": ends, "duration": durations}
 
 
 def _instant(seconds: float | None) -> datetime | None:

@@ -27,8 +27,16 @@ def list_users() -> DataFrame:
     """
     import pandas as pd
 
-    rows = [(account.name, account.role.value, ", ".join(account.groups)) for account in users.accounts(open_store())]
-    return pd.DataFrame(rows, columns=["name", "role", "groups"])
+    return pd.DataFrame(user_columns(), dtype=str)
+
+
+def user_columns() -> dict[str, list[str]]:
+    found = users.accounts(open_store())
+    return {
+        "name": [account.name for account in found],
+        "role": [account.role.value for account in found],
+        "groups": [", ".join(account.groups) for account in found],
+    }
 
 
 def add_user(name: str, role: str, password: str, groups: str | Collection[str] = (), *, by: str | None = None) -> None:

@@ -49,10 +49,11 @@ def title(tracker: Tracker, is_stopping: bool) -> Markup:
         return join([first, tag("div", pill(None), class_="fnb-heading")])
     kind = "Run" if tracker.whole_run else "Test"
     facts = " · ".join(filter(None, [*words.run_facts(run, dag.timezone), words.elapsed(run)]))
-    parts = [pill("stopping" if is_stopping else run_state(run)), cards.muted(f"{kind} of {facts}")]
+    which = tag("span", f"{kind} of {facts}", class_="fnb-muted", title=f"{run.run_id}\n{facts}")
+    parts = [pill("stopping" if is_stopping else run_state(run)), which]
     if tracker.whole_run and (tested := tracker.tested()):
         parts.append(cards.muted(f"Tested since: {some(tested, 3)}"))
-    return join([first, tag("div", *parts, class_="fnb-heading", title=run.run_id)])
+    return join([first, tag("div", *parts, class_="fnb-heading")])
 
 
 def actions(tracker: Tracker, is_run_by_cell: bool) -> Markup:
@@ -72,7 +73,7 @@ def notice(tracker: Tracker, navigator: Navigator, problem: str, newest: RunReco
     lines = [tag("div", problem, button("Dismiss", "dismiss", look="link"), class_="fnb-problem")] if problem else []
     if tracker.is_pinned and (run := tracker.whole_run or tracker.run):
         back = button("Follow the latest run", "show_run", look="link")
-        lines.append(tag("div", f"Showing the run {run.run_id}.", back))
+        lines.append(tag("div", f"Showing the run of {run_date(run, tracker.dag.timezone)}.", back))
     elif newest and newest.state == "failed" and not tracker.whole_run:
         there = button("Show it", "show_run", look="link", run=newest.key)
         lines.append(tag("div", f"The latest run, of {run_date(newest, tracker.dag.timezone)}, failed.", there))
