@@ -4,9 +4,8 @@ import re
 from typing import Any
 
 from flownb.model import runtime, scope
+from flownb.model.dialect import Dialect
 from flownb.operators.configuration import conf
-
-_VERSIONS = {2: "2.11.2", 3: "3.4.1"}
 
 get, getint, getfloat, getboolean, has_option = conf.get, conf.getint, conf.getfloat, conf.getboolean, conf.has_option
 
@@ -29,6 +28,6 @@ def __getattr__(name: str) -> Any:
 
 
 def _version() -> str:
-    if running := runtime.current.get():
-        return _VERSIONS[running.context["dag"].dialect.version]
-    return _VERSIONS[scope.dialect_choice.get().dialect.version]
+    running = runtime.current.get()
+    dialect: Dialect = running.context["dag"].dialect if running else scope.dialect_choice.get().dialect
+    return dialect.release

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from flownb.airflow_names.import_paths import PREFIX, is_airflow, our_path
-from flownb.model.code_location import PACKAGE_FOLDER, is_installed
+from flownb.model.code_location import is_users_file
 
 
 def airflow_is_flownb() -> AbstractContextManager[None]:
@@ -58,7 +58,7 @@ def _for_the_project() -> Iterator[None]:
         fromlist: Sequence[str] | None = (),
         level: int = 0,
     ) -> ModuleType:
-        if level or not is_airflow(name) or not _is_projects(sys._getframe(1).f_code.co_filename):
+        if level or not is_airflow(name) or not is_users_file(sys._getframe(1).f_code.co_filename):
             return real_import(name, globals, locals, fromlist, level)
         module = real_import(PREFIX + name, globals, locals, fromlist or ("__name__",))
         return module if fromlist else sys.modules[f"{PREFIX}airflow"]
@@ -72,7 +72,3 @@ def _for_the_project() -> Iterator[None]:
     finally:
         builtins.__import__, pkgutil.resolve_name = real_import, resolve_name
         monkeypatch.resolve = resolve
-
-
-def _is_projects(file: str) -> bool:
-    return not (is_installed(file) or file.startswith((PACKAGE_FOLDER, "<frozen")))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.checks.tasks import callable_of
 from flownb.compat.loader import project_modules
-from flownb.model.code_location import PACKAGE_FOLDER, is_installed
+from flownb.model.code_location import is_users_file
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.tasks.operator import BaseOperator
@@ -22,7 +22,7 @@ def function_of(task: BaseOperator) -> tuple[str, int] | None:
     """The file and first line of its function, if it has one of the user's own."""
     function = callable_of(task)
     function = inspect.unwrap(getattr(function, "func", function)) if function else None
-    if not inspect.isfunction(function) or not _is_users(function.__code__.co_filename):
+    if not inspect.isfunction(function) or not is_users_file(function.__code__.co_filename):
         return None
     return function.__code__.co_filename, function.__code__.co_firstlineno
 
@@ -56,11 +56,7 @@ def _making(start: FrameType) -> tuple[str, int] | None:
     frame: FrameType | None = start
     while frame and frame.f_code is not call_of.__code__:
         is_init = frame.f_code.co_name == "__init__" and isinstance(frame.f_locals.get("self"), BaseOperator)
-        if _is_users(frame.f_code.co_filename) and not is_init:
+        if is_users_file(frame.f_code.co_filename) and not is_init:
             return frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
     return None
-
-
-def _is_users(file: str) -> bool:
-    return not (is_installed(file) or file.startswith((PACKAGE_FOLDER, "<")))

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, ParamSpec, TypeVar
 from zoneinfo import ZoneInfo
 
 from flownb import project
-from flownb.model.code_location import PACKAGE_FOLDER, is_installed
+from flownb.model.code_location import PACKAGE_FOLDER, is_users_file
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 from flownb.upgrader.deployment import Defaults
@@ -115,8 +115,7 @@ def load_file(file: DagFile, defaults: Defaults, *, strict: bool) -> Loaded:
 def _place(frames: traceback.StackSummary, file: DagFile) -> tuple[Path, int]:
     """The innermost line that is the project's."""
     for frame in reversed(frames):
-        is_library = is_installed(frame.filename) or frame.filename.startswith(PACKAGE_FOLDER)
-        if Path(frame.filename).is_relative_to(file.root) and not is_library:
+        if Path(frame.filename).is_relative_to(file.root) and is_users_file(frame.filename):
             return Path(frame.filename), frame.lineno or 0
     return file.path, 0
 

@@ -1,5 +1,5 @@
 """Airflow's `ObjectStoragePath`, on fsspec.
 
-Start at `path`. `filesystems` finds where a path really is: in the store that its connection leads to, or wherever the
-run's `storage=` redirects it.
+`name` takes a path apart. `filesystems` finds where it really is: in the store that its connection leads to, or
+wherever the run's `storage=` redirects it. Start at `path`, which reads and writes.
 """

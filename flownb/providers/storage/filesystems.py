@@ -101,8 +101,10 @@ def _filesystem(url: Url, options: Mapping[str, Any]) -> Any:
     # With no connection a provider would use this machine's own credentials, so the usual one has to be defined.
     connection = Connection.get(url.conn_id or (cloud.default_conn_id if cloud else ""))
     if cloud is None or packages.is_installed(cloud.provider):
+        from flownb.providers.runtime.patch_airflow import is_airflow_3
+
         link_airflow()
-        module = "airflow.sdk.io.fs" if import_module("airflow").__version__.startswith("3") else "airflow.io"
+        module = "airflow.sdk.io.fs" if is_airflow_3() else "airflow.io"
         return import_module(module).get_fs(url.protocol, connection.conn_id, dict(options))
     if cloud is _CLOUDS["s3"] and "role_arn" not in connection.extra_dejson:
         return _s3(connection, options)

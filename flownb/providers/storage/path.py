@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import posixpath
+import os
 import shutil
 import stat
 from collections.abc import Iterator
 from datetime import datetime
-from pathlib import PurePosixPath
-from typing import IO, Any, ClassVar, Self
+from typing import IO, Any, Self
 
-from flownb.providers.storage.filesystems import Url, locate, redirected_path
+from flownb.providers.storage.filesystems import locate, redirected_path
+from flownb.providers.storage.name import StorageName
 
 
 class Stat(dict[str, Any]):
@@ -30,132 +30,13 @@ class Stat(dict[str, Any]):
         return int(self.get("mode") or (stat.S_IFDIR if self.get("type") == "directory" else stat.S_IFREG))
 
 
-class ObjectStoragePath:
+class ObjectStoragePath(StorageName):
     """A file or folder on S3, Cloud Storage, Azure or a disk. It names its connection, and can pass between tasks.
 
     >>> path = ObjectStoragePath("s3://aws_default@lake/raw") / "orders.csv"
     >>> path.conn_id, path.bucket, path.key
     ('aws_default', 'lake', 'raw/orders.csv')
     """
-
-    __version__: ClassVar[int] = 1
-    sep = "/"
-    #: As a task's argument, it may hold templates.
-    template_fields = ("_path",)
-
-    def __init__(self, *parts: Any, protocol: str | None = None, conn_id: str | None = None, **options: Any) -> None:
-        first = parts[0] if parts else ""
-        url = Url.parse(str(first))
-        self.protocol: str = url.protocol or protocol or ""
-        self.conn_id = conn_id or url.conn_id
-        self.storage_options = {**getattr(first, "storage_options", {}), **options}
-        self._path: str = url.path
-        for part in map(str, parts[1:]):
-            is_in_bucket = part.startswith("/") and not self._url.is_local
-            self._path = f"{self._path}/{part}" if is_in_bucket else posixpath.join(self._path, part)
-        self._path = self._path.rstrip("/") or self._path[:1]
-
-    # Its name
-
-    @property
-    def _url(self) -> Url:
-        return Url(self.protocol, self.conn_id, self._path)
-
-    def _at(self, path: object) -> Self:
-        return type(self)(str(path), protocol=self.protocol, conn_id=self.conn_id, **self.storage_options)
-
-    @property
-    def bucket(self) -> str:
-        return "" if self._url.is_local else self._path.partition("/")[0]
-
-    container = bucket
-
-    @property
-    def key(self) -> str:
-        return self._path.removeprefix(self.bucket).lstrip("/")
-
-    @property
-    def namespace(self) -> str:
-        return f"{self.protocol}://{self.bucket}" if self.bucket else self.protocol
-
-    @property
-    def name(self) -> str:
-        return PurePosixPath(self.key).name
-
-    @property
-    def stem(self) -> str:
-        return PurePosixPath(self.key).stem
-
-    @property
-    def suffix(self) -> str:
-        return PurePosixPath(self.key).suffix
-
-    @property
-    def suffixes(self) -> list[str]:
-        return PurePosixPath(self.key).suffixes
-
-    @property
-    def parts(self) -> tuple[str, ...]:
-        return (f"{self.bucket}/", *PurePosixPath(self.key).parts) if self.bucket else PurePosixPath(self._path).parts
-
-    @property
-    def parent(self) -> Self:
-        return self._at(PurePosixPath(self._path).parent) if self.key else self
-
-    @property
-    def parents(self) -> list[Self]:
-        return [] if self.parent == self else [self.parent, *self.parent.parents]
-
-    def joinpath(self, *parts: Any) -> Self:
-        return type(self)(self, *parts, protocol=self.protocol, conn_id=self.conn_id)
-
-    __truediv__ = joinpath
-
-    def with_name(self, name: str) -> Self:
-        return self._at(PurePosixPath(self._path).with_name(name))
-
-    def with_stem(self, stem: str) -> Self:
-        return self._at(PurePosixPath(self._path).with_stem(stem))
-
-    def with_suffix(self, suffix: str) -> Self:
-        return self._at(PurePosixPath(self._path).with_suffix(suffix))
-
-    def relative_to(self, other: Any) -> PurePosixPath:
-        return PurePosixPath(self._path).relative_to(ObjectStoragePath(other)._path)
-
-    def match(self, pattern: str) -> bool:
-        return PurePosixPath(self._path).match(pattern)
-
-    def samestore(self, other: object) -> bool:
-        return isinstance(other, ObjectStoragePath) and (self.protocol, self.conn_id) == (other.protocol, other.conn_id)
-
-    def as_uri(self) -> str:
-        return str(self)
-
-    def __str__(self) -> str:
-        if not self.protocol:
-            return self._path
-        end = "/" if self.bucket and not self.key else ""
-        return f"{self.protocol}://{f'{self.conn_id}@' if self.conn_id else ''}{self._path}{end}"
-
-    def __repr__(self) -> str:
-        return f"ObjectStoragePath({str(self)!r})"
-
-    def __eq__(self, other: object) -> bool:
-        return self.samestore(other) and str(self) == str(other)
-
-    def __lt__(self, other: ObjectStoragePath) -> bool:
-        return str(self) < str(other)
-
-    def __hash__(self) -> int:
-        return hash(str(self))
-
-    def serialize(self) -> dict[str, Any]:
-        return {"path": str(self), "conn_id": self.conn_id, "kwargs": self.storage_options}
-
-    @classmethod
-    def deserialize(cls, data: dict[str, Any], version: int) -> Self:
-        return cls(data["path"], conn_id=data["conn_id"], **data["kwargs"])
 
     # Its content
 
@@ -231,6 +112,17 @@ class ObjectStoragePath:
     def rglob(self, pattern: str) -> Iterator[Self]:
         return self.glob(f"**/{pattern}")
 
+    def walk(self, top_down: bool = True) -> Iterator[tuple[Self, list[str], list[str]]]:
+        """Each folder with the names of its folders and of its files, as `os.walk` gives them."""
+        entries = {path.name: path.is_dir() for path in self.iterdir()}
+        folders, files = ([name for name in entries if entries[name] is wanted] for wanted in (True, False))
+        if top_down:
+            yield self, folders, files
+        for name in folders:
+            yield from (self / name).walk(top_down)
+        if not top_down:
+            yield self, folders, files
+
     def _below(self, found: list[str]) -> Iterator[Self]:
         """What a filesystem has listed under this path, by the names that it has without any redirect."""
         here = locate(self._url, self.storage_options)[1].strip("/")
@@ -279,14 +171,27 @@ class ObjectStoragePath:
                 file._copy_file(copy)
 
     def _copy_file(self, target: ObjectStoragePath) -> None:
-        if target == self:
+        if self._is_at(target):
             raise shutil.SameFileError(f"{self} can't be copied onto itself.")
         with self.open("rb") as source, target.open("wb") as copy:
             shutil.copyfileobj(source, copy)
 
+    def _is_at(self, other: ObjectStoragePath) -> bool:
+        """One file can have two names: with and without `file://` or a connection, or by way of a redirect."""
+        (filesystem, path), (theirs, their_path) = (locate(each._url, each.storage_options) for each in (self, other))
+        if "file" in filesystem.protocol and "file" in theirs.protocol:
+            return os.path.realpath(path) == os.path.realpath(their_path)
+        return self == other or (filesystem is theirs and path == their_path)
+
     def move(self, path: Any, recursive: bool = False) -> None:
         self.copy(path, recursive)
         self._call("rm", recursive=recursive)
+
+    def copy_into(self, target_dir: Any, recursive: bool = False) -> None:
+        self.copy(_folder(target_dir), recursive)
+
+    def move_into(self, target_dir: Any, recursive: bool = False) -> None:
+        self.move(_folder(target_dir), recursive)
 
     def rename(self, target: Any) -> ObjectStoragePath:
         moved = ObjectStoragePath(target)
@@ -296,3 +201,9 @@ class ObjectStoragePath:
         return moved
 
     replace = rename
+
+
+def _folder(path: Any) -> ObjectStoragePath:
+    if not (folder := ObjectStoragePath(path)).is_dir():
+        raise NotADirectoryError(f"{folder} is not a folder.")
+    return folder

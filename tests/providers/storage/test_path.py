@@ -37,6 +37,23 @@ def test_local_files_are_written_listed_copied_and_removed(tmp_path):
         (base / "a/one.txt").read_text()
 
 
+def test_a_folder_is_walked_and_takes_files_in(tmp_path):
+    base = ObjectStoragePath(f"file://{tmp_path}/data")
+    (base / "a").mkdir(parents=True)
+    (base / "one.txt").write_text("1")
+    with pytest.raises(NotADirectoryError):
+        (base / "one.txt").move_into(base / "missing")
+    (base / "one.txt").copy_into(base / "a")
+    assert list(base.walk()) == [(base, ["a"], ["one.txt"]), (base / "a", [], ["one.txt"])]
+
+
+def test_a_file_is_not_moved_onto_itself_by_another_name(tmp_path):
+    (path := ObjectStoragePath(f"file://{tmp_path}/one.txt")).write_text("1")
+    with pytest.raises(OSError, match="onto itself"):
+        path.move_into(tmp_path)
+    assert path.read_text() == "1"
+
+
 def lake_dag():
     @task
     def write(path):
