@@ -86,20 +86,32 @@ def _is_regexp(pattern: str) -> bool:
 
 
 def _ignored(path: str, all_rules: list[Rules], dags_folder: str, default_syntax: str) -> bool:
-    ignored = False
-    for rules in all_rules:
-        if (rules.syntax or default_syntax) == "regexp":
-            relative = Path(os.path.relpath(path, dags_folder))
-            steps = [step.as_posix() for step in (relative, *relative.parents[:-1])]
-            ignored |= any(re.search(pattern, step) for pattern in rules.patterns for step in steps)
-        else:
-            verdict = _globs(tuple(rules.patterns)).check_file(os.path.relpath(path, rules.folder)).include
-            ignored = ignored if verdict is None else verdict
-    return ignored
+    """Airflow does not enter a folder that is ignored, so no `!` line brings back a file in it."""
+    for step in (path, *(f"{folder}/" for folder in Path(path).parents)) if all_rules else ():
+        ignored = False
+        for rules in (each for each in all_rules if Path(each.folder) in Path(step).parents):
+            if (rules.syntax or default_syntax) == "regexp":
+                relative = Path(os.path.relpath(step, dags_folder)).as_posix()
+                ignored |= any(re.search(pattern, relative) for pattern in rules.patterns)
+            else:
+                relative = os.path.relpath(step, rules.folder) + "/" * step.endswith("/")
+                last = next((each for each in reversed(rules.patterns) if _glob_matches(each, relative)), None)
+                ignored = ignored if last is None else not last.startswith("!")
+        if ignored:
+            return True
+    return False
 
 
-@functools.lru_cache(maxsize=64)
-def _globs(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
+def _glob_matches(pattern: str, relative: str) -> bool:
+    """`relative` ends in a slash if it is a folder. A pattern with no slash inside is for the last name alone."""
+    pattern, is_folder = pattern.removeprefix("!"), relative.endswith("/")
+    if "/" not in pattern.rstrip("/"):
+        relative = os.path.basename(relative.rstrip("/")) + "/" * is_folder
+    return (is_folder or not pattern.endswith("/")) and _glob(pattern).match_file(relative)
+
+
+@functools.lru_cache(maxsize=256)
+def _glob(pattern: str) -> "GitIgnoreSpec":
     from pathspec import GitIgnoreSpec
 
-    return GitIgnoreSpec.from_lines(patterns)
+    return GitIgnoreSpec.from_lines([pattern])

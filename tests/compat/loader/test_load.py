@@ -259,6 +259,8 @@ def test_two_dags_with_one_id_in_a_file_give_a_warning(write):
     [
         ("old/\n*_wip.py  # drafts\n", None, "latest team/keep test"),
         ("team/*\n!team/keep.py\r\n", None, "latest new_wip old/a team/keep test"),
+        ("team/\n!team/keep.py\n!keep.py", None, "latest new_wip old/a test"),
+        ("*\n!*.py\n!old/", None, "latest new_wip old/a test"),
         (r".*_wip\.py$" "\n^old\\d*", None, "latest team/keep test"),
         ("\ufefftest.py", 3, "latest new_wip old/a team/b_wip team/keep"),
         ("test.py", 2, "new_wip old/a team/b_wip team/keep"),
