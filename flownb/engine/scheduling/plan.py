@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 from flownb.engine.scheduling import nodes
 from flownb.engine.scheduling.nodes import Node
-from flownb.engine.scheduling.trigger_rules import FAIL, RUN, SKIP, Verdict
+from flownb.engine.scheduling.trigger_rules import FAIL, NOT_WAITING, RUN, SKIP, Verdict
 from flownb.model.errors import FlownbError, LimitExceeded
 from flownb.model.records import TaskRecord
 from flownb.model.states import DagRunState, State, TaskInstanceState
@@ -145,6 +145,10 @@ class Plan:
         leaves = leaves or [node for node in present if not any(after.instances for after in followers(node))]
         return DagRunState.FAILED if any(node.own.bad for node in leaves) else DagRunState.SUCCESS
 
+    def may_have_raced(self) -> bool:
+        """A quick look, which spares most runs the search of `races`."""
+        return any(node.own.bad or node.task.trigger_rule in NOT_WAITING for node in self.nodes.values())
+
     # Verdicts
 
     def _judge(
@@ -178,14 +182,15 @@ class Plan:
         # Airflow can't tell how many values a task of a mapped group gives, so mapping over one fails there too.
         return self.outputs.output_length(task_id) if source.own.done and not source.group else None
 
-    def _apply_skips(self, node: Node, record: TaskRecord) -> None:
-        """Skip what a branch did not follow, or what a short circuit cut off."""
+    def skipped_by(self, node: Node, record: TaskRecord) -> Iterable[str]:
+        """The tasks that a branch did not follow, or that a short circuit cut off."""
         text = (record.xcoms or {}).get(SKIP_KEY)
-        if not text:
-            return
-        decision = self.outputs.decode(text)
+        decision = self.outputs.decode(text) if text else {}
         names = node.task.downstream_task_ids - set(decision["followed"]) if "followed" in decision else ()
-        for target in filter(None, map(self.nodes.get, names or decision.get("skipped", ()))):
+        return names or decision.get("skipped", ())
+
+    def _apply_skips(self, node: Node, record: TaskRecord) -> None:
+        for target in filter(None, map(self.nodes.get, self.skipped_by(node, record))):
             if target.is_forced:
                 continue
             if record.map_index < 0:

@@ -92,6 +92,8 @@ RULES: dict[str, Callable[[Counts], Verdict]] = {
 }
 #: Rules that one upstream instance can satisfy.
 EAGER = frozenset({TriggerRule.ONE_SUCCESS, TriggerRule.ONE_FAILED, TriggerRule.ONE_DONE})
+#: Rules under which a task may start while some of its upstream is unfinished.
+NOT_WAITING = EAGER | {TriggerRule.ALWAYS}
 
 
 def strictest(verdicts: list[Verdict]) -> Verdict:
