@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from flownb.api.runs import interrupts
 from flownb.engine.protocols import RunOptions
 from flownb.engine.runner import Runner
 from flownb.model import dates, jsonb
@@ -255,5 +256,6 @@ def start(
 
         new_thread(execute, f"flownb run {dag.dag_id}").start()
     else:
-        execute()
+        with interrupts.explained(lambda: interrupts.of_run(runner)):
+            execute()
     return runner

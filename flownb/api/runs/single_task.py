@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import replace
@@ -31,6 +30,7 @@ from flownb.staleness.reasons import Cause
 from flownb.staleness.report import StalenessReport, without_spares
 from flownb.store.database import open_store
 from flownb.store.xcom.codec import Codec
+from flownb.views.hints import variable_of
 from flownb.views.listing import some
 
 if TYPE_CHECKING:
@@ -199,9 +199,7 @@ class SingleTaskTest:
             "map_index": self.map_index,
         }
         given = "".join(f"{name}={mask_value(value)!r}, " for name, value in asked.items() if value is not None)
-        variables = (name for name, value in vars(sys.modules["__main__"]).items() if value is self.dag)
-        name = next((name for name in variables if not name.startswith("_")), "dag")
-        return f'{name}.test_task("{self.task_id}", {given}upstream=True)'
+        return f'{variable_of(self.dag)}.test_task("{self.task_id}", {given}upstream=True)'
 
     def _run_first(self, due: set[str]) -> None:
         chosen = replace(self.options, kept=self.kept, only=due, forced=list(filter(self._stands_alone, due)))
