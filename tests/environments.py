@@ -53,6 +53,6 @@ def python(name):
 
 def release(name):
     """The Python of a release such as "3.1", with the packages of its day. Only `make releases` needs these."""
-    requirements = [f"apache-airflow=={RELEASES[name]}", "virtualenv", *DATA, *PROVIDERS, "astronomer-cosmos", "duckdb"]
+    requirements = [f"apache-airflow=={RELEASES[name]}", "virtualenv", *DATA, *PROVIDERS]
     # One fastuuid, which Google's provider leads to, has no wheel for Arm.
     return ensure(f"airflow{name}", requirements, ["--exclude-newer", RELEASED[name], "--only-binary", "fastuuid"])

@@ -67,7 +67,8 @@ def _at_top_level(statement: Statement, call: Call) -> Iterator[Finding]:
 
 def _is_start_date(statement: Statement, call: Call) -> bool:
     named = (pair for node in ast.walk(statement.node) for pair in named_values(node))
-    return any("start" in name.lower() and call.node in ast.walk(value) for name, value in named)
+    holders = [value for name, value in named if "start" in name.lower() and call.node in ast.walk(value)]
+    return any(not re.match(r"(\w+\.)*Param\(", ast.unparse(value)) for value in holders)
 
 
 def _where(statement: Statement, call: Call) -> str:

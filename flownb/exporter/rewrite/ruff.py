@@ -16,6 +16,7 @@ from flownb.source.program.program import Program
 _RULES = ["--extend-select", "AIR,E4,E7,E9,F,I"]
 _HARMLESS_FIXES = "I001,F401,F541,W605,UP009,PIE790"
 _FOR_3_0 = ("AIR30", "AIR31")  # Later rules ask for spellings that earlier releases lack.
+_GIVEN_BY_AIRFLOW = "`virtualenv_string_args`"  # A global of the script that runs a function in another Python.
 _BROKEN_ON_3 = ("AIR301", "AIR302", "AIR303")
 
 
@@ -38,7 +39,8 @@ def tidy(text: str, out: Path, target: Target, program: Program) -> Tidied:
         code, line = each["code"], lines[each["location"]["row"] - 1].strip()
         # A parameter that still has the name of an old context value is one that the DAG itself passes.
         is_parameter = code == "AIR301" and line.startswith("def ")
-        if code in ("invalid-syntax", "F821") or (is_for_3 and code in _BROKEN_ON_3 and not is_parameter):
+        is_undefined = code == "F821" and _GIVEN_BY_AIRFLOW not in each["message"]
+        if code == "invalid-syntax" or is_undefined or (is_for_3 and code in _BROKEN_ON_3 and not is_parameter):
             advice = f" {each['fix']['message']}" if each["fix"] else ""
             raise Refused(f"{place_of(program, line)}: {each['message']}.{advice}")
         if not code.startswith("AIR3") or (is_for_3 and code.startswith(_FOR_3_0)):

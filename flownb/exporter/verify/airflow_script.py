@@ -51,7 +51,7 @@ def parse(file: str) -> tuple[Any, dict[str, Any]]:
     }
 
 
-def _why_not_stored(dag: Any) -> str:
+def _why_not_stored(dag: Any, has_database: bool = False) -> str:
     """The scheduler knows a DAG only in its serialized form, which `dag.test()` and a `DagBag` can do without."""
     from airflow.serialization import serialized_objects
 
@@ -59,6 +59,11 @@ def _why_not_stored(dag: Any) -> str:
     try:
         serializer.from_dict(json.loads(json.dumps(serializer.to_dict(dag))))
     except Exception as error:
+        if "no such table" in str(error) and not has_database:  # Airflow 2 looks up a dataset's alias.
+            from airflow.utils.db import initdb
+
+            initdb()
+            return _why_not_stored(dag, has_database=True)
         return f"{dag.dag_id} can't be serialized for the scheduler. {type(error).__name__}: {error}"
     return ""
 
