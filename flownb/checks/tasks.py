@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flownb.checks import calls
 from flownb.checks.findings import Finding
 from flownb.source.program.program import Source
-from flownb.source.task_cells.operator import CellTask
 from flownb.source.tracer import known_names as words
 from flownb.source.tracer.values import DATA, Effects, Kind, Value, name_of
 
@@ -88,6 +87,7 @@ def _holds_data(key: str, source: Source) -> bool:
 def shared_globals(works: list[Work], source: Source) -> Iterator[Finding]:
     """A cache that a shared helper fills for whichever task calls it is no channel between them."""
     reported = set[str]()
+    cells = {task_id for tasks in source.task_inputs.values() for task_id in tasks}
     for writer in works:
         for key in sorted(writer.effects.changes - reported):
             for reader in works if _holds_data(key, source) else ():
@@ -102,7 +102,7 @@ def shared_globals(works: list[Work], source: Source) -> Iterator[Finding]:
                     break
         for key in {key for origin, key in writer.effects.settings if origin == "os.environ" and key} - reported:
             for reader in works:
-                if isinstance(writer.task, CellTask) and isinstance(reader.task, CellTask):
+                if cells.issuperset((writer.task.task_id, reader.task.task_id)):
                     continue  # Later task cells repeat the setting, and earlier ones are not meant to see it.
                 if key in reader.effects.environment and ("os.environ", key) not in reader.effects.settings:
                     reported.add(key)
