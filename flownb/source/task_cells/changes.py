@@ -21,6 +21,10 @@ _CHANGING_METHOD = re.compile(
 #: These change their object whether or not their result is used.
 _TAKING_METHOD = re.compile(r"pop(item|left)?|setdefault")
 _CHANGING_FUNCTION = re.compile(r"shuffle|heap(push|pop|ify|replace)|insort\w*|setattr|fill_diagonal|copyto|putmask")
+_ADDING_METHODS = ("append", "appendleft", "extend", "insert", "add", "update")
+_ONLY_LOOKS = re.compile(
+    r"print|display|show|plot|hist|scatter|bar|heatmap|info|debug|warning|error|dump|save|write|to_"
+)
 _MAY_SHARE = re.compile(
     r"get|copy|max|min|next|pop|setdefault|filter|choice|ravel|reshape|view|as\w*array|to_numpy|transpose|squeeze"
     r"|(array_|[hvd])?split|atleast_\w+|diagonal|flip\w*|rot90|swapaxes|moveaxis|expand_dims"
@@ -63,8 +67,8 @@ class Changes:
     deep: set[str] = field(default_factory=set)
     #: By `x += …`, if it is a list or an array.
     augmented: set[str] = field(default_factory=set)
-    #: Those of which a slice, a view or an item was changed, which may have been a copy.
-    in_part: set[str] = field(default_factory=set)
+    #: Those that only running tells of: a slice or an item was changed, or it was given to code out of sight.
+    possible: set[str] = field(default_factory=set)
     #: When the block ends: for a variable, the others that are the same object, and those that it contains.
     same_as: dict[str, set[str]] = field(default_factory=dict)
     contains: dict[str, set[str]] = field(default_factory=dict)
@@ -176,8 +180,12 @@ class _Walker(ast.NodeVisitor):
         value = self.value(node)
         labels = value.same | value.holds if deep else value.same
         found |= _names(labels)
-        self.changes.in_part |= _names(value.part_of)
+        self.changes.possible |= _names(value.part_of)
         self.changes.deep |= _names(label for label in labels if label.endswith("[]"))
+
+    def may_change(self, node: ast.AST) -> None:
+        value = self.value(node)
+        self.changes.possible |= _names(value.same | value.part_of)
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign | ast.NamedExpr) -> None:
         if node.value:
@@ -200,6 +208,8 @@ class _Walker(ast.NodeVisitor):
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load):
             self.change(node.value, self.changes.assigned_into)
+        elif getattr(node, "attr", "") in _ADDING_METHODS:  # As in `map(rows.append, …)`.
+            self.may_change(node.value)
 
     visit_Attribute = visit_Subscript
 
@@ -268,10 +278,17 @@ class _Walker(ast.NodeVisitor):
 
     visit_AsyncFunctionDef = visit_ClassDef = visit_FunctionDef
 
-    def visit_Lambda(self, node: ast.AST) -> None:
+    def visit_Lambda(self, node: ast.Lambda) -> None:
+        for part in ast.walk(node.body):
+            if isinstance(part, ast.Attribute) and (
+                part.attr in _ADDING_METHODS or is_changing_method(part.attr, False)
+            ):
+                self.may_change(part.value)
+
+    def visit_Name(self, node: ast.AST) -> None:
         pass
 
-    visit_Constant = visit_Name = visit_Lambda
+    visit_Constant = visit_Name
 
     def visit_Expr(self, node: ast.Expr) -> None:
         self.call(node.value, unused=True) if isinstance(node.value, ast.Call) else self.visit(node.value)
@@ -296,6 +313,10 @@ class _Walker(ast.NodeVisitor):
             self.change(called.value, changes.by_call)
             for argument in node.args if name in ("append", "insert") else ():
                 self.put_into(called.value, self.value(argument))
+        elif unused and not _ONLY_LOOKS.search(name):
+            for argument in node.args:
+                if isinstance(argument, ast.Name):
+                    self.may_change(argument)
 
     def function(self, name: str) -> Function | None:
         return self.functions.get(name) if name in self.variables else self._function_named(name)
@@ -310,13 +331,17 @@ class _Walker(ast.NodeVisitor):
         parameters = {*positional, *(each.arg for each in (*given.kwonlyargs, given.vararg, given.kwarg) if each)}
         names = [*positional, *[given.vararg.arg if given.vararg else ""] * len(call.args)]
         arguments = [*zip(names, call.args, strict=False), *((each.arg, each.value) for each in call.keywords)]
-        arguments += [(name, ast.Name(name)) for name in (inside.certain | inside.augmented) - parameters]
+        arguments += [
+            (name, ast.Name(name)) for name in (inside.certain | inside.augmented | inside.possible) - parameters
+        ]
         for name, argument in arguments:
             if name in inside.certain:
                 found = self.changes.as_argument if name in parameters else self.changes.as_global
                 self.change(argument, found, name in inside.deep)
             elif name in inside.augmented:
                 self.change(argument, self.changes.augmented)
+            elif name in inside.possible:
+                self.may_change(argument)
 
     def note_aliases(self) -> None:
         names_by_label: dict[str, set[str]] = {}

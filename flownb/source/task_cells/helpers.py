@@ -32,8 +32,8 @@ def watch(value: Any) -> Any:
         rows = sys.modules["pandas"].util.hash_pandas_object(other).to_numpy()
         return [hash(rows.tobytes()), repr(list(other.dtypes.items()))]
 
-    before = json.dumps(to_xcom(value), default=described)
-    return lambda: json.dumps(to_xcom(value), default=described) != before
+    before = json.dumps(to_xcom(value, False), default=described)
+    return lambda: json.dumps(to_xcom(value, False), default=described) != before
 
 
 def overlaps(changed: Any, other: Any, is_deep: Any) -> Any:

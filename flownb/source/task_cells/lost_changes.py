@@ -76,8 +76,8 @@ class LostChanges:
             for suspect, watched in self.suspects.get(first, ()):
                 if watched == name:
                     suspect.read_later.setdefault(name, wiring.cell.task_id)
-        direct = (changes.certain | changes.augmented | changes.in_part) & sources.reached.keys()
-        for name in sorted((changes.in_part & direct) | plain.related_to(direct)):
+        direct = (changes.certain | changes.augmented | changes.possible) & sources.reached.keys()
+        for name in sorted(((changes.possible - changes.certain) & direct) | plain.related_to(direct)):
             if name not in wiring.cell.names.bound | wiring.produced and sources.watch(name):
                 self.suspects.setdefault(sources.reached[name][0], []).append((wiring, name))
 

@@ -119,7 +119,8 @@ class PlainCode:
         return next((each for each in reversed(self._history.get(name, ())) if name in each.names.bound), None)
 
     def is_constant(self, name: str) -> bool:
-        return isinstance(getattr(maker.node, "value", None) if (maker := self._maker(name)) else None, ast.Constant)
+        value = getattr(maker.node, "value", None) if (maker := self._maker(name)) else None
+        return isinstance(value, ast.Constant | ast.JoinedStr)
 
     def origin_of(self, name: str) -> str:
         """The dotted path of the library's class or function that made a variable's object, if one did."""

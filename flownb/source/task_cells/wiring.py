@@ -20,7 +20,7 @@ from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.changes import Function, changes_of
 from flownb.source.task_cells.function import is_plain
 from flownb.source.task_cells.lost_changes import LostChanges
-from flownb.source.task_cells.plain_code import PlainCode, PlainStatement
+from flownb.source.task_cells.plain_code import RANDOM_GENERATORS, PlainCode, PlainStatement
 from flownb.source.task_cells.settings import import_paths, settings_of
 from flownb.source.task_cells.sources import Above, Sources
 from flownb.source.task_cells.task import Wiring, lost_change
@@ -80,6 +80,8 @@ class Linker:
         self.awaited: set[str] = {name for cell in cells for name in cell.line.after} - self.drafts.keys()
         #: By task and variable: the earlier task whose value stands where the task assigns none.
         self.fallbacks: dict[tuple[str, str], str] = {}
+        #: The tasks' variables that hold a generator of random numbers, which any use changes.
+        self.generators: set[str] = set()
         self.settings, self.changes = CarriedSettings(self.above), LostChanges(self.above)
         for cell in cells:
             self._add(cell)
@@ -126,6 +128,10 @@ class Linker:
         self.settings.check(sources, unrepeated)
         changes = changes_of(sources.statements, sources.function_named)
         handed = sources.names.changed | changes.assigned_into | changes.as_argument | changes.as_global
+        drawn = self.generators & wiring.inputs.keys()
+        handed, changes.by_call = handed | drawn, changes.by_call | drawn
+        self.generators = (self.generators - cell.names.certain) | _generators_made(cell)
+        self.generators |= {name for name, others in changes.same_as.items() if others & self.generators}
         wiring.changes = changes.certain
         if RETURN_KEY in wiring.inputs.keys() | set(cell.line.out):
             wiring.refuse(f"Airflow keeps the name {RETURN_KEY} for itself, so no task can hand it on. Rename it.")
@@ -205,6 +211,17 @@ def _note_later_readers(wirings: dict[str, Wiring]) -> None:
                 if name in wiring.changes:
                     wirings[reader].refuse(lost_change(task_id, name, reader))
             readers[name, producer] = task_id
+
+
+def _generators_made(cell: TaskCell) -> set[str]:
+    if not re.search("|".join(RANDOM_GENERATORS), cell.body):
+        return set()
+    found = set()
+    for node in ast.walk(cell.tree):
+        match node:
+            case ast.Assign([ast.Name(id=name)], ast.Call(called)) if ast.unparse(called).endswith(RANDOM_GENERATORS):
+                found.add(name)
+    return found
 
 
 def _produced(cell: TaskCell, changed_inputs: set[str]) -> set[str]:
