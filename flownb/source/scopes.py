@@ -9,6 +9,10 @@ from dataclasses import dataclass, field
 from flownb.fingerprint.bytecode import QUERY_VARIABLE
 from flownb.source.text_names import Text
 
+#: The builtins that `import *` may replace, as it does from numpy, math or os.
+OFTEN_REPLACED = frozenset(
+    {"abs", "all", "any", "bool", "compile", "divmod", "max", "min", "open", "pow", "round", "sum"}
+)
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 

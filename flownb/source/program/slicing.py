@@ -14,9 +14,10 @@ from flownb.model.errors import FlownbError
 from flownb.source.cells import Cell
 from flownb.source.ipython_syntax import MAGIC, magic_of
 from flownb.source.program.desugar import Lowered, imported_names, syntax_message
-from flownb.source.scopes import analyse
+from flownb.source.scopes import OFTEN_REPLACED, analyse
 from flownb.source.statements import Statement, annotation_names, without_runs
 from flownb.source.text_names import CODE, LOOKUP_CALLS, Text
+from flownb.source.tracer.known_names import is_ours
 from flownb.source.tracer.modules import modules_named
 from flownb.source.tracer.tracer import Tracer
 from flownb.source.tracer.values import DATA, Value, is_object, name_of
@@ -102,6 +103,11 @@ class Slicer:
         self._texts: dict[int, Text] = {}
         # These may bind any name: `import *`, `globals()[...] = ...` and `exec`.
         self._stars = [each for each in self._all if _BINDS_ANY.search(each.text) and not each.effects.runs]
+        self._library_stars = [
+            self._place[each]
+            for each in self._stars
+            if each.is_import and not is_ours(getattr(each.node, "module", ""))
+        ]
         # For each name and each object, the statements that bind or change it.
         self._history: dict[str, list[int]] = {}
         for index, statement in enumerate(self._all):
@@ -167,6 +173,8 @@ class Slicer:
             elif key in effects.reads and key not in _GIVEN and not _binds(statement, key):
                 found.update([other for other in history[-1:] if other != index] or self._missing(key, statement))
                 from_below = True
+            elif key in OFTEN_REPLACED:
+                found.update(star for star in self._library_stars if star < index)
             elif from_below and is_object(key) and key not in effects.changes:
                 found.update(history[-1:])
         return found
@@ -188,6 +196,8 @@ class Slicer:
             if history := self._history.get(key):
                 yield history[-1]
                 reader = self._all[history[-1]]
+            elif key in OFTEN_REPLACED:
+                yield from self._library_stars
             elif not (is_object(key) or key in _GIVEN or (self._only_looking and self._skipped_setter(key))):
                 yield from self._missing(key, reader)
             value = Value(parts=frozenset([key])) if is_object(key) else tracer.top.names.get(key, DATA)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from flownb.source.scopes import analyse
+from flownb.source.scopes import OFTEN_REPLACED, analyse
 from flownb.source.task_cells.cell import NEXT_CELL, TaskCell, is_future_import, makes_code, use_of_globals
 from flownb.source.task_cells.changes import Function
 from flownb.source.task_cells.plain_code import CONSOLE, PlainCode, PlainStatement
 from flownb.source.task_cells.task import Repeated, Wiring
 from flownb.source.text_names import Text
+from flownb.source.tracer.known_calls import library_of
 
 CONTEXT_NAMES = frozenset(
     {
@@ -25,6 +27,9 @@ CONTEXT_NAMES = frozenset(
 )
 #: Context values whose names are so common that a notebook variable of that name is what the cell means.
 COMMON_CONTEXT_NAMES = frozenset({"conn", "var", "macros", "dag", "task"})
+
+#: Where a value that can be watched comes from. A literal comes from no library.
+_MAKE_DATA = ("", "numpy", "pandas", "polars", "collections", "json", "yaml")
 
 
 @dataclass
@@ -116,7 +121,8 @@ class Sources:
 
     def _statements_for(self, name: str) -> list[PlainStatement]:
         self.wiring.consulted.add(name)
-        return self.plain.statements_for(name, self.position)
+        found = self.plain.statements_for(name, self.position)
+        return [] if found and found[0].position > self.position and hasattr(builtins, name) else found
 
     def source(self, name: str) -> TaskCell | PlainStatement | None:
         """The latest cell above that gives the name a value."""
@@ -154,13 +160,26 @@ class Sources:
                     f"Task {self.cell.task_id} reads {name}, which both {source.where} and Airflow's context give. "
                     "Rename the notebook's variable, or if it stands in for the context's, mark it `# flownb: skip`."
                 )
+        elif not source and self._is_hidden_builtin(name):
+            wiring.imports.add(f"from builtins import {name}")
         elif not (source and self._repeats_helper(name)):
             wiring.outside.add(name)
+
+    def _is_hidden_builtin(self, name: str) -> bool:
+        """Whether it means the builtin here, though the task itself or a cell below gives the name another value."""
+        if not hasattr(builtins, name) or name.startswith("_"):
+            return False
+        stars = self._statements_for("*") if name in OFTEN_REPLACED else []
+        if stars and stars[0].position < self.position:
+            return False
+        return bool(stars or name in self.names.bound or self.plain.statements_for(name, self.position))
 
     def watch(self, name: str) -> bool:
         """Have the task see whether it changes a plain cell's value, if the name is one."""
         source = self.source(name)
-        if not isinstance(source, PlainStatement) or makes_code(source.node) or not self.plain.holds_data(name):
+        if not isinstance(source, PlainStatement) or makes_code(source.node) or self.plain.is_constant(name):
+            return False
+        if not self.plain.holds_data(name) or library_of(self.plain.origin_of(name)) not in _MAKE_DATA:
             return False
         self._reach(name)
         self.link(name)
