@@ -77,34 +77,20 @@ class Dialect(NamedTuple):
     strict_parameter_order: bool
     #: Names that the context reserves but gives no value.
     valueless_context_keys: frozenset[str]
-    #: Arguments of a DAG that flownb takes and this Airflow does not.
-    missing_dag_arguments: frozenset[str]
-    #: The same for a task.
-    missing_task_arguments: frozenset[str]
     #: The arguments of a DAG whose type is checked.
     dag_argument_types: Mapping[str, type]
     #: A DAG with a schedule is refused without a `start_date`.
     schedule_needs_start_date: bool
-    #: `retry_exponential_backoff` may be the factor, and not only True or False.
-    backoff_factor: bool
     #: The first parameter of `dag.test()` is `run_after`, not the logical date.
     test_takes_run_after: bool
     #: The release that flownb is checked against, which an upgraded project pins.
     release: str
-    #: How an exported file names the releases that it is for.
-    label: str
     #: DAGs import from `airflow.sdk` and the standard provider.
     task_sdk: bool
     #: A task's `sla` and a DAG's `sla_miss_callback` take effect.
     slas: bool
-    #: A task's function may be `async`.
-    async_tasks: bool
-    #: Trigger rules that flownb has and this Airflow does not.
-    missing_trigger_rules: frozenset[str]
     #: In a mapped group, `one_success`, `one_failed` and `one_done` look at every index at once.
     rules_span_mapped_group: bool
-    #: XComs may hold a DataFrame of pandas 3.
-    stores_pandas_3: bool
     #: Where its server has the REST API.
     rest_api: str
     #: The API takes a token that `/auth/token` gives for a login, and not the login itself.
@@ -196,20 +182,13 @@ DIALECTS = {
         numeric_python_version=True,
         strict_parameter_order=True,
         valueless_context_keys=frozenset(),
-        missing_dag_arguments=_names("deadline allowed_run_types disable_bundle_versioning rerun_with_latest_version"),
-        missing_task_arguments=_names("retry_policy render_template_as_native_obj"),
         dag_argument_types={"tags": list, "catchup": bool, "description": str, "doc_md": str},
         schedule_needs_start_date=True,
-        backoff_factor=False,
         test_takes_run_after=False,
         release="2.11.2",
-        label="2.11",
         task_sdk=False,
         slas=True,
-        async_tasks=False,
-        missing_trigger_rules=_names("all_done_min_one_success"),
         rules_span_mapped_group=True,
-        stores_pandas_3=False,
         rest_api="/api/v1",
         api_tokens=False,
         structured_logs=False,
@@ -253,20 +232,13 @@ DIALECTS = {
         numeric_python_version=False,
         strict_parameter_order=False,
         valueless_context_keys=_names("test_mode expanded_ti_count"),
-        missing_dag_arguments=frozenset(),
-        missing_task_arguments=frozenset(),
         dag_argument_types={},
         schedule_needs_start_date=False,
-        backoff_factor=True,
         test_takes_run_after=True,
         release="3.4.1",
-        label="3",
         task_sdk=True,
         slas=False,
-        async_tasks=True,
-        missing_trigger_rules=frozenset(),
         rules_span_mapped_group=False,
-        stores_pandas_3=True,
         rest_api="/api/v2",
         api_tokens=True,
         structured_logs=True,
