@@ -15,9 +15,20 @@ class EmptyOperator(BaseOperator):
     """Does nothing: a place for edges to meet. `EmptyOperator(task_id="start") >> [a, b]`."""
 
     ui_color = "#e8f7e4"
+    inherits_from_empty_operator = True
 
     def execute(self, context: Any) -> None:
         pass
+
+
+def is_passed_over(task: BaseOperator, note: Callable[[str], None]) -> bool:
+    """Whether a scheduler marks this empty operator as a success without starting it. `dag.test()` does start it."""
+    if task.on_execute_callback or task.on_success_callback or task.outlets or task.inlets:
+        return False
+    kind = getattr(task, "operator_class", type(task))
+    if kind.execute is not EmptyOperator.execute or task._pre_execute_hook or task._post_execute_hook:
+        note("Airflow's scheduler never starts an EmptyOperator, so its code was not run. Extend BaseOperator instead.")
+    return True
 
 
 class CallsFunction(BaseOperator):

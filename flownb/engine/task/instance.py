@@ -234,6 +234,12 @@ class RuntimeTaskInstance(Lookups, LoggingMixin):
         values_in_order = self._lazy(texts)
         return values_in_order if query_style else list(values_in_order)
 
+    async def axcom_push(self, key: str, value: Any) -> None:
+        self.xcom_push(key, value)
+
+    async def axcom_pull(self, *args: Any, **kwargs: Any) -> Any:
+        return self.xcom_pull(*args, **kwargs)
+
     def _pushed(
         self, task_id: str | None, key: str, dag_id: str | None, run_id: str | None, prior: bool
     ) -> list[tuple[int, str]]:

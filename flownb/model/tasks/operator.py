@@ -5,10 +5,10 @@ from __future__ import annotations
 import inspect
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
-from flownb.model import jsonb, runtime, scope, strictness
+from flownb.model import dates, jsonb, runtime, scope, strictness
 from flownb.model.dialect import DIALECTS, Dialect
 from flownb.model.errors import BadArgument, FlownbError, TaskDeferred, Unsupported
 from flownb.model.params import ParamsDict
@@ -59,6 +59,7 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
     is_teardown = False
     on_failure_fail_dagrun = False
     is_mapped = False
+    inherits_from_empty_operator = False
     #: It spends its time waiting, perhaps for a task beside it, so the kernel does not let it hold the others up.
     waits = False
 
@@ -333,7 +334,9 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
         if next_method == "__fail__" and next_kwargs:
             raise next_kwargs["error"]
         if self._dag and self._dag.dialect.jsonb:
-            next_kwargs = jsonb.read_back(next_kwargs)
+            next_kwargs = jsonb.read_back(next_kwargs or {})
+            if isinstance(next_kwargs.get("event"), datetime):  # The triggerer's messages hold no pendulum.
+                next_kwargs["event"] = dates.utc(next_kwargs["event"])
         return getattr(self, next_method)(context, **(next_kwargs or {}))
 
 
@@ -363,6 +366,8 @@ class MappedOperator(BaseOperator):
                 "which Airflow can't run. Map the group over all the combinations, or loop inside the task."
             )
         self.operator_class = operator_class
+        if operator_class.inherits_from_empty_operator:
+            self.inherits_from_empty_operator = True
         self.expansion = expansion
         self.strict = strict
         self.into = into
