@@ -10,6 +10,7 @@ import ast
 import os
 import re
 import sys
+import time
 from dataclasses import dataclass, field
 from textwrap import dedent
 
@@ -98,6 +99,15 @@ class Kernel:
         found = self._answer(request)["user_expressions"]["it"]
         assert found["status"] == "ok", COLOURS.sub("", "\n".join(found["traceback"]))
         return ast.literal_eval(ast.literal_eval(found["data"]["text/plain"]))
+
+    def timed(self, source, metadata):
+        """Seconds from a request such as JupyterLab's until the kernel is idle. The cell must succeed."""
+        start = time.perf_counter()
+        request = self._send({"code": source, "silent": False, "allow_stdin": True}, metadata)
+        reply = self._collect(request)
+        seconds = time.perf_counter() - start
+        assert self._answer(request)["status"] == "ok", reply.error
+        return seconds, reply
 
     def silently(self, metadata):
         """What the kernel sends in answer to a silent request, such as our extension makes."""

@@ -20,6 +20,8 @@ class Cell:
     #: Its latest version that ran to the end, and the execution count of that run. Empty once it is deleted.
     source: str = ""
     number: int = 0
+    #: False once that count is not the one beside it: its code has gone to another cell, or a later run has failed.
+    shows_number: bool = False
     names: Names = field(default_factory=Names)
     #: Its place in the document, from 1, and its id and its text there. 0 for a cell that no document has.
     place: int = 0
@@ -41,7 +43,9 @@ class Cell:
         return bool(self.place) and self.written != self.source and not is_same_code(self.written, self.source)
 
     def __str__(self) -> str:
-        return f"cell {self.place}" if self.place and not self.source else f"cell [{self.number}]"
+        return (
+            f"cell {self.place}" if self.place and not (self.source and self.shows_number) else f"cell [{self.number}]"
+        )
 
 
 @lru_cache(maxsize=4096)

@@ -41,6 +41,8 @@ class Document:
         cell = self.session.cell_with(cell_id)
         if cell_id and self.is_known and not self.live:
             cell = cell if cell and (cell.place or cell.source) else self._claim(cell_id, source) or cell
+            if cell and cell.source == source and cell.place and cell.id != cell.document_id:
+                self._try_other_copy(cell)
         cell = self.running = cell or self.session.add_cell(cell_id)
         if cell.place and not (message and self.live):
             cell.written = source
@@ -101,6 +103,8 @@ class Document:
         placed = []
         for each in code:
             cell = found.get(each) or never_run.pop(each.id or "", None) or Cell(None, 0)
+            if each.source != cell.source and not (each.id and each.id in (cell.id, cell.document_id)):
+                cell.shows_number = False
             if each.id and (self.live or cell.id in (None, cell.document_id)):
                 cell.id = each.id
             cell.id = cell.id or f"place {each.number} of {id(cell)}"
@@ -113,15 +117,26 @@ class Document:
     def _claim(self, cell_id: str, source: str) -> Cell | None:
         """The saved cell that an id which is not the file's stands for."""
         saved = [cell for cell in self.session.cells if cell.place]
-        same = [cell for cell in saved if cell.written.strip() == source.strip()]
-        alike = (cell for cell in saved if matching.heading(cell.written) == matching.heading(source))
-        # A front end that tells the file's own ids gives a new one only to a new cell.
-        if any(cell.source and cell.id == cell.document_id and cell not in self.earlier for cell in saved):
+        free = [cell for cell in saved if not cell.source or cell in self.earlier]
+        found = [cell for cell in saved if cell.document_id == cell_id]
+        # A front end that tells the file's own ids gives another only to a new cell.
+        if not any(cell.id == cell.document_id for cell in set(saved).difference(free)):
+            found += (cell for cell in free if cell.written.strip() == source.strip())
+            found += (cell for cell in free if matching.heading(cell.written) == matching.heading(source))
+        if not found:
             return None
-        cell = next((cell for cell in same or alike if not cell.source), same[0] if same else None)
-        if cell:
-            self.session.rename(cell, cell_id)
-        return cell
+        self.earlier.discard(found[0])
+        self.session.rename(found[0], cell_id)
+        return found[0]
+
+    def _try_other_copy(self, cell: Cell) -> None:
+        """It is known only by its text. Being run again while a copy waits to be run suggests that it is the copy."""
+        known = self.session.cells
+        copy = next((each for each in known if each.place and not each.source and each.written == cell.source), None)
+        if copy and cell not in self.session.outdated():
+            cell.place, copy.place = copy.place, cell.place
+            cell.document_id, copy.document_id = copy.document_id, cell.document_id
+            self.session.arrange([{cell: copy, copy: cell}.get(each, each) for each in known])
 
     def _delete(self, cell_ids: Iterable[str], may_be_back: bool) -> None:
         """JupyterLab reports a deletion even after it is undone, so a file that is as new as the report has its say."""

@@ -51,11 +51,11 @@ class Review:
             raise FlownbError(question)
         found = self.findings(state)
         lines = _some([*advice(found.to_run), *found.problems])
-        if not (lines and self._document.running):
+        if not self._document.running:
             return lines
         self._session.notes += lines
         self._session.tell()
-        return [f"{dag.dag_id} was not as the notebook has it. {lines[0]}"]
+        return [f"{dag.dag_id} was not as the notebook has it. {line}" for line in lines[:1]]
 
     def export_refusal(self, dag: Workflow) -> str | None:
         if (state := self._state_of(dag)) is None:

@@ -28,16 +28,20 @@ class Summary(NamedTuple):
     names: Names
     #: The variables that it binds or changes in place.
     gives: set[str]
+    #: The globals that its functions read when they are called.
+    read_later: set[str]
 
 
 @lru_cache(maxsize=4096)
 def summary(source: str) -> Summary:
-    if line := task_line(source):
-        return Summary(line, [], [], analyse(_statements(source)), set())
-    dag_ids = [*_DAG_LINE.findall(source), *_DAG_CALL.findall(source)]
     nodes = _statements(source)
     names = analyse(nodes)
-    return Summary(None, dag_ids, nodes, names, names.bound | changes_of(nodes, lambda name: None).certain)
+    if line := task_line(source):
+        return Summary(line, [], [], names, set(), set())
+    dag_ids = [*_DAG_LINE.findall(source), *_DAG_CALL.findall(source)]
+    gives = names.bound | changes_of(nodes, lambda name: None).certain
+    read_later = {name for each in (analyse([node]) for node in nodes) for name in each.reads - each.immediate}
+    return Summary(None, dag_ids, nodes, names, gives, read_later)
 
 
 def _statements(source: str) -> list[ast.stmt]:

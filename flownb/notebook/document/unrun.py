@@ -12,7 +12,6 @@ from flownb.notebook.document.summary import Summary, summary
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.notebook.tracking.session import Session, is_definition, wires
 from flownb.notebook.tracking.transaction import listing
-from flownb.source.scopes import Names
 from flownb.source.task_cells.settings import plain_settings
 
 _Reads = list[tuple[str, float]]
@@ -32,8 +31,7 @@ class Needs:
             if what or (cell.source and cell in self._defining):
                 happened = "was edited and not run" if cell.source else "has not been run"
                 found[cell] = f"it {what or f'adds to {self._state.dag.dag_id}'}, and {happened}"
-                written = summary(cell.written)
-                self._follow(self._read_until, _reads(written.names, cell.order, cell.order if written.task else inf))
+                self._follow(self._read_until, _reads(cell.written, cell.order, inf))
         return dict(reversed(found.items()))
 
     def outdated(self) -> dict[Cell, str]:
@@ -42,6 +40,10 @@ class Needs:
         for name, giver in variables.overwritten().items():
             if self._read_until.get(name) == inf:
                 found[giver] = f"its {name} has been overwritten"
+        for wiring in self._state.wirings.values():
+            for name, statement in wiring.pinned.items() if wiring.refusal else ():
+                if name not in statement.saved and (cell := self._session.plain.cell_of(statement)):
+                    found[cell] = f"its {name} has been overwritten"
         if variables.has_suspects:
             found |= variables.outdated(self._defining | self._giving)
         return found
@@ -124,8 +126,8 @@ class Needs:
         reads: _Reads = []
         for task_id, wiring in state.wirings.items():
             reads += ((name, positions[task_id]) for name in wiring.consulted | wiring.outside)
-        for cell in self._defining:
-            reads += _reads(cell.names, cell.order, inf)
+        for cell in self._defining.difference(map(state.owners.get, state.wirings), state.appended):
+            reads += _reads(cell.source, cell.order, inf)
             reads += ((name, inf) for name in cell.names.immediate if callable(self._session.namespace.get(name)))
         self._follow(until, reads)
         return until
@@ -138,9 +140,10 @@ class Needs:
                 until[name] = position
                 for cell in self._session.variables.givers(name):
                     if cell.order < position:
-                        reads += _reads(cell.names, cell.order, position)
+                        reads += _reads(cell.source, cell.order, position)
 
 
-def _reads(names: Names, position: float, called_at: float) -> _Reads:
+def _reads(source: str, position: float, called_at: float) -> _Reads:
     """A cell's functions read their globals when they are called."""
-    return [(name, position if name in names.immediate else called_at) for name in names.reads]
+    found = summary(source)
+    return [*((name, position) for name in found.names.reads), *((name, called_at) for name in found.read_later)]

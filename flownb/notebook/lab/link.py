@@ -1,12 +1,12 @@
 """Answers the extension, which sends a silent request whenever the notebook has changed or a cell has run.
 
-Besides the cells, the request may have `"dock": DAG_ID` for the graph's widget, or `"run_stale": DAG_ID`. An empty id
-means the DAG that was declared last.
+Besides the cells, the request may have `"dock": DAG_ID` for the graph's widget, `"run_stale": DAG_ID`, or the ids of
+widgets whose `"pictures"` it wants. An empty DAG id means the DAG that was declared last.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from flownb.api.actions import Buttons
@@ -45,6 +45,7 @@ class Link:
         state = states.get(asked) or next(reversed(states.values()), None)
         try:
             self._follow(states)
+            answer["pictures"] = _pictures(message.get("pictures", ()))
             if state and "dock" in message:
                 answer["graph"] = {"dag": state.dag.dag_id, "view": _graph(state)}
             if state and "run_stale" in message:
@@ -105,3 +106,12 @@ def _label(cell: Cell) -> str:
 def _graph(state: DagState) -> dict[str, Any]:
     dag: Any = state.dag
     return dict(dag.graph().get_view_spec())
+
+
+def _pictures(model_ids: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Those of the widgets that are still alive."""
+    from ipywidgets import widget_serialization
+
+    views = {each: widget_serialization["from_json"](f"IPY_MODEL_{each}", None) for each in model_ids}
+    with live.lock:
+        return {each: view.view_model.bundle() for each, view in views.items() if hasattr(view, "view_model")}

@@ -69,6 +69,9 @@ class PlainCells:
             return set()
         return self._replace(cell, cell.source, statements)
 
+    def cell_of(self, statement: PlainStatement) -> Cell | None:
+        return next((cell for cell, own in self._statements.items() if statement in own), None)
+
     def follow_moves(self) -> None:
         """The cells have new positions. Each variable still holds the value that it had."""
         for cell, (position, source, nodes) in self._waiting.items():

@@ -70,6 +70,7 @@ class Session:
         """One that ran before flownb was loaded."""
         cell = self.add_cell(None)
         cell.source, cell.number, cell.names = source, number, analyse(statements)
+        cell.shows_number = True
         self.plain.before_running(statements, cell.order, list)
         self.plain.keep(cell, cell.order)
         self.variables.record(cell, cell.names, {})
@@ -142,6 +143,7 @@ class Session:
             return
         cell = edit.cell
         cell.source, cell.number, cell.names = edit.source, number, names
+        cell.shows_number = True
         edit.keep()
         self.tests.note_cell(cell.source, names)
         self.notes += edit.notes
@@ -165,6 +167,7 @@ class Session:
         if edit is None:
             return
         edit.undo()
+        edit.cell.shows_number = False
         self.tests.forget()
         self.notes += edit.notes
         if edit.opened:

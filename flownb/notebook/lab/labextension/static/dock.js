@@ -22,7 +22,11 @@ export class Dock {
   }
 
   watch(notebook) {
-    linkOf(notebook).addEventListener("change", () => notebook === this.#notebooks.currentWidget && this.#draw());
+    const link = linkOf(notebook);
+    link.addEventListener("change", () => {
+      if (Object.keys(link.known.tasks).length) this.#add();
+      if (notebook === this.#notebooks.currentWidget) this.#draw();
+    });
   }
 
   contains(node) {
@@ -36,8 +40,8 @@ export class Dock {
   }
 
   open(dag) {
-    if (!this.#panel) this.#app.shell.add((this.#panel = this.#make()), "right", { rank: 50 });
-    if (this.#panel.isHidden) this.#app.shell.activateById(this.#panel.id);
+    this.#add();
+    if (!this.#panel.isVisible) this.#app.shell.activateById(this.#panel.id);
     this.#follow(dag);
   }
 
@@ -48,9 +52,11 @@ export class Dock {
     this.#clicked = null;
   }
 
-  #make() {
+  /** Its tab comes with the first DAG. */
+  #add() {
+    if (this.#panel) return;
     const { Panel, Widget } = this.#lab.widgets;
-    const panel = Object.assign(new Panel(), { id: "flownb-dock" });
+    const panel = Object.assign(new Panel(), { id: "flownb-dock", onAfterShow: () => this.#follow() });
     panel.addClass("fnb-docked");
     Object.assign(panel.title, { label: "DAG", caption: "The DAG's graph" });
     const bar = Object.assign(document.createElement("div"), { className: "fnb-dock-bar" });
@@ -58,12 +64,12 @@ export class Dock {
       <p>Run a cell that declares a DAG, and its graph appears here.</p>`;
     bar.firstChild.addEventListener("click", () => this.#app.commands.execute("flownb:run-stale"));
     panel.addWidget(new Widget({ node: bar }));
-    return panel;
+    this.#app.shell.add((this.#panel = panel), "right", { rank: 50 });
   }
 
   #follow(asked) {
     const notebook = this.#notebooks.currentWidget;
-    if (!this.#panel) return;
+    if (!this.#panel || this.#panel.isHidden) return;
     this.#draw();
     if (!notebook) return;
     const [link, dag] = [linkOf(notebook), asked ?? this.dagFor(notebook)];

@@ -29,6 +29,7 @@ class Link extends EventTarget {
   /** More to ask the kernel for, each time. */
   wishes = {};
   known;
+  cellsRun = 0;
 
   constructor(context) {
     super();
@@ -86,6 +87,7 @@ class Link extends EventTarget {
       const future = request(content, dispose, { ...metadata, flownb: { ...metadata.flownb, ...this.#news() } });
       const ended = (reply) => {
         if (reply?.content?.status === "aborted") this.#version = 0;
+        if (metadata.cellId) this.cellsRun += 1;
         if (metadata.cellId || !this.#version) this.askSoon();
       };
       future.done.then(ended, ended);
@@ -109,7 +111,7 @@ class Link extends EventTarget {
     return { ...news, version: this.#version };
   }
 
-  #hear({ resend, badges, said, error, ...known }) {
+  #hear({ resend, badges, said, error, pictures, ...known }) {
     if (resend) {
       this.#version = 0;
       return this.askSoon();
@@ -140,10 +142,11 @@ class Link extends EventTarget {
       if ((await kernel.info).language_info.name !== "python") return;
       const content = { code: "pass", silent: true, store_history: false, stop_on_error: false };
       const future = kernel.requestExecute(content, true, { flownb: { ...this.wishes, ...wishes } });
-      future.onIOPub = ({ content }) => {
-        if (content.data?.[TYPE]?.dags) answer = content.data[TYPE];
+      const take = (_, { parent_header, content }) => {
+        if (parent_header.msg_id === future.msg.header.msg_id && content.data?.[TYPE]?.dags) answer = content.data[TYPE];
       };
-      await future.done;
+      kernel.iopubMessage.connect(take);
+      await future.done.finally(() => kernel.iopubMessage.disconnect(take));
     } catch {
       // The kernel was restarted or shut down first.
     } finally {

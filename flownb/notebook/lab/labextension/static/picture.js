@@ -3,6 +3,8 @@
 
 export const WIDGET = "application/vnd.jupyter.widget-view+json";
 const GRAPH = "application/vnd.flownb.graph+json";
+/** In milliseconds: how long after a change the pictures are drawn again, and the longest that a save waits for that. */
+const [PAUSE, PATIENCE] = [2000, 1000];
 
 /** A Lumino widget for the view `{model_id, ...}` of a Jupyter widget, or nothing if those are not installed. */
 export function widgetView(rendermime, view) {
@@ -34,4 +36,45 @@ export function pictureFactory({ widgets }, rendermime) {
     }
   }
   return { safe: true, mimeTypes: [GRAPH], createRenderer: () => new Output() };
+}
+
+/** A graph follows its DAG long after its cell has run, and so must the picture that is saved for it. */
+export function keepPicturesCurrent(context, link) {
+  let timer;
+  const redraw = async () => {
+    clearTimeout(timer);
+    const ids = [...graphOutputs(context)].map(({ id }) => id);
+    const pictures = ids.length && (await link.ask({ pictures: ids }))?.pictures;
+    for (const { outputs, index, id } of pictures ? [...graphOutputs(context)] : []) {
+      const output = outputs.get(index).toJSON();
+      if (pictures[id] && pictures[id]["image/svg+xml"] !== output.data["image/svg+xml"]) {
+        outputs.set(index, { ...output, data: { ...output.data, ...pictures[id] } });
+      }
+    }
+  };
+  let drawn;
+  link.addEventListener("change", () => {
+    const now = JSON.stringify([link.known.tasks, link.known.badges, link.cellsRun]);
+    if (now === drawn) return;
+    drawn = now;
+    clearTimeout(timer);
+    timer = setTimeout(redraw, PAUSE);
+  });
+  // A save has no hook that can wait.
+  const save = context.save.bind(context);
+  context.save = async () => {
+    if (context.sessionContext.session?.kernel?.status === "idle") {
+      await Promise.race([redraw(), new Promise((done) => setTimeout(done, PATIENCE))]);
+    }
+    return save();
+  };
+}
+
+function* graphOutputs(context) {
+  for (const { outputs } of context.isDisposed ? [] : context.model.cells) {
+    for (let index = 0; index < (outputs?.length ?? 0); index++) {
+      const { data } = outputs.get(index);
+      if (data[GRAPH] && data[WIDGET]) yield { outputs, index, id: data[WIDGET].model_id };
+    }
+  }
 }

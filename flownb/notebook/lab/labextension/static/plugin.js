@@ -3,7 +3,7 @@
 import { showBadges } from "./badges.js";
 import { Dock } from "./dock.js";
 import { linkOf } from "./link.js";
-import { pictureFactory } from "./picture.js";
+import { keepPicturesCurrent, pictureFactory } from "./picture.js";
 import { runStale } from "./stale.js";
 
 export const plugin = (lab) => ({
@@ -15,7 +15,9 @@ export const plugin = (lab) => ({
   activate(app, notebooks, palette) {
     const dock = new Dock(lab, app, notebooks);
     const join = (panel) => {
-      panel.content.rendermime.addFactory(pictureFactory(lab, panel.content.rendermime), -10);
+      // The lowest rank wins, and that of a widget is -10.
+      panel.content.rendermime.addFactory(pictureFactory(lab, panel.content.rendermime), -20);
+      keepPicturesCurrent(panel.context, linkOf(panel));
       showBadges(panel, linkOf(panel));
       dock.watch(panel);
     };
