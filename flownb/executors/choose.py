@@ -11,9 +11,17 @@ from flownb.model.errors import FlownbError, suggest
 if TYPE_CHECKING:
     from flownb.executors.worker.setup import FindStatements
 
-NAMES = ("kernel", "threads", "subprocess", "dask", "celery")
+NAMES = ("kernel", "threads", "subprocess", "dask", "celery", "kubernetes")
 #: Airflow's executors, without the word "executor".
-_AIRFLOWS = {"sequential": "kernel", "debug": "kernel", "local": "subprocess", "celerykubernetes": "celery"}
+_AIRFLOWS = {
+    "sequential": "kernel",
+    "debug": "kernel",
+    "local": "subprocess",
+    "localkubernetes": "subprocess",
+    "celerykubernetes": "celery",
+}
+#: The packages of each executor that is an extra.
+_EXTRAS = {"dask": ["distributed"], "celery": ["celery", "redis"], "kubernetes": ["kubernetes"]}
 MAX_WORKERS = 1024
 #: Airflow's `parallelism`. A DAG's `max_active_tasks` is 16 unless it says otherwise.
 _PARALLELISM = 32
@@ -24,7 +32,7 @@ _FEWEST_PROCESSES = 4
 def executor_for(
     executor: Any = "kernel", workers: int | None = None, fresh: bool = False, find_setup: FindStatements | None = None
 ) -> Executor | None:
-    """None stands for the kernel. Besides a name, `executor` may be a Dask client or address, or a Redis URL."""
+    """None stands for the kernel. Besides a name, `executor` may be a Dask client or address, or a broker's URL."""
     name, place = _parse(executor)
     check_workers(workers)
     if fresh and name in ("kernel", "threads"):
@@ -60,6 +68,10 @@ def _build(name: str, place: Any, workers: int | None, fresh: bool, find_setup: 
         return RemoteExecutor(
             cluster, processes if cluster.shares_machine else workers or _PARALLELISM, fresh, find_setup
         )
+    if name == "kubernetes":
+        from flownb.executors.kubernetes.cluster import KubernetesCluster
+
+        return RemoteExecutor(KubernetesCluster(), workers or _PARALLELISM, True, find_setup)
     from flownb.executors.celery import Broker
 
     return RemoteExecutor(Broker.at(place), workers or _PARALLELISM, fresh, find_setup)
@@ -77,7 +89,7 @@ def check_workers(workers: object) -> None:
 def require_extra(name: str) -> None:
     from importlib.util import find_spec
 
-    if not all(map(find_spec, ["distributed"] if name == "dask" else ["celery", "redis"])):
+    if not all(map(find_spec, _EXTRAS[name])):
         raise FlownbError(f'The {name} executor is an extra. Install it with: pip install "flownb[{name}]"')
 
 
@@ -91,14 +103,9 @@ def _parse(executor: Any) -> tuple[str, Any]:
         raise FlownbError(f"executor takes one of {', '.join(NAMES)}, or a distributed.Client, not {executor!r:.80}.")
     text = executor.strip()
     if "://" in text:
-        return "celery" if text.lower().startswith("redis") else "dask", text
+        return "celery" if text.lower().startswith(("redis", "amqp", "pyamqp")) else "dask", text
     name = text.rpartition(".")[2].lower().removesuffix("executor").rstrip("_")
     name = _AIRFLOWS.get(name, name)
-    if name in ("kubernetes", "localkubernetes"):
-        raise FlownbError(
-            f'flownb has no {text}. executor="subprocess" with fresh=True also gives each task a new process, and '
-            'executor="dask" can use a Dask cluster on Kubernetes.'
-        )
     if name not in NAMES:
         raise FlownbError(f"There is no executor {text!r}.{suggest(name, NAMES) or ' They are: ' + ', '.join(NAMES)}")
     return name, None

@@ -5,17 +5,19 @@ from __future__ import annotations
 import atexit
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator
+from contextlib import suppress
 from typing import Any
 
 import dask
 import distributed
 
 from flownb import project
-from flownb.executors.remote.relay import relay
+from flownb.executors.remote.link import new_name
+from flownb.executors.remote.relay import Relay
 from flownb.executors.worker import protocol
 from flownb.model.errors import FlownbError
+from flownb.model.tasks.operator import BaseOperator
 
 _SECONDS_TO_CONNECT = 10
 _FEWEST_THREADS = 32
@@ -26,43 +28,54 @@ _Queue: Any = distributed.Queue
 
 
 class _Mailbox:
-    def __init__(self, name: str, client: Any) -> None:
-        self._queue = _Queue(name, client)
+    def __init__(self, name: str, client: Any, is_read: Callable[[], bool] = lambda: True) -> None:
+        self._client, self._is_read = client, is_read
+        self._own = _Queue(name, client)
+        self._others: dict[str, Any] = {}
 
-    def put(self, frame: bytes) -> None:
-        self._queue.put(frame)
+    def listen(self) -> Generator[bytes, None, None]:
+        yield b""
+        while True:
+            yield bytes(self._own.get())  # No timeout: the scheduler would log each one as an error.
 
-    def get(self) -> bytes:
-        # No timeout: the scheduler would log each one as an error.
-        return bytes(self._queue.get())
+    def put(self, name: str, message: bytes) -> bool:
+        if name not in self._others:
+            self._others[name] = _Queue(name, self._client)
+        self._others[name].put(message)
+        return self._is_read()
 
     def close(self) -> None:
-        self._queue.put(b"")
+        self._own.put(b"")
 
     def __del__(self) -> None:
         with suppress(Exception):
-            self._queue.close()
+            for queue in (self._own, *self._others.values()):
+                queue.close()
 
 
-class _Request:
-    def __init__(self, client: Any, future: Any) -> None:
-        self._client, self._future = client, future
-        self._was_done = False
+class _Request(_Mailbox):
+    def __init__(self, name: str, client: Any) -> None:
+        super().__init__(name, client)
+        self._future = client.submit(_serve, name, key=f"{name}-relay", retries=0)
 
     def check(self, is_served: bool) -> str | None:
-        # A tick after the relay has ended, all that it sent has been read.
-        if self._was_done:
+        if is_served:
+            return None  # When Dask loses a worker, the task may still be running there. Only silence settles that.
+        if self._future.done():
             try:
                 self._future.result()
             except ModuleNotFoundError as error:
                 raise protocol.WorkerLost(
                     f"A Dask worker lacks {error.name}. Install flownb on every worker."
                 ) from None
-            except distributed.KilledWorker:
-                pass
-            raise protocol.WorkerLost("Its Dask worker died, or was shut down.")
-        self._was_done = self._future.done()
-        return None if is_served or self._client.scheduler_info()["workers"] else "The Dask cluster has none."
+            except Exception as error:
+                raise protocol.WorkerLost(f"Dask could not start the task: {error!r}") from None
+            raise protocol.WorkerLost("Its Dask worker was shut down before it could start the task.")
+        return "The Dask cluster is busy, or has none."
+
+    def close(self) -> None:
+        self._future.release()
+        super().close()
 
 
 class DaskCluster:
@@ -70,19 +83,11 @@ class DaskCluster:
         self._client = client
         self.shares_machine = shares_machine
 
-    def mailbox(self, name: str) -> _Mailbox:
-        return _Mailbox(name, self._client)
-
-    @contextmanager
-    def request(self, name: str, queue: str) -> Iterator[_Request]:
-        future = self._client.submit(_serve, name, key=f"{name}-relay", retries=0)
-        try:
-            yield _Request(self._client, future)
-        finally:
-            future.release()
+    def request(self, name: str, task: BaseOperator) -> _Request:
+        return _Request(name, self._client)
 
 
-def _serve(name: str) -> None:
+def _serve(kernel: str) -> None:
     """On a Dask worker."""
     worker: Any = distributed.get_worker()
     # In the kernel's own process, `get_client` would make one of ours the user's default.
@@ -90,12 +95,13 @@ def _serve(name: str) -> None:
         client for client in list(_clients.values()) if client.cluster and worker in client.cluster.workers.values()
     )
     client = next(ours, None) or distributed.get_client()
-    state = worker.state.tasks[f"{name}-relay"]
+    state = worker.state.tasks[f"{kernel}-relay"]
 
     def is_wanted() -> bool:
         return state.state in ("executing", "long-running") and worker.status.name in ("running", "paused")
 
-    relay(name, lambda name: _Mailbox(name, client), is_wanted)
+    name = new_name()
+    Relay(kernel, name, _Mailbox(name, client, is_wanted)).run()
 
 
 def connect(place: Any, workers: int) -> DaskCluster:

@@ -15,8 +15,6 @@ import pytest
 
 import flownb
 from flownb import DAG, BashOperator, task
-from flownb.executors.remote import executor
-from flownb.model.errors import FlownbError
 from tests.executors import clusters
 from tests.executors.clusters import is_gone, until
 
@@ -137,50 +135,13 @@ def test_a_worker_that_c_code_holds_exits_after_its_kernel(tmp_path):
     until(lambda: is_gone(worker))
 
 
-def waiting_once(tmp_path, **settings):
-    """Its first try waits for ever, and each try notes its number."""
-    command = "echo {{ ti.try_number }} >> tries; if [ ! -e pids ]; then echo $PPID $$ > pids; sleep 600; fi"
-    with DAG("waiting") as dag:
-        BashOperator(task_id="wait", bash_command=command, cwd=str(tmp_path), retries=1, **settings)
-    return dag
-
-
-def test_a_killed_dask_worker_costs_one_try(dask_client, tmp_path):
-    [worker] = dask_client.run(os.getpid).values()
-    run = waiting_once(tmp_path).run(executor=dask_client, background=True)
-    pids = pids_in(tmp_path / "pids")
-    os.kill(worker, signal.SIGKILL)
-    assert table(run.wait()) == {"wait": ("success", 2)}
-    assert (tmp_path / "tries").read_text().split() == ["1", "2"]
-    until(lambda: all(map(is_gone, pids)))
-
-
-def test_a_killed_celery_worker_costs_one_try_and_queues_are_honoured(broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(executor, "SILENT_TICKS", 10)
-    run = waiting_once(tmp_path, queue="gpu").run(executor="CeleryExecutor", background=True)
-    until(lambda: "flownb worker --queues gpu" in run.log("wait"))
-    with clusters.celery_worker(tmp_path, broker, "--queues", "gpu", "--workers", "1"):
-        pids = pids_in(tmp_path / "pids")
+def test_a_task_waits_for_a_celery_worker_that_serves_its_queue(broker, tmp_path):
+    with DAG("queued") as dag:
+        task(lambda: 1, task_id="train", queue="gpu")()
+    run = dag.run(executor="CeleryExecutor", background=True)
+    until(lambda: "flownb worker --queues gpu" in run.log("train"))
     with clusters.celery_worker(tmp_path, broker, "--queues", "other,gpu", "--workers", "1"):
-        assert table(run.wait()) == {"wait": ("success", 2)}
-    assert (tmp_path / "tries").read_text().split() == ["1", "2"]
-    until(lambda: all(map(is_gone, pids)))
-
-
-def test_a_celery_worker_runs_nothing_for_a_kernel_with_another_secret(broker, tmp_path, monkeypatch):
-    monkeypatch.setenv("FLOWNB_WORKER_SECRET", "not the one that the worker has")
-    run = waiting_once(tmp_path).run(executor="celery")
-    assert "different secrets" in run.task_instances.error[0]
-    assert not (tmp_path / "tries").exists()
-
-
-def test_a_broker_must_have_a_password_that_works(broker):
-    address = broker.rpartition("@")[2]
-    with pytest.raises(FlownbError, match="needs a password"):
-        DAG("open").run(executor=f"redis://{address}")
-    with pytest.raises(FlownbError, match="can't be used") as refusal:
-        DAG("wrong").run(executor=f"redis://:mistyped@{address}")
-    assert "mistyped" not in str(refusal.value)
+        assert table(run.wait()) == {"train": ("success", 1)}
 
 
 def test_kills_at_random_moments_lose_nothing():

@@ -11,7 +11,8 @@ from tests import environments
 
 PROJECT = Path(__file__).parents[2]
 PROVIDERS = """
-    amazon apache-hdfs apache-hive apache-spark google http microsoft-azure mysql papermill postgres slack sqlite
+    amazon apache-hdfs apache-hive apache-spark cncf-kubernetes docker google http microsoft-azure mysql papermill
+    postgres slack sqlite
 """
 AZURITE = "azurite@3.37.0"
 
@@ -21,7 +22,7 @@ def providers_python():
     providers = [f"apache-airflow-providers-{name}" for name in PROVIDERS.split()]
     uncompiled = str(Path(__file__).with_name("uncompiled.txt"))
     airflow = environments.REQUIREMENTS["airflow3"][0]
-    checkout = ["--excludes", uncompiled, "-e", f"{PROJECT}[lab,dask,celery]"]
+    checkout = ["--excludes", uncompiled, "-e", f"{PROJECT}[lab,dask,celery]", "aiosmtpd", "kubernetes-validate"]
     return environments.ensure("providers", [airflow, *providers, *checkout, *_dependencies()])
 
 
@@ -51,6 +52,12 @@ def mariadb():
 
 def redis():
     return find("redis-server", debian="redis-server", conda="redis-server")
+
+
+def rabbitmq():
+    """Its own script, not Debian's wrapper, which changes to the system's user and folders."""
+    root = find("rabbitmq-server", debian="rabbitmq-server").parents[2]
+    return root / "usr/lib/rabbitmq/bin/rabbitmq-server"
 
 
 def java():
@@ -120,7 +127,7 @@ def outside_home(program, folder):
 
 def _within(root, name):
     """Debian keeps servers off a user's PATH."""
-    patterns = ("bin", "usr/*bin", "usr/lib/postgresql/*/bin")
+    patterns = ("bin", "sbin", "usr/*bin", "usr/lib/postgresql/*/bin")
     return next((found for pattern in patterns for found in root.glob(f"{pattern}/{name}")), None)
 
 

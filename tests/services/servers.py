@@ -12,24 +12,32 @@ import time
 from base64 import b64encode
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest import mock
 
-from tests.services import programs
+from tests.services import certificates, programs
 
 HERE = Path(__file__).parent
 HOST = "127.0.0.1"
 PASSWORD = "d3v/pass@word"
-FOR_TUTORIALS = ("postgres", "s3", "google", "smtp", "web")
+FOR_TUTORIALS = ("postgres", "s3", "redshift", "google", "smtp", "web")
 
 
 @contextmanager
 def running(*names):
     """Start the named servers, and yield all their variables with those that keep clients on this machine."""
+    with tempfile.TemporaryDirectory() as folder, _offline(Path(folder)) as offline, started(*names) as variables:
+        yield offline | variables
+
+
+@contextmanager
+def started(*names):
+    """The same with only their own variables, for where the others are set already."""
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flownb-services-")))
-        variables = stack.enter_context(_offline(folder))
+        folder, variables = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="flownb-services-"))), {}
         for name in names:
             (folder / name).mkdir()
-            variables |= stack.enter_context(SERVERS[name](folder / name))
+            with mock.patch.dict(os.environ, variables):  # A server may build on an earlier one.
+                variables |= stack.enter_context(SERVERS[name](folder / name))
         yield variables
 
 
@@ -54,6 +62,8 @@ def _offline(folder):
             **dict.fromkeys(["AWS_EC2_METADATA_DISABLED", "NO_GCE_CHECK"], "true"),
             **dict.fromkeys(["GCE_METADATA_HOST", "GCE_METADATA_IP"], dead),
             "AWS_ENDPOINT_URL": f"http://{dead}",
+            "KUBECONFIG": str(folder / "no-kubeconfig"),
+            "DOCKER_HOST": f"tcp://{dead}",
             "CLOUDSDK_CONFIG": str(folder / "gcloud"),
             "GOOGLE_APPLICATION_CREDENTIALS": str(folder / "no-credentials.json"),
         }
@@ -168,7 +178,55 @@ def spark(folder):
     }
 
 
-SERVERS = {server.__name__: server for server in (postgres, mariadb, s3, google, azure, smtp, web, spark)}
+@contextmanager
+def kubernetes(folder):
+    """A stand-in. $PODS is its folder."""
+    port, token = _free_port(), os.urandom(16).hex()
+    cluster = {"server": f"https://{HOST}:{port}", "certificate-authority": str(certificates.make(folder)[0])}
+    config = {
+        "clusters": [{"name": "local", "cluster": cluster}],
+        "users": [{"name": "tester", "user": {"token": token}}],
+        "contexts": [{"name": "local", "context": {"cluster": "local", "user": "tester", "namespace": "team"}}],
+        "current-context": "local",
+    }
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    with _standing_in("kubernetes", folder, port, token):
+        yield {"KUBECONFIG": str(folder / "kubeconfig"), "FLOWNB_KUBERNETES_IMAGE": "pipelines:1", "PODS": str(folder)}
+
+
+@contextmanager
+def docker(folder):
+    """A stand-in."""
+    with _standing_in("docker", folder, port := _free_port()):
+        yield {"DOCKER_HOST": f"tcp://{HOST}:{port}"}
+
+
+@contextmanager
+def webhdfs(folder):
+    """A stand-in."""
+    with _standing_in("webhdfs", folder, port := _free_port()):
+        yield _connection("webhdfs_default", "webhdfs", port, login="flow")
+
+
+@contextmanager
+def redshift(folder):
+    """A stand-in in front of `postgres` and `s3`, which must have been started. $STATEMENTS lists what it copied."""
+    port, warehouse = _free_port(), json.loads(os.environ["AIRFLOW_CONN_WAREHOUSE"])
+    behind = (warehouse.pop("port"), os.environ["AWS_ENDPOINT_URL"])
+    with _standing_in("redshift", folder, port, *behind, python=programs.emulators_python()):
+        fields = warehouse | {"conn_type": "redshift", "port": port, "extra": {"ssl": False}}
+        yield {"AIRFLOW_CONN_REDSHIFT_DEFAULT": json.dumps(fields), "STATEMENTS": str(folder / "statements.jsonl")}
+
+
+SERVERS = {
+    server.__name__: server
+    for server in (postgres, mariadb, s3, google, azure, smtp, web, spark, kubernetes, docker, webhdfs, redshift)
+}
+
+
+def _standing_in(name, folder, port, *more, python=sys.executable):
+    command = [python, "-m", f"tests.services.stand_ins.{name}", port, folder, *more]
+    return _serving(command, folder, port, {"PYTHONPATH": str(programs.PROJECT)})
 
 
 def _connection(conn_id, conn_type, port, **fields):
@@ -182,7 +240,7 @@ def _free_port():
 
 
 @contextmanager
-def _serving(command, folder, port, env=None, ready="", user=None):
+def _serving(command, folder, port, env=None, ready="", user=None, host=HOST):
     """Run a server until the block ends. It is up once its port is open and its log says `ready`."""
     log = folder / f"{port}.log"
     with open(log, "w") as output:
@@ -191,11 +249,11 @@ def _serving(command, folder, port, env=None, ready="", user=None):
         )
     try:
         deadline = time.monotonic() + 180
-        while not (ready in log.read_text() and _is_open(port)):
+        while not (ready in log.read_text() and _is_open(port, host)):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command} did not start:\n{log.read_text()}")
             time.sleep(0.05)
-        yield
+        yield process
     finally:
         process.send_signal(signal.SIGTERM)
         try:
@@ -205,6 +263,6 @@ def _serving(command, folder, port, env=None, ready="", user=None):
             process.wait()
 
 
-def _is_open(port):
+def _is_open(port, host):
     with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
+        return probe.connect_ex((host, port)) == 0

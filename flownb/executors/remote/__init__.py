@@ -1,5 +1,6 @@
 """Carrying a worker's frames over a cluster.
 
 `executor.RemoteExecutor` is the kernel's half, and `relay` runs on the cluster and starts an ordinary worker process
-there. Dask and Celery each supply a `Cluster` of `Mailbox`es. `encryption` seals frames for Redis. Start at `executor`.
+there. `link` carries frames between the two through whatever faults the network has. Dask, Celery and Kubernetes each
+supply a `Cluster` and its `Mailbox`es. Start at `executor`.
 """

@@ -1,0 +1,23 @@
+"""The cases that real Airflow was recorded on end on each cluster as they do in the kernel."""
+
+import pytest
+
+from tests import referee
+from tests.referee import recorded
+
+CASES = recorded.runs(3)
+pytestmark = [pytest.mark.extended, pytest.mark.filterwarnings("ignore")]
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("executor", ["dask", "celery", "rabbitmq", "kubernetes"], indirect=True)
+def test_a_case_ends_as_in_the_kernel(executor, name, tmp_path, monkeypatch):
+    for variable, value in recorded.ENVIRONMENT.items():
+        monkeypatch.setenv(variable, value)
+    outcomes = []
+    for options in ({}, {"executor": executor, "workers": 4}):
+        (folder := tmp_path / str(len(outcomes))).mkdir()
+        monkeypatch.setenv("FLOWNB_HOME", str(folder / "home"))
+        (file := folder / f"case_{recorded.fingerprint(CASES[name])}.py").write_text(CASES[name])
+        outcomes.append(referee.on_flownb(file, callbacks=True, **options))
+    assert referee.differences(*outcomes) == []
