@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from flownb import project
+from flownb.model.errors import FlownbError
 from flownb.providers.connection import Connection
 
 Addresses = str | Iterable[str] | None
@@ -62,6 +63,11 @@ def send_email(
 
 def _deliver(message: EmailMessage, connection: Connection) -> None:
     extra = connection.extra_dejson
+    for name, known in {"ssl_context": ("default", "none"), "auth_type": ("basic",)}.items():
+        if extra.get(name) and extra[name] not in known:
+            raise FlownbError(
+                f"For alerts, {name} of {connection.conn_id} is {' or '.join(known)}, not {extra[name]!r}."
+            )
     context = ssl.create_default_context()
     if extra.get("ssl_context") == "none":
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
