@@ -8,7 +8,6 @@ from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
 from flownb.engine.isolation import settings
-from flownb.engine.isolation.reach import Reach
 from flownb.fingerprint.bytecode import facts
 from flownb.model.workflow import Workflow
 
@@ -32,8 +31,7 @@ class Setup(NamedTuple):
         for code in codes:
             exec(code, namespace)
         settings.apply(self.options)
-        called = (code for _, code in Reach(self.values.values()).functions)
-        return settings.save({name for code in (*map(facts, codes), *called) for name in code.names}, ())
+        return settings.save({name for code in codes for name in facts(code).names}, ())
 
 
 def of(dag: Workflow, statements: Sequence[str]) -> Setup | None:
