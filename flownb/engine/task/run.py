@@ -111,6 +111,8 @@ def _run(ti: RuntimeTaskInstance) -> None:
         raise errors.Unsupported("flownb can't apply a retry_policy. Use retries and retry_delay, or mock the task.")
     task = prepare(ti)
     job.on_kill = functools.partial(_kill, ti)
+    if ti.guard.reach and ti.in_foreground and type(ti.host) is RunHost:
+        ti.guard.save_generators(functools.partial(ti.host.runner.options.seeded_generators, ti.run.dag))
     exported.export(ti)
     if (ti.guard.reach or "subprocess" in sys.modules) and type(ti.host) is RunHost:  # A worker's pipe has it all.
         audit.capture_programs()

@@ -28,10 +28,11 @@ class Setup(NamedTuple):
         """In a worker. Gives what puts a seeded generator back to where the set-up left it, for each task."""
         codes = _compiled(self.statements)
         namespace = {"__name__": "__main__", **self.values}
+        seeded = settings.watch_seeds()
         for code in codes:
             exec(code, namespace)
         settings.apply(self.options)
-        return settings.save({name for code in codes for name in facts(code).names}, ())
+        return settings.save_generators(seeded(), {})
 
 
 def of(dag: Workflow, statements: Sequence[str]) -> Setup | None:
