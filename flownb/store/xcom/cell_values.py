@@ -77,6 +77,10 @@ def to_xcom(value: Any, exact: Any = True) -> Any:
             return converted(name, value.default_factory(), dict(value))
         case "sklearn", "Bunch":
             return converted(name, dict(value))
+        case "numpy", "Generator" if type(value.bit_generator).__name__ == "PCG64":
+            return converted(name, value.bit_generator.state, value.bit_generator.seed_seq.state)
+        case "numpy", "RandomState":
+            return converted(name, value.get_state())
         case "numpy", "float64" if not exact and abs(value) < 1e16:
             return value
         case "numpy", "int8" | "int16" | "int32" | "int64":
@@ -166,6 +170,15 @@ def from_xcom(stored: Any) -> Any:
             return import_module("collections").defaultdict(type(empty), items)
         case "Bunch", [items]:
             return import_module("sklearn.utils").Bunch(**items)
+        case "Generator", [state, seed]:
+            random = import_module("numpy.random")
+            generator = random.default_rng(random.SeedSequence(**seed))
+            generator.bit_generator.state = state
+            return generator
+        case "RandomState", [state]:
+            generator = import_module("numpy.random").RandomState(0)
+            generator.set_state(state)
+            return generator
         case "objects", [items, shape, order]:
             return import_module("numpy").fromiter(items, object, len(items)).reshape(shape, order=order)
         case "numpy", [data, dtype, shape, order]:
