@@ -18,18 +18,22 @@ _COLUMNS = (
 
 
 def dag_table(store: Store) -> DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(dag_columns(store)).astype(dict.fromkeys(("last_run", "next_run"), "datetime64[us, UTC]"))
+
+
+def dag_columns(store: Store) -> dict[str, list[Any]]:
     """`schedule` and `paused` are None for a DAG that is not in the scheduler's folder. Rehearsals are not counted.
 
     The columns `rehearsals`, `broken` and `source` are there only when they say something.
     """
-    import pandas as pd
-
     store.mark_orphans()
     errors, found = scheduling.import_errors(store), overview.dags(store, overview.all_dag_ids(store))
     rows = [_row(row, errors) for dag_id in sorted(found) for row in found[dag_id].rows if row.is_listed(errors)]
     columns = [*_COLUMNS.split(), *(name for name in ("rehearsals", "broken") if any(row[name] for row in rows))]
     columns += ["source"] if len({row["dag_id"] for row in rows}) < len(rows) else []
-    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(("last_run", "next_run"), "datetime64[us, UTC]"))
+    return {name: [row[name] for row in rows] for name in columns}
 
 
 def _row(dag: DagRow, errors: dict[str, str]) -> dict[str, Any]:
