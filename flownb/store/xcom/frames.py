@@ -116,7 +116,8 @@ def _mapped(path: Path) -> Any:
     # Data columns come first, in the frame's order, and then those of the index.
     described, dtypes = table.schema.pandas_metadata["columns"], list(shape.dtypes)
     plain = [i for i, dtype in enumerate(dtypes) if _is_plain(table.column(i), dtype, described[i]["numpy_type"])]
-    if not 0 < len(plain) <= _MOST_BLOCKS:
+    # Older pyarrows can't rebuild columns of several levels when none of them is selected.
+    if not 0 < len(plain) <= _MOST_BLOCKS or shape.columns.nlevels > 1:
         return table.to_pandas()
     rest = table.select([i for i in range(table.num_columns) if i not in plain]).to_pandas()
     others = (column for _, column in rest.reset_index(drop=True).items())
