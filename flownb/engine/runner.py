@@ -405,6 +405,10 @@ class Runner:
                 if record.state not in State.finished:
                     record.state, self.plan.changed[record] = None, None
             is_whole = run.state is not DagRunState.INTERRUPTED and self.options.only is None
+            if is_whole and not self._ending and self.plan.may_have_raced():
+                from flownb.engine.scheduling import races
+
+                races.note(self.plan, self.dag)
             if is_whole and (self.dag.on_success_callback or self.dag.on_failure_callback):
                 after_run(self)
             with self.store.transaction():
