@@ -22,6 +22,7 @@ from flownb.model.states import State
 from flownb.model.tasks.operator import BaseOperator, MappedOperator
 from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.operators.calling import wait_for
+from flownb.operators.python import is_passed_over
 from flownb.providers import redirects
 
 _NOT_RETRIED = (errors.AirflowFailException, errors.AirflowSensorTimeout, errors.AirflowTaskTerminated)
@@ -97,6 +98,8 @@ def _run(ti: RuntimeTaskInstance) -> None:
     job, context = ti.job, ti.context
     if job.mock:
         _push(ti, _mocked(ti, job.mock[0]))
+        return
+    if job.task.inherits_from_empty_operator and is_passed_over(job.task, ti.note):
         return
     if "task folder" not in ti.run.cache:
         ti.run.cache["task folder"] = project.task_folder(ti.run.dag.fileloc)
