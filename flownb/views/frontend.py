@@ -31,8 +31,8 @@ def shell() -> Any:
 
 
 def event_loop() -> Any:
-    """The loop of a Jupyter kernel, whose callbacks run between cells. None outside of one."""
-    return getattr(getattr(shell(), "kernel", None), "io_loop", None)
+    """A Jupyter kernel's loop, whose callbacks run between cells. None if nothing that they showed would be seen."""
+    return None if mode() in ("text", "batch") else shell().kernel.io_loop
 
 
 def is_in_cell() -> bool:

@@ -54,7 +54,7 @@ class _Feed(events.Listener):
         self.run_by_cell: set[str] = set()
         #: Whether a cell or a run has ended since the views were last refreshed.
         self.is_due = False
-        #: The kernel's loop, unless a program is running the notebook, which takes no output between cells.
+        self._is_scheduled = False
         self.loop: Any = None
         self._quiet_at = 0.0
         self._last_logged: TaskRecord | None = None
@@ -91,7 +91,7 @@ class _Feed(events.Listener):
         if shell and self._after_cell not in shell.events.callbacks["post_run_cell"]:
             shell.events.register("pre_run_cell", self._before_cell)
             shell.events.register("post_run_cell", self._after_cell)
-        self.loop = None if frontend.mode() == "batch" else frontend.event_loop()
+        self.loop = frontend.event_loop()
         self._last_logged = None
 
     def place_of(self, options: Hashable) -> Hashable:
@@ -146,17 +146,21 @@ class _Feed(events.Listener):
 
     def _after_cell(self, _result: object) -> None:
         self._quiet_at, self.run_by_cell = time.monotonic() + _QUIET, set()
+        self.loop = frontend.event_loop()
         self.refresh_soon() if self.loop else self.refresh()
 
     def refresh_soon(self) -> None:
-        was_due, self.is_due = self.is_due, True
-        if self.loop and not was_due:
-            self.loop.add_callback(self._refresh_when_quiet)
+        self.is_due = True
+        if self.loop and not self._is_scheduled:
+            self._is_scheduled = True
+            self.loop.add_callback(self._refresh_when_quiet, self.loop)
 
-    def _refresh_when_quiet(self) -> None:
+    def _refresh_when_quiet(self, loop: Any) -> None:
         if (seconds := self._quiet_at - time.monotonic()) > 0:
-            self.loop.call_later(seconds, self._refresh_when_quiet)
-        elif self.is_due:
+            loop.call_later(seconds, self._refresh_when_quiet, loop)
+            return
+        self._is_scheduled = False
+        if self.is_due:
             self.refresh()
 
     def refresh(self) -> None:

@@ -23,7 +23,7 @@ class ViewModel:
         self.tracker = Tracker(request.dag, request.run)
         self.navigator, self.charts = Navigator(self.tracker.outline), Charts(self.tracker)
         self.navigator.set_focus(request.focus)
-        self._picture: tuple[object, Markup] | None = None
+        self._bundle: tuple[object, dict[str, str]] | None = None
 
     def show_request(self, request: Request) -> None:
         """Show what is now asked for. A plain request leaves the user's own focus and picked run alone."""
@@ -54,15 +54,16 @@ class ViewModel:
         )
 
     def bundle(self) -> dict[str, str]:
-        return {"image/svg+xml": str(self.picture()), "text/plain": self.text()}
+        """The graph's is kept while it looks the same, as it does after most cells."""
+        looks = (self.tracker.outline, self.navigator.drawn(), dict(self.tracker.statuses), self._headline())
+        if self.chart or self._bundle is None or self._bundle[0] != looks:
+            self._bundle = looks, {"image/svg+xml": str(self.picture()), "text/plain": self.text()}
+        return self._bundle[1]
 
     def picture(self) -> Markup:
         if self.chart:
             return self.charts.picture(self.chart)
-        parts = (*self.navigator.drawn(), dict(self.tracker.statuses), self.tracker.dag.dag_id, self._headline())
-        if self._picture is None or self._picture[0] != parts:
-            self._picture = parts, graph_svg(*parts)
-        return self._picture[1]
+        return graph_svg(*self.navigator.drawn(), self.tracker.statuses, self.tracker.dag.dag_id, self._headline())
 
     def text(self, most: int | None = MAX_LINES) -> str:
         if self.chart:
