@@ -68,13 +68,14 @@ def task_arguments(parser: argparse.ArgumentParser, nargs: str | None = None) ->
 def how_arguments(parser: argparse.ArgumentParser) -> None:
     """For `how`."""
     add = parser.add_argument
-    add("--executor", help="kernel, threads, subprocess, dask or celery")
+    add("--executor", help="kernel, threads, subprocess, dask, celery or kubernetes")
     add("--workers", type=int, metavar="N", help="how many tasks run at a time")
     add("--fresh", action="store_true", help="a new process for each task")
     add("--mock", type=pair, action="append", metavar="TASK=JSON", help="a result that stands in for a task")
     add("--callbacks", action="store_true", help="call callbacks and send alerts")
     add("--allow", type=comma_list, action="extend", metavar="CONN_ID", help="a protected connection to use")
     add("--storage", type=pair, action="append", metavar="URL=FOLDER", help="redirect part of an object store")
+    add("--local", type=comma_list, action="extend", metavar="TASK", help="run a container's function here instead")
     add("--connection", type=pair, action="append", metavar="ID=OTHER", help="use one connection for another")
 
 
@@ -83,5 +84,6 @@ def how(args: argparse.Namespace) -> How:
     given: Any = {name: getattr(args, name) for name in ("executor", "workers", "fresh", "callbacks", "allow")}
     given["mock"] = args.mock and {task_id: json_or_text(value) for task_id, value in args.mock}
     given["storage"] = args.storage and dict(args.storage)
+    given["local"] = args.local
     given["connections"] = args.connection and dict(args.connection)
     return {name: value for name, value in given.items() if value is not None and value is not False}  # type: ignore[return-value]
