@@ -4,13 +4,15 @@ import re
 import smtplib
 import ssl
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from email.message import EmailMessage
 from email.utils import formatdate
 from pathlib import Path
 from typing import Any
 
 from flownb import project
-from flownb.model.errors import FlownbError
+from flownb.model.errors import AirflowNotFoundException, FlownbError
+from flownb.operators.configuration import conf
 from flownb.providers.connection import Connection
 
 Addresses = str | Iterable[str] | None
@@ -37,7 +39,7 @@ def send_email(
     from_email: str | None = None,
 ) -> None:
     """Airflow's `send_email`: one HTML message, through `smtp_default` unless `conn_id` names another."""
-    connection = Connection.get(conn_id or project.airflow_option("email", "email_conn_id", "smtp_default"))
+    connection = _server(conn_id or project.airflow_option("email", "email_conn_id", "smtp_default"))
     sender = from_email or connection.extra_dejson.get("from_email")
     headers = {
         "From": sender or project.airflow_option("email", "from_email", "airflow@airflow"),
@@ -59,6 +61,31 @@ def send_email(
         message.set_type(f"multipart/{mime_subtype}")
     if not dryrun:
         _deliver(message, connection)
+
+
+def _server(conn_id: str) -> Connection:
+    """Airflow 2 takes the server from its `[smtp]` settings, and only the login from the connection.
+
+    A connection to another host wins here, so that redirecting it keeps a trial's mail from the real server.
+    """
+    if not (host := conf.get("smtp", "smtp_host", None)):
+        return Connection.get(conn_id)
+    login, password = (conf.get("smtp", name, None) for name in ("smtp_user", "smtp_password"))
+    with suppress(AirflowNotFoundException):
+        connection = Connection.get(conn_id)
+        if connection.host and connection.host != host:
+            return connection
+        if connection.login and connection.password:
+            login, password = connection.login, connection.password
+    extra = {
+        "from_email": conf.get("smtp", "smtp_mail_from", "airflow@example.com"),
+        "disable_ssl": not conf.getboolean("smtp", "smtp_ssl", False),
+        "disable_tls": not conf.getboolean("smtp", "smtp_starttls", True),
+        "ssl_context": conf.get("email", "ssl_context", "default"),
+        "timeout": conf.getint("smtp", "smtp_timeout", 30),
+    }
+    fields = {"host": host, "port": conf.getint("smtp", "smtp_port", 25), "login": login, "password": password}
+    return Connection(conn_id, conn_type="smtp", extra=extra, **fields)
 
 
 def _deliver(message: EmailMessage, connection: Connection) -> None:

@@ -20,7 +20,7 @@ containers = {}
 
 class Facts(web.RequestHandler):
     def get(self, what):
-        self.write({"ApiVersion": "1.47"} if what == "version" else '[{"Id": "sha256:0"}]')
+        self.write({"version": {"ApiVersion": "1.47"}, "_ping": "OK", "images/json": '[{"Id": "sha256:0"}]'}[what])
 
 
 class Create(web.RequestHandler):
@@ -62,7 +62,7 @@ class Act(web.RequestHandler):
 
 
 async def main():
-    routes = [(r"(?:/v[\d.]+)?/(version|images/json)", Facts), (r"/v[\d.]+/containers/create", Create)]
+    routes = [(r"(?:/v[\d.]+)?/(version|_ping|images/json)", Facts), (r"/v[\d.]+/containers/create", Create)]
     routes += [(r"/v[\d.]+/containers/(\w+)/(start|wait|attach|json|archive)", Act)]
     web.Application(routes).listen(PORT, "127.0.0.1")
     await asyncio.Event().wait()

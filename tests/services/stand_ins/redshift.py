@@ -58,6 +58,8 @@ async def pass_requests(client, server):
 
 
 async def pass_replies(server, client):
+    # Redshift's driver takes the zero that ends PostgreSQL's list of login methods for one more method.
+    client.write(await server.readexactly(1) + framed((await read_body(server)).removesuffix(b"\0")))
     while data := await server.read(65_536):
         client.write(data)
     client.close()
