@@ -80,6 +80,7 @@ AIRFLOW_PROJECT = {
             assert sorted(map(os.path.basename, bag.import_errors)) == ["broken.py", "lenient.py"]
             assert (bag.dag_ids, bag.size(), bag.get_dag("other")) == (["sales"], 1, None)
             check_cycle(bag.dags["sales"])
+            assert not bag.dags["sales"].is_subdag
             assert isinstance(bag.dags["sales"].get_task("greet"), Greet)
 
         @mock.patch("airflow.models.Variable.get", return_value="eu")

@@ -101,6 +101,7 @@ class DagBag:
                     found.append(dag)
             except FlownbError as error:
                 self.import_errors[path] = str(error)
+        _mark_subdags(found)
         if caught:
             self.captured_warnings[path] = tuple(f"{each.category.__name__}: {each.message}" for each in caught)
         took, tasks = timedelta(seconds=time.perf_counter() - began), sum(len(dag.task_dict) for dag in found)
@@ -117,6 +118,13 @@ class DagBag:
                 f"AirflowDagDuplicatedIdException: {dag.fileloc} has the DAG id {dag.dag_id}, as {other.fileloc} does."
             )
         self.dags[dag.dag_id] = dag
+
+
+def _mark_subdags(dags: list[DAG]) -> None:
+    """Airflow 2's DagBag says of each DAG whether it is inside another."""
+    parents = {vars(task)["subdag"]: dag for dag in dags for task in dag.tasks if task.task_type == "SubDagOperator"}
+    for dag in (each for each in dags if each.dialect.database_models):
+        vars(dag).update(is_subdag=dag in parents, parent_dag=parents.get(dag))
 
 
 def _configured_folder() -> str:
