@@ -127,5 +127,8 @@ def _read_env(text: str) -> dict[str, str]:
         if binding.error or (binding.key and binding.value is None):
             raise ValueError(f"line {binding.original.line} is not NAME=VALUE")
         if binding.key and binding.value is not None:
-            entries[binding.key] = binding.value
+            # `airflow connections export` quotes nothing, and its lines have no comments.
+            rest = binding.original.string.partition("=")[2].strip()
+            is_export = not binding.key.startswith("AIRFLOW_") and not rest.startswith(("'", '"'))
+            entries[binding.key] = rest if is_export else binding.value
     return entries

@@ -74,3 +74,8 @@ def test_a_bad_file_is_explained_without_quoting_it(tmp_path, name, text, messag
     with pytest.raises(FlownbError, match=message) as error:
         connections_in(tmp_path / name)
     assert "hunter2" not in str(error.value)
+
+
+def test_a_value_that_airflow_exported_keeps_its_hash(tmp_path):
+    (tmp_path / "c.env").write_text(f"# Exported.\nshop={json.dumps({**FIELDS, 'description': 'db #2'})}\r\n")
+    assert connections_in(tmp_path / "c.env")["shop"]["description"] == "db #2"
