@@ -30,6 +30,13 @@ class Reads:
         self._written: set[str] = set()
         self._set: set[str] = set()
 
+    def go_on_from(self, earlier: Reads) -> None:
+        """For a task that is tested a cell at a time: what its cells so far have read and written counts too."""
+        self._seen |= earlier._seen
+        self._presumed |= earlier._presumed
+        self._written |= earlier._written
+        self._set |= earlier._set
+
     def leave_out(self, folder: str) -> None:
         """For a task that records by itself which files of a folder it depends on, as a dbt model's does."""
         self._ignored = (*self._ignored, folder + os.sep)
