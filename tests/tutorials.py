@@ -25,6 +25,8 @@ def execute(notebook, folder):
         if "AIRFLOW_URL" in notebook.read_text():
             dags = stack.enter_context(tempfile.TemporaryDirectory())
             variables = stack.enter_context(revenue.failed_on_airflow(3, dags)).variables()
+        elif "from cosmos" in notebook.read_text():
+            python, variables = programs.libraries_python(), {"DBT": str(programs.dbt())}
         elif re.search(r"airflow\.providers\.(?!standard)", notebook.read_text()):
             python = programs.providers_python()
             variables = stack.enter_context(servers.running(*servers.FOR_TUTORIALS))

@@ -29,6 +29,4 @@ def test_providers_on_airflow_2():
 
 @pytest.mark.timeout(3600)
 def test_libraries_on_airflow_3():
-    run_pytest(
-        programs.libraries_python(), "-k", "not tutorial", LIBRARIES, programs.PROJECT / "tests" / "test_testing.py"
-    )
+    run_pytest(programs.libraries_python(), LIBRARIES, programs.PROJECT / "tests" / "test_testing.py")
