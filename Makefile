@@ -4,7 +4,7 @@ READY := .venv/ready
 PYTEST := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m pytest --numprocesses=2 --dist=loadscope --no-loadscope-reorder
 QUICK := tests/model tests/engine tests/api tests/compat/test_recorded.py
 
-.PHONY: lab quick test extended lint mutation bench tutorials lock
+.PHONY: lab quick test extended lint mutation bench tutorials releases lock
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks/01-quickstart.ipynb $(if $(filter 0,$(shell id -u)),--allow-root)
@@ -33,6 +33,11 @@ mutation: $(READY)
 
 tutorials: $(READY)
 	$(BIN)/python -m tests.tutorials
+
+releases: $(READY)
+	$(BIN)/python -m tests.releases.names
+	$(BIN)/python -m tests.releases.matrix
+	$(BIN)/python -m tests.releases.providers
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
