@@ -267,7 +267,8 @@ def test_a_saved_backfill_has_its_runs(notebook):
     assert "2025-03-02" in "".join(picture)
 
 
-def test_groups_fold_and_a_search_opens_them(notebook):
+def test_groups_fold_and_a_search_opens_them_and_the_kernel_logs_no_warning(notebook):
+    run(notebook, 2, "import logging; warnings = []; logging.getLogger('Comm').addFilter(warnings.append)")
     graph = draw(
         notebook,
         """
@@ -288,7 +289,7 @@ def test_groups_fold_and_a_search_opens_them(notebook):
     assert len(graph.wait_for_nodes(4).edges()) == 3
     graph.press("Log")
     graph.read("It has not run yet")
-    assert "No such comm" not in (notebook.path.parent / ".jupyter/server.log").read_text()
+    run(notebook, 2, "assert not warnings, warnings")
 
 
 def test_five_thousand_tasks_open_legibly_in_part_and_the_page_still_scrolls(notebook):
