@@ -30,3 +30,10 @@ def test_providers_on_airflow_2():
 @pytest.mark.timeout(3600)
 def test_libraries_on_airflow_3():
     run_pytest(programs.libraries_python(), LIBRARIES, programs.PROJECT / "tests" / "test_testing.py")
+
+
+@pytest.mark.extended
+@pytest.mark.timeout(3600)
+def test_the_slowest_providers():
+    programs.fetch_all()
+    run_pytest(programs.providers_python(), "-m", "extended", INSTALLED)
