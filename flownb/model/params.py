@@ -17,6 +17,7 @@ class _Unset(Enum):
 
 NOTSET: Any = _Unset.NOTSET
 #: What both Airflows check. jsonschema knows more formats here, since Jupyter installs its extras.
+_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 _FORMATS = ("date", "email", "idn-email", "idn-hostname", "ipv4", "ipv6", "regex", "time", "uuid")
 
 
@@ -146,6 +147,10 @@ class ParamsDict(MutableMapping[str, Any]):
     def require_json(self) -> None:
         """Refuse what Airflow 3 refuses: it keeps params as JSON."""
         for name, param in self._params.items():
+            kinds = param.schema.get("type") or []
+            for kind in [kinds] if isinstance(kinds, str) else kinds:
+                if kind not in _TYPES:
+                    raise ParamValidationError(f"The param {name!r} has type={kind!r}. Use {', '.join(_TYPES)}.")
             try:
                 json.dumps(None if param.value is NOTSET else param.value)
             except (TypeError, ValueError) as error:

@@ -199,6 +199,11 @@ class Workflow(Graph, DagSettings):
 
     def validate(self) -> None:
         """Refuse what Airflow refuses once a file has been read to its end."""
+        for task in self.task_dict.values() if strictness.objector.get() and self.dialect.jsonb else ():
+            if _has_nul([vars(task).get(name) for name in task.template_fields]):
+                strictness.tolerate(
+                    f"an argument of {task.task_id} has a NUL character, which stops its DAG processor."
+                )
         for task in self.task_dict.values():
             if self.fail_fast and task.trigger_rule not in ("all_success", "all_done_setup_success"):
                 raise FlownbError(f"{self.dag_id} has fail_fast, so {task.task_id} can't have a trigger rule.")
@@ -324,6 +329,12 @@ class Workflow(Graph, DagSettings):
 
     def __repr__(self) -> str:
         return f"<DAG: {self.dag_id}>"
+
+
+def _has_nul(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_has_nul, value.items() if isinstance(value, dict) else value))
+    return isinstance(value, str) and "\0" in value
 
 
 def _check_owner_links(links: object) -> None:

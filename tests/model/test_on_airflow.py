@@ -31,3 +31,9 @@ def test_good_ones_are_exported():
     links = "owner_links={'ann': 'mailto:ann@example.com', 'bo': 'https://example.com'}"
     assert export(f"schedule=[Asset('postgres://db/shop/public/orders'), Asset('s3://a/b/c')], {links}").written
     assert export("schedule=[Asset('postgres://db/orders')], start_date=datetime(2025, 1, 1)", airflow=2).written
+
+
+def test_a_nul_in_an_argument_is_refused():
+    text = "from flownb import DAG, task\nwith DAG('d'):\n    task(lambda ends: 1, task_id='t')(ends={'a': ['\\0']})"
+    with pytest.raises(Refused, match="t has a NUL"):
+        flownb.export(file("source.py", text), "out.py")

@@ -14,6 +14,7 @@ from flownb import (
     BranchDayOfWeekOperator,
     DateTimeSensor,
     DateTimeSensorAsync,
+    EmptyOperator,
     FileSensor,
     LatestOnlyOperator,
     PokeReturnValue,
@@ -188,3 +189,13 @@ def test_a_shell_command_follows_the_runs_redirects(monkeypatch, executor):
         BashOperator(task_id="show", bash_command='echo "$AIRFLOW_CONN_SHOP"; echo done')
     log = dag.run(connections={"shop": "dev"}, executor=executor).log("show")
     assert '"host": "laptop"' in log and "production" not in log and "opensesame" not in log
+
+
+def test_the_code_of_an_empty_operator_runs_only_where_a_scheduler_would_start_it():
+    class Loud(EmptyOperator):
+        def execute(self, context):
+            return "ran"
+
+    passed_over = alone(Loud)
+    assert (passed_over.state, passed_over.output, "never starts" in passed_over.notes[0]) == ("success", None, True)
+    assert alone(Loud, on_success_callback=print).output == "ran"
