@@ -91,6 +91,10 @@ class Dialect(NamedTuple):
     slas: bool
     #: In a mapped group, `one_success`, `one_failed` and `one_done` look at every index at once.
     rules_span_mapped_group: bool
+    #: The sections of its configuration that still answer to an earlier name, by that name.
+    renamed_sections: Mapping[str, str]
+    #: How it reads `.airflowignore`, unless it is configured otherwise.
+    ignore_syntax: str
     #: Where its server has the REST API.
     rest_api: str
     #: The API takes a token that `/auth/token` gives for a login, and not the login itself.
@@ -189,6 +193,8 @@ DIALECTS = {
         task_sdk=False,
         slas=True,
         rules_span_mapped_group=True,
+        renamed_sections={"kubernetes": "kubernetes_executor"},
+        ignore_syntax="regexp",
         rest_api="/api/v1",
         api_tokens=False,
         structured_logs=False,
@@ -239,6 +245,8 @@ DIALECTS = {
         task_sdk=True,
         slas=False,
         rules_span_mapped_group=False,
+        renamed_sections={},
+        ignore_syntax="glob",
         rest_api="/api/v2",
         api_tokens=True,
         structured_logs=True,

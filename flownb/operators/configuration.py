@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from flownb import project
+from flownb.model import runtime, scope
+from flownb.model.dialect import Dialect
 from flownb.model.errors import AirflowConfigException
 from flownb.model.params import NOTSET
 
@@ -14,8 +16,6 @@ _DEFAULTS = {
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "false"},
     "webserver": {"base_url": "http://localhost:8080"},
 }
-#: Airflow still answers to a section's earlier name.
-_RENAMED = {"kubernetes": "kubernetes_executor"}
 
 
 class Configuration:
@@ -60,7 +60,8 @@ class Configuration:
         return {**(file[section] if file.has_section(section) else {}), **given} or None
 
     def _typed(self, section: str, key: str, fallback: Any, convert: Callable[[str], Any]) -> Any:
-        successor = self.getsection(_RENAMED[section]) if section in _RENAMED else None
+        renamed = current_dialect().renamed_sections
+        successor = self.getsection(renamed[section]) if section in renamed else None
         text = ((successor or {}) | (self.getsection(section) or {})).get(key.lower())
         variable = f"AIRFLOW__{section}__{key}".upper()
         if text is None:
@@ -74,6 +75,13 @@ class Configuration:
 
 
 conf = Configuration()
+
+
+def current_dialect() -> Dialect:
+    """That of the running task, or else of the file that is being loaded."""
+    running = runtime.current.get()
+    dialect: Dialect = running.context["dag"].dialect if running else scope.dialect_choice.get().dialect
+    return dialect
 
 
 def _boolean(text: str) -> bool:
