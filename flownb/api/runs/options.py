@@ -32,6 +32,7 @@ class How(TypedDict, total=False):
     allow: str | Collection[str] | None
     connections: Mapping[str, str] | None
     storage: Mapping[str, str] | None
+    local: str | Collection[str] | None
 
 
 #: The arguments that send a run's work elsewhere, each a dict from one name to another.
@@ -63,6 +64,8 @@ def for_run(dag: Workflow, run: RunRecord, how: Mapping[str, Any]) -> RunOptions
     options = RunOptions(callbacks=callbacks, retries="at_once", echo=True, other_dags=_other_dags)
     options.seeded_generators = functools.cache(_seeded_generators)
     redirects = {kind: found for kind in REDIRECTS if (found := _redirects(run, kind, how.get(kind)))}
+    if local := _local(dag, run, how.get("local")):
+        redirects["local"] = local
     options.access = Access(
         frozenset(names(how.get("allow"))), redirects.get("connections", {}), bool(before.pulled_from)
     )
@@ -98,6 +101,15 @@ def _redirects(run: RunRecord, kind: str, given: Mapping[str, str] | None) -> di
         given = checked_redirects(given)
     both = {**run.setup.redirects.get(kind, {}), **given} if given else {}
     return {name: other for name, other in both.items() if name != other}
+
+
+def _local(dag: Workflow, run: RunRecord, given: str | Collection[str] | None) -> dict[str, str]:
+    earlier = dict(run.setup.redirects.get("local", {}))
+    if not given:
+        return earlier if given is None else {}
+    from flownb.providers.containers import checked_local
+
+    return earlier | checked_local(dag, [name for name in names(given) if name not in earlier])
 
 
 def _mocks(dag: Workflow, run: RunRecord, given: Mapping[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
