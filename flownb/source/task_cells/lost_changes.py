@@ -32,10 +32,12 @@ class LostChanges:
         self.suspects: dict[PlainStatement, list[tuple[Wiring, str]]] = {}
         #: The first task to use each of the plain cells' iterators and seeded generators.
         self.sequence_users: dict[PlainStatement, str] = {}
+        #: Whether the latest cell has added to the wiring of an earlier one.
+        self.amends_others = False
 
     def check(self, sources: Sources, changes: Changes) -> None:
         """Refuse to read a variable without a change that plain cells would have made to it."""
-        wiring, cell = sources.wiring, sources.cell
+        wiring, cell, self.amends_others = sources.wiring, sources.cell, False
         for name in sorted(changes.certain & wiring.inputs.keys()):
             holders = {other for other, held in self.contains.items() if name in held}
             held = self.contains.get(name, set()) if name in changes.deep else set()
@@ -50,6 +52,7 @@ class LostChanges:
         for name in sorted(self.maybe_changed.keys() & wiring.inputs.keys()):
             for maker, changed, is_deep, changer in self.maybe_changed.pop(name):
                 maker.separate.append(Overlap(changed, name, is_deep, changer, cell.task_id))
+                self.amends_others = True
         self._check_notebook_variables(sources, changes)
         self._check_kept_state(sources)
         self._check_suspects(sources, changes)
@@ -74,8 +77,8 @@ class LostChanges:
         wiring, plain = sources.wiring, self.above.plain
         for name, (first, *_) in sources.reached.items():
             for suspect, watched in self.suspects.get(first, ()):
-                if watched == name:
-                    suspect.read_later.setdefault(name, wiring.cell.task_id)
+                if watched == name and name not in suspect.read_later:
+                    suspect.read_later[name], self.amends_others = wiring.cell.task_id, True
         direct = (changes.certain | changes.augmented | changes.possible) & sources.reached.keys()
         for name in sorted(((changes.possible - changes.certain) & direct) | plain.related_to(direct)):
             if name not in wiring.cell.names.bound | wiring.produced and sources.watch(name):

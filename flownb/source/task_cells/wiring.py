@@ -82,6 +82,8 @@ class Linker:
         self.fallbacks: dict[tuple[str, str], str] = {}
         #: The tasks' variables that hold a generator of random numbers, which any use changes.
         self.generators: set[str] = set()
+        #: By variable and the task that gives it: the lowest task that reads it.
+        self._last_readers: dict[tuple[str, str], str] = {}
         self.settings, self.changes = CarriedSettings(self.above), LostChanges(self.above)
         for cell in cells:
             self._add(cell)
@@ -110,8 +112,41 @@ class Linker:
     def wirings(self) -> dict[str, Wiring]:
         wirings = {task_id: draft.copy() for task_id, draft in self.drafts.items()}
         _demand_outputs(wirings, dict(self.fallbacks))
-        _note_later_readers(wirings)
+        self._last_readers = {}
+        for wiring in wirings.values():
+            self._note_inputs(wiring, wirings)
         return wirings
+
+    def wirings_due(self, known: dict[str, Wiring]) -> dict[str, Wiring]:
+        """After `extend`: at least those that differ from the `known` ones. Mostly that is the new one's neighbours."""
+        task_id = next(reversed(self.drafts))
+        new = self.drafts[task_id].copy()
+        taken = list(new.inputs.items())
+        if self.changes.amends_others or any((producer, name) in self.fallbacks for name, producer in taken):
+            return self.wirings()
+        readers = [self._last_readers[each] for each in taken if each in self._last_readers]
+        due = {name: _for_later_cell(known[name]) for name in sorted({*new.inputs.values(), *readers})}
+        for name, producer in taken:
+            _store(due[producer], name)
+        self._note_inputs(new, due)
+        return due | {task_id: new}
+
+    def _note_inputs(self, wiring: Wiring, wirings: dict[str, Wiring]) -> None:
+        """Note how each input is stored, and tell the task that read it last that it has a later reader."""
+        task_id = wiring.cell.task_id
+        for name, producer in wiring.inputs.items():
+            if wirings[producer].cell.returned:
+                wiring.returned_inputs.add(name)
+            elif not is_plain(wirings[producer].cell, name):
+                wiring.converted_inputs.add(name)
+            elif is_plain(wirings[producer].cell, name, containers=False):
+                wiring.unchangeable_inputs.add(name)
+            earlier = wirings.get(self._last_readers.get((name, producer), ""))
+            if earlier and name not in earlier.produced:
+                earlier.read_later[name] = task_id
+                if name in earlier.changes:
+                    wiring.refuse(lost_change(earlier.cell.task_id, name, task_id))
+            self._last_readers[name, producer] = task_id
 
     def _add(self, cell: TaskCell) -> None:
         wiring, above = self.drafts[cell.task_id], self.above
@@ -185,32 +220,22 @@ def _demand_outputs(wirings: dict[str, Wiring], fallbacks: dict[tuple[str, str],
     wanted = [(producer, name) for wiring in wirings.values() for name, producer in wiring.inputs.items()]
     while wanted:
         task_id, name = wanted.pop()
-        if not wirings[task_id].cell.returned:
-            wirings[task_id].outputs.add(name)
-            wirings[task_id].handed_on.add(name)
+        _store(wirings[task_id], name)
         if earlier := fallbacks.pop((task_id, name), None):
             wirings[task_id].inputs[name] = earlier
             wirings[task_id].fallbacks.add(name)
             wanted.append((earlier, name))
-    for wiring in wirings.values():
-        for name, producer in wiring.inputs.items():
-            if wirings[producer].cell.returned:
-                wiring.returned_inputs.add(name)
-            elif not is_plain(wirings[producer].cell, name):
-                wiring.converted_inputs.add(name)
-            elif is_plain(wirings[producer].cell, name, containers=False):
-                wiring.unchangeable_inputs.add(name)
 
 
-def _note_later_readers(wirings: dict[str, Wiring]) -> None:
-    readers: dict[tuple[str, str], str] = {}
-    for task_id, wiring in reversed(wirings.items()):
-        for name, producer in wiring.inputs.items():
-            if (reader := readers.get((name, producer))) and name not in wiring.produced:
-                wiring.read_later[name] = reader
-                if name in wiring.changes:
-                    wirings[reader].refuse(lost_change(task_id, name, reader))
-            readers[name, producer] = task_id
+def _store(producer: Wiring, name: str) -> None:
+    if not producer.cell.returned:
+        producer.outputs.add(name)
+        producer.handed_on.add(name)
+
+
+def _for_later_cell(known: Wiring) -> Wiring:
+    """A copy that a later cell's reads can be added to."""
+    return replace(known, outputs=set(known.outputs), handed_on=set(known.handed_on), read_later=dict(known.read_later))
 
 
 def _generators_made(cell: TaskCell) -> set[str]:
