@@ -62,6 +62,7 @@ _PACKAGES = ("airflow.operators", "airflow.sensors", "airflow.operators.sensors"
 # Modules that are used whole, by version.
 _MODULES = {
     "timezone": {3: "airflow.sdk", 2: "airflow.utils"},
+    "macros": {3: "airflow.sdk", 2: "airflow"},
     "exceptions": {3: "airflow", 2: "airflow"},
 }
 

@@ -52,7 +52,7 @@ def _of_other_dialect(tree: ast.Module, target: Target) -> Iterator[tuple[int, s
                 )
 
 
-def _in_template(text: str, target: Target) -> Iterator[str]:
+def lacking_in_template(text: str, target: Target) -> Iterator[str]:
     """Values of the context and macros that only some releases of the dialect have."""
     for code in _TEMPLATE_CODE.findall(text):
         for owner, name in re.findall(r"""'[^']*'|"[^"]*"|(?<![\w.])(macros\.)?(\w+)""", code):
@@ -87,7 +87,7 @@ def _objections(node: ast.AST, paths: dict[str, str], target: Target) -> Iterato
         case ast.FunctionDef(args=parameters) if any(_path(_callee(each), paths) for each in node.decorator_list):
             yield from (_in_context(each.arg, target) for each in (*parameters.args, *parameters.kwonlyargs))
         case ast.Constant(str(text)) if "{" in text:
-            yield from _in_template(text, target)
+            yield from lacking_in_template(text, target)
 
 
 def _import(module: str, name: str, target: Target) -> str | None:

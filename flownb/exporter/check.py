@@ -17,6 +17,7 @@ from flownb.checks.releases import check_imports
 from flownb.checks.unknown_lines import unknown_lines
 from flownb.compat.loader.load import dag_files
 from flownb.exporter import sources, targets
+from flownb.exporter.verify.parsing import export_refusal, problems
 from flownb.exporter.verify.real_airflow import interpreter
 from flownb.model import strictness
 from flownb.model.dialect import dialect_for
@@ -57,8 +58,6 @@ def check_paths(
     if not (checker.found or checker.loaded or checker.declared or discover):
         raise FlownbError(f"There is no DAG in {', '.join(map(str, paths))}, so nothing was checked.")
     if python:
-        from flownb.exporter.verify.parsing import problems
-
         for source, problem in problems(python, checker.loaded, checker.asked):
             checker.add([Finding("airflow", source.path.name, problem.strip(), "")], source.path, source.cells)
     return Findings(checker.found, () if python else sorted(checker.unchecked))
@@ -139,7 +138,7 @@ class _Checker:
         for dag in dags.values():
             add(check_dag(dag, source))
             add(providers.check_operators(dag))
-        self._check_imports(source, dags.values())
+        self._check_release(source, dags.values())
 
     def _load(self, source: Source) -> dict[str, Workflow]:
         if not sources.is_deployed(
@@ -153,14 +152,19 @@ class _Checker:
         self.add(refused, source.path, source.cells)
         return dags
 
-    def _check_imports(self, source: Source, dags: Collection[Workflow]) -> None:
-        """Of a DAG file, and of the project's modules that it or a notebook imports."""
+    def _check_release(self, source: Source, dags: Collection[Workflow]) -> None:
+        """What it lacks of a DAG file or a notebook's export, and of the project's modules that those import."""
         version = min(dag.dialect.version for dag in dags)
         named = targets.named_by(dags, version, source.path.parent)
-        target = self.asked or (named.target if named else Target.newest(version))
+        narrowed = self.asked or (named.target if named else None)
+        target = narrowed or Target.newest(version)
         program = source.program()
         if sources.is_deployed(source):
             self.add(check_imports(program.tree, target, program.where), source.path, source.cells)
+        elif (
+            narrowed and not source.unknown and (why := export_refusal(source, [dag.dag_id for dag in dags], narrowed))
+        ):
+            self.add([Finding("refused", source.path.name, "export would refuse it:", why)], source.path, ())
         modules = imports_of(program.tree, source.folders)
         for name, tree in modules.trees.items():
             path = modules.files[name]

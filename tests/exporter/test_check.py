@@ -69,6 +69,12 @@ def test_what_would_fail_on_the_release_is_found_at_its_line(body, airflow, rule
     assert found(dag_file("d.py", body), airflow=airflow) == [(rule, "d.py", 4)] * bool(rule)
 
 
+def test_a_notebook_is_judged_by_its_export_for_the_release():
+    path = notebook("%dag d", "%%task t --trigger-rule all_done_min_one_success\npass")
+    assert found(path) == []
+    assert "Airflow 3.0 has no trigger rule" in repr(check_paths(path, airflow="3.0"))
+
+
 def test_the_pin_names_the_release_and_modules_are_checked_too():
     file("requirements.txt", "apache-airflow==3.0.6"), dag_file("dags/d.py", "import shared")
     file("dags/shared.py", "from airflow.sdk import BaseHook")

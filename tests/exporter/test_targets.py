@@ -83,6 +83,12 @@ def test_an_argument_that_only_loading_shows_is_refused():
     assert "for Airflow 3.2-3.4." in repr(report)
 
 
+def test_a_template_file_is_held_to_the_target_too():
+    file("load.sh", "echo {{ macros.ds_format_locale(ds, '%Y-%m-%d', 'yyyy') }}")
+    with pytest.raises(Refused, match=r"load.sh: Airflow 2.9 has no macros.ds_format_locale"):
+        draft(source('BashOperator(task_id="a", bash_command="load.sh")'), "d.py", 2)
+
+
 def test_a_computed_cron_schedule_needs_no_timetable_for_durations():
     assert "DeltaTriggerTimetable(" not in draft(source("BASH()", "schedule='@' + 'daily'"), "d.py", 2).text
 

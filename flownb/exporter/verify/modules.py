@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from flownb.checks.releases import lacking_in
+from flownb.checks.releases import lacking_in, lacking_in_template
 from flownb.exporter.errors import Refused
 from flownb.exporter.requirements import Needs
 from flownb.exporter.rewrite.context_values import CannotCarry, ContextValues
@@ -13,10 +13,13 @@ from flownb.model.releases import Target
 
 
 def require_importable(needs: Needs, target: Target) -> None:
-    """Modules are not rewritten, so the target must have what they use of it."""
+    """Modules and template files are not rewritten, so the target must have what they use of it."""
     for file, path in needs.modules.items():
         for line, text in lacking_in(ast.parse(path.read_bytes()), target):
             raise Refused(f"{file}, line {line}: {text}")
+    for file, path in needs.templates.items():
+        for text in lacking_in_template(path.read_text(errors="replace"), target):
+            raise Refused(f"{file}: {text}")
 
 
 def require_carried(needs: Needs, values: ContextValues) -> None:

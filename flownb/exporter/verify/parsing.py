@@ -32,7 +32,7 @@ def problems(python: str, loaded: Loaded, asked: Target | None) -> Iterator[tupl
     for source in loaded:
         if is_deployed(source):
             by_project[project_of(str(source.path))].append(source)
-        elif problem := _of_export(python, source, list(loaded[source]), asked):
+        elif problem := export_refusal(source, list(loaded[source]), asked, python):
             yield source, problem
     for project, sources in by_project.items():
         answers = parse(python, [each.path for each in sources], project.folders, _settings(project))
@@ -62,7 +62,8 @@ def _settings(project: Project) -> dict[str, str]:
     return found | {f"AIRFLOW__CORE__{name}_FOLDER": folder for name, folder in folders.items()}
 
 
-def _of_export(python: str, source: Source, dag_ids: list[str], asked: Target | None) -> str | None:
+def export_refusal(source: Source, dag_ids: list[str], asked: Target | None, python: str | None = None) -> str | None:
+    """Why a notebook could not be exported, leaving aside the findings that `check` reports by themselves."""
     with tempfile.TemporaryDirectory(prefix="export-") as folder:
         try:
             export(
