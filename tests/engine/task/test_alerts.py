@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from flownb import DAG, BaseNotifier, mask_secret, task
+from flownb import DAG, BaseNotifier, Connection, mask_secret, task
+from flownb.operators.configuration import conf
 from flownb.providers.mail import send_email
 from tests.services import servers
 
@@ -83,3 +84,17 @@ def test_a_notifier_is_rendered_afresh_for_each_run():
     for day in ("2025-03-10", "2025-03-11"):
         dag.run(day, callbacks=True)
     assert sent == ["load on 2025-03-10", "load on 2025-03-11"]
+
+
+def test_airflow_2s_settings_name_the_server_unless_the_connection_names_another(inbox, monkeypatch):
+    server = Connection.get("smtp_default")
+    with servers.refusing_port() as port, monkeypatch.context() as patch:
+        patch.setenv("AIRFLOW__SMTP__SMTP_HOST", "localhost")
+        patch.setenv("AIRFLOW__SMTP__SMTP_PORT", str(port))
+        send_email("a@example.com", "redirected", "")
+    monkeypatch.delenv("AIRFLOW_CONN_SMTP_DEFAULT")
+    monkeypatch.setenv("AIRFLOW__SMTP__SMTP_HOST", server.host)
+    Path("airflow.cfg").write_text(f"[smtp]\nsmtp_port={server.port}\nsmtp_starttls=False\nsmtp_mail_from=etl@x.org")
+    monkeypatch.setattr(conf, "root", "")
+    failing(email_on_retry=False).run(callbacks=True)
+    assert sorted(mail["From"] == "etl@x.org" for mail in inbox) == [False, True]
