@@ -64,6 +64,13 @@ def _connecting(database: str, *for_hook: str) -> tuple[Callable[[Arguments], Ar
     return reshape, for_hook
 
 
+def _one_path(given: Arguments) -> Arguments:
+    """`HdfsSensor` took a pattern, for which its successor would wait until it timed out."""
+    if isinstance(path := given.get("filepath"), str) and re.search(r"[*?\[{]", re.sub(r"\{[{%].*?[%}]\}", "", path)):
+        raise Unsupported(f"HdfsSensor runs as WebHdfsSensor, which takes no pattern such as {path}. Name one file.")
+    return given
+
+
 _DATABASES = {
     "DrillOperator": ("drill",),
     "ExasolOperator": ("exasol", "schema"),
@@ -89,11 +96,13 @@ _DATABASES = {
 _RENAMED = {name: {f"{database}_conn_id": "conn_id"} for name, (database, *_) in _DATABASES.items()} | {
     "SlackWebhookOperator": {"http_conn_id": "slack_webhook_conn_id"},
     "BigQueryOperator": {"bql": "sql"},
+    "HdfsSensor": {"hdfs_conn_id": "webhdfs_conn_id"},
 }
 _RESHAPED = {name: _connecting(*facts) for name, facts in _DATABASES.items()} | {
     "BigQueryCreateEmptyTableOperator": (retired_bigquery.create_table, retired_bigquery.TABLE_ARGUMENTS),
     "BigQueryExecuteQueryOperator": (retired_bigquery.execute_query, retired_bigquery.QUERY_ARGUMENTS),
     "BigQueryOperator": (retired_bigquery.execute_query, retired_bigquery.QUERY_ARGUMENTS),
+    "HdfsSensor": (_one_path, ()),
 }
 
 
