@@ -170,6 +170,10 @@ class _Beneath:
         return runtime.rendering(self).template_env()
 
     def render_template_fields(self: Any, context: Mapping[str, Any], jinja_env: Any = None) -> None:
+        # A provider may prepare its fields in that method, as the one for pods does.
+        self._do_render_template_fields(self, self.template_fields, context, jinja_env, set())
+
+    def _render_own_fields(self: Any, context: Mapping[str, Any]) -> None:
         runtime.rendering(self).render_fields(self, context)
         if type(self)._render_nested_template_fields is _Beneath._render_nested_template_fields:
             return
@@ -184,6 +188,9 @@ class _Beneath:
     def _do_render_template_fields(
         self, parent: Any, names: Iterable[str], context: Mapping[str, Any], jinja_env: Any, seen: set[int]
     ) -> None:
+        if parent is self and names is parent.template_fields:
+            self._render_own_fields(context)
+            return
         for name in names:
             setattr(parent, name, self.render_template(getattr(parent, name), context))
             self._render_within(getattr(parent, name), context, seen)
