@@ -80,6 +80,7 @@ class DAG(Workflow):
         allow: str | Collection[str] | None = None,
         connections: Mapping[str, str] | None = None,
         storage: Mapping[str, str] | None = None,
+        local: str | Collection[str] | None = None,
         follow: bool = False,
         background: bool = False,
         dry_run: bool = False,
@@ -90,12 +91,13 @@ class DAG(Workflow):
         manual: imitate a trigger at that instant instead.
         dated: False gives an Airflow 3 run with no logical date, as `airflow dags trigger` makes. That is the default
             for a DAG that only assets schedule.
-        executor: "kernel", "threads", "subprocess", "dask" or "celery", with `workers`, and `fresh` processes.
+        executor: "kernel", "threads", "subprocess", "dask", "celery" or "kubernetes", with `workers` and `fresh`.
         changed: run only what is stale, and the tasks named in `refresh`; reuse the other results.
         mock: results that stand in for tasks, by task id.
         callbacks: call callbacks and send alerts, which are otherwise only listed.
         allow, connections: protected connections that tasks may use, and ids that stand for others.
         storage: folders or URLs that stand for parts of an object store: `{"s3://lake": "./lake"}`.
+        local: tasks of `@task.docker` or `@task.kubernetes` to rehearse on this machine, with no container.
         follow: also run the loaded DAGs that its assets trigger. Their runs are in the result's `followed`.
         background: return at once.
         dry_run: run nothing, and return a DataFrame of the tasks with their rendered arguments and hosts.
@@ -104,7 +106,7 @@ class DAG(Workflow):
             raise FlownbError("follow waits for the run's assets, so it goes with neither background nor dry_run.")
         record = launch.new_run(self, logical_date, conf, manual, dated)
         how = options.How(executor=executor, workers=workers, fresh=fresh, mock=mock, callbacks=callbacks)
-        how.update(options.How(allow=allow, connections=connections, storage=storage))
+        how.update(options.How(allow=allow, connections=connections, storage=storage, local=local))
         chosen = options.for_run(self, record, how)
         if dry_run:
             from flownb.api.runs.dry_run import rehearse

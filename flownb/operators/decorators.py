@@ -49,15 +49,17 @@ VARIANTS = {
     "external_python": "virtualenv:ExternalPythonOperator",
     "branch_virtualenv": "virtualenv:BranchPythonVirtualenvOperator",
     "branch_external_python": "virtualenv:BranchExternalPythonOperator",
+    "docker": "..providers.containers:DockerFunction",
+    "kubernetes": "..providers.containers:KubernetesFunction",
     **dict.fromkeys(
-        "docker kubernetes kubernetes_cmd pyspark snowpark sftp_sensor sql stub llm agent".split(),  # noqa: SIM905
+        "kubernetes_cmd pyspark snowpark sftp_sensor sql stub llm agent".split(),  # noqa: SIM905
         "decorators:ProviderFunction",
     ),
 }
 
 
 class ProviderFunction(PythonOperator):
-    """A function that a provider runs somewhere else, as `@task.docker` does. It draws, mocks and exports."""
+    """A function that a provider runs somewhere else, as `@task.pyspark` does. It draws, mocks and exports."""
 
     takes_any_argument = True
 
@@ -79,7 +81,7 @@ class ProviderFunction(PythonOperator):
 def operator_for(variant: str) -> type[BaseOperator]:
     """The class behind `@task.<variant>`: its operator, under the decorator's name."""
     module, _, name = VARIANTS[variant].partition(":")
-    base = getattr(import_module(f"flownb.operators.{module}"), name)
+    base = getattr(import_module(module if module[0] == "." else f".{module}", __package__), name)
     label = "@task" if variant == "python" else f"@task.{variant}"
     title = f"_{variant.title().replace('_', '')}DecoratedOperator"
     return type(title, (base,), {"custom_operator_name": label, "__module__": __name__})
