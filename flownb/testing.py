@@ -32,17 +32,22 @@ def flownb_home(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Mo
 
 
 def _stand_in_for_airflow(root: Path, stack: ExitStack) -> None:
+    import logging
     import tempfile
 
     from flownb.compat.loader import project_modules
     from flownb.compat.whole_process import airflow_is_flownb
     from flownb.model import runtime, scope
     from flownb.model.dialect import DialectChoice
+    from flownb.operators.configuration import conf
 
     patch = stack.enter_context(pytest.MonkeyPatch.context())
     # As with a test database, the suite's runs and Variables are its own, and no stored connection is in reach.
     patch.setenv("FLOWNB_HOME", stack.enter_context(tempfile.TemporaryDirectory(prefix="flownb-")))
     patch.setattr(runtime, "is_test_suite", True)
+    # Importing Airflow sets this level, and tests that read `caplog` lean on it.
+    stack.callback(logging.root.setLevel, logging.root.level)
+    logging.root.setLevel(conf.get("logging", "logging_level", "INFO").upper())
     project = project_modules.project_of(os.getcwd() if Path("dags").is_dir() else str(root))
     for name in ("dags", "config", "plugins"):  # Airflow puts these on the path when it is imported.
         if os.path.isdir(folder := os.path.join(project.root, name)):

@@ -65,6 +65,7 @@ AIRFLOW_PROJECT = {
             return DagBag(include_examples=False)
     """,
     "tests/test_dags.py": """
+        import logging
         import os
         import sys
         from datetime import datetime
@@ -101,6 +102,10 @@ AIRFLOW_PROJECT = {
             assert airflow.operators.bash.BashOperator(task_id="b", bash_command="echo 1").execute({}) == "1"
             PythonSensor(task_id="s", python_callable=lambda: True).execute({})
 
+        def test_info_is_logged(caplog):
+            logging.getLogger("greeting").info("hello")
+            assert "hello" in caplog.text
+
         def test_real_airflow_is_not_imported():
             assert "site-packages" not in getattr(sys.modules.get("airflow"), "__file__", "")
 
@@ -115,6 +120,6 @@ def test_an_airflow_test_suite_runs_unchanged(home):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(textwrap.dedent(text))
     done = subprocess.run([sys.executable, "-m", "pytest", "-q", "--flownb"], capture_output=True, text=True)
-    assert "1 failed, 5 passed" in done.stdout, done.stdout + done.stderr
+    assert "1 failed, 6 passed" in done.stdout, done.stdout + done.stderr
     assert "FAILED tests/test_dags.py::test_a_failure_stays_one" in done.stdout
     assert not home.exists()

@@ -3,9 +3,7 @@
 import re
 from typing import Any
 
-from flownb.model import runtime, scope
-from flownb.model.dialect import Dialect
-from flownb.operators.configuration import conf
+from flownb.operators.configuration import conf, current_dialect
 
 get, getint, getfloat, getboolean, has_option = conf.get, conf.getint, conf.getfloat, conf.getboolean, conf.has_option
 
@@ -21,13 +19,7 @@ def __getattr__(name: str) -> Any:
 
         return utc
     if name == "version":
-        return _version()
+        return current_dialect().release
     if at_least := re.fullmatch(r"AIRFLOW_V_(\d+)_(\d+)_PLUS", name):
-        return tuple(map(int, _version().split("."))) >= tuple(map(int, at_least.groups()))
+        return tuple(map(int, current_dialect().release.split("."))) >= tuple(map(int, at_least.groups()))
     raise AttributeError(name)
-
-
-def _version() -> str:
-    running = runtime.current.get()
-    dialect: Dialect = running.context["dag"].dialect if running else scope.dialect_choice.get().dialect
-    return dialect.release

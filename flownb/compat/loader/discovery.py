@@ -26,7 +26,7 @@ class Rules(NamedTuple):
     syntax: str | None
 
 
-def candidates(folder: str, dags_folder: str, is_dialect_2: Callable[[str], bool]) -> Iterator[str]:
+def candidates(folder: str, dags_folder: str, reads_regexps: Callable[[str], bool]) -> Iterator[str]:
     """The files in `folder` that are not ignored, in order. Ignore files count from `dags_folder` down.
 
     Airflow 2 reads patterns as regular expressions and Airflow 3 as globs, unless configured otherwise. Where the
@@ -35,7 +35,7 @@ def candidates(folder: str, dags_folder: str, is_dialect_2: Callable[[str], bool
     above = [str(parent) for parent in reversed(Path(folder).parents) if parent.is_relative_to(dags_folder)]
     for path, rules in _walk(folder, [found for parent in above for found in _read(parent)], set()):
         as_glob, as_regexp = (_ignored(path, rules, dags_folder, default) for default in ("glob", "regexp"))
-        if not (as_glob if as_glob == as_regexp or not is_dialect_2(path) else as_regexp):
+        if not (as_glob if as_glob == as_regexp or not reads_regexps(path) else as_regexp):
             yield path
 
 

@@ -14,7 +14,7 @@ from flownb import project as settings
 from flownb.compat.loader import project_modules
 from flownb.compat.loader.dag_file import DagFile
 from flownb.compat.loader.execute import Script, spelled
-from flownb.model.dialect import dialect_for
+from flownb.model.dialect import DialectChoice, dialect_for
 from flownb.model.errors import FlownbError, suggest
 
 if TYPE_CHECKING:
@@ -117,14 +117,15 @@ def _entered(path: str, root: AnyPath | None) -> project_modules.Project:
 def _dag_files(folder: str, project: project_modules.Project, airflow: int | None) -> list[str]:
     from flownb.compat.loader import discovery
 
-    def is_dialect_2(path: str) -> bool:
+    def reads_regexps(path: str) -> bool:
         chosen = airflow or settings.setting("airflow", start=project.root) or settings.airflow_pin(project.root)
         try:
-            return _version(chosen) == 2 if chosen else spelled(project.source(path)[1], project) == 2
+            choice = DialectChoice(_version(chosen), None if chosen else spelled(project.source(path)[1], project))
         except SyntaxError:
             return False
+        return choice.dialect.ignore_syntax == "regexp"
 
-    found = discovery.candidates(folder, project.dags_folder, is_dialect_2)
+    found = discovery.candidates(folder, project.dags_folder, reads_regexps)
     paths = [path for path in found if not os.access(path, os.R_OK) or discovery.might_define_dags(Path(path))]
     return sorted(paths, key=lambda path: not path.endswith(".py"))
 
