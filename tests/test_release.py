@@ -17,5 +17,6 @@ def test_the_wheel_has_every_file_and_runs_the_quickstart_from_elsewhere(tmp_pat
 
     subprocess.run([*uv, "venv", "--python", sys.executable, venv], check=True)
     subprocess.run([*uv, "pip", "install", "-p", venv, wheel], check=True)
+    assert (venv / "share/jupyter/labextensions/flownb/static/entry.js").is_file()
     command = [venv / "bin/flownb", "run", ROOT / "notebooks/01-quickstart.ipynb", "--date", "2025-03-10"]
     assert "6 rows for 2025-03-10" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
