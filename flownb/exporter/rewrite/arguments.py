@@ -38,6 +38,7 @@ def rewrite_arguments(rewrite: Rewrite) -> None:
     for path, site, _ in rewrite.sites:
         if isinstance(site, ast.Call) and is_ours(path):
             _renamed(rewrite, path, site)
+            _section(rewrite, path, site)
     for call in rewrite.nodes(ast.Call):
         if {"task_id", "python_callable"} & keywords_of(call).keys() or is_ours(rewrite.path(call.func)):
             _task(rewrite, call)
@@ -78,6 +79,15 @@ def _renamed(rewrite: Rewrite, path: str, call: ast.Call) -> None:
     for old in names.keys() & given.keys():
         rewrite.edits.rename(given[old], names[old])
     return None
+
+
+def _section(rewrite: Rewrite, path: str, call: ast.Call) -> None:
+    """Only Airflow 2 answers `conf.get("kubernetes", …)`. Both know that section's later name."""
+    later = DIALECTS[2].renamed_sections
+    if path.rpartition(".")[0].endswith((".conf", ".configuration")) and not rewrite.target.renamed_sections:
+        match call.args:
+            case [ast.Constant(str(name)) as section, *_] if name in later:
+                rewrite.edits.replace(section, rewrite.quoted(later[name], like=section))
 
 
 def _reshaped(rewrite: Rewrite, call: ast.Call, successor: retired.Successor) -> None:
