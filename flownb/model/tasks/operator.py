@@ -389,6 +389,13 @@ class MappedOperator(BaseOperator):
     def operator_name(self) -> str:
         return self.operator_class.custom_operator_name or self.task_type
 
+    @property
+    def python_callable(self) -> Any:
+        """Test suites call it. As on Airflow, only a mapped `@task` has it."""
+        if not self.into:
+            raise AttributeError(f"{self.task_id} is a mapped operator. Its arguments are in partial_kwargs.")
+        return self.partial_kwargs["python_callable"]
+
     def unmap(self, mapped: Mapping[str, Any]) -> BaseOperator:
         """The ordinary operator for one instance's arguments. It shares this task's id and place."""
         kwargs = dict(self.partial_kwargs)
