@@ -153,8 +153,13 @@ class Encoder:
         return tag("object", [kind.__module__, kind.__qualname__, getattr(kind, "__version__", 0), self.plain(fields)])
 
     def _frame(self, frame: Any) -> str:
-        import pyarrow
-
+        try:
+            import pyarrow
+        except ImportError as error:
+            raise FlownbError(
+                f"A DataFrame is stored with pyarrow, which can't be imported: {error}. "
+                "Beside numpy 1, run: pip install 'pyarrow<26'. The extra flownb[numpy1] does that too."
+            ) from None
         from flownb.store.xcom import frames
 
         try:

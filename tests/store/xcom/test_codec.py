@@ -1,6 +1,7 @@
 import dataclasses
 import datetime as dt
 import enum
+import sys
 import uuid
 from collections import OrderedDict, namedtuple
 from decimal import Decimal
@@ -145,3 +146,10 @@ def test_any_plain_value_survives_whole_and_item_by_item(values):
     codec = Codec(DIALECTS[3], Path("files"))
     text = codec.encode(values)
     assert codec.decode(text) == [codec.decode(item) for item in codec.items(text)] == values
+
+
+def test_a_pyarrow_that_cannot_be_imported_is_named_with_the_fix(monkeypatch):
+    frame = pd.DataFrame({"a": [1]})
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(FlownbError, match="pip install 'pyarrow<26'"):
+        trip(frame)
