@@ -40,7 +40,7 @@ class TopLevelLookup(NamedTuple):
     line: str
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Cache:
     """Where one try may have left the connections that it looked up."""
 

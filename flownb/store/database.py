@@ -21,7 +21,7 @@ from flownb.store.sqlite.connection import FILE, Connection
 _COUNT = "UPDATE counter SET value = value + 1"
 _COUNTER = "(SELECT value FROM counter)"
 _SAVE_TASK = f"INSERT OR REPLACE INTO tasks VALUES {rows.TASK_VALUES}"
-_SAVE_TWO = f"{_SAVE_TASK}, {rows.TASK_VALUES}"
+_SAVE_TWO = f"{_SAVE_TASK}, {rows.STARTED_VALUES}"
 
 
 class Store(Connection):
@@ -174,8 +174,10 @@ class Store(Connection):
         if len(tasks) == 2:
             # The usual case, one task ended and the next started, needs no BEGIN and COMMIT of its own.
             ended, started = tasks
-            self.sql(_SAVE_TWO, rows.task_row(run, ended) + rows.task_row(run, started))
-        elif len(tasks) == 1:
+            if row := rows.started_row(started):
+                self.sql(_SAVE_TWO, rows.task_row(run, ended) + row)
+                return
+        if len(tasks) == 1:
             self.sql(_SAVE_TASK, rows.task_row(run, *tasks))
         elif tasks:
             with self.transaction():

@@ -19,11 +19,14 @@ TASK_VALUES = (
     "(?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, nullif(?, ''), ?, nullif(?, ''),"
     " coalesce(nullif(?, -1), (SELECT value FROM counter)))"
 )
+#: The same for an instance that has just started its first try, and so has little to store.
+STARTED_VALUES = "(?1, ?, ?, ?, 'running', 1, ?, NULL, ?, NULL, '', NULL, (SELECT value FROM counter))"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
 _RARE = ("error", "log_file", "rendered", "map_label", "notes", "origin", "uses", "asset_events")
 # sqlite3 binds an exact str at once, but looks for an adapter for a subclass.
 _STATE_TEXT = {state: state and state.value for state in (None, *TaskInstanceState)}
+_RUNNING = TaskInstanceState.RUNNING
 _STATES = {text: state for state, text in _STATE_TEXT.items()}
 
 
@@ -98,6 +101,14 @@ def task_row(run: int, task: TaskRecord) -> tuple[Any, ...]:
         run, task.task_id, task.map_index, task.operator, _STATE_TEXT[task.state], task.try_number,
         task.start, task.end or 0, task.fingerprint, output, task.log, more, sequence,
     )  # fmt: skip
+
+
+def started_row(task: TaskRecord) -> tuple[Any, ...] | None:
+    """The values for `STARTED_VALUES`, after those of another instance of its run. None if it has more to store."""
+    is_new = task.state is _RUNNING and task.try_number == 1 and task.end is None and task.sequence is None
+    if is_new and not (task.log or task.log_file or task.notes or task.origin or task.xcoms or task.error):
+        return task.task_id, task.map_index, task.operator, task.start, task.fingerprint
+    return None
 
 
 def task_from(row: tuple[Any, ...]) -> TaskRecord:

@@ -12,7 +12,6 @@ Every digest is keyed, since a plain hash of a short password can be guessed.
 
 from __future__ import annotations
 
-import glob
 import os
 import stat
 import time
@@ -74,6 +73,8 @@ def is_database(path: str) -> bool:
 
 
 def matches(pattern: str) -> list[str]:
+    import glob
+
     return sorted(islice(glob.iglob(pattern, recursive=True), _MOST_ENTRIES))
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from flownb.engine.isolation.reach import Reach
 from flownb.engine.task import outside
+from flownb.fingerprint.bytecode import Facts
 from flownb.model.tasks.operator import BaseOperator
 from flownb.operators.calling import wants
 
@@ -49,11 +50,17 @@ def named_by(task: BaseOperator, reach: Reach | None, context: Mapping[str, Any]
     if reach is None and "python_callable" in state:
         return ()  # Its function calls nothing.
     arguments = [each for name, each in state.items() if type(each) in _HOLDERS and each and name not in _NO_PATHS]
-    arguments += [getattr(task, name, None) for name in task.template_fields if name not in state]
+    for name in task.template_fields:
+        if name not in state:
+            arguments.append(getattr(task, name, None))
     texts = _texts_in(arguments, 4)
-    if not (texts or reach):
+    if not (texts or (reach and (reach.texts or reach.mentions(_READERS) or any(map(_has_texts, reach.functions))))):
         return ()
     return _existing(texts, reach or Reach(()), functools.partial(_value_of, task, context))
+
+
+def _has_texts(function: tuple[object, Facts]) -> bool:
+    return bool(function[1].texts)
 
 
 def _value_of(task: BaseOperator, context: Mapping[str, Any], name: str) -> Any:

@@ -35,7 +35,7 @@ def run_task(job: Job, host: runtime.Host, write: Write) -> Outcome:
     Whatever the task raises becomes the outcome. Only KeyboardInterrupt passes, after `on_kill`.
     """
     # A worker's output shares a pipe with that of C code, and must be out before a crash.
-    output = capture.Output(write, may_batch=type(host) is RunHost)
+    output = capture.Output(write, type(host) is RunHost)
     ti = RuntimeTaskInstance(job, host)
     ti.output, ti.in_foreground = output, threading.get_ident() == _MAIN_THREAD
     running, routed = runtime.current.set(ti), capture.current.set(output)
@@ -101,25 +101,26 @@ def _run(ti: RuntimeTaskInstance) -> None:
         return
     if job.task.inherits_from_empty_operator and is_passed_over(job.task, ti.note):
         return
-    if "task folder" not in ti.run.cache:
-        ti.run.cache["task folder"] = project.task_folder(ti.run.dag.fileloc)
-    if folder := ti.run.cache["task folder"]:
+    cache, is_in_worker = ti.run.cache, type(ti.host) is not RunHost
+    if "task folder" not in cache:
+        cache["task folder"] = project.task_folder(ti.run.dag.fileloc)
+    if folder := cache["task folder"]:
         if ti.in_foreground:
             ti.guard.before_chdir(by_task=True)  # `leave` waits for the tasks on threads, which have their own.
         project.enter(ti, folder)
-    redirects.begin_try(ti, ti.run.cache, in_worker=type(ti.host) is not RunHost)
+    redirects.begin_try(ti, cache, is_in_worker)
     if job.task._params:
         context["params"]  # Fails the task, as on Airflow, if conf breaks the rules of one of its own params.
     if job.task.retry_policy:
         raise errors.Unsupported("flownb can't apply a retry_policy. Use retries and retry_delay, or mock the task.")
     task = prepare(ti)
     job.on_kill = functools.partial(_kill, ti)
-    if ti.guard.reach and ti.in_foreground and type(ti.host) is RunHost:
+    if (reach := ti.guard.reach) and ti.in_foreground and type(ti.host) is RunHost:
         ti.guard.save_generators(functools.partial(ti.host.runner.options.seeded_generators, ti.run.dag))
     exported.export(ti)
-    if (ti.guard.reach or "subprocess" in sys.modules) and type(ti.host) is RunHost:  # A worker's pipe has it all.
+    if not is_in_worker and (reach or "subprocess" in sys.modules):  # A worker's pipe has it all.
         audit.capture_programs()
-    for path in paths.named_by(task, ti.guard.reach, context):
+    for path in paths.named_by(task, reach, context):
         ti.reads.may_read(path)
     if task._pre_execute_hook:
         task._pre_execute_hook(context)
@@ -194,13 +195,15 @@ def _push(ti: RuntimeTaskInstance, result: Any) -> None:
         _require_mappable(task, result)
     if result is None:
         return
-    entries = result if task.multiple_outputs else {}
-    if task.multiple_outputs and not (isinstance(result, Mapping) and all(isinstance(key, str) for key in result)):
+    if not task.multiple_outputs:
+        ti.push_all({RETURN_KEY: result})
+        return
+    if not (isinstance(result, Mapping) and all(isinstance(key, str) for key in result)):
         raise TypeError(
             f"{task.task_id} has multiple_outputs (a dict return annotation sets it), so it must return a dict "
             f"with text keys, not {result!r:.80}. Or give it multiple_outputs=False."
         )
-    ti.push_all({**entries, RETURN_KEY: result})
+    ti.push_all({**result, RETURN_KEY: result})
 
 
 def _require_mappable(task: BaseOperator, result: Any) -> None:
