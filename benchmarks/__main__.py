@@ -13,6 +13,7 @@ PARTS = [
     "loading",
     "export",
     "upgrade",
+    "integrity",
     "providers",
     "schedules",
     "dashboard",
