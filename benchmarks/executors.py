@@ -49,7 +49,7 @@ def tasks():
     with ProcessPoolExecutor(1) as pool:
         contenders = {"bare loky round trip": lambda: seconds(round_trips) / 200}
         contenders |= {f"flownb, chain of {length:,}": per_task(chain(length)) for length in (50, 1000, 10_000)}
-        report("Cost per task in a warm subprocess", interleaved(contenders, 5), "within 3× of loky")
+        report("Cost per task in a warm subprocess", interleaved(contenders, 3), "within 3× of loky")
 
 
 def cores():
@@ -59,7 +59,7 @@ def cores():
         "subprocess, 2 workers": lambda: seconds(lambda: succeed(dag, executor="subprocess", workers=2)),
         "in the kernel": lambda: seconds(lambda: succeed(dag)),
     }
-    report("Eight CPU-bound tasks", interleaved(contenders, 5), "the kernel takes 1.8× as long or more")
+    report("Eight CPU-bound tasks", interleaved(contenders, 3), "the kernel takes 1.8× as long or more")
 
 
 def big_frame():
@@ -109,7 +109,7 @@ def frame():
 
     size = made.memory_usage(deep=True).sum()
     contenders = {"flownb, from task to task": ours, "Parquet, written and read": lambda: seconds(parquet)}
-    report(f"A {size / 1e9:.2f} GB DataFrame", interleaved(contenders, 7), "Parquet takes 4× as long or more")
+    report(f"A {size / 1e9:.2f} GB DataFrame", interleaved(contenders, 3), "Parquet takes 4× as long or more")
     for executor in ("kernel", "subprocess"):
         command = [sys.executable, "-m", "benchmarks.executors", "--peak", executor]
         kernel, worker = map(int, subprocess.check_output(command).split())

@@ -53,7 +53,7 @@ def main():
             "flownb export, 50 cells": export(50),
             "flownb export, 5,000 cells": export(5000),
         }
-        samples = measure.interleaved(contenders, rounds=5)
+        samples = measure.interleaved(contenders, rounds=3)
         measure.report("Export, verified, in a new process", samples, "500 cells in less time than the import")
 
 

@@ -83,7 +83,8 @@ def per_task(dag, count):
 def shapes():
     for shape in (chained, fan, layers, groups, mapped):
         dags = {count: built(shape, count) for count in (1_000, 10_000, 100_000)}
-        samples = interleaved({f"{count:,} instances": per_task(dag, count) for count, dag in dags.items()}, rounds=3)
+        contenders = {f"{count:,} instances": per_task(dag, count) for count, dag in dags.items()}
+        samples = interleaved(contenders, rounds=1, warm_ups=0)  # First runs, which recall no fingerprints.
         report(f"Cost per task, {shape.__name__}", samples, "within 1.5×")
         del dags
         gc.collect()

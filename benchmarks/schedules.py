@@ -2,6 +2,8 @@
 
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from datetime import UTC, datetime, timedelta
@@ -55,15 +57,29 @@ def cpu_seconds(process):
     return sum(sum(member.cpu_times()[:4]) for member in [process, *process.children(recursive=True)])
 
 
-def scheduler(folder, dags=1000, idle_seconds=60, due_runs=8):
+def first_round(folder, dags):
+    """With a new store each time."""
+    os.environ["FLOWNB_HOME"] = tempfile.mkdtemp(dir=folder.parent)
+    store, began = open_store(), time.monotonic()
+    with flownb.start_scheduler(folder):
+        while len(scheduling.files(store)) < dags:
+            time.sleep(0.01)
+        return time.monotonic() - began
+
+
+def scheduler(folder, dags=1000, idle_seconds=20, due_runs=5):
     folder.mkdir()
     for number in range(dags):
         (folder / f"idle_{number}.py").write_text(IDLE.format(number=number, minute=number % 60, hour=number % 24))
-    store, began = open_store(), time.monotonic()
+    load = [sys.executable, "-c", f"import flownb; assert len(flownb.load({str(folder)!r})) == {dags}"]
+    contenders = {
+        "flownb.load, in a new process": lambda: seconds(lambda: subprocess.run(load, check=True)),
+        "a scheduler, until all are in its store": lambda: first_round(folder, dags),
+    }
+    report(f"Load {dags:,} DAG files", interleaved(contenders, 5), "within 2×")
+    store = open_store()
     with flownb.start_scheduler(folder, "*"):
-        while len(scheduling.files(store)) < dags:
-            time.sleep(0.2)
-        print(f"\nA scheduler of {dags:,} unpaused DAGs, a file each\n  loaded in {time.monotonic() - began:.1f} s")
+        print(f"\nA scheduler of {dags:,} unpaused DAGs, a file each")
         time.sleep(2)
         (process,) = psutil.Process().children()
         before = cpu_seconds(process)

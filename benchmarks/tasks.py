@@ -55,15 +55,16 @@ def compare(length, peers, rounds=5, warm_ups=1):
             name, package = PEERS[label]
             contenders[label] = stack.enter_context(chain(python_for(package), name, length))
         samples = interleaved(contenders, rounds, warm_ups)
-    report(f"Cost per task, chain of {length:,}", samples, "6× faster than the best that stores")
+    report(f"Cost per task, chain of {length:,}", samples, "12× faster than Hamilton with its cache")
 
 
 def main():
     if "--long" in sys.argv:  # Airflow needs some ten minutes for one run of this chain.
         compare(1000, [label for label in PEERS if label.startswith("Airflow")], rounds=1, warm_ups=0)
     else:
-        compare(50, PEERS)
-        compare(1000, [label for label in PEERS if label.startswith(("Hamilton", "Luigi", "Dask"))])
+        compare(50, ["Hamilton with its cache"], rounds=31, warm_ups=2)
+        compare(50, list(PEERS)[1:], rounds=3)
+        compare(1000, [label for label in PEERS if label.startswith(("Hamilton", "Luigi", "Dask"))], 3, 2)
 
 
 if __name__ == "__main__":
