@@ -15,8 +15,9 @@ def hive(folder):
     submit, host = programs.spark_submit(), servers.HOST
     env = {"JAVA_HOME": str(programs.java().resolve().parents[1]), "PYSPARK_PYTHON": str(submit.with_name("python"))}
     env |= {"SPARK_LOCAL_IP": host, "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
-    own_schema = ["-Ddatanucleus.schema.autoCreateAll=true", "-Dhive.metastore.schema.verification=false"]
-    metastore = [submit.with_name("spark-class"), *own_schema, f"-Dhive.metastore.warehouse.dir={folder}/warehouse"]
+    properties = ["-Ddatanucleus.schema.autoCreateAll=true", "-Dhive.metastore.schema.verification=false"]
+    properties += ["-Dhive.async.log.enabled=false"]  # That needs a library which pyspark lacks.
+    metastore = [submit.with_name("spark-class"), *properties, f"-Dhive.metastore.warehouse.dir={folder}/warehouse"]
     metastore += ["org.apache.hadoop.hive.metastore.HiveMetaStore", "-p", METASTORE_PORT]
     settings = {
         "spark.hadoop.hive.metastore.uris": f"thrift://{host}:{METASTORE_PORT}",

@@ -8,8 +8,8 @@ from tests.services import programs, servers
 
 
 @contextmanager
-def serving(*names):
-    with servers.running(*names) as variables, pytest.MonkeyPatch.context() as patch:
+def exporting(server):
+    with server as variables, pytest.MonkeyPatch.context() as patch:
         for name, value in variables.items():
             patch.setenv(name, value)
         yield
@@ -18,22 +18,28 @@ def serving(*names):
 @pytest.fixture(scope="session", autouse=True)
 def offline():
     programs.fetch_all()
-    with serving("web"):
+    with exporting(servers.running("web")):
         yield
 
 
 def server_fixture(name):
     @pytest.fixture(scope="session", name=name)
     def fixture(offline):
-        with serving(name):
+        with exporting(servers.started(name)):
             yield
 
     return fixture
 
 
-_postgres, _mariadb, _s3, _google, _azure, _smtp, _spark = map(
-    server_fixture, ["postgres", "mariadb", "s3", "google", "azure", "smtp", "spark"]
+_postgres, _mariadb, _s3, _google, _azure, _smtp, _spark, _kubernetes, _docker, _webhdfs = map(
+    server_fixture, ["postgres", "mariadb", "s3", "google", "azure", "smtp", "spark", "kubernetes", "docker", "webhdfs"]
 )
+
+
+@pytest.fixture(scope="session")
+def redshift(postgres, s3):
+    with exporting(servers.started("redshift")):
+        yield
 
 
 @pytest.fixture

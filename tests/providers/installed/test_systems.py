@@ -1,7 +1,6 @@
 """Providers' own operators against real servers."""
 
 import json
-import mailbox
 import os
 import sys
 from pathlib import Path
@@ -9,9 +8,12 @@ from pathlib import Path
 import pytest
 
 import flownb
-from flownb.providers import packages, retired
+from flownb.airflow_names import retired
+from flownb.providers import packages
+from flownb.providers.runtime.importing import import_real
 from tests.providers.dags import AWS_SUBCLASS, DAY, errors, load, run, succeed
 from tests.referee import on_airflow
+from tests.services import mail
 
 
 @pytest.mark.usefixtures("postgres", "mariadb")
@@ -150,8 +152,14 @@ def test_azure_blobs():
     assert done.output("read") == "a,b\n"
 
 
-@pytest.mark.usefixtures("smtp")
-def test_the_mail_operator_and_notifier():
+@pytest.fixture(params=["starttls", "tls"])
+def inbox(request, tmp_path, monkeypatch):
+    with mail.secured(tmp_path, request.param, monkeypatch) as (inbox, connect):
+        connect()
+        yield inbox
+
+
+def test_the_mail_operator_and_notifier(inbox):
     succeed(
         """
         from airflow.operators.email_operator import EmailOperator
@@ -163,7 +171,7 @@ def test_the_mail_operator_and_notifier():
         """,
         callbacks=True,
     )
-    assert {mail["Subject"] for mail in mailbox.Maildir(os.environ["MAILDIR"])} >= {f"Report {DAY}", "mail is done"}
+    assert {each["Subject"] for each in inbox} == {f"Report {DAY}", "mail is done"}
 
 
 def test_a_slack_notifier_is_listed_until_callbacks_are_on(posts, monkeypatch):
@@ -203,7 +211,7 @@ def test_spark_submit_in_local_mode():
     assert Path("total").read_text() == f"{DAY} 45"
 
 
-UNREACHABLE = """
+WAREHOUSES = """
 from airflow.operators.hive_operator import HiveOperator
 from airflow.operators.s3_to_redshift_operator import S3ToRedshiftTransfer
 from airflow.providers.apache.hdfs.sensors.web_hdfs import WebHdfsSensor
@@ -217,20 +225,20 @@ from airflow.providers.apache.hdfs.sensors.web_hdfs import WebHdfsSensor
 
 
 def test_redshift_hive_and_hdfs_render_and_mock():
-    dag = load(UNREACHABLE)
+    dag = load(WAREHOUSES)
     shown = str(dag.run(logical_date=DAY, dry_run=True).to_dict())
     assert all(text in shown for text in (f"/data/{DAY}", f"select '{DAY}'", f"{DAY}.csv", "redshift_default"))
     assert dag.run(mock={"hdfs": True, "hive": None, "redshift": 3}).output("redshift") == 3
 
 
 def test_redshift_hive_and_hdfs_export():
-    flownb.export(load(UNREACHABLE), "exported.py", airflow=3)
+    flownb.export(load(WAREHOUSES), "exported.py", airflow=3)
     (found,) = on_airflow([Path("exported.py").absolute()], run=False, python=sys.executable).values()
     assert not found["error"] and sorted(found["dags"]["demo"]["task_ids"]) == ["hdfs", "hive", "redshift"]
 
 
 def test_every_successor_is_in_its_installed_provider():
-    site = Path(packages.real("airflow.providers.http.hooks.http", "HttpHook").__init__.__code__.co_filename).parents[4]
+    site = Path(import_real("airflow.providers.http.hooks.http", "HttpHook").__init__.__code__.co_filename).parents[4]
     successors = {found for found in retired._table().values() if packages.is_installed(found[0])}
     assert len(successors) > 250
     sources = {module: (site / f"{module.replace('.', '/')}.py").read_text() for module, _ in successors}

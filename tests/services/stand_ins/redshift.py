@@ -58,10 +58,13 @@ async def pass_requests(client, server):
 
 
 async def pass_replies(server, client):
-    # Redshift's driver takes the zero that ends PostgreSQL's list of login methods for one more method.
-    client.write(await server.readexactly(1) + framed((await read_body(server)).removesuffix(b"\0")))
-    while data := await server.read(65_536):
-        client.write(data)
+    while kind := await server.read(1):
+        body = await read_body(server)
+        if kind == b"R" and body.endswith(b"SCRAM-SHA-256\0\0"):
+            body = body[:-1]  # Redshift's driver would take the end of this list for one more way to log in.
+        elif kind == b"S" and body.startswith(b"server_version\0"):
+            body = b"server_version\0" + b"8.0.2\0"
+        client.write(kind + framed(body))
     client.close()
 
 
