@@ -15,8 +15,8 @@ from flownb import project
 from flownb.model.errors import FlownbError
 
 _LOCAL = (
-    r"ext[234]|xfs|btrfs|zfs|f2fs|bcachefs|jfs|reiserfs|tmpfs|ramfs|rootfs|overlay|aufs|ecryptfs|apfs|hfs|ufs|wslfs"
-    r"|vfat|exfat|msdos|ntfs3?|fuseblk|fuse\.fuse-overlayfs"
+    "ext2 ext3 ext4 xfs btrfs zfs f2fs bcachefs jfs reiserfs tmpfs ramfs rootfs overlay aufs ecryptfs apfs hfs ufs "
+    "wslfs vfat exfat msdos ntfs ntfs3 fuseblk fuse.fuse-overlayfs"
 )
 #: FUSE keeps locks within the machine unless the driver passes them on, as GlusterFS and Docker Desktop's do.
 _NO_SHARED_LOCKS = r"fuse(?!\.(glusterfs|ceph-fuse|grpcfuse)$).*|macfuse|osxfuse|afs|davfs|webdav|vboxsf"
@@ -34,10 +34,10 @@ class Mount(NamedTuple):
 
 def is_shared(home: Path) -> bool:
     """True unless the disk is known to be this machine's own. Refuses one whose locks other machines can't see."""
-    path = Path(os.path.realpath(home))
-    around = [mount for mount in reversed(mounts()) if path.is_relative_to(mount.folder)]
+    path = os.path.join(os.path.realpath(home), "")
+    around = [mount for mount in reversed(mounts()) if path.startswith(os.path.join(mount.folder, ""))]
     mount = max(around, key=lambda mount: len(mount.folder), default=Mount("/", "unknown", ""))
-    if re.fullmatch(_LOCAL, mount.kind):
+    if mount.kind in _LOCAL.split():
         return False
     options = sorted(_NO_SHARED_LOCKS_OPTIONS.intersection(mount.options.split(",")))
     is_promised = str(project.setting("single_machine")).lower() in ("1", "true")
