@@ -80,7 +80,7 @@ def dashboard(lab):
     with flownb.start_scheduler(lab.folder / "dags", "orders", executor="kernel"), served() as address:
         until(lambda: sum(bool(run.end) for run in open_store().runs()) == 20)
         (failed,) = open_store().runs(state="failed")
-        page = lab.browser.new_page(viewport={"width": 1366, "height": 620}, device_scale_factor=1.5)
+        page = lab.browser.new_page(viewport={"width": 1366, "height": 540}, device_scale_factor=1.5)
         page.goto(f"{address}&dag=orders&run={failed.key}")
         page.add_style_tag(
             content="body { --jp-ui-font-family: 'Liberation Sans', Arial } .fnb-folder { display: none }"

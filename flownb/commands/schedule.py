@@ -149,13 +149,13 @@ def _cancel(request: Request) -> Any:
 
 
 def _dags(request: Request) -> Any:
-    from flownb.scheduler.listing import dag_table
+    from flownb.scheduler.listing import dag_columns, dag_table
     from flownb.store import scheduling
     from flownb.store.database import open_store
 
     for message in scheduling.import_errors(open_store()).values():
         print(f"Not loaded: {message}", file=sys.stderr)
-    return dag_table(open_store())
+    return dag_table(open_store()) if request.notebook else request.table(dag_columns(open_store()))
 
 
 def _port(text: str) -> int:

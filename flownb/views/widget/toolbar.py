@@ -16,10 +16,12 @@ from flownb.views.panels.legend import left_out
 from flownb.views.results import cards
 from flownb.views.results import text as words
 from flownb.views.state.tracker import Tracker
-from flownb.views.theme import DARK, LIGHT
+from flownb.views.theme import DARK, LIGHT, MARKS
 from flownb.views.widget.canvas import stylesheet
 
 _HERE = Path(__file__).parent
+#: The facts say so too, but may be cut short.
+_REHEARSAL = tag("span", "rehearsal", class_="fnb-mark", style=f"background:{MARKS['mocked']}")
 
 
 def _slot() -> traitlets.Unicode[str, str | bytes]:
@@ -50,7 +52,7 @@ def title(tracker: Tracker, is_stopping: bool) -> Markup:
     kind = "Run" if tracker.whole_run else "Test"
     facts = " · ".join(filter(None, [*words.run_facts(run, dag.timezone), words.elapsed(run)]))
     which = tag("span", f"{kind} of {facts}", class_="fnb-muted", title=f"{run.run_id}\n{facts}")
-    parts = [pill("stopping" if is_stopping else run_state(run)), which]
+    parts = [pill("stopping" if is_stopping else run_state(run)), _REHEARSAL if run.setup.is_rehearsal else "", which]
     if tracker.whole_run and (tested := tracker.tested()):
         parts.append(cards.muted(f"Tested since: {some(tested, 3)}"))
     return join([first, tag("div", *parts, class_="fnb-heading")])

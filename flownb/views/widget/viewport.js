@@ -21,15 +21,14 @@ class Viewport {
     const container = this.cy.container();
     if (!container.clientWidth) return;
     const { width, height, start } = this.model.get("frame");
-    // The scale goes by the whole widget, so that a panel that opens does not change it.
-    const across = (container.parentElement.clientWidth - 2 * MARGIN) / width;
     const most = clamp(innerHeight - BARS, 2 * HEIGHT.least, HEIGHT.most);
-    const zoom = clamp(Math.min(across, (most - 3 * MARGIN) / height), LEGIBLE_ZOOM, 1);
-    const wanted = clamp(Math.ceil(height * zoom) + 3 * MARGIN, HEIGHT.least, most);
+    const zoomIn = (room) => clamp(Math.min((room - 2 * MARGIN) / width, (most - 3 * MARGIN) / height), LEGIBLE_ZOOM, 1);
+    // The height goes by the whole widget, so that a panel that opens does not change it.
+    const wanted = clamp(Math.ceil(height * zoomIn(container.parentElement.clientWidth)) + 3 * MARGIN, HEIGHT.least, most);
     container.style.setProperty("--fnb-height", `${wanted}px`);
     container.style.setProperty("--fnb-height-beside-panel", `${Math.min(most, 460)}px`);
     this.cy.resize();
-    this.steer(this.kept.viewport ?? this.framing(zoom, start));
+    this.steer(this.kept.viewport ?? this.framing(zoomIn(container.clientWidth), start));
   }
 
   /** Pan no further than it takes, as when a panel has opened over the task that was clicked. */
