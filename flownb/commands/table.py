@@ -191,7 +191,7 @@ def _add_arguments(parser: argparse.ArgumentParser, command: Command, in_noteboo
         what = "a DAG file, a notebook or a folder"
         parser.add_argument("--file", help=what) if in_notebook else parser.add_argument("file", help=what)
         parser.add_argument("--dag", metavar="ID", help="which DAG, if there are several")
-        parser.add_argument("--airflow", metavar="2|3", help="the Airflow version meant")
+        parser.add_argument("--airflow", metavar="VERSION", help="2 or 3, or a release such as 3.1")
     command.arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
