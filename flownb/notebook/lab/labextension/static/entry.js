@@ -12,14 +12,14 @@
       shared = scope;
     },
     async get() {
-      const names = ["@jupyterlab/apputils", "@jupyterlab/notebook", "@lumino/widgets"];
-      const [{ plugin }, apputils, notebook, widgets] = await Promise.all([
+      const names = ["@jupyterlab/apputils", "@jupyterlab/notebook", "@jupyterlab/rendermime", "@lumino/widgets"];
+      const [{ plugin }, apputils, notebook, rendermime, widgets] = await Promise.all([
         import(new URL("plugin.js", folder)),
         ...names.map(take),
       ]);
       const href = new URL("style.css", folder);
       document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href }));
-      return () => ({ __esModule: true, default: plugin({ apputils, notebook, widgets }) });
+      return () => ({ __esModule: true, default: plugin({ apputils, notebook, rendermime, widgets }) });
     },
   };
 })();

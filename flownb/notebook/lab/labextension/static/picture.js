@@ -6,18 +6,18 @@ const GRAPH = "application/vnd.flownb.graph+json";
 /** In milliseconds: how long after a change the pictures are drawn again, and the longest that a save waits for that. */
 const [PAUSE, PATIENCE] = [2000, 1000];
 
-/** A Lumino widget for the view `{model_id, ...}` of a Jupyter widget, or nothing if those are not installed. */
+/** A Lumino widget for the view `{model_id, ...}` of a Jupyter widget. */
 export function widgetView(rendermime, view) {
-  if (!rendermime.getFactory(WIDGET)) return null;
   const renderer = rendermime.createRenderer(WIDGET);
   renderer.renderModel(rendermime.createModel({ data: { [WIDGET]: view }, trusted: true }));
   return renderer;
 }
 
-export function pictureFactory({ widgets }, rendermime) {
+/** `rendermime` is a notebook's copy of the application's `common` renderers. */
+export function pictureFactory({ widgets }, rendermime, common) {
   class Output extends widgets.Panel {
     #picture = Object.assign(new Image(), { className: "fnb-picture" });
-    #live;
+    #isStarted = false;
 
     constructor() {
       super();
@@ -30,9 +30,16 @@ export function pictureFactory({ widgets }, rendermime) {
       this.#picture.src = `data:image/svg+xml,${encodeURIComponent(data["image/svg+xml"])}`;
       this.#picture.alt = `The graph of ${data[GRAPH].dag_id}`;
       this.#picture.title = "A saved picture. Run this cell for the live graph.";
-      if (this.#live || !trusted || !data[WIDGET]) return;
-      this.#live = widgetView(rendermime, data[WIDGET]);
-      if (this.#live) this.addWidget(this.#live);
+      if (trusted && data[WIDGET] && !this.#isStarted) this.#start(data[WIDGET]);
+    }
+
+    /** A notebook gets a renderer for widgets once its kernel is known, and nothing announces that. */
+    async #start(view) {
+      this.#isStarted = true;
+      while (!this.isDisposed && rendermime.getFactory(WIDGET) === common.getFactory(WIDGET)) {
+        await new Promise((done) => setTimeout(done, 200));
+      }
+      if (!this.isDisposed) this.addWidget(widgetView(rendermime, view));
     }
   }
   return { safe: true, mimeTypes: [GRAPH], createRenderer: () => new Output() };

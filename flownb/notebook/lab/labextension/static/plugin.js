@@ -10,13 +10,13 @@ export const plugin = (lab) => ({
   id: "flownb:notebook",
   description: "Keeps flownb's DAGs in step with the notebook on screen.",
   autoStart: true,
-  requires: [lab.notebook.INotebookTracker],
+  requires: [lab.notebook.INotebookTracker, lab.rendermime.IRenderMimeRegistry],
   optional: [lab.apputils.ICommandPalette],
-  activate(app, notebooks, palette) {
+  activate(app, notebooks, renderers, palette) {
     const dock = new Dock(lab, app, notebooks);
     const join = (panel) => {
       // The lowest rank wins, and that of a widget is -10.
-      panel.content.rendermime.addFactory(pictureFactory(lab, panel.content.rendermime), -20);
+      panel.content.rendermime.addFactory(pictureFactory(lab, panel.content.rendermime, renderers), -20);
       keepPicturesCurrent(panel.context, linkOf(panel));
       showBadges(panel, linkOf(panel));
       dock.watch(panel);
