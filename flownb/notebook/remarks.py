@@ -35,7 +35,7 @@ def _order(state: DagState, wiring: Wiring, namespace: dict[str, Any]) -> Iterat
         if state.places.get(name, -1) > state.places[task_id]:
             where = "is below" if state.owners[name].place else "was first run after"
             yield f"{name} {where} this cell. For Run All to work, its cell must be above this one."
-    for other_id, other in state.wirings.items():
+    for other_id, other in () if offered.isdisjoint(state.outside) else state.wirings.items():
         if other is not wiring and not offered.isdisjoint(other.outside):
             for name in sorted((other.outside - other.borrowed) & offered):
                 if own_value(namespace, name) is NOTSET and not hasattr(builtins, name):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from copy import copy
 from itertools import repeat
-from operator import contains
+from operator import attrgetter
 from typing import Any
 
 from flownb.model import scope
@@ -51,24 +52,33 @@ class DagState:
         self.wirings: dict[str, Wiring] = {}
         #: What worked the wirings out. It can take another cell at the end.
         self.linker: Linker | None = None
-        #: The places that the wirings were worked out for.
+        #: The tasks and the places that the wirings were worked out for.
+        self.wired_cells: dict[str, TaskCell] = {}
         self.wired_places: dict[str, int] = {}
         #: The names whose meaning in the plain cells the wirings depend on.
         self.consulted: frozenset[str] = frozenset()
+        #: The names that task cells take from outside any task, and the tasks that watch for a change in place.
+        self.outside: frozenset[str] = frozenset()
+        self.watching: dict[str, None] = {}
         #: Tasks whose latest test no longer serves, only because of what a later cell asks of them.
         self.to_test_again: frozenset[str] = frozenset()
         #: Task cells that would miss another's change in place.
         self.refused: frozenset[str] = frozenset()
         #: Groups that were taken out while they held what other cells had put in them.
         self.removed_groups: dict[str, TaskGroup] = {}
+        #: All that each cell has ever made. They only spare a search, so they are never put back.
+        self._ever_nodes: defaultdict[Cell, dict[str, None]] = defaultdict(dict)
+        self._ever_edges: defaultdict[Cell, dict[Edge, None]] = defaultdict(dict)
 
     def nodes_of(self, cell: Cell) -> list[str]:
-        return [node_id for node_id, owner in self.owners.items() if owner is cell]
+        return [node_id for node_id in self._ever_nodes.get(cell, ()) if self.owners.get(node_id) is cell]
+
+    def _edges_of(self, cell: Cell, among: Iterable[Edge] | None = None) -> list[Edge]:
+        edges = self._ever_edges.get(cell, ()) if among is None else among
+        return [edge for edge in edges if cell in self.edges.get(edge, ())]
 
     def has(self, cell: Cell) -> bool:
-        if cell in self.appended:
-            return True
-        return cell in self.owners.values() or any(map(contains, self.edges.values(), repeat(cell)))
+        return cell in self.appended or bool(self.nodes_of(cell) or self._edges_of(cell))
 
     def contributors(self) -> set[Cell]:
         return set(self.owners.values()).union(self.appended, *self.edges.values())
@@ -90,6 +100,24 @@ class DagState:
             found[index] = (*found[index][:2], min(found[index][2], found[index + 1][2]))
         return found
 
+    def positions(self) -> dict[TaskCell, int]:
+        """The same by cell. Where each task is one cell in its own place, there is nothing to work out."""
+        orders = list(map(attrgetter("order"), map(self.owners.__getitem__, self.task_cells)))
+        if not self.appended and orders == list(map(self.places.__getitem__, self.task_cells)):
+            return dict(zip(self.task_cells.values(), orders, strict=True))
+        return {part: position for _, part, position in self.task_positions()}
+
+    def take_wirings(self, changed: dict[str, Wiring], cells: dict[str, TaskCell]) -> None:
+        """The tasks are now `cells`, and these of them have other wirings."""
+        if len(changed) == len(cells):
+            self.wirings, self.consulted, self.outside, self.watching = {}, frozenset(), frozenset(), {}
+        self.wirings, self.wired_cells = self.wirings | changed, cells
+        self.consulted = self.consulted.union(*(wiring.consulted for wiring in changed.values()))
+        self.outside = self.outside.union(*(wiring.outside for wiring in changed.values()))
+        self.watching = self.watching | {
+            name: None for name, each in changed.items() if each.read_later or each.separate
+        }
+
     def snapshot(self) -> Callable[[], None]:
         """A function that puts these records and the DAG back as they are now."""
         own = {name: copy(value) if type(value) is dict else value for name, value in vars(self).items()}
@@ -105,7 +133,7 @@ class DagState:
         return Declaration(self.dag.dag_id, str(self.declarer or self.dag.fileloc), self.line)
 
     def add_node(self, node_id: str, cell: Cell) -> None:
-        self.owners[node_id] = cell
+        self.owners[node_id], self._ever_nodes[cell][node_id] = cell, None
         self.places.setdefault(node_id, cell.order)
         if removed := self.removed_groups.pop(node_id, None):
             if node_id not in self.dag.task_group_dict:
@@ -117,7 +145,7 @@ class DagState:
 
     def add_edge(self, edge: Edge, cell: Cell, label: str | None = None) -> None:
         """`label` is the one that the edge now has, which another cell may have given it."""
-        drawn = self.edges.get(edge, {})
+        drawn, self._ever_edges[cell][edge] = self.edges.get(edge, {}), None
         self.edges[edge] = {**drawn, cell: drawn.get(cell) if label in drawn.values() else label}
 
     def link(self, edge: Edge, cell: Cell) -> None:
@@ -138,7 +166,7 @@ class DagState:
 
     def remove_edges(self, cell: Cell, edges: Iterable[Edge] | None = None) -> None:
         """Take back a cell's edges, or some of them. One that another cell drew too stays."""
-        for edge in [each for each in (self.edges if edges is None else edges) if cell in self.edges.get(each, ())]:
+        for edge in self._edges_of(cell, edges):
             others = {other: label for other, label in self.edges.pop(edge).items() if other is not cell}
             if all(end in self.dag.task_dict for end in edge):
                 self.dag.remove_edge(*edge)
@@ -204,11 +232,13 @@ class DagState:
 
     def restore_order(self) -> None:
         """Put replaced tasks back in their places, so that they run and are drawn as after Run All."""
-        self.places = places = {node_id: self.places[node_id] for node_id in self.owners}
+        for node_id in self.places.keys() - self.owners.keys() if len(self.places) > len(self.owners) else ():
+            del self.places[node_id]
         groups = (self.dag.task_group, *self.dag.task_group_dict.values())
         tables: list[dict[str, Any]] = [self.dag.task_dict, self.dag.task_group_dict, self.task_cells]
         for table in tables + [group.children for group in groups]:
-            ordered = {node_id: table[node_id] for node_id in sorted(table, key=lambda each: places.get(each, -1))}
-            table.clear()
-            table.update(ordered)
+            places = list(map(self.places.get, table, repeat(-1)))
+            if places != sorted(places):
+                ordered = sorted(table, key=dict(zip(table, places, strict=True)).__getitem__)
+                table.update(zip(ordered, list(map(table.pop, ordered)), strict=True))
         self.dag.revision += 1

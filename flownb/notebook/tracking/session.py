@@ -47,7 +47,8 @@ class Session:
         self.variables = Dependencies(namespace)
         #: Cells that are written to add to a DAG, though a flag or an empty list may have kept them from it.
         self._wiring: set[Cell] = set()
-        #: The id of each variable's value when the cell began. Holding the values would keep `del` from freeing them.
+        #: The variables that there were when the cell began, and for those that cells have bound the id of the value.
+        #: Holding the values would keep `del` from freeing them.
         self._before: dict[str, int] = {}
         #: The DAGs, tasks and groups that cells have bound, by variable.
         self._definitions: dict[str, Any] = {}
@@ -106,7 +107,9 @@ class Session:
         return sorted((state for state in above if above[state] < cell.order), key=above.__getitem__)
 
     def begin(self, cell: Cell, source: str) -> Edit:
-        self._before = dict(zip(list(self.namespace), map(id, list(self.namespace.values())), strict=False))
+        followed = [*self.variables.names(), *self._definitions]
+        self._before = dict.fromkeys(self.namespace, 0)
+        self._before |= {name: id(self.namespace.get(name)) for name in followed if name in self._before}
         self.edit = Edit(self.states, cell, source)
         self.edit.begin()
         return self.edit

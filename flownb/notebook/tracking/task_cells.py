@@ -62,9 +62,9 @@ def rewire(
     before, namespace = state.wirings, plain.namespace
     cells = _whole_tasks(state)
     is_forced = fresh or rebuild or (is_moved and cells) or not state.consulted.isdisjoint(names)
-    if not is_forced and cells == {name: wiring.cell for name, wiring in before.items()}:
+    if not is_forced and cells == state.wired_cells:
         return []
-    wirings = _wirings(state, cells, plain, fresh)
+    wirings = _changed_wirings(state, cells, plain, fresh)
     due = [
         each
         for name, each in wirings.items()
@@ -75,7 +75,7 @@ def rewire(
             and (each != before[name] or (each.pinned and not each.consulted.isdisjoint(names)))
         )
     ]
-    state.wirings = wirings
+    state.take_wirings(wirings, cells)
     with scope.listening(scope.Listener()):
         owners = [state.owners[wiring.cell.task_id] for wiring in due]
         for owner in owners:
@@ -110,26 +110,30 @@ def _whole_tasks(state: DagState) -> dict[str, TaskCell]:
     return cells
 
 
-def _wirings(state: DagState, cells: dict[str, TaskCell], plain: PlainCells, fresh: str | None) -> dict[str, Wiring]:
-    if fresh and state.wirings.keys() == cells.keys():
+def _changed_wirings(
+    state: DagState, cells: dict[str, TaskCell], plain: PlainCells, fresh: str | None
+) -> dict[str, Wiring]:
+    """Those of the `fresh` task and the others that it bears on, where that is known. Otherwise all."""
+    if fresh and fresh in state.wired_cells and state.wired_cells.keys() == cells.keys():
         old, cell = state.wirings[fresh], cells[fresh]
         in_place = state.places[fresh] == state.wired_places.get(fresh)
         in_place &= bool(state.owners[fresh].id) or plain.last_position < old.position
         if in_place and old.cell is not cell and (kept := rewired_alone(old, cell)):
-            return {**state.wirings, fresh: kept}
+            return {fresh: kept}
     state.wired_places = dict(state.places)
     code, namespace = plain.code, plain.namespace
-    code.positions = {part: position for _, part, position in state.task_positions()}
-    in_order = sorted(cells.values(), key=lambda cell: state.places[cell.task_id])
+    code.positions = state.positions()
+    in_order = list(map(cells.__getitem__, sorted(cells, key=state.places.__getitem__)))
     names = {
         name
         for name in COMMON_CONTEXT_NAMES | CONTEXT_NAMES
         if scratch_variables.own_value(namespace, name) is not NOTSET
     }
-    if not (fresh and state.linker and state.linker.extend(in_order, names)):
+    if fresh and state.linker and state.linker.extend(in_order, names):
+        wirings = state.linker.wirings_due(state.wirings)
+    else:
         state.linker = Linker(in_order, names, code)
-    wirings = state.linker.wirings()
-    state.consulted = frozenset().union(*(wiring.consulted for wiring in wirings.values()))
+        wirings = state.linker.wirings()
     for wiring in wirings.values():
         for name, giver in sorted(wiring.pinned.items()):
             if name not in giver.saved:
@@ -215,14 +219,15 @@ def _notes(state: DagState, wiring: Wiring, before: Wiring, fresh: str | None) -
 def _refuse_readers_of_lost_changes(state: DagState) -> None:
     """A task was seen to change an input before any later task read it. Such a reader must not pass silently."""
     tasks, refusals = state.dag.task_dict, {}
-    for task_id, wiring in state.wirings.items():
+    for task_id in state.watching:
+        wiring = state.wirings[task_id]
         for name, reader in wiring.read_later.items():
             if name in vars(tasks[task_id])["handover"].changed:
                 refusals[reader] = lost_change(task_id, name, reader)
         for overlap in wiring.separate:
             if overlap[:3] in vars(tasks[task_id])["handover"].overlapping:
                 refusals[overlap.reader] = str(overlap)
-    for task_id in (refusals.keys() | state.refused) & state.wirings.keys():
+    for task_id in filter(state.wirings.__contains__, refusals.keys() | state.refused):
         if isinstance(task := tasks[task_id], CellTask):
             task.handover.refusal = state.wirings[task_id].refusal or refusals.get(task_id, "")
     state.refused = frozenset(refusals)

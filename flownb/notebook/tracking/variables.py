@@ -81,6 +81,9 @@ class Dependencies:
         self._suspects = set(filter(self._reason, self._suspects))
         return bool(self._suspects)
 
+    def names(self) -> Collection[str]:
+        return self._bound.keys()
+
     def givers(self, name: str) -> Collection[Cell]:
         return self._givers.get(name, ())
 
