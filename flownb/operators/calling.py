@@ -35,16 +35,18 @@ def _wants(function: Callable[..., Any]) -> Wants:
 
 def keywords_for(function: Callable[..., Any], args: Sequence[Any], context: Mapping[str, Any]) -> dict[str, Any]:
     """The entries of `context` that `function` names, or all of them if it takes `**kwargs`."""
-    wanted = wants(function)
-    for name in wanted.positional[: len(args)]:
+    _, names, positional, takes_all = wants(function)
+    for name in positional[: len(args)]:
         if name in context:
             raise ValueError(
                 f"The parameter {name!r} is given by position, but Airflow also passes it by name, from the context "
                 "or op_kwargs. Rename the parameter."
             )
-    if wanted.takes_all:
+    if takes_all:
         return dict(context)
-    return {name: context[name] for name in wanted.names[len(args) :] if name in context}
+    if len(names) <= len(args):
+        return {}
+    return {name: context[name] for name in names[len(args) :] if name in context}
 
 
 def wait_for(result: Any) -> Any:
