@@ -185,12 +185,19 @@ class Graph:
 
     def snapshot(self) -> Callable[[], None]:
         """A function that puts back the tasks, groups and edges as they are now."""
-        saved = {name: _copied(getattr(self, name)) for name in _TABLES}
+        saved = {name: _copied(getattr(self, name)) for name in _TABLES if name not in ("upstream", "downstream")}
+        # Every cell takes a snapshot and few use it, so the edges are kept in the form that is quickest to make.
+        task_ids, upstream = list(self.upstream), list(map(tuple, self.upstream.values()))
         members = [(group, dict(group.children)) for group in (self.task_group, *self.task_group_dict.values())]
 
         def restore() -> None:
             for name, table in saved.items():
                 setattr(self, name, table)
+            self.upstream = dict(zip(task_ids, map(set, upstream), strict=True))
+            self.downstream = {task_id: set() for task_id in task_ids}
+            for task_id, sources in self.upstream.items():
+                for source in sources:
+                    self.downstream[source].add(task_id)
             for group, children in members:
                 group.children = {}
                 group.adopt(children)
