@@ -9,15 +9,22 @@ from typing import TYPE_CHECKING
 from flownb.checks.findings import Finding
 from flownb.checks.tasks import argument_of
 from flownb.model.dialect import DIALECTS
+from flownb.model.errors import suggest
+from flownb.model.releases import releases_with
 from flownb.source.needs import template_file, template_folders, template_texts
 
 if TYPE_CHECKING:
     from flownb.model.tasks.operator import BaseOperator
     from flownb.model.workflow import Workflow
 
+_EVERY_KEY = {name for dialect in DIALECTS.values() for name in dialect.context_keys}
+#: What Jinja itself defines inside loops, macros and blocks.
+_IN_BLOCKS = ("loop", "caller", "varargs", "kwargs", "self", "super")
+_IF_NOT_JINJA = "If the braces are not meant for Airflow, wrap the text in literal()."
+
 
 def check_templates(dag: Workflow) -> Iterator[Finding]:
-    lacking = {name for dialect in DIALECTS.values() for name in dialect.context_keys} - dag.dialect.context_keys
+    lacking = _EVERY_KEY - dag.dialect.context_keys
     for task in dag.tasks:
         for name in sorted(names_read(dag, task, lacking)):
             problem = f"its template reads {name}, which Airflow {dag.dialect.version} does not have."
@@ -29,6 +36,35 @@ def check_templates(dag: Workflow) -> Iterator[Finding]:
             yield from missing_files(dag, task, named, tuple(kind.template_ext))
         else:  # Only the provider knows which of its other arguments name a file.
             yield from missing_files(dag, task, argument_of(task, "sql"), (".sql",))
+        # Another class may render its templates in a way of its own, and so may a DAG with these settings.
+        is_ours = kind.__module__.startswith("flownb.") and not hasattr(kind, "provider")
+        if is_ours and not (dag.jinja_environment_kwargs or "template_undefined" in dag.settings):
+            yield from (each for text in _templates(dag, task) for each in _mistakes(dag, task, text))
+
+
+def _mistakes(dag: Workflow, task: BaseOperator, text: str) -> Iterator[Finding]:
+    """Bad syntax, a name that no Airflow gives, and an included file that is not there."""
+    import jinja2
+    from jinja2 import nodes
+
+    environment, where = jinja2.Environment(extensions=["jinja2.ext.do"]), f"task {task.task_id}"
+    try:
+        tree = environment.parse(text)
+    except jinja2.TemplateSyntaxError as error:
+        yield Finding("template-name", where, f"its template is not valid Jinja: {error.message}", _IF_NOT_JINJA)
+        return
+    known = {*_EVERY_KEY, *environment.globals, *(dag.user_defined_macros or ()), *_IN_BLOCKS}
+    known |= {each.name for each in tree.find_all(nodes.Macro)} | {each.target for each in tree.find_all(nodes.Import)}
+    imported = (name for each in tree.find_all(nodes.FromImport) for name in each.names)
+    known |= {name if isinstance(name, str) else name[1] for name in imported}
+    for name in sorted(_variables(text) - known):
+        if not releases_with(f"context.{name}"):
+            problem = (
+                f"its template reads {name}, which is not in the context.{suggest(name, dag.dialect.context_keys)}"
+            )
+            yield Finding("template-name", where, problem, _IF_NOT_JINJA)
+    included = (each.template for each in tree.find_all(nodes.Include) if not each.ignore_missing)
+    yield from missing_files(dag, task, [each.value for each in included if isinstance(each, nodes.Const)], ("",))
 
 
 def missing_files(dag: Workflow, task: BaseOperator, value: object, endings: tuple[str, ...]) -> Iterator[Finding]:
@@ -45,13 +81,18 @@ def missing_files(dag: Workflow, task: BaseOperator, value: object, endings: tup
 
 def names_read(dag: Workflow, task: BaseOperator, among: Collection[str]) -> set[str]:
     """Those of these context keys that the task's templates, and the files that they name, can't do without."""
-    found: set[str] = set()
+    texts = (text for text in _templates(dag, task) if any(name in text for name in among))
+    found = {name for text in texts for name in _variables(text) if name in among}
+    return found - (dag.user_defined_macros or {}).keys()
+
+
+def _templates(dag: Workflow, task: BaseOperator) -> Iterator[str]:
+    """The task's texts that have Jinja in them. One that names a file stands for the file's content."""
     for text, is_file in template_texts(task):
         if is_file and not text.endswith(".ipynb") and (path := template_file(dag, text)):
             text = path.read_text(errors="replace")
-        if "{" in text and any(name in text for name in among):
-            found |= _variables(text).intersection(among)
-    return found - (dag.user_defined_macros or {}).keys()
+        if "{{" in text or "{%" in text:
+            yield text
 
 
 def _variables(text: str) -> set[str]:

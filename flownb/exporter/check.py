@@ -80,6 +80,7 @@ class _Checker:
     def __init__(self, dag_id: str | None, airflow: int | str | None, ignore: Collection[str], is_one_file: bool):
         self._dag_ids, self._ignore, self._is_one_file = [dag_id] if dag_id else None, ignore, is_one_file
         self._version = None if airflow is None else dialect_for(airflow).version
+        #: None also for Airflow 1.10, which is a dialect to read and no release to check against.
         self.asked = None if airflow is None or str(airflow).startswith("1") else Target.named(airflow)
         self.found: dict[Finding, None] = {}
         #: The sources that were executed, with their DAGs.
@@ -130,20 +131,16 @@ class _Checker:
         add(providers.missing_classes(program.tree, program.where))
         self.unchecked |= providers.unchecked(program.tree)
         dags = self.loaded[source] = self._load(source)
-        add(
-            self._duplicates(
-                source, {name: Path(getattr(dag, "declared_in", "") or source.path) for name, dag in dags.items()}
-            )
-        )
+        homes = {dag_id: Path(getattr(dag, "declared_in", "") or source.path) for dag_id, dag in dags.items()}
+        add(self._duplicates(source, homes))
         for dag in dags.values():
             add(check_dag(dag, source))
             add(providers.check_operators(dag))
         self._check_release(source, dags.values())
 
     def _load(self, source: Source) -> dict[str, Workflow]:
-        if not sources.is_deployed(
-            source
-        ):  # Export mends much of what Airflow would refuse, but a DAG file is deployed as it is.
+        """Export mends much of what Airflow would refuse, so only a file that is deployed as it is loads strictly."""
+        if not sources.is_deployed(source):
             return sources.defined_by(source, {}, self._dag_ids, self._version)
         refused: list[Finding] = []
         target = self.asked or targets.of_project(source.path.parent)
@@ -161,17 +158,14 @@ class _Checker:
         program = source.program()
         if sources.is_deployed(source):
             self.add(check_imports(program.tree, target, program.where), source.path, source.cells)
-        elif (
-            narrowed and not source.unknown and (why := export_refusal(source, [dag.dag_id for dag in dags], narrowed))
-        ):
+        elif narrowed and not source.unknown and (why := export_refusal(source, dags, narrowed)):
             self.add([Finding("refused", source.path.name, "export would refuse it:", why)], source.path, ())
         modules = imports_of(program.tree, source.folders)
         for name, tree in modules.trees.items():
             path = modules.files[name]
             cell = Cell(path.read_text(errors="replace"), 1, "file", file=path.name)
-            self.add(
-                [*check_imports(tree, target, cell.where), *providers.missing_classes(tree, cell.where)], path, [cell]
-            )
+            found = [*check_imports(tree, target, cell.where), *providers.missing_classes(tree, cell.where)]
+            self.add(found, path, [cell])
             self.unchecked |= providers.unchecked(tree)
 
     def _duplicates(self, source: Source, homes: dict[str, Path]) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +32,7 @@ def problems(python: str, loaded: Loaded, asked: Target | None) -> Iterator[tupl
     for source in loaded:
         if is_deployed(source):
             by_project[project_of(str(source.path))].append(source)
-        elif problem := export_refusal(source, list(loaded[source]), asked, python):
+        elif problem := export_refusal(source, loaded[source].values(), asked, python):
             yield source, problem
     for project, sources in by_project.items():
         answers = parse(python, [each.path for each in sources], project.folders, _settings(project))
@@ -62,15 +62,18 @@ def _settings(project: Project) -> dict[str, str]:
     return found | {f"AIRFLOW__CORE__{name}_FOLDER": folder for name, folder in folders.items()}
 
 
-def export_refusal(source: Source, dag_ids: list[str], asked: Target | None, python: str | None = None) -> str | None:
+def export_refusal(
+    source: Source, dags: Collection[Workflow], target: Target | None, python: str | None = None
+) -> str | None:
     """Why a notebook could not be exported, leaving aside the findings that `check` reports by themselves."""
+    dag_ids, version = [dag.dag_id for dag in dags], min(dag.dialect.version for dag in dags)
     with tempfile.TemporaryDirectory(prefix="export-") as folder:
         try:
             export(
                 source.path,
-                None,
-                asked and str(asked),
+                airflow=str(target) if target else None,
                 dag=dag_ids,
+                written_for=version,
                 bundle=folder,
                 allow=ALLOWABLE,
                 check=True,
