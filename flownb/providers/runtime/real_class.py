@@ -54,4 +54,6 @@ def spliced(cls: type, first: type | None = None, beneath: type | None = None) -
 
 
 def _is_airflows_own(cls: type) -> bool:
-    return cls.__module__.startswith("airflow.") and not cls.__module__.startswith("airflow.providers.")
+    """`DecoratedOperator` does not count: in a provider's `@task` variant, it comes before the provider's operator."""
+    is_core = cls.__module__.startswith("airflow.") and not cls.__module__.startswith("airflow.providers.")
+    return is_core and cls.__name__ != "DecoratedOperator"
