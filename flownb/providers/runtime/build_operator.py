@@ -186,7 +186,7 @@ class _Beneath:
         return runtime.rendering(self).render(content, self, context)
 
     def _do_render_template_fields(
-        self, parent: Any, names: Iterable[str], context: Mapping[str, Any], jinja_env: Any, seen: set[int]
+        self: Any, parent: Any, names: Iterable[str], context: Mapping[str, Any], jinja_env: Any, seen: set[int]
     ) -> None:
         if parent is self and names is parent.template_fields:
             self._render_own_fields(context)
