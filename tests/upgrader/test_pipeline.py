@@ -321,3 +321,13 @@ def test_the_release_decides_the_spelling_the_pin_and_whether_an_sla_is_carried(
     assert f"from {home} import TriggerRule" in written
     assert pin in (folder / "requirements.txt").read_text()
     assert ("DeadlineAlert" in written) == has_deadline == ("needs --to 3.2 or later" not in str(report))
+
+
+def test_a_section_of_the_configuration_gets_the_name_that_airflow_3_knows():
+    Path("dags").mkdir()
+    Path("dags/pods.py").write_text(
+        "from airflow import DAG\nfrom airflow.configuration import conf\n"
+        "dag = DAG('pods', schedule_interval=None, tags=[conf.get('kubernetes', 'NAMESPACE')])\n"
+    )
+    assert flownb.upgrade(".").converted == ["pods"]
+    assert "conf.get('kubernetes_executor', 'NAMESPACE')" in Path("dags/pods.py").read_text()
