@@ -6,8 +6,6 @@ import importlib
 import os
 from typing import TYPE_CHECKING, TypeVar
 
-from flownb.compat import exceptions
-
 if TYPE_CHECKING:
     from flownb.compat.loader.project_modules import Project
     from flownb.model.workflow import Workflow
@@ -20,6 +18,8 @@ def applied(dags: list[D], project: Project) -> list[D]:
     """The DAGs after `dag_policy` and `task_policy`, without those that a policy skips."""
     if not any(os.access(f"{project.root}/{folder}/{_MODULE}.py", os.F_OK) for folder in ("config", "plugins")):
         return dags
+    from flownb.compat import exceptions
+
     settings, kept = vars(importlib.import_module(_MODULE)), []
     for dag in dags:
         try:
