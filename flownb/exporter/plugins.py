@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -99,7 +99,7 @@ def plugin_for(
     own = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and node.name in names]
     elsewhere = [kind for kind in kinds if kind.__name__ not in (node.name for node in own)]
     triggers = trigger_classes(tree)
-    imported = {node.name: file for file in modules.values() for node in trigger_classes(ast.parse(file.read_bytes()))}
+    imported = _triggers_in(modules)
     if not (kinds or triggers or imported):
         return None
     moved = _needed_by([*own, *triggers], tree)
@@ -184,13 +184,34 @@ def _sources(moved: list[ast.stmt], triggers: list[ast.ClassDef], text: str, mod
     """A trigger that spells out where it can be imported from is told its new place."""
     edits = Edits(text)
     for trigger in triggers:
-        methods = (node for node in trigger.body if isinstance(node, ast.FunctionDef) and node.name == "serialize")
-        for node in (each for method in methods for each in ast.walk(method)):
-            match node:
-                case ast.Tuple([ast.Constant(str(path)) as place, _]) if path.rpartition(".")[2] == trigger.name:
-                    edits.replace(place, f'"{module}.{trigger.name}"')
+        for place in _import_paths(trigger):
+            edits.replace(place, f'"{module}.{trigger.name}"')
     lines = edits.result().split("\n")
     return ["\n".join(lines[_extent(statement, lines)]) for statement in moved]
+
+
+def _import_paths(trigger: ast.ClassDef) -> Iterator[ast.Constant]:
+    """Where its `serialize` has its own import path as plain text."""
+    methods = (node for node in trigger.body if isinstance(node, ast.FunctionDef) and node.name == "serialize")
+    for node in (each for method in methods for each in ast.walk(method)):
+        match node:
+            case ast.Tuple([ast.Constant(str(path)) as place, _]) if path.rpartition(".")[2] == trigger.name:
+                yield place
+
+
+def _triggers_in(modules: Mapping[str, Path]) -> dict[str, Path]:
+    """The file of each by its name. Modules are not rewritten, so one that names another place is refused."""
+    found = {}
+    for name, file in modules.items():
+        module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        for trigger in trigger_classes(ast.parse(file.read_bytes())):
+            found[trigger.name], right = file, f"{module}.{trigger.name}"
+            for place in _import_paths(trigger):
+                if not f".{place.value!s}".endswith(f".{right}"):
+                    raise Refused(
+                        f"{name}, line {place.lineno}: Airflow can't import {place.value!r}. Write {right!r}."
+                    )
+    return found
 
 
 def _extent(statement: ast.stmt, lines: list[str]) -> slice:

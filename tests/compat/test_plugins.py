@@ -49,6 +49,7 @@ class Wait(BaseOperator):
 with DAG("d", schedule=Weekdays(), start_date=datetime(2025, 1, 1)):
     Wait(task_id="wait")
 """
+MODULE = TIMETABLE + TRIGGER.replace("__main__", "calendars")
 IMPORTING = "from calendars import DAYS, Soon, Weekdays" + DAG
 REGISTERING = """
 from airflow.plugins_manager import AirflowPlugin
@@ -81,6 +82,9 @@ def test_the_classes_move_into_a_plugin_with_what_they_need(write):
 def test_a_class_of_a_module_stays_there_and_is_registered(write):
     write("calendars.py", TIMETABLE + TRIGGER)
     source = write("source.py", IMPORTING)
+    with pytest.raises(Refused, match=r"can't import '__main__\.Soon'\. Write 'calendars\.Soon'"):
+        flownb.export(source, "d.py")
+    write("calendars.py", MODULE)
     assert rules(source) == ["needs-plugin"]
     flownb.export(source, "d.py", bundle="bundle")
     plugin = Path("bundle/plugins/d_plugin.py").read_text()
@@ -89,7 +93,7 @@ def test_a_class_of_a_module_stays_there_and_is_registered(write):
 
 
 def test_a_project_that_has_its_plugin_gets_no_other(write):
-    write("plugins/calendars.py", TIMETABLE + TRIGGER + REGISTERING)
+    write("plugins/calendars.py", MODULE + REGISTERING)
     source = write("dags/source.py", IMPORTING)
     assert rules(source) == []
     assert flownb.export(source, "dags/d.py").written == [Path("dags/d.py")]

@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given, settings, strategies
 
+from flownb import DAG
 from flownb.model import dates
 
 
@@ -33,3 +34,9 @@ def test_what_is_ambiguous_or_no_date_is_refused(text):
 def test_any_text_gives_an_aware_date_or_our_error(text):
     with suppress(dates.BadDate):
         assert dates.parse(text).utcoffset() is not None
+
+
+def test_a_start_date_with_no_zone_is_in_airflows_default_timezone(monkeypatch):
+    monkeypatch.setenv("AIRFLOW__CORE__DEFAULT_TIMEZONE", "Asia/Tokyo")
+    dag = DAG("d", schedule="@daily", start_date=datetime(2025, 1, 1))
+    assert dag.run("2025-03-10").logical_date.isoformat() == "2025-03-09T15:00:00+00:00"
