@@ -123,12 +123,6 @@ SAME = {
         "z: result = str(decimal.Decimal(1) / 3)\ndecimal.getcontext().prec = 28",
     ),
     "a seed": (0.8444, "import random", "a: random.seed(0)", "z: result = round(random.random(), 4)"),
-    "a client that two tasks call": (
-        1,
-        "from unittest.mock import Mock\ntable = Mock()",
-        "a: table.insert(1)",
-        "z: table.commit()\nresult = 1",
-    ),
     "a later change through an alias": ([1, 2], "x = [1]\ny = x", "a: n = x[0]", "y[0] = 2", "z: result = [n, x[0]]"),
     "a private variable": (1, "a: _x = 1", "z: result = _x"),
     "a deleted variable": (False, "a: x = 1", "b: del x", "z: result = 'x' in dir()"),
@@ -155,6 +149,27 @@ SAME = {
         "b: m = one()",
         "z: result = [n, len(steps) * m]",
     ),
+    "a task's generator": (
+        [85, 63, 51],
+        "import numpy as np",
+        "a: rng = np.random.default_rng(0)\nx = [int(rng.integers(100))]",
+        "b: x = [*x, int(rng.integers(100))]",
+        "z: result = [*x, int(rng.integers(100))]",
+    ),
+    "a pattern and a named tuple's class": (
+        "aa",
+        "import collections, re",
+        "a: word = re.compile('a+')\nFound = collections.namedtuple('Found', 'text')",
+        "z: result = Found(word.findall('baa')[0]).text",
+    ),
+    "a display of the notebook's own": (2, "class display:\n    n = 2", "z: result = display().n"),
+    "a builtin that the task replaces": (3, "z: sum = sum([1, 2])\nresult = sum"),
+    "a builtin that import * replaces": ("4.0", "from math import *", "z: result = str(pow(2, 2))"),
+    "a task's dataclass": (
+        "Point(x=1)",
+        "a: from dataclasses import dataclass\n@dataclass\nclass Point:\n    x: int",
+        "z: result = repr(Point(1))",
+    ),
     "a cache": (
         4,
         "known = {}\ndef twice(n):\n    if n not in known:\n        known[n] = 2 * n\n    return known[n]",
@@ -172,7 +187,7 @@ SAME = {
     "a log that tasks only add to": (1, "log = []", "a: log.append(1)", "z: log.append(2)\nresult = 1"),
 }
 REFUSED = {
-    "notebook's n in place": ("n = 0\ndef bump():\n    global n\n    n += 1", "a: bump()", "z: result = n"),
+    "what n holds, in bump": ("n = 0\ndef bump():\n    global n\n    n += 1", "a: bump()", "z: result = n"),
     "notebook's x in place": ("x = [1]\nboth = [x]", "a: for part in both:\n    part[0] = 2", "z: result = x"),
     "reads params, which both": ("params = {'depth': 1}", "z: result = params.get('depth')"),
     "a and z both take values from rng": (
@@ -208,7 +223,7 @@ REFUSED = {
         "a: dice.roll()",
         "z: result = dice.roll()",
     ),
-    "what ids holds": ("def count():\n    yield from range(9)\nids = count()", "a: next(ids)", "z: result = next(ids)"),
+    "what ids holds": ("def make():\n    yield from range(9)\nids = make()", "a: next(ids)", "z: result = next(ids)"),
     r"in text.write\(\)": ("import io\ntext = io.StringIO()", "a: text.write('x')", "z: result = text.getvalue()"),
     "changes mine in place.* changes cfg too": ("cfg = {}", "a: mine = cfg", "b: mine['n'] = 2", "z: result = cfg"),
     "notebook's alias in place": ("rows = [1]\nalias = rows", "a: rows += [2]", "z: result = alias"),
@@ -290,7 +305,8 @@ def test_cell_by_cell_and_then_again(kernel, case):
     for _ in range(2):
         enter(kernel, as_cells(cells, " --run"))
         assert kernel.value("result") == expected
-    assert kernel.value("d.stale_tasks()").keys() <= {"z"}
+    stale = kernel.value("d.stale_tasks()")
+    assert stale.keys() <= {"z"}, stale
 
 
 @pytest.mark.parametrize("case", SAME)
@@ -365,6 +381,8 @@ def test_a_change_to_what_two_variables_share_fails_when_it_runs(kernel, made, c
         (["a: row = [0]\ny = []\nfor _ in 'ab':\n    y.append(row)", "b: y[0][0] = 1"], "y holds one object twice"),
         (["y = np.arange(4)", "a: part = y[:2]\npart[0] = 9"], "a change. y in place"),
         (["y = np.arange(4)\npart = y[:2]", "a: part[0] = 9"], "a change. y in place"),
+        (["y = []", "a: [y.append(n) for n in (1, 2)]"], "a change. y in place"),
+        (["y = np.ones(2)", "a: np.add.at(y, [0], 1)"], "a change. y in place"),
         (["y = {'db': {}}", "a: db = y['db']\ndb['port'] = 1"], "a change. y in place"),
     ],
 )
@@ -373,6 +391,19 @@ def test_a_change_that_only_running_shows_fails_its_task(kernel, cells, message)
     assert re.search(message, flownb.load(notebook(*as_cells(cells)))["d"].run().get_task_instance("a").error)
     errors = [kernel.attempt(cell, cell=str(n)).error for n, cell in enumerate(as_cells(cells, " --run"))]
     assert re.search(message, str(errors))
+
+
+def test_a_file_that_several_cells_of_a_task_write_leaves_it_fresh(kernel):
+    write = "with open('out.txt', 'w') as file:\n    file.write('{}')"
+    cells = [f"a: {write.format(1)}", "%%task a --append --run\nx = 1", f"%%task a --append --run\n{write.format(2)}"]
+    enter(kernel, as_cells(cells, " --run"))
+    assert kernel.value("d.stale_tasks()") == {}
+
+
+def test_two_tasks_may_call_one_client(kernel):
+    cells = ["from unittest.mock import Mock\ntable = Mock()", "a: table.insert(1)", "z: table.commit()\nresult = 1"]
+    enter(kernel, as_cells(cells, " --run"))
+    assert kernel.value("result") == flownb.load(notebook(*as_cells(cells)))["d"].run().output("z", "result") == 1
 
 
 def test_editing_the_cell_above_a_task_reaches_it_and_the_cell_below_does_not(kernel):

@@ -20,7 +20,9 @@ from flownb.store.xcom.cell_values import to_xcom
 _CONTEXT_KEYS = frozenset().union(*(dialect.context_keys for dialect in DIALECTS.values()))
 #: Not as a logger's name, nor in the test for a main block, which is rewritten with those of the plain cells.
 _USES_NAME = re.compile(r"(?<![.\w])(?<!getLogger\()(?<!== )__name__\b(?!\s*[=!]=)")
-_PICKLES = re.compile(r"\b(multiprocessing|Pool|Process|ProcessPoolExecutor|pickle|shelve|process_map)\b|joblib\.dump")
+_FINDS_BY_NAME = re.compile(
+    r"\b(multiprocessing|Pool|Process|ProcessPoolExecutor|pickle|shelve|process_map|get_type_hints)\b|joblib\.dump"
+)
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
@@ -59,13 +61,19 @@ def is_exact(name: str, value: object, handed_on: Container[str], out: Container
     return name in handed_on and not (name in out and isinstance(value, float))
 
 
-def pickled_definitions(wiring: Wiring) -> list[str]:
-    """The task's functions and classes, if it may pickle them. Pickle finds those by name, among the globals."""
-    statements = [*(each.node for each in wiring.repeated), *wiring.cell.tree.body]
-    if not (wiring.repeated or wiring.cell.code) or not _PICKLES.search("\n".join(map(ast.unparse, statements))):
+def global_definitions(wiring: Wiring) -> list[str]:
+    """The task's functions and classes that must be globals, as they are in a cell.
+
+    Pickle finds them there by name, and a local dataclass would show the task's name before its own.
+    """
+    if not (wiring.repeated or wiring.cell.code):
         return []
+    statements = [*(each.node for each in wiring.repeated), *wiring.cell.tree.body]
     blocks = [each.body if isinstance(each, ast.If) else [each] for each in statements]
-    names = {node.name for block in blocks for node in block if isinstance(node, Definition)}
+    found = [node for block in blocks for node in block if isinstance(node, Definition)]
+    if found and not _FINDS_BY_NAME.search("\n".join(map(ast.unparse, statements))):
+        found = [node for node in found if any("dataclass" in ast.unparse(each) for each in node.decorator_list)]
+    names = {node.name for node in found}
     return sorted(names - wiring.inputs.keys() - wiring.context - wiring.borrowed - wiring.outputs)
 
 
@@ -75,7 +83,7 @@ def with_text_variables(statement: ast.stmt, wiring: Wiring) -> ast.stmt:
     So each inner function that makes such a call is made to name them. Gives the same node if there is none.
     """
     local = {*wiring.inputs, *wiring.context, *wiring.borrowed, *wiring.cell.names.bound}
-    names = sorted(wiring.in_text & local - set(pickled_definitions(wiring))) if wiring.in_text else []
+    names = sorted(wiring.in_text & local - set(global_definitions(wiring))) if wiring.in_text else []
     if not names or not any(_has_lookup(each) for each in ast.walk(statement) if _is_scope(each)):
         return statement
     changed: ast.stmt = _Naming(names).visit(deepcopy(statement))
@@ -118,8 +126,8 @@ class _Naming(ast.NodeTransformer):
 
 
 def opening_lines(wiring: Wiring) -> list[str]:
-    pickled = pickled_definitions(wiring)
-    return [*([f"global {', '.join(pickled)}"] if pickled else []), *sorted(wiring.imports)]
+    names = global_definitions(wiring)
+    return [*([f"global {', '.join(names)}"] if names else []), *sorted(wiring.imports)]
 
 
 def function_source(

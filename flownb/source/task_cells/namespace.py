@@ -42,15 +42,15 @@ def with_globals(function: FunctionType, namespace: dict[str, Any]) -> FunctionT
 
 
 @contextmanager
-def restricted(function: FunctionType, in_text: dict[str, Any], is_pickled: bool) -> Iterator[FunctionType]:
+def restricted(function: FunctionType, in_text: dict[str, Any], needs_module: bool) -> Iterator[FunctionType]:
     """A copy of a task cell's function, in whose globals `eval` or a library finds nothing that analysis has missed.
 
-    `is_pickled` makes those globals a module for the time being, so that pickle can find the task's functions there.
+    `needs_module` makes those globals a module for the time being, so that pickle can find the task's functions there.
     """
     notebook = function.__globals__
     found, helpers = reached(notebook, facts(function.__code__).globals, lambda name: notebook.get(name, NOTSET))
     own = in_text | found
-    if is_pickled:
+    if needs_module:
         module = ModuleType(f"flownb_task_{id(own):x}")
         vars(module).update(own, __name__=module.__name__)
         own, sys.modules[module.__name__] = vars(module), module
@@ -61,7 +61,7 @@ def restricted(function: FunctionType, in_text: dict[str, Any], is_pickled: bool
     try:
         yield with_globals(function, own)
     finally:
-        if is_pickled:
+        if needs_module:
             del sys.modules[module.__name__]
 
 

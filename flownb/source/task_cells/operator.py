@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from flownb.engine.protocols import Outcome
+from flownb.engine.task.reads import Reads
 from flownb.fingerprint import scratch_variables
 from flownb.fingerprint.mutation import built_in_bytes, watch
 from flownb.fingerprint.snapshot import private_copy
@@ -21,7 +22,7 @@ from flownb.model.tasks.operator import BaseOperator
 from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.secrets import masking
 from flownb.source.task_cells.cell import NEXT_CELL
-from flownb.source.task_cells.function import is_exact, pickled_definitions
+from flownb.source.task_cells.function import is_exact, global_definitions
 from flownb.source.task_cells.helpers import close_figures, holds_twice, overlaps
 from flownb.source.task_cells.namespace import restricted
 from flownb.source.task_cells.task import Overlap, Wiring, lost_change
@@ -51,6 +52,7 @@ class Tested:
     pushed: dict[str, str]
     #: For each input that it does not hand on, a function that tells whether it was changed in place.
     watched: dict[str, Callable[[], bool]]
+    reads: Reads
 
 
 @dataclass
@@ -92,8 +94,8 @@ class Handover(NoBearing):
     separate: tuple[Overlap, ...] = ()
     overlapping: set[tuple[str, str, bool]] = field(default_factory=set)
     has_parts: bool = False
-    #: It may pickle a function or a class of its own.
-    is_pickled: bool = False
+    #: Some of its functions and classes must be globals of a module.
+    needs_module: bool = False
     step: Step | None = None
 
     @classmethod
@@ -112,7 +114,7 @@ class Handover(NoBearing):
             related=frozenset(wiring.related),
             separate=tuple(wiring.separate),
             has_parts=bool(cell.parts),
-            is_pickled=bool(pickled_definitions(wiring)),
+            needs_module=bool(global_definitions(wiring)),
         )
 
 
@@ -182,7 +184,7 @@ class CellTask(BaseOperator):
         handover, ti, tested = self.handover, context["ti"], _tests.get()
         if handover.refusal:
             raise AirflowFailException(handover.refusal)
-        result = self._run(self.arguments(context), ti.outcome, handover.step)
+        result = self._run(self.arguments(context), ti.outcome, ti.reads, handover.step)
         variables = result.variables
         changed = [name for name, changed in result.watched.items() if name not in handover.offered and changed()]
         self._refuse_lost_changes(changed, ti)
@@ -200,11 +202,13 @@ class CellTask(BaseOperator):
         self._push(variables, ti, with_spares=tested is not None)
         return None
 
-    def _run(self, arguments: dict[str, Any], outcome: Outcome, step: Step | None) -> Tested:
+    def _run(self, arguments: dict[str, Any], outcome: Outcome, reads: Reads, step: Step | None) -> Tested:
         watched, function = {}, step.function if step else self.python_callable
         if previous := step and step.previous:
             arguments, watched = arguments | previous.variables, previous.watched
-            outcome.uses = {name: use for name, use in (previous.outcome.uses or {}).items() if name[:6] != "spare:"}
+            uses = (previous.outcome.uses or {}).items()
+            outcome.uses = {name: use for name, use in uses if not name.startswith(("spare:", "path:"))}
+            reads.go_on_from(previous.reads)
             outcome.xcoms = previous.pushed
         unwatched = self.op_kwargs.keys() - self.handover.offered - watched.keys()
         watched = watched | {name: watch(arguments[name]) for name in unwatched}
@@ -224,11 +228,11 @@ class CellTask(BaseOperator):
             in_text = (
                 {name: arguments[name] for name in self.borrowed.names if name in arguments} if self.borrowed else {}
             )
-            with restricted(function, in_text, self.handover.is_pickled) as runnable:
+            with restricted(function, in_text, self.handover.needs_module) as runnable:
                 variables = runnable(**arguments, **between)
         for name in (NEXT_CELL, "__name__"):
             variables.pop(name, None)
-        return Tested(variables, outcome, dict(outcome.xcoms or {}), watched)
+        return Tested(variables, outcome, dict(outcome.xcoms or {}), watched, reads)
 
     def steer(self, context: Any, value: Any) -> Any:
         """What it returns when mocked. A cell that hands on one variable may be given that alone."""
