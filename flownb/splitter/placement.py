@@ -92,6 +92,8 @@ class _Placer:
                     and (at_top or "*" not in block.names.bound)
                 ):
                     self.plain.add(block)
+            elif self._waits_for_variables(block, section):
+                self.plain |= self._with_needs(block) or {block}
             elif (at_top and self._is_setup(block, section)) or (
                 self._is_constant(block) and self._is_shared(block, section)
             ):
@@ -101,6 +103,17 @@ class _Placer:
                     use.writes and use.path.endswith(".py") for use in block.facts.files
                 )
                 at_top &= self._is_constant(block) or only_seeds(block)
+
+    def _waits_for_variables(self, block: Block, section: Section) -> bool:
+        """A helper that reads what only later sections set. Its own section's task could not be given that."""
+        if not (isinstance(block.nodes[0], _Definition) and self._is_constant(block)):
+            return False
+        if not all(self.plain.issuperset(self._binders.get(name, ())) for name in block.names.immediate):
+            return False
+        reached = [block]
+        for helper in (each for each in reached if isinstance(each.nodes[0], _Definition)):
+            reached += {self._binders[name][0] for name in helper.names.reads & self._binders.keys()} - {*reached}
+        return any(self._section[each].number > section.number for each in reached)
 
     def _is_setup(self, block: Block, section: Section) -> bool:
         """A setting, or a parameter such as `RATE = 1.2`."""

@@ -114,3 +114,14 @@ def test_waiting_for_a_task_does_not_take_its_older_variable(split_of):
         *("## third", "import os\nprint('answer', x, os.path.exists('b.txt'))"),
     )
     assert result.answers() == ["[2] False"]
+
+
+def test_a_helper_may_stand_above_the_sections_that_set_its_variables(split_of):
+    check(
+        split_of, ["k = len(os.sep)\nprint(k)\ndef total():\n    return int(df.a.sum()) * k", FRAME, "total()"], "abc"
+    )
+
+
+def test_a_random_generator_is_handed_on(split_of):
+    draws = ["x = rng.random()", "y = df.sample(1, random_state=rng).b.tolist()", "(x, y, rng.random())"]
+    check(split_of, [f"{FRAME}\nrng = np.random.default_rng(1)", *draws], "abcd")

@@ -47,6 +47,9 @@ class Functions:
         """`subject` is what is called, or the object of a method. `unused` says that the call is a statement."""
         method = node.func.attr if isinstance(node.func, ast.Attribute) else None
         self._look_up_names_in_text(node, given)
+        for value in (subject, *given.all):
+            if libraries.RANDOM_GENERATOR.fullmatch(value.origin):
+                self.state.change(value)
         if method is None:
             return self.apply(subject, given, unused)
         self._calls.note_change_by_method(subject, method, given)

@@ -82,7 +82,12 @@ _RESULTS = {
     ],
 }
 PLAIN_TYPE = re.compile(r"builtins\.(int|float|str|list|set|dict)")
-STORABLE_OBJECT = re.compile(r"pathlib\.Path(\.\w+)?\(\)(\.(parent|(resolve|absolute|expanduser|with_\w+)\(\)))*")
+#: Any call that it takes part in changes it.
+RANDOM_GENERATOR = re.compile(r"numpy\.random\.(default_rng|RandomState)\(\)")
+STORABLE_OBJECT = re.compile(
+    r"pathlib\.Path(\.\w+)?\(\)(\.(parent|(resolve|absolute|expanduser|with_\w+)\(\)))*"
+    rf"|{RANDOM_GENERATOR.pattern}"
+)
 
 #: Their result holds the items of their arguments, or is one of those.
 COLLECTS = re.compile(
