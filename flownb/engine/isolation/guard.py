@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from contextvars import ContextVar
 from itertools import islice
-from types import CodeType, FunctionType
+from types import FunctionType
 
 from flownb.engine.isolation import settings
 from flownb.engine.isolation.reach import Reach
@@ -34,6 +34,7 @@ _NO_ARGUMENTS = frozenset(
 )
 _NUMBERS = frozenset({int, float, bool, type(None)})
 _UNCHANGING = PLAIN | {PlainXComArg}
+_FLAT = (tuple, dict)
 _PYPLOT = frozenset({"plt", "pyplot", "sns", "seaborn", "plot", "hist", "boxplot"})
 
 
@@ -61,8 +62,8 @@ class Guard:
                 continue
             if cls is FunctionType:
                 roots += () if _is_self_contained(value) else (value,)
-            elif cls not in (tuple, dict) or not _UNCHANGING.issuperset(
-                map(type, value.values() if cls is dict else value)
+            elif cls not in _FLAT or (
+                value and not _UNCHANGING.issuperset(map(type, value.values() if cls is dict else value))
             ):
                 roots.append(value)
                 state[name] = value if runtime.is_test_suite else private_copy(value)
@@ -164,7 +165,7 @@ def _is_self_contained(function: FunctionType) -> bool:
         return False
     if (defaults := function.__defaults__) and not _NUMBERS.issuperset(map(type, defaults)):
         return False
-    return str not in (kinds := set(map(type, code.co_consts))) and CodeType not in kinds and tuple not in kinds
+    return _NUMBERS.issuperset(map(type, code.co_consts))
 
 
 def _is_users_file(module: str) -> bool:

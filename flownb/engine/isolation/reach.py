@@ -31,7 +31,7 @@ class Assignment(NamedTuple):
 class Reach:
     """Follows functions through their globals, closures, defaults and imports, and classes through their methods."""
 
-    __slots__ = ("_owners", "_seen", "assignments", "cached", "data", "functions", "has_client", "texts")
+    __slots__ = ("_names", "_owners", "_seen", "assignments", "cached", "data", "functions", "has_client", "texts")
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.functions: list[tuple[FunctionType, Facts]] = []
@@ -46,13 +46,14 @@ class Reach:
         self.has_client = False
         self._owners: list[ModuleType | type] = []
         self._seen: set[int] = set()
+        self._names: set[str] = set()
         for root in roots:
             self._visit("", root, False)
         if self._owners or any(code.assigned_attributes for _, code in self.functions):
             self._follow_attributes()
 
     def mentions(self, names: frozenset[str]) -> bool:
-        return any(not names.isdisjoint(code.names) for _, code in self.functions)
+        return not names.isdisjoint(self._names)
 
     def changes(self, name: str) -> bool:
         """Whether its code visibly assigns something of this name, or changes it in place."""
@@ -112,6 +113,7 @@ class Reach:
             return
         code = facts(function.__code__)
         self.functions.append((function, code))
+        self._names |= code.names
         for name in code.globals:
             if name in namespace:
                 self._visit(name, namespace[name], not name.startswith("__"))
