@@ -22,7 +22,7 @@ from flownb.model.tasks.operator import BaseOperator
 from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.secrets import masking
 from flownb.source.task_cells.cell import NEXT_CELL
-from flownb.source.task_cells.function import is_exact, global_definitions
+from flownb.source.task_cells.function import global_definitions, is_exact
 from flownb.source.task_cells.helpers import close_figures, holds_twice, overlaps
 from flownb.source.task_cells.namespace import restricted
 from flownb.source.task_cells.task import Overlap, Wiring, lost_change
