@@ -31,8 +31,6 @@ DEADLINE = b"D"
 RETIRE = b"X"
 #: For the worker's own parent: the `preloadable` modules that its tasks have imported.
 IMPORTED = b"I"
-#: From another machine, to say that it is still there.
-HEARTBEAT = b"."
 #: From another machine, to offer to run a job.
 HELLO = b"H"
 
