@@ -224,6 +224,7 @@ async def main():
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(FOLDER / "certificate.pem", FOLDER / "key.pem")
     web.Application(routes).listen(PORT, "127.0.0.1", ssl_options=tls)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # If it were ignored here, containers would inherit that.
     stopped = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
     await stopped.wait()
