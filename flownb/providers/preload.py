@@ -58,10 +58,17 @@ class Preloader:
                     with suppress(Exception):
                         import_module(name)
             with self._idle:
-                self._idle.wait_for(lambda: not self._running)
+                self._wait_until_idle()
                 link_airflow()
             for provider in providers:
-                with self._idle:  # A cell may be importing the same package from another end.
-                    self._idle.wait_for(lambda: not self._running)
+                self._wait_until_idle()
                 with suppress(Exception):
                     import_real(*provider)
+            self._wait_until_idle()
+            # A hook's first call would make this, which imports a module of every installed provider.
+            import_module("airflow.providers.common.compat.lineage.hook").get_hook_lineage_collector()
+
+    def _wait_until_idle(self) -> None:
+        """A cell may be importing the same package from another end."""
+        with self._idle:
+            self._idle.wait_for(lambda: not self._running)
