@@ -46,7 +46,8 @@ class Unsendable(FlownbError):
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     """Pickles `subject`, and only names the DAG, its groups and its other tasks."""
 
-    def __init__(self, dag: Workflow, subject: object) -> None:
+    def __init__(self, dag: Workflow, subject: object, is_trial: bool = False) -> None:
+        self._is_trial = is_trial
         self.buffer = io.BytesIO()
         super().__init__(self.buffer, pickle.HIGHEST_PROTOCOL)
         self.dag, self.subject = dag, subject
@@ -72,9 +73,16 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             self.definitions.append((id(obj), obj))
             if kind is not FunctionType:
                 classes[id(obj)] = obj
+            elif "globals" in obj.__code__.co_names and obj.__module__ != "__main__" and not self._is_trial:
+                reduced[2][1]["__globals__"].update(self._all_globals(obj))
         elif isinstance(obj, FunctionType | type) and str(obj.__module__).startswith(("flownb.", "cloudpickle.")):
             _by_name[id(obj)] = obj
         return reduced
+
+    def _all_globals(self, function: FunctionType) -> dict[str, Any]:
+        """A DAG file's function that calls `globals()` may read any. A notebook's would take all its data along."""
+        public = {name: value for name, value in function.__globals__.items() if not name.startswith("__")}
+        return {name: value for name, value in public.items() if not _fails(self.dag, value, None)}
 
     def _member(self, obj: BaseOperator | TaskGroup | Workflow) -> Any:
         if obj is self.subject or not self._belongs(obj):
@@ -171,7 +179,7 @@ def _unsendable(name: str, dag: Workflow, value: Any, error: Exception) -> Unsen
 
 def _fails(dag: Workflow, part: Any, whole: Any) -> bool:
     try:
-        _Packer(dag, whole if isinstance(whole, BaseOperator) else None).dump(part)
+        _Packer(dag, whole if isinstance(whole, BaseOperator) else None, is_trial=True).dump(part)
     except Exception:
         return True
     return False
