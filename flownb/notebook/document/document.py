@@ -133,7 +133,7 @@ class Document:
         """It is known only by its text. Being run again while a copy waits to be run suggests that it is the copy."""
         known = self.session.cells
         copy = next((each for each in known if each.place and not each.source and each.written == cell.source), None)
-        if copy and cell not in self.session.outdated():
+        if copy and cell not in self.session.outdated(self.session.variables.outdated([cell])):
             cell.place, copy.place = copy.place, cell.place
             cell.document_id, copy.document_id = copy.document_id, cell.document_id
             self.session.arrange([{cell: copy, copy: cell}.get(each, each) for each in known])

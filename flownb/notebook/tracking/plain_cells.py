@@ -44,6 +44,7 @@ class PlainCells:
         self, nodes: list[ast.stmt], position: int, task_positions: Callable[[], Collection[int]]
     ) -> None:
         """Save each value that these statements will replace or change, if a task cell may need it."""
+        nodes = [node for node in nodes if not _only_looks(node)]
         self._nodes += nodes
         if not self._is_needed:
             return
@@ -108,6 +109,11 @@ class PlainCells:
         if touched:
             self.last_position = max(self.last_position, cell.order)
         return touched
+
+
+def _only_looks(node: ast.stmt) -> bool:
+    """Most cells end in an expression such as `df.shape`, which can't bear on a task."""
+    return isinstance(node, ast.Expr) and not any(isinstance(each, ast.Call | ast.NamedExpr) for each in ast.walk(node))
 
 
 def skipped_statements(source: str) -> set[str]:

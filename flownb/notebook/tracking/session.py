@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from flownb.fingerprint import scratch_variables
@@ -232,6 +233,9 @@ class Session:
     def outdated(self, known: Mapping[Cell, str] = {}) -> dict[Cell, str]:
         """The cells to run again for the DAGs to be what Restart and Run All would give, in order, with reasons."""
         reasons: dict[Cell, str] = {}
+        is_amiss = any(state.retired or state.missing_tasks() for state in self.states) or self.variables.has_suspects
+        if not (known or is_amiss or any(map(attrgetter("rerun_reason"), self.cells))):
+            return reasons
         defining = set(self._wiring)
         for state in self.states:
             cells = state.contributors()

@@ -88,7 +88,7 @@ def rewire(
     state.to_test_again |= {
         each.cell.task_id for each in others if _needs_another_test(each, before[each.cell.task_id])
     }
-    if len(due) > 1 or not fresh:
+    if not fresh:  # Otherwise the end of its cell does this.
         state.restore_order()
     _refuse_readers_of_lost_changes(state)
     return [note for wiring in due for note in _notes(state, wiring, before[wiring.cell.task_id], fresh)]
