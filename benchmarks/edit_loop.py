@@ -1,17 +1,26 @@
-"""From editing the last of 200 chained tasks to having its result, beside a warm one-task run on Airflow."""
+"""The edit loop: beside a warm one-task run on Airflow, and in a real kernel beside the same kernel without flownb.
+
+In a kernel the time is from request to idle, with a live graph and the messages of our JupyterLab extension.
+"""
 
 import contextlib
+import functools
 import io
 import itertools
+import operator
 import os
 import statistics
 import tempfile
+import textwrap
+from pathlib import Path
 
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from benchmarks.measure import interleaved, report, seconds
 from benchmarks.tasks import chain, python_for
+from tests.kernel import Kernel
+from tests.notebook.front_ends import Extension
 
 LENGTH = 200
 EDITS = 15
@@ -63,7 +72,7 @@ def new_shell(folder):
     return InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
 
 
-def main():
+def beside_airflow():
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         shell = new_shell(folder)
         contenders = {
@@ -74,6 +83,117 @@ def main():
             "Airflow 3.4, one-task dag.test()": stack.enter_context(chain(python_for("airflow3"), "airflow", 1)),
         }
         report(f"Edit one task of {LENGTH} and have its result", interleaved(contenders), "10× faster than Airflow")
+
+
+@contextlib.contextmanager
+def notebook(*cells):
+    with tempfile.TemporaryDirectory() as folder, Kernel(Path(folder)) as kernel:
+        yield Extension(kernel, Path(folder), *cells)
+
+
+def run(editor, index):
+    cell = editor.cells[index]
+    return editor.kernel.timed(cell.source, editor.metadata(cell))
+
+
+def edits(editor, index, source, shows=lambda step: step, prepare=None):
+    """A function that times runs of one cell, each time with another `source(step)`."""
+    steps = itertools.count(2)
+
+    def edit():
+        step = next(steps)
+        editor.edit(index, source(step))
+        if prepare:
+            prepare(step)
+        editor.ask()  # As in any pause, the graph catches up.
+        taken, reply = run(editor, index)
+        assert reply.text.split()[-1] == str(shows(step)), reply.text
+        return taken
+
+    return lambda: statistics.median(edit() for _ in range(EDITS))
+
+
+def one_line(step):
+    return f"{step} + 0"
+
+
+def with_task_cells(stack, length):
+    """A notebook of chained task cells that have all run, and the seconds that defining one took."""
+    cells = [task_cell(index, 1) for index in range(length)]
+    editor = stack.enter_context(notebook("%load_ext flownb", "%dag task_cells", *cells, "task_cells.run();", "0"))
+    times = [run(editor, index)[0] for index in range(len(editor.cells))]
+    return editor, sum(times[2:-2]) / length
+
+
+def catching_up(editor, index):
+    """What follows a cell, while the kernel would be idle: redrawing the graph and the cells' states."""
+    run(editor, index)
+    return seconds(editor.ask)
+
+
+def task_cells_in_a_kernel():
+    with contextlib.ExitStack() as stack:
+        plain = edits(stack.enter_context(notebook("0")), 0, one_line)
+        editors = {length: with_task_cells(stack, length) for length in (LENGTH, 10 * LENGTH)}
+        unrelated, edited, after = {"without flownb": plain}, {"a plain one-line cell": plain}, {}
+        for length, (editor, _) in editors.items():
+            unrelated[f"beside {length} task cells"] = edits(editor, -1, one_line)
+            last = functools.partial(task_cell, length - 1)
+            edited[f"the last of {length}"] = edits(editor, -3, last, functools.partial(operator.add, length - 1))
+            after[f"{length} task cells"] = functools.partial(catching_up, editor, -1)
+        report("An unrelated cell, in a kernel", interleaved(unrelated), "within 1.3×")
+        report("Edit one task cell and have its result, in a kernel", interleaved(edited), "within 2×")
+        report("The graph catches up after a cell", interleaved(after))
+        defined = {f"among {length}": [each] for length, (_, each) in editors.items()}
+        report("Define one task cell, in a kernel", defined, "within 1.5×")
+
+
+def functions(step, decorator="@task\n"):
+    """200 chained functions, of which the last depends on `step`."""
+    bodies = (f"{decorator}def t{n}(n):\n    return n + {step if n == LENGTH - 1 else 1}\n" for n in range(LENGTH))
+    return "".join(bodies), "n = 0\n" + "".join(f"n = t{n}(n)\n" for n in range(LENGTH))
+
+
+def as_dag(step):
+    definitions, calls = functions(step)
+    return f"from flownb import DAG, task\n{definitions}with DAG('many') as many:\n{textwrap.indent(calls, '    ')}"
+
+
+def functions_in_a_kernel():
+    test, result = f"many.test_task('t{LENGTH - 1}').output", functools.partial(operator.add, LENGTH - 1)
+    with (
+        notebook("0") as plain,
+        notebook("%load_ext flownb", as_dag(1), "many.run();\nmany") as cell,
+        notebook("%load_ext flownb", "%flow open many.py", "many.run();\nmany", test) as file,
+    ):
+
+        def write(editor, text):
+            (editor.path.parent / "many.py").write_text(text)
+
+        write(file, as_dag(1))
+        for editor in (cell, file):
+            for index in range(3):
+                run(editor, index)
+        as_python = lambda step: "".join(functions(step, decorator=""))  # noqa: E731
+        in_a_cell = {
+            "the same functions, called as plain Python": edits(plain, 0, lambda step: f"{as_python(step)}n", result),
+            "flownb": edits(cell, 1, lambda step: as_dag(step) + test, result),
+        }
+        rerun = "__import__('runpy').run_path('many.py')['n']"
+        in_a_file = {
+            "running the file as plain Python": edits(
+                plain, 0, lambda _: rerun, result, lambda step: write(plain, as_python(step))
+            ),
+            "flownb": edits(file, 3, lambda _: test, result, lambda step: write(file, as_dag(step))),
+        }
+        report(f"Edit one function in a cell that makes {LENGTH} tasks", interleaved(in_a_cell), "within 1.5×")
+        report(f"Edit one function in a file that makes {LENGTH} tasks", interleaved(in_a_file), "within 1.5×")
+
+
+def main():
+    task_cells_in_a_kernel()
+    functions_in_a_kernel()
+    beside_airflow()
 
 
 if __name__ == "__main__":
