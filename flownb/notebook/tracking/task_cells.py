@@ -95,9 +95,13 @@ def rewire(
 
 
 def _needs_another_test(wiring: Wiring, before: Wiring) -> bool:
-    """A later task has begun to read a variable that is private, or that it assigns only on some paths."""
+    """A later task has begun to read a variable that is private, or that it assigns only on some paths.
+
+    Or a cell below has replaced a builtin that it uses, which it now imports.
+    """
     is_private = any(name.startswith("_") for name in wiring.outputs - before.outputs)
-    return wiring.cell is before.cell and (is_private or wiring.fallbacks > before.fallbacks)
+    has_more = wiring.fallbacks > before.fallbacks or wiring.imports > before.imports
+    return wiring.cell is before.cell and (is_private or has_more)
 
 
 def _whole_tasks(state: DagState) -> dict[str, TaskCell]:
