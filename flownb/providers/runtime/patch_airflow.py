@@ -126,6 +126,7 @@ def _start_up() -> None:
     settings.configure_adapters()
     for conf in _configurations():
         conf.read_dict({"cosmos": {"enable_cache": "False", "enable_telemetry": "False"}})  # Its cache is a database's.
+        conf.read_dict({"core": {"load_examples": "False"}})  # Or a hook's first call imports the example plugins.
     if not is_airflow_3():
         _models().import_all_models()  # Its `Connection` is a database model, tied to all the others.
         logging.getLogger("airflow.task").addFilter(_masker()())
