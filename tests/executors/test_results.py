@@ -187,6 +187,19 @@ def test_big_values_cross_as_files(in_workers, home):
     assert os.path.exists(folder) == (in_workers == "subprocess")
 
 
+def test_a_frame_that_shares_columns_crosses_too(in_workers, home):
+    def make():
+        import pandas
+
+        return pandas.DataFrame({"n": range(600_000)})
+
+    with DAG("shared") as dag:
+        added = task(lambda frame: frame.assign(twice=frame.n * 2), task_id="add")(task(make)())
+        task(lambda frame: int((frame.twice - frame.n).sum()), task_id="read")(added)
+    assert dag.run(executor=in_workers).output("read") == sum(range(600_000))
+    assert sum(path.stat().st_size for path in (home / "files").iterdir()) < 2.1 * 600_000 * 8
+
+
 def test_logs_are_whole_in_order_and_apart(in_workers):
     def noisy(name):
         import logging
