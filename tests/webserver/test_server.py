@@ -44,7 +44,7 @@ NOT_ROUTES = (
     "dashboard/notes.txt dashboard/../notes.txt"
 )
 LEAST_ROLE = {
-    "viewer": "go set find tap chart page log_part close inspect show_run find_run focus toggle_all find_task "
+    "viewer": "go set find tap turn chart page log_part close inspect show_run find_run focus toggle_all find_task "
     "next_match next_in_state view: view:dependencies",
     "operator": "pause unpause trigger start_run cancel resume clear mark_success mark_failed",
     "admin": "save_user delete_user save_pool delete_pool save_variable delete_variable save_connection "
