@@ -144,13 +144,17 @@ class ParamsDict(MutableMapping[str, Any]):
         """A deep copy of the values, or an error naming the first that is not valid. `formats` are the dialect's."""
         return copy.deepcopy({name: self._checked(name, formats) for name in self._params})
 
+    def require_known_types(self) -> None:
+        """Airflow checks each default as it serializes the DAG, and so meets a type that JSON Schema lacks."""
+        for name, param in self._params.items():
+            kinds = param.schema.get("type", []) if param.value is not NOTSET else []
+            for kind in kinds if isinstance(kinds, list | tuple) else [kinds]:
+                if kind not in _TYPES:
+                    raise ParamValidationError(f"The param {name!r} has type={kind!r}. Use {', '.join(_TYPES)}.")
+
     def require_json(self) -> None:
         """Refuse what Airflow 3 refuses: it keeps params as JSON."""
         for name, param in self._params.items():
-            kinds = param.schema.get("type") or []
-            for kind in [kinds] if isinstance(kinds, str) else kinds:
-                if kind not in _TYPES:
-                    raise ParamValidationError(f"The param {name!r} has type={kind!r}. Use {', '.join(_TYPES)}.")
             try:
                 json.dumps(None if param.value is NOTSET else param.value)
             except (TypeError, ValueError) as error:

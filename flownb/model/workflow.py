@@ -184,6 +184,7 @@ class Workflow(Graph, DagSettings):
         for name in ("max_active_tasks", "max_active_runs"):
             if not isinstance(getattr(self, name), int):
                 raise BadArgument(f"{name} must be a whole number, not {getattr(self, name)!r}.")
+        self.params.require_known_types()
         if self.dialect.json_params:
             self.params.require_json()
         if self.schedule is None or not self.timetable.can_be_scheduled:

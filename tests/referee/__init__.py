@@ -9,6 +9,7 @@ An outcome is `{"error": why the file did not load or None, "dags": {dag_id: fac
 import hashlib
 import json
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -20,14 +21,18 @@ DATE = "2025-03-10T00:00:00+00:00"
 HERE = Path(__file__).parent
 
 
-def on_airflow(files, version=3, *, run=True, logical_date=DATE, conf=None, env=None, python=None, remember=False):
+def on_airflow(
+    files, version=3, *, run=True, serialize=False, logical_date=DATE, conf=None, env=None, python=None, remember=False
+):
     """Outcomes by path. One Airflow process loads each file where it lies and triggers each of its DAGs once.
 
-    `run=False` only loads. `python` is another environment with Airflow, `env` more environment variables.
+    It uses `dag.test()`, which is quick. A real server has the last word: see `server.Server.outcomes`.
+    `run=False` only loads, and with `serialize` a DAG that a scheduler could not be given is an error of its file.
+    `python` is another environment with Airflow, `env` more environment variables.
     `remember=True` reuses Airflow's earlier answer for the same text: only for files that depend on nothing else.
     """
     python = python or environments.python(f"airflow{version}")
-    request = {"run": run, "logical_date": logical_date, "conf": conf}
+    request = {"run": run, "serialize": serialize, "logical_date": logical_date, "conf": conf}
     setting = [request, env, _installed(python), *((HERE / name).read_text() for name in ("facts.py", "inside.py"))]
     with tempfile.TemporaryDirectory(prefix="referee-") as scratch:
         answers = environments.CACHE / "answers" if remember else Path(scratch)
@@ -60,7 +65,12 @@ def on_flownb(file, *, run=True, logical_date=DATE, conf=None, airflow=None, **o
 
 
 def of_run(dag, run):
-    """The facts of a flownb run, to compare with `outcome["dags"][dag_id]`."""
+    """The facts of a flownb run, to compare with `outcome["dags"][dag_id]`.
+
+    `racing` has the tasks that the run says depend on timing on a server, and those that follow them.
+    """
+    from flownb.engine.scheduling.races import NOTE
+
     tasks = run.task_instances[["task_id", "map_index", "state", "try_number"]].itertuples(index=False)
     # Not `run.xcoms`, which masks secrets.
     xcoms = [
@@ -68,7 +78,10 @@ def of_run(dag, run):
         for record in run.records()
         for key, text in (record.xcoms or {}).items()
     ]
-    return facts.of_structure(dag) | facts.of_run(run.state, tasks, xcoms)
+    racing = {each.task_id for each in run.records() if any(note.startswith(NOTE) for note in each.notes or ())}
+    return (
+        facts.of_structure(dag) | facts.of_run(run.state, tasks, xcoms) | {"racing": sorted(racing | dag.reach(racing))}
+    )
 
 
 def differences(there, here):
@@ -83,6 +96,13 @@ def differences(there, here):
         for name in sorted(theirs.keys() | ours.keys())
         if theirs.get(name) != ours.get(name)
     ]
+
+
+def unforeseen(there, here):
+    """The `differences` from a server, but for those in tasks that flownb said might differ, and so in their run."""
+    racing = [(dag_id, task_id) for dag_id, dag in here["dags"].items() for task_id in dag.get("racing", ())]
+    starts = [rf"{re.escape(dag_id)} (state:|\w+ {re.escape(task_id)}[\[: ])" for dag_id, task_id in racing]
+    return [line for line in differences(there, here) if not any(re.match(start, line) for start in starts)]
 
 
 def _flat(dags):

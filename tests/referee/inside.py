@@ -15,10 +15,14 @@ from types import SimpleNamespace
 
 facts = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("facts.py"))))
 HOME = Path(os.environ["AIRFLOW_HOME"])
-JSONB = Path(__file__).parents[2] / "flownb/model/jsonb.py"
-SECONDS_A_FILE = 600
+SOURCE = Path(__file__).parents[2] / "flownb"
+SECONDS_A_FILE = 900
 #: A scheduler's every round costs more with each open run.
 RUNS_AT_ONCE = 10
+
+
+def verifier():
+    return runpy.run_path(str(SOURCE / "exporter/verify/airflow_script.py"))
 
 
 def installed():
@@ -56,6 +60,9 @@ def outcome(side, file, request):
     sys.path.append(str(file.parent))
     bag = side.bag(file)
     found = {dag_id: facts.of_structure(dag) for dag_id, dag in bag.dags.items()}
+    for dag in bag.dags.values() if request["serialize"] else ():
+        if problem := verifier()["_why_not_stored"](dag):
+            bag.import_errors[dag.dag_id] = problem
     # By id, since a bag's order changes from one process to the next.
     for dag_id, dag in sorted(bag.dags.items()) if request["run"] and not bag.import_errors else ():
         try:
@@ -134,10 +141,7 @@ def read_run(side, dag_id, run_id):
 class Airflow3:
     def store_as_postgresql(self):
         """SQLite keeps what JSONB loses. The cases that a real server recorded hold this rule to account."""
-        from airflow.sdk.bases.xcom import BaseXCom
-
-        read_back, serialize = runpy.run_path(str(JSONB))["read_back"], BaseXCom.serialize_value
-        BaseXCom.serialize_value = staticmethod(lambda *args, **kwargs: read_back(serialize(*args, **kwargs)))
+        verifier()["_store_xcoms_as_postgresql"](str(SOURCE / "model/jsonb.py"))
 
     def bag(self, file):
         from airflow.dag_processing.dagbag import DagBag

@@ -1,6 +1,7 @@
 """Seeded random DAG files: trigger rules, branches, failures, retries, mapping, groups, setups and teardowns.
 
-`python -m tests.referee.random_dags FIRST COUNT` compares that many with real Airflow 3.
+`python -m tests.referee.random_dags FIRST COUNT` compares that many with a real Airflow 3 server, and records its
+outcomes. It starts one only for the seeds that are not recorded yet.
 """
 
 import os
@@ -10,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from tests import referee
+from tests.referee import recorded
 
 RULES = [
     "all_success",
@@ -25,6 +27,7 @@ RULES = [
     "none_failed_min_one_success",
     "always",
 ]
+RECORDING = "3-random"
 ENDINGS = ["ok"] * 7 + ["error", "error", "skip", "skip", "fatal"]
 PRELUDE = """\
 from datetime import timedelta
@@ -169,17 +172,20 @@ def write(seeds, folder):
 
 
 def main(first, count):
+    seeds, known = range(first, first + count), recorded.outcomes(RECORDING)
+    outcomes = recorded.from_server(3, [Writer(seed).source() for seed in seeds], known)
+    recorded.save(RECORDING, known | outcomes)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FLOWNB_HOME"] = folder
-        outcomes = referee.on_airflow(write(range(first, first + count), folder), remember=True)
-        found = {file: referee.differences(there, referee.on_flownb(file)) for file, there in outcomes.items()}
-    for file, lines in found.items():
-        print(*(f"{file.stem}: {line}\n" for line in lines), sep="", end="")
-    ran = sum(not there["error"] for there in outcomes.values())
+        pairs = list(zip(outcomes.values(), map(referee.on_flownb, write(seeds, folder)), strict=True))
+    unforeseen = [line for pair in pairs for line in referee.unforeseen(*pair)]
+    refused = sum(bool(there["error"]) for there, _ in pairs)
+    different = sum(bool(referee.differences(*pair)) for pair in pairs)
     print(
-        f"{sum(not lines for lines in found.values())} of {count} match Airflow, which ran {ran} and refused the rest"
+        *unforeseen, f"The server refused {refused} of {count}. Of the rest, {different} end otherwise here.", sep="\n"
     )
-    return any(found.values())
+    print("Not all of them said that they might." if unforeseen else "Each of those said that it depends on timing.")
+    return bool(unforeseen)
 
 
 if __name__ == "__main__":

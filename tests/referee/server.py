@@ -26,7 +26,7 @@ ON_DEMAND = {
     "AIRFLOW__SCHEDULER__USE_JOB_SCHEDULE": "False",
     "AIRFLOW__SCHEDULER__MIN_FILE_PROCESS_INTERVAL": "86400",
     "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "86400",
-    "AIRFLOW__CORE__PARALLELISM": "4",
+    "AIRFLOW__CORE__PARALLELISM": "12",
 }
 #: Tasks are forked from the scheduler, and would each spend seconds on these imports.
 PRELOAD = {
@@ -75,7 +75,7 @@ class Server:
         path = f"/dags/{dag_id}/dagRuns/{urllib.parse.quote(run_id)}"
         return until(lambda: {self.call("GET", path)["state"]} & {"success", "failed"}, f"{run_id} to end").pop()
 
-    def outcomes(self, files, *, run=True, logical_date=referee.DATE, conf=None, answers=None):
+    def outcomes(self, files, answers=None, *, run=True, logical_date=referee.DATE, conf=None):
         """Like `referee.on_airflow`. The files are copied to the DAGs folder, and each must have DAG ids of its own.
 
         Each outcome is written to the folder `answers` as it comes, and one that is there is not asked for again.

@@ -25,6 +25,7 @@ from airflow.operators.python import (
     ShortCircuitOperator,
     get_current_context,
 )
+from airflow.operators.trigger_dagrun import TriggerDagRunOperator
 from airflow.operators.weekday import BranchDayOfWeekOperator
 from airflow.sensors.base import BaseSensorOperator, PokeReturnValue
 from airflow.sensors.bash import BashSensor

@@ -12,11 +12,24 @@ from datetime import time as clock
 import pendulum
 
 START = datetime(2025, 1, 1)
+_HOME = os.environ.get("AIRFLOW_HOME") or tempfile.gettempdir()
 
 
 def quick_dag(dag_id, default_args=None, **settings):
     default_args = {"retry_delay": timedelta(0), **(default_args or {})}
     return DAG(dag_id, default_args=default_args, **{"schedule": None, "start_date": START, **settings})
+
+
+def folder(name, files=None):
+    """The same folder in every process that reads the case. On a server, each task reads it again."""
+    path = os.path.join(_HOME, "cases", name)
+    os.makedirs(path, exist_ok=True)
+    for file, text in (files or {}).items():
+        if not os.path.exists(file := os.path.join(path, file)):
+            os.makedirs(os.path.dirname(file), exist_ok=True)
+            with open(file, "w") as out:
+                out.write(text)
+    return path
 
 
 @task
@@ -64,6 +77,6 @@ def probe(task_id, *expressions, **settings):
                 )
             except Exception:
                 value = "raises"
-            c["ti"].xcom_push(key=ascii(text)[1:-1].replace("/", "|").replace("#", "="), value=value)
+            c["ti"].xcom_push(key=ascii(text)[1:-1].translate(str.maketrans("/#?%", "|=!^")), value=value)
 
     return PythonOperator(task_id=task_id, python_callable=look, **settings)

@@ -2,23 +2,19 @@
 
 from words import *
 
-FOLDER = tempfile.mkdtemp()
-SECOND_FOLDER = tempfile.mkdtemp()
-os.mkdir(FOLDER + "/sub")
-for n, t in {
-    FOLDER + "/q.sql": "select '{{ ds }}', {{ params.n }}\n",
-    FOLDER + "/sub/r.sql": "{% include 'q.sql' %} -- r",
-    SECOND_FOLDER + "/q.sql": "second",
-    SECOND_FOLDER + "/g.sql": "g {{ task.task_id }}",
-    FOLDER + "/s.sh": "echo {{ ds }}\necho last {{ params.n }}\n",
-    FOLDER + "/t.bash": "echo bash",
-    FOLDER + "/m.sql": "{% import 'lib.j2' as l %}{{ l.f(2) }}",
-    FOLDER + "/lib.j2": "{% macro f(x) %}f{{ x }}{% endmacro %}",
-    FOLDER + "/plain.sh": "#!/bin/bash\necho {{ ds }}\n",
-    FOLDER + "/twice.sql": "{{ '{{ ds }}' }}",
-    FOLDER + "/zero.sh": "echo $0 | grep -c '\\.sh'",
-}.items():
-    open(n, "w").write(t)
+FILES = {
+    "q.sql": "select '{{ ds }}', {{ params.n }}\n",
+    "sub/r.sql": "{% include 'q.sql' %} -- r",
+    "s.sh": "echo {{ ds }}\necho last {{ params.n }}\n",
+    "t.bash": "echo bash",
+    "m.sql": "{% import 'lib.j2' as l %}{{ l.f(2) }}",
+    "lib.j2": "{% macro f(x) %}f{{ x }}{% endmacro %}",
+    "plain.sh": "#!/bin/bash\necho {{ ds }}\n",
+    "twice.sql": "{{ '{{ ds }}' }}",
+    "zero.sh": "echo $0 | grep -c '\\.sh'",
+}
+FOLDER = folder("templates", FILES)
+SECOND_FOLDER = folder("more_templates", {"q.sql": "second", "g.sql": "g {{ task.task_id }}"})
 os.chmod(FOLDER + "/plain.sh", 493)
 
 

@@ -2,10 +2,8 @@
 
 from words import *
 
-FOLDER = tempfile.mkdtemp()
-os.makedirs(FOLDER + "/empty")
-os.makedirs(FOLDER + "/deep/er")
-open(FOLDER + "/deep/er/a.csv", "w").close()
+FOLDER = folder("sensors", {"deep/er/a.csv": ""})
+folder("sensors/empty")
 
 
 def raising(e):
@@ -17,9 +15,9 @@ def raising(e):
 
 
 def after(n):
-    path = tempfile.mktemp()
 
-    def f():
+    def f(ti):
+        path = f"{folder('pokes')}/{ti.task_id}"
         with open(path, "a") as o:
             o.write("x")
         return PokeReturnValue(os.path.getsize(path) >= n, os.path.getsize(path))

@@ -2,7 +2,7 @@
 
 from words import *
 
-LOG = tempfile.mktemp()
+LOG = folder("callbacks") + "/log"
 
 
 def cb(kind):

@@ -2,7 +2,7 @@
 
 from words import *
 
-P = tempfile.mkdtemp()
+P = folder("sensor_retries")
 
 
 def count(name):
