@@ -221,7 +221,7 @@ class Slicer:
         word = re.compile(rf"\b{re.escape(name)}\b")
         if any(re.search(rf"\bglobal .*{word.pattern}", each.text) for each in self._all):
             return []  # A function sets it when it is first called.
-        if name in self._unevaluated:
+        if name in self._unevaluated or name == "virtualenv_string_args":  # Airflow gives that to another Python.
             return []
         for cell, error in self._broken:
             if word.search(cell.source):
