@@ -67,7 +67,8 @@ class Editor:
 
     def undo(self):
         if self._earlier:
-            self.cells = self._earlier.pop()
+            numbers = {cell.id: cell.number for cell in self.cells}
+            self.cells = [replace(cell, number=numbers.get(cell.id, cell.number)) for cell in self._earlier.pop()]
 
     def reload(self):
         self.save()

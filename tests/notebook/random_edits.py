@@ -78,6 +78,7 @@ class RandomUser:
             if not (named := NAMED.search(said)):
                 return None if re.search("which no cell defines|Move it", said) else _result(said)
             numbers = [cell.number for cell in self.editor.cells]
+            assert not named[1] or int(named[1]) in numbers, "\n".join(["No cell shows that count.", *self.story])
             if self._run(numbers.index(int(named[1])) if named[1] else int(named[2]) - 1).error:
                 return None
         raise AssertionError("\n".join(["The advice never ends.", *self.story[:-50]]))

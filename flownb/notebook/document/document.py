@@ -27,6 +27,8 @@ class Document:
         self.running: Cell | None = None
         #: The inputs from before flownb was loaded, whose ids it never heard.
         self.earlier: set[Cell] = set()
+        #: The cells that the user was last told to run.
+        self.named: list[Cell] = []
 
     def cell_for(self, cell_id: str | None, source: str, metadata: Mapping[str, Any]) -> Cell:
         """A cell is about to run. Catch up with the document, and find the cell in it."""
@@ -122,6 +124,9 @@ class Document:
         # A front end that tells the file's own ids gives another only to a new cell.
         if not any(cell.id == cell.document_id for cell in set(saved).difference(free)):
             found += (cell for cell in free if cell.written.strip() == source.strip())
+            # A pasted cell has a new id. No task can be there twice, and a cell that was named is expected to run.
+            same = [cell for cell in saved if cell.written.strip() == source.strip()]
+            found += (cell for cell in same if cell in self.named or matching.heading(source).startswith("%task"))
             found += (cell for cell in free if matching.heading(cell.written) == matching.heading(source))
         if not found:
             return None
@@ -130,13 +135,14 @@ class Document:
         return found[0]
 
     def _try_other_copy(self, cell: Cell) -> None:
-        """It is known only by its text. Being run again while a copy waits to be run suggests that it is the copy."""
-        known = self.session.cells
-        copy = next((each for each in known if each.place and not each.source and each.written == cell.source), None)
-        if copy and cell not in self.session.outdated(self.session.variables.outdated([cell])):
+        """It is known only by its text. If it is run again when the user was told to run a copy, it is that copy."""
+        waiting = (each for each in self.named if each.place and not each.source)
+        copy = next((each for each in waiting if each.written == cell.source), None)
+        if copy and cell not in self.named:
+            self.named = []
             cell.place, copy.place = copy.place, cell.place
             cell.document_id, copy.document_id = copy.document_id, cell.document_id
-            self.session.arrange([{cell: copy, copy: cell}.get(each, each) for each in known])
+            self.session.arrange([{cell: copy, copy: cell}.get(each, each) for each in self.session.cells])
 
     def _delete(self, cell_ids: Iterable[str], may_be_back: bool) -> None:
         """JupyterLab reports a deletion even after it is undone, so a file that is as new as the report has its say."""

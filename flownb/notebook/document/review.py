@@ -86,7 +86,9 @@ class Review:
         needs, running = Needs(self._session, state), self._document.running
         outdated = {cell: why for cell, why in self._session.outdated(needs.outdated()).items() if cell is not running}
         problems = [*needs.lost(), *needs.misplaced()]
-        return Findings(needs.unrun(self._unrun_cells()), outdated, problems)
+        found = Findings(needs.unrun(self._unrun_cells()), outdated, problems)
+        self._document.named = list(found.to_run)
+        return found
 
     def _unrun_cells(self) -> list[Cell]:
         """Someone who is working down the notebook, as Run All does, has yet to get to the cells below."""

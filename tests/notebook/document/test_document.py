@@ -58,6 +58,15 @@ def test_a_move_needs_no_cell_to_be_run(opened):
     assert total(editor) == 122
 
 
+def test_a_cell_that_is_cut_and_pasted_is_the_same_cell(opened):
+    editor = opened("%dag d", LOAD, SMALL, TOTAL, RUN)
+    editor.delete(2)
+    editor.insert(3, SMALL)
+    settle(editor)
+    editor.run(3, 4)
+    assert total(editor) == 122
+
+
 def test_a_task_cell_reads_a_plain_cell_from_its_new_place(opened):
     editor = opened("%dag d", "k = 1", "%%task total --out n\nn = k", "k = 2", RUN)
     editor.move(3, 2)
