@@ -25,7 +25,7 @@ from flownb.model.tasks.operator import BaseOperator
 
 _CONSTANTS = (str, bytes, Number, type(None), date, time, timedelta, tzinfo, PurePath, Enum, range, re.Pattern)
 #: A class of the user's with such a name is there to keep a state of its own.
-_STATEFUL_NAME = re.compile(r"Client|Cache|Connection|Session|Hook|Mock|Fake|Stub|Spy")
+_STATEFUL_NAME = "Client|Cache|Connection|Session|Hook|Mock|Fake|Stub|Spy"
 
 
 class Kind(Enum):
@@ -57,7 +57,7 @@ def _kind_of(cls: type) -> Kind:
         return Kind.COLLECTION
     if issubclass(cls, dict):
         is_ordinary = package in ("builtins", "collections") or library_version(cls.__module__) is None
-        return Kind.MAPPING if is_ordinary and not _STATEFUL_NAME.search(name) else Kind.OTHER
+        return Kind.MAPPING if is_ordinary and not re.search(_STATEFUL_NAME, name) else Kind.OTHER
     if package == "numpy" and name in ("Generator", "RandomState"):
         return Kind.GENERATOR
     if package == "numpy" and hasattr(cls, "dtype") and name != "memmap":
@@ -75,7 +75,7 @@ def _is_record(cls: type, package: str) -> bool:
         return True
     if package == "sklearn":
         return hasattr(cls, "get_params")
-    is_own = library_version(cls.__module__) is None and not _STATEFUL_NAME.search(cls.__name__)
+    is_own = library_version(cls.__module__) is None and not re.search(_STATEFUL_NAME, cls.__name__)
     bases = {base.__module__.partition(".")[0] for base in cls.__mro__ if library_version(base.__module__) is not None}
     is_simple = bases <= {"builtins", "abc", "typing", "pydantic", "sklearn"} and not issubclass(cls, BaseException)
     return is_own and is_simple and not issubclass(cls, BaseOperator)

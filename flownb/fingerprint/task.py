@@ -39,7 +39,7 @@ NO_BEARING = frozenset(
 _ADDING = frozenset({"append", "extend", "add"})
 _ANY_GLOBAL = frozenset({"globals", "eval", "exec"})
 #: Attributes of a class that Python or a library derives from the others, or that only say where it was written.
-_BOOKKEEPING = re.compile(
+_BOOKKEEPING = (
     r"_abc_impl|_(value2)?member_map_|_hashable_values_|__pydantic_\w+"
     r"|__(module|qualname|firstlineno|slotnames|annotations|annotations_cache|annotate_func|dataclass_fields)__"
 )
@@ -293,7 +293,7 @@ def _use(uses: Uses, name: str, value: Any, attributes: set[str], code: Facts) -
 
 def _is_written(cls: type, name: str, value: Any) -> bool:
     """Whether a class's attribute is its author's. Libraries keep machinery under `__names__` too."""
-    if _BOOKKEEPING.fullmatch(name) or (name == "__doc__" and str(value).startswith(f"{cls.__name__}(")):
+    if re.fullmatch(_BOOKKEEPING, name) or (name == "__doc__" and str(value).startswith(f"{cls.__name__}(")):
         return False
     if not name.startswith("__") or type(value) in (property, staticmethod, classmethod):
         return True
