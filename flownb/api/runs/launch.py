@@ -18,7 +18,7 @@ from flownb.model.timetables import runs
 from flownb.model.timetables.base import DagRunInfo
 from flownb.model.timetables.dialects import dates_depend_on_dialect
 from flownb.source import history
-from flownb.store import overview, usage
+from flownb.store import usage
 from flownb.store.database import Store, open_store
 
 if TYPE_CHECKING:
@@ -131,6 +131,8 @@ def new_test(
     dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None, manual: bool, dated: bool | None
 ) -> RunRecord:
     """A record for a test of one task. By default it has the date of the last run or test, or like it has none."""
+    from flownb.store import overview
+
     notes = make_ready(dag)
     store = open_store()
     source = history.source_of(dag, store)
