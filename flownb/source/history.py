@@ -11,7 +11,7 @@ from flownb.model import dates
 from flownb.model.records import RunRecord
 from flownb.model.timetables.runs import day_of
 from flownb.model.workflow import Workflow
-from flownb.store import overview, sources
+from flownb.store import sources
 from flownb.store.database import Store, existing_store
 
 #: The `fileloc` of a DAG that a kernel's cell declared ends in this.
@@ -31,12 +31,16 @@ def runs_of(dag: Workflow, **filters: Any) -> list[RunRecord]:
 
 def latest(dag: Workflow) -> RunRecord | None:
     """The run or test that was last worked on. Tests, commands and graphs go by its date, unless given another."""
+    from flownb.store import overview
+
     store = existing_store()
     return overview.last_stored(store, dag.dag_id, source_of(dag, store)) if store else None
 
 
 def latest_run(dag: Workflow) -> RunRecord | None:
     """The run of the whole DAG on the date of `latest`, if that date has one."""
+    from flownb.store import overview
+
     found, store = latest(dag), existing_store()
     return overview.run_under(store, found) if store and found else None
 
