@@ -1,9 +1,12 @@
-"""Names that `dag.test()` on SQLite takes and a server refuses: its columns have widths, and its URLs hold them."""
+"""Names and texts that a server refuses: its columns have widths, its URLs hold keys, and PostgreSQL has no NUL."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from flownb.model import strictness
 from flownb.model.dialect import Dialect
 from flownb.model.errors import FlownbError
 
@@ -40,3 +43,22 @@ def require_run_id(run_id: str, pattern: str, dialect: Dialect) -> None:
             f"Airflow refuses the run id {run_id!r}, because it does not match {pattern}. Choose another, or set "
             "AIRFLOW__SCHEDULER__ALLOWED_RUN_ID_PATTERN both here and on Airflow."
         )
+
+
+def check_owner_links(links: object) -> None:
+    for link in links.values() if isinstance(links, Mapping) else ():
+        if not re.match(r"(?i)mailto:[^?#]|[a-z][a-z0-9+.-]*://[^/?#]", str(link)):
+            strictness.tolerate(f"owner_links has {link!r}, and takes only whole https:// or mailto: addresses there.")
+
+
+def check_arguments(tasks: Iterable[Any]) -> None:
+    """Airflow 3 stores the templated ones with the DAG, as JSONB."""
+    for task in tasks:
+        if _has_nul([vars(task).get(name) for name in task.template_fields]):
+            strictness.tolerate(f"an argument of {task.task_id} has a NUL character, which stops its DAG processor.")
+
+
+def _has_nul(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_has_nul, value.items() if isinstance(value, dict) else value))
+    return isinstance(value, str) and "\0" in value

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from flownb.model import dates, runtime, scope, strictness
+from flownb.model import dates, limits, runtime, scope, strictness
 from flownb.model.dialect import Dialect
 from flownb.model.errors import BadArgument, FlownbError, ParamValidationError
 from flownb.model.graph import STRUCTURE, Graph
@@ -111,7 +110,7 @@ class Workflow(Graph, DagSettings):
         given = self._current_names(settings)
         if strictness.objector.get():
             strictness.check_dag(settings, self.dialect.version)
-            _check_owner_links(settings.get("owner_links"))
+            limits.check_owner_links(settings.get("owner_links"))
         for name in _PLAIN:
             self.__dict__.pop(name, None)
         self.settings = settings
@@ -200,11 +199,8 @@ class Workflow(Graph, DagSettings):
 
     def validate(self) -> None:
         """Refuse what Airflow refuses once a file has been read to its end."""
-        for task in self.task_dict.values() if strictness.objector.get() and self.dialect.jsonb else ():
-            if _has_nul([vars(task).get(name) for name in task.template_fields]):
-                strictness.tolerate(
-                    f"an argument of {task.task_id} has a NUL character, which stops its DAG processor."
-                )
+        if strictness.objector.get() and self.dialect.jsonb:
+            limits.check_arguments(self.task_dict.values())
         for task in self.task_dict.values():
             if self.fail_fast and task.trigger_rule not in ("all_success", "all_done_setup_success"):
                 raise FlownbError(f"{self.dag_id} has fail_fast, so {task.task_id} can't have a trigger rule.")
@@ -330,18 +326,6 @@ class Workflow(Graph, DagSettings):
 
     def __repr__(self) -> str:
         return f"<DAG: {self.dag_id}>"
-
-
-def _has_nul(value: object) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return any(map(_has_nul, value.items() if isinstance(value, dict) else value))
-    return isinstance(value, str) and "\0" in value
-
-
-def _check_owner_links(links: object) -> None:
-    for link in links.values() if isinstance(links, Mapping) else ():
-        if not re.match(r"(?i)mailto:[^?#]|[a-z][a-z0-9+.-]*://[^/?#]", str(link)):
-            strictness.tolerate(f"owner_links has {link!r}, and takes only whole https:// or mailto: addresses there.")
 
 
 def _for_a_task(moment: datetime | None) -> datetime | None:
