@@ -139,10 +139,10 @@ def project_of(path: str, root: str | None = None) -> Project:
     """The project of a DAG file or folder. Both paths are absolute."""
     folder = Path(path if os.path.isdir(path) else os.path.dirname(path))
     top = Path(root) if root else settings.root(folder)
-    # A root that is not marked as one may be anywhere above; a marked one is as far up as we look.
-    around = [place for place in (folder, *folder.parents) if top == folder or place.is_relative_to(top)]
     dags_folder = settings.dags_folder(folder, top)
     if not root:
+        # A root that is not marked as one may be anywhere above; a marked one is as far up as we look.
+        around = [place for place in (folder, *folder.parents) if top == folder or place.is_relative_to(top)]
         near = around[:2] if top == folder else around
         roots = (place for place in near if any((place / name).is_dir() for name in ("dags", "plugins")))
         top = dags_folder.parent if dags_folder else next(roots, top)
