@@ -297,7 +297,7 @@ def test_misuse_is_named(folder, to, message):
 
 
 @pytest.mark.parametrize(
-    ("to", "pin", "home", "has_deadline"),
+    ("to", "pin", "module", "has_deadline"),
     [
         (3, "", "airflow.utils.trigger_rule", False),
         (3, "3.4.1", "airflow.utils.trigger_rule", True),
@@ -305,7 +305,7 @@ def test_misuse_is_named(folder, to, message):
         ("3.2", "3.2.2", "airflow.sdk", True),
     ],
 )
-def test_the_release_decides_the_spelling_the_pin_and_whether_an_sla_is_carried(to, pin, home, has_deadline):
+def test_the_release_decides_the_spelling_the_pin_and_whether_an_sla_is_carried(to, pin, module, has_deadline):
     text = """
         from datetime import datetime, timedelta
         from airflow import DAG
@@ -318,7 +318,7 @@ def test_the_release_decides_the_spelling_the_pin_and_whether_an_sla_is_carried(
     folder = project({"dags/d.py": text, "requirements.txt": "apache-airflow==2.9.3" * bool(pin)})
     report = upgrade(folder, to=to, force=True)
     written = (folder / "dags/d.py").read_text()
-    assert f"from {home} import TriggerRule" in written
+    assert f"from {module} import TriggerRule" in written
     assert pin in (folder / "requirements.txt").read_text()
     assert ("DeadlineAlert" in written) == has_deadline == ("needs --to 3.2 or later" not in str(report))
 
