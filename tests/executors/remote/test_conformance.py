@@ -20,4 +20,5 @@ def test_a_case_ends_as_in_the_kernel(executor, name, tmp_path, monkeypatch):
         monkeypatch.setenv("FLOWNB_HOME", str(folder / "home"))
         (file := folder / f"case_{recorded.fingerprint(CASES[name])}.py").write_text(CASES[name])
         outcomes.append(referee.on_flownb(file, callbacks=True, **options))
-    assert referee.differences(*outcomes) == []
+    # That task prints a variable of the kernel's environment, and another machine keeps its own.
+    assert [line for line in referee.differences(*outcomes) if " env_add " not in line] == []
