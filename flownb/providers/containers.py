@@ -12,7 +12,7 @@ from flownb.model import runtime
 from flownb.model.errors import FlownbError
 from flownb.model.tasks.arguments import accepted_names
 from flownb.operators.python import PythonOperator
-from flownb.operators.virtualenv import ExternalPythonOperator
+from flownb.operators.virtualenv import _InOtherPython
 from flownb.providers import packages
 from flownb.providers.proxies.factory import stand_in
 from flownb.providers.runtime.build_operator import build
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
 
 
-class ContainerFunction(ExternalPythonOperator):
+class ContainerFunction(_InOtherPython):
     """Its own methods are the rehearsal: the function's source and arguments alone, in a new Python."""
 
     takes_any_argument = True
@@ -35,7 +35,7 @@ class ContainerFunction(ExternalPythonOperator):
     def __init__(self, **kwargs: Any) -> None:
         ours, defaults = accepted_names(PythonOperator), dict(self._place.defaults)
         shared = {*ours, "serializer", "use_dill", "skip_on_exit_code"}
-        super().__init__(python="python", inherit_env=False, **{name: kwargs[name] for name in shared & kwargs.keys()})
+        super().__init__(inherit_env=False, **{name: kwargs[name] for name in shared & kwargs.keys()})
         #: For the provider's operator.
         self.arguments = {name: value for name, value in kwargs.items() if name not in ours}
         self._defaults = defaults

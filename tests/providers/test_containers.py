@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+import flownb
 from flownb import FlownbError
 from tests.providers import container_dags
 from tests.providers.dags import DAY, errors, load, run
@@ -34,3 +37,8 @@ def test_without_its_provider_a_task_fails_with_the_ways_out():
 def test_local_takes_only_such_tasks(name, reason):
     with pytest.raises(FlownbError, match=reason):
         run(container_dags.BODY, local=name)
+
+
+def test_their_arguments_are_not_judged_as_another_operators_in_an_export():
+    flownb.export(load(container_dags.BODY, airflow=2), "exported.py", airflow=2)
+    assert "env_vars" in Path("exported.py").read_text()
