@@ -166,7 +166,7 @@ def test_each_pod_that_starts_and_cannot_finish_fails_its_task_with_the_reason()
     ("method", "path", "reason"),
     [
         ("POST", "/eviction", "was evicted: Eviction API"),
-        ("POST", "/pressure", "was evicted: The node was low on"),
+        pytest.param("POST", "/pressure", "was evicted: The node was low on", marks=pytest.mark.extended),
         pytest.param("DELETE", "", "was deleted", marks=pytest.mark.extended),
     ],
 )
