@@ -37,6 +37,7 @@ _PREFERRED = {
         "import_string": "sdk.module_loading",
         "mask_secret": "sdk.log",
         "poke_mode_only": "sdk.bases.sensor",
+        "EventsTimetable": "timetables.events",  # 3.2 and 3.3 can't serialize the SDK's.
         "Model": "sdk.definitions.asset",
         "context_to_airflow_vars": "sdk.execution_time.context",
     },

@@ -57,6 +57,10 @@ def check_dag(settings: Mapping[str, Any], version: int) -> None:
         _check_date(name, settings.get(name))
         if not isinstance(defaults.get(name), str):
             _check_date(name, defaults.get(name))
+        elif name in settings:  # Otherwise every release reads it, to give it to the DAG.
+            require("feature.text_dates", f"text for {name} in default_args, where it takes a datetime", version)
+    for name, param in (settings.get("params") or {}).items() if _target.get() else ():  # A `DagBag` takes it.
+        _check_schema(name, getattr(param, "schema", None))
     if not isinstance(settings.get("owner_links"), dict | None):
         tolerate("owner_links must be a dict there.")
     dialect = DIALECTS[version]
@@ -114,6 +118,17 @@ def _releases(version: int) -> Target:
 
     target = _target.get()
     return target if target and target.version == version else Target.newest(version)
+
+
+def _check_schema(name: str, schema: Mapping[str, Any] | None) -> None:
+    """Airflow refuses a param with a bad schema when it serializes the DAG."""
+    if schema:
+        import jsonschema
+
+        try:
+            jsonschema.validators.validator_for(schema).check_schema(dict(schema))
+        except jsonschema.SchemaError as error:
+            tolerate(f"the param {name} has no valid JSON Schema: {error.message}.")
 
 
 def _check_date(name: str, value: Any) -> None:

@@ -11,6 +11,7 @@ import pkgutil
 import sys
 import warnings
 from collections import defaultdict
+from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 
@@ -68,6 +69,17 @@ def context_keys():
     )
 
 
+def takes_text_dates(base_operator):
+    """In `default_args`, beside the DAG's own start date."""
+    defaults = {"start_date": "2025-01-02", "end_date": "2025-01-03"}
+    try:
+        dag = imported("airflow", "DAG")("d", schedule=None, start_date=datetime(2025, 1, 1), default_args=defaults)
+        base_operator(task_id="t", dag=dag)
+    except AttributeError:
+        return False
+    return True
+
+
 def features(base_operator):
     """What no name shows."""
     homes = ("airflow.sdk.serde.serializers.pandas", "airflow.serialization.serializers.pandas")
@@ -76,6 +88,7 @@ def features(base_operator):
     has = {
         "async_tasks": imported("airflow.sdk", "BaseAsyncOperator") is not FAILED,
         "backoff_factor": "float" in str(backoff.annotation),
+        "text_dates": takes_text_dates(base_operator),
         "pandas_3": "pandas.DataFrame" in frames,
     }
     return {name for name in has if has[name]}
