@@ -142,7 +142,7 @@ def _written(work: Work) -> set[str]:
     paths = {
         calls.path_of(call) or "{}"
         for call in work.effects.calls
-        if calls.writes_file(call) or calls.is_database_file(call)
+        if (calls.writes_file(call) or calls.is_database_file(call)) and ".ObjectStoragePath(" not in call.origin
     }
     return {path for path in paths | set(_REDIRECT.findall(_script(work))) if "://" not in path}
 
