@@ -11,7 +11,7 @@ LAST = """\
 run = d.run()
 print("RESULT", run.state, [(t.task_id, sorted(t.upstream_task_ids), run.output(t.task_id)) for t in d.tasks])"""
 CELLS = (*FIRST, *START, LAST)
-ACTIONS = ("insert", "insert", "insert", "move", "move", "copy", "split", "merge", "delete", "undo", "reload", "edit")
+ACTIONS = ("insert", "move", "move", "copy", "split", "merge", "delete", "undo", "reload", "edit")
 NAMED = re.compile(r"Rerun cell \[(\d+)\]|(?:Run|Rerun) cell (\d+)")
 
 
@@ -29,12 +29,27 @@ class RandomUser:
     def _heading(self, source):
         return f"%%task t{next(self._names)}" if source.startswith("%%task") else source.partition("\n")[0]
 
-    def act(self):
+    def actions(self):
+        """Every kind of change, in a random order, once there are a few cells to change."""
+        return ["insert"] * 3 + self._random.sample(ACTIONS, len(ACTIONS))
+
+    def _fit_for(self, action):
+        """The cells that can be changed in this way. The first task, which all others need, stays where it is."""
+        sources = [cell.source for cell in self.editor.cells[:-1]]
+        own = range(len(FIRST) + (action in ("move", "delete")), len(sources))
+        if action == "split":
+            return [index for index in own if sources[index].count("\n") > sources[index].startswith("%%")]
+        if action == "merge":
+            return [index for index in own[:-1] if _kind(sources[index]) == _kind(sources[index + 1])]
+        return own
+
+    def act(self, action):
         """One change, as a user would finish it. Its cells may or may not be run."""
         editor, pick = self.editor, self._random.choice
-        own = range(len(FIRST), len(editor.cells) - 1)
-        action, index = pick(ACTIONS) if own else "insert", pick(own or [len(FIRST)])
-        source, to = editor.cells[index].source, pick(range(len(FIRST) + 1, len(editor.cells)) or [len(FIRST)])
+        if not (fit := self._fit_for(action)):
+            return
+        index = pick(fit)
+        source, to = editor.cells[index].source, pick(range(len(FIRST) + 1, len(editor.cells)))
         lines, touched = source.split("\n"), []
         self.story.append(f"{action} {index} {to}")
         if action == "insert":
@@ -44,22 +59,23 @@ class RandomUser:
             editor.edit(index, re.sub(r"\b\d\b", str(pick(range(2, 10))), source, count=1))
             touched = [index]
         elif action == "move":
-            editor.move(index, min(to, own[-1]))
+            editor.move(index, min(to, fit[-1]))
         elif action == "copy":
             editor.copy(index, to)
             editor.edit(to, "\n".join([self._heading(source), *lines[1:]]))
             touched = [to]
-        elif action == "split" and len(lines) > 1 + source.startswith("%%"):
+        elif action == "split":
             editor.split(index, len(lines) - 1)
             editor.edit(index + 1, f"{self._heading(source)}\n{lines[-1]}" if source.startswith("%%") else lines[-1])
             touched = [index, index + 1]
-        elif action == "merge" and index + 1 in own and _kind(source) == _kind(below := editor.cells[index + 1].source):
+        elif action == "merge":
+            below = editor.cells[index + 1].source
             editor.merge(index)
             editor.edit(index, "\n".join([*lines, *below.split("\n")[source.startswith("%%") :]]))
             touched = [index]
         elif action == "delete":
             editor.delete(index)
-        elif action in ("undo", "reload"):
+        else:
             getattr(editor, action)()
         self._random.shuffle(touched)
         for index in touched:

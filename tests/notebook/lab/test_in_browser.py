@@ -60,23 +60,18 @@ def click_task(editor, task_id):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_after_random_edits_the_dag_is_that_of_run_all(opened, kernel, restart, seed):
+def test_after_random_edits_the_dag_is_that_of_run_all(opened, kernel, seed):
     editor = opened(CELLS)
-    user, green = RandomUser(editor, seed), 0
-    for _ in range(2):
-        for _ in range(7):
-            user.act()
-        live, sources = user.result(), [cell.source for cell in editor.cells]
-        restart()
-        assert live == run_all(kernel, sources), "\n".join([*user.story, *map(repr, sources)])
-        green += bool(live)
-
-    assert green or seed
+    user = RandomUser(editor, seed)
+    for action in user.actions():
+        user.act(action)
+    live, sources = user.result(), [cell.source for cell in editor.cells]
+    assert live == run_all(kernel, sources), "\n".join([*user.story, *map(repr, sources)])
+    assert live or seed, "Other seeds may end in a notebook that fails both ways, but the first must not."
 
 
-@pytest.mark.parametrize("app", ["lab", "notebook"])
-def test_the_docked_graph_and_the_cells_follow_each_other(opened, app):
-    editor = opened(SALES, app=app)
+def work_with_the_dock(editor):
+    """The graph and the cells follow each other, and one command brings the results up to date."""
     expect(badge(editor, 3)).to_contain_text("success")
     editor.notebook.command("flownb:dock")
     dock = editor.page.locator(".fnb-docked")
@@ -98,8 +93,12 @@ def test_the_docked_graph_and_the_cells_follow_each_other(opened, app):
     assert editor.attempt(5).text == "{'n': 10}\n"
 
 
-def test_a_reopened_notebook_has_the_live_graph_or_with_a_new_kernel_its_latest_picture(opened):
-    editor = opened(SALES)
+def test_notebook_7_has_the_dock(opened):
+    work_with_the_dock(opened(SALES, app="notebook"))
+
+
+def test_jupyterlab_has_the_dock_and_on_reopening_the_live_graph_or_else_its_latest_picture(opened):
+    work_with_the_dock(editor := opened(SALES))
     output = editor.notebook.cell(0)
     picture = output.get_by_alt_text("The graph of sales")
     editor.reload()
@@ -111,7 +110,7 @@ def test_a_reopened_notebook_has_the_live_graph_or_with_a_new_kernel_its_latest_
     expect(output.get_by_text("model not found")).to_be_attached()
     expect(output.get_by_text("model not found")).to_be_hidden()
     expect(picture).to_be_visible()
-    expect(picture).to_have_attribute("src", re.compile("total"))
+    expect(picture).to_have_attribute("src", re.compile("small"))
 
 
 def test_without_the_extension_a_save_gives_the_order(opened):
