@@ -12,6 +12,7 @@ import pendulum
 import pytest
 
 import flownb
+from tests import referee
 from tests.pull import revenue
 
 pytestmark = pytest.mark.slow
@@ -43,6 +44,11 @@ def push(ti=None):
 
 with DAG("kinds", schedule=None, start_date=datetime(2025, 1, 1)):
     push()
+"""
+REFEREED = """
+with DAG("refereed", schedule=None):
+    task(lambda value: repr(value), task_id="show")(task(lambda: {"germany": 1e16, "uk": 3}, task_id="give")())
+    task(lambda ti=None: ti.xcom_push("k" * 600, 1), task_id="long_key")()
 """
 
 
@@ -109,3 +115,12 @@ def test_a_failed_run_is_pulled_fixed_and_resumed(airflow, dags):
     airflow.call("POST", "/dags/revenue/clearTaskInstances", clearing)
     assert airflow.wait("revenue", revenue.RUN_ID) == "success"
     assert run.compare(address(airflow, "revenue", revenue.RUN_ID)).empty
+
+
+def test_a_run_ends_here_as_on_the_server(airflow, tmp_path):
+    """The one live check of the referee. tests/compat replays what servers gave for many more DAGs."""
+    file = tmp_path / "refereed.py"
+    file.write_text(revenue.IMPORTS[airflow.version] + REFEREED)
+    there = airflow.outcomes([file])[file]
+    assert there["dags"]["refereed"]["states"] == {"give": "success", "show": "success", "long_key": "failed"}
+    assert referee.differences(there, referee.on_flownb(file, airflow=airflow.version)) == []
