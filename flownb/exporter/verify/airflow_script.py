@@ -31,7 +31,7 @@ def main(file: str, answer: str, jsonb: str, moment: str = "") -> None:
     Path(answer).write_text(json.dumps(found))
 
 
-def parse(file: str) -> tuple[Any, dict[str, Any]]:
+def parse(file: str, has_database: bool = False) -> tuple[Any, dict[str, Any]]:
     """The file's `DagBag`, and what it holds."""
     import airflow
 
@@ -41,9 +41,15 @@ def parse(file: str) -> tuple[Any, dict[str, Any]]:
         from airflow.models.dagbag import DagBag
 
     bag = DagBag(file)
+    error = "\n".join(bag.import_errors.values() or filter(None, map(_why_not_stored, bag.dags.values())))
+    if "no such table" in error and not has_database:  # Airflow 2 looks up a dataset's alias.
+        from airflow.utils.db import initdb
+
+        initdb()
+        return parse(file, has_database=True)
     return bag, {
         "version": airflow.__version__,
-        "error": "\n".join(bag.import_errors.values() or filter(None, map(_why_not_stored, bag.dags.values()))),
+        "error": error,
         "upstream": {
             dag_id: {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks}
             for dag_id, dag in bag.dags.items()
@@ -51,7 +57,7 @@ def parse(file: str) -> tuple[Any, dict[str, Any]]:
     }
 
 
-def _why_not_stored(dag: Any, has_database: bool = False) -> str:
+def _why_not_stored(dag: Any) -> str:
     """The scheduler knows a DAG only in its serialized form, which `dag.test()` and a `DagBag` can do without."""
     from airflow.serialization import serialized_objects
 
@@ -59,11 +65,6 @@ def _why_not_stored(dag: Any, has_database: bool = False) -> str:
     try:
         serializer.from_dict(json.loads(json.dumps(serializer.to_dict(dag))))
     except Exception as error:
-        if "no such table" in str(error) and not has_database:  # Airflow 2 looks up a dataset's alias.
-            from airflow.utils.db import initdb
-
-            initdb()
-            return _why_not_stored(dag, has_database=True)
         return f"{dag.dag_id} can't be serialized for the scheduler. {type(error).__name__}: {error}"
     return ""
 
