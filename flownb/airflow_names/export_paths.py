@@ -1,5 +1,7 @@
 """Where to import each name from, so that every release of a target finds it."""
 
+import functools
+
 from flownb.airflow_names import detect, import_paths, retired
 from flownb.model.dialect import DIALECTS
 from flownb.model.releases import Target, releases_with
@@ -96,6 +98,7 @@ def is_gone(module: str, name: str, target: Target) -> bool:
     return bool(target.lacking(path)) or (not target.has(path) and detect.fails_on(path, target.version))
 
 
+@functools.cache
 def import_for(module: str, name: str, target: Target) -> tuple[str, str] | None:
     """What to import in place of `from module import name`. None if no spelling works on all of the target.
 
