@@ -163,6 +163,7 @@ SAME = {
         "z: result = Found(word.findall('baa')[0]).text",
     ),
     "a display of the notebook's own": (2, "class display:\n    n = 2", "z: result = display().n"),
+    "a builtin that a cell below replaces": ([3, 5], "a: n = max(2, 3)", "max = 5", "z: result = [n, max]"),
     "a builtin that the task replaces": (3, "z: sum = sum([1, 2])\nresult = sum"),
     "a builtin that import * replaces": ("4.0", "from math import *", "z: result = str(pow(2, 2))"),
     "a task's dataclass": (
