@@ -88,7 +88,7 @@ class Link:
             self._changed.notify()
 
     def frames(self) -> Iterator[bytes | None]:
-        """The peer's frames until it closes, with None on connecting, on `wake` and after each tick without one."""
+        """The peer's frames until it is gone, with None on connecting, on `wake` and after each tick without one."""
         while True:
             try:
                 item = self._arrived.get(timeout=TICK)
@@ -158,6 +158,7 @@ class Link:
 
     def _write(self) -> None:
         self._is_listening.wait(TICK)  # So that the answer to the first message is heard.
+        is_greeting = bool(self.peer)
         while True:
             with self._changed:
                 self._changed.wait_for(self._has_news, TICK)
@@ -168,8 +169,13 @@ class Link:
                     messages[self.peer] = self._next_message()
             for name, message in messages.items():
                 self._put(name, message)
+            if is_greeting and self.unread_since:
+                # Nobody wants it. It must say no more, or a kernel that listens again would take it for its relay.
+                self._arrived.put(b"")
+                return
             if is_last:
                 return
+            is_greeting = False
 
     def _has_news(self) -> bool:
         can_send = self._sent - self._confirmed < min(len(self._unconfirmed), _WINDOW)

@@ -70,7 +70,7 @@ class Relay:
         link, now = self._link, time.monotonic()
         if link.unread_since is None or now - link.failed_at < self._patience:
             return False
-        return not self._worker or now - link.unread_since >= _SECONDS_UNREAD
+        return now - link.unread_since >= _SECONDS_UNREAD
 
     def _listen(self, frame: bytes) -> None:
         kind = frame[:1]

@@ -75,3 +75,13 @@ def test_a_second_relay_is_turned_away():
             assert take(second, 1) == []
         first.send(b"done")
         assert (take(first, 1), take(kernel, 1)) == ([b"the job"], [b"done"])
+
+
+def test_a_relay_whose_greeting_nobody_hears_says_no_more():
+    name, said = link.new_name(), []
+    mailbox = Unreliable(name, defaultdict(SimpleQueue), 0)
+    mailbox.put = lambda *message: said.append(message) or len(said) > 1  # The kernel listens a moment too late.
+    with closing(link.Link(name, mailbox, peer=link.new_name())) as relay:
+        relay.send(b"hello")
+        assert take(relay, 1) == []
+    assert len(said) == 1
