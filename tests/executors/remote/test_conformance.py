@@ -18,6 +18,7 @@ def test_a_case_ends_as_in_the_kernel(executor, name, tmp_path, monkeypatch):
     for options in ({}, {"executor": executor, "workers": 4}):
         (folder := tmp_path / str(len(outcomes))).mkdir()
         monkeypatch.setenv("FLOWNB_HOME", str(folder / "home"))
+        monkeypatch.setenv("AIRFLOW_HOME", str(folder))  # Cases keep their files there.
         (file := folder / f"case_{recorded.fingerprint(CASES[name])}.py").write_text(CASES[name])
         outcomes.append(referee.on_flownb(file, callbacks=True, **options))
     # That task prints a variable of the kernel's environment, and another machine keeps its own.
