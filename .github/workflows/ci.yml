@@ -20,6 +20,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      # A test fills a small disk of its own, which it mounts in a user namespace.
-      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      # Tests mount a small disk and make network namespaces, which takes root.
+      - run: sudo --preserve-env=CI env "PATH=$PATH" .ci/run

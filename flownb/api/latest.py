@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 from flownb.api.dagrun import DagRun
 from flownb.model.dates import When
-from flownb.model.errors import FlownbError
+from flownb.model.errors import FlownbError, listed
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.source import history
 from flownb.store.database import open_store
-from flownb.views.listing import some
 from flownb.views.results.text import date_and_conf
 from flownb.views.state.tracker import Tracker
 
@@ -59,7 +58,7 @@ class LatestResults:
         run, tested = self.run_of(task_id).record if task_id else self.run, self._tracker.tested()
         if run.run_type == "test":
             return f"From {'a test' if task_id else 'tests'} for {self._date(run)}."
-        later = f", and later tests of {some(tested)}" if tested and not task_id else ""
+        later = f", and later tests of {listed(tested)}" if tested and not task_id else ""
         return f"From the run {run.run_id} for {self._date(run)}{later}."
 
     def _opened(self, run: RunRecord) -> DagRun:

@@ -33,6 +33,8 @@ class Dialect(NamedTuple):
     keys_in_urls: bool
     #: `post_execute` runs after the push, and an overriding method is given the result.
     post_execute_sees_push: bool
+    #: In `a >> group >> b`, `b` follows `a` if the group has no tasks.
+    edges_pass_empty_groups: bool
     #: A teardown waits for every task between it and its setup, not only for its direct upstream.
     teardown_waits_for_scope: bool
     #: A task that is new to its DAG has no past to depend on, unless it says otherwise.
@@ -164,6 +166,7 @@ DIALECTS = {
         jsonb=False,
         keys_in_urls=False,
         post_execute_sees_push=True,
+        edges_pass_empty_groups=False,
         teardown_waits_for_scope=False,
         ignores_first_past=True,
         backfill_ignores_past=False,
@@ -216,6 +219,7 @@ DIALECTS = {
         jsonb=True,
         keys_in_urls=True,
         post_execute_sees_push=False,
+        edges_pass_empty_groups=True,
         teardown_waits_for_scope=True,
         ignores_first_past=False,
         backfill_ignores_past=True,

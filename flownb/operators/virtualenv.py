@@ -63,7 +63,7 @@ def standalone_source(function: Callable[..., Any]) -> str:
     return ("if True:" if indented else "") + "\n" * (first - 1) + "".join(lines)
 
 
-class _InOtherPython(PythonOperator, RunsProgram):
+class InOtherPython(PythonOperator, RunsProgram):
     def __init__(
         self,
         *,
@@ -144,7 +144,7 @@ class _InOtherPython(PythonOperator, RunsProgram):
         (folder / "arguments").write_bytes(arguments)
 
 
-class ExternalPythonOperator(_InOtherPython):
+class ExternalPythonOperator(InOtherPython):
     """Calls a function with a Python that is already installed.
 
     >>> def score():
@@ -179,7 +179,7 @@ class ExternalPythonOperator(_InOtherPython):
         return {"pendulum", "airflow"} if stands_for_airflow else {"pendulum"}.intersection(found)
 
 
-class PythonVirtualenvOperator(_InOtherPython):
+class PythonVirtualenvOperator(InOtherPython):
     """Calls a function in a virtual environment made for it, which is kept for the next time.
 
     >>> def plot():

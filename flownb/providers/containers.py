@@ -12,7 +12,7 @@ from flownb.model import runtime
 from flownb.model.errors import FlownbError
 from flownb.model.tasks.arguments import accepted_names
 from flownb.operators.python import PythonOperator
-from flownb.operators.virtualenv import _InOtherPython
+from flownb.operators.virtualenv import InOtherPython
 from flownb.providers import packages
 from flownb.providers.proxies.factory import stand_in
 from flownb.providers.runtime.build_operator import build
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
 
 
-class ContainerFunction(_InOtherPython):
+class ContainerFunction(InOtherPython):
     """Its own methods are the rehearsal: the function's source and arguments alone, in a new Python."""
 
     takes_any_argument = True

@@ -73,6 +73,17 @@ def test_what_a_release_lacks_is_refused_by_name_with_the_first_that_has_it(body
     assert draft(path, "d.py", first).text.startswith(f"# Exported for Airflow {first}, ")
 
 
+def test_an_edge_through_an_empty_group_is_refused_where_airflow_would_drop_it():
+    file(
+        "grouped.py",
+        "from flownb import DAG, EmptyOperator, TaskGroup\nwith DAG('d', schedule=None):\n"
+        "    EmptyOperator(task_id='a') >> TaskGroup('none') >> EmptyOperator(task_id='b')\n",
+    )
+    with pytest.raises(Refused, match="no edge passes through the empty group none"):
+        flownb.export("grouped.py", "for_2.py", airflow=2)
+    assert flownb.export("grouped.py", "for_3.py", airflow=3).airflow == 3
+
+
 def test_an_argument_that_only_loading_shows_is_refused():
     path = source("BASH(**dict.fromkeys(['retry_exponential_backoff'], 3))")
     with pytest.raises(Refused, match=r"3.0 and 3.1 have no factor in retry_exponential_backoff"):

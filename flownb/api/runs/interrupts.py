@@ -22,13 +22,13 @@ def explained(line: Callable[[], str]) -> Iterator[None]:
 
 
 def of_run(runner: Runner) -> str:
+    from flownb.model.errors import listed
     from flownb.views.format import task_state
     from flownb.views.hints import variable_of
-    from flownb.views.listing import some
 
     run = runner.run
     stopped = dict.fromkeys(record.task_id for record in runner.plan.records() if task_state(record) == "stopped")
-    line = f"Interrupted {run.dag_id}{f' in {some(stopped, 3)}' if stopped else ''}."
+    line = f"Interrupted {run.dag_id}{f' in {listed(stopped, 3)}' if stopped else ''}."
     if run.run_type is DagRunType.TEST:
         return f"{line} What had ended is kept: test it again to go on."
     return f'{line} To resume: {variable_of(runner.dag)}.get_run("{run.run_id}").resume()'

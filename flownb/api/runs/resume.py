@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from flownb.api import clearing
+from flownb.model.errors import listed
 from flownb.model.records import TaskRecord
 from flownb.model.states import State
 from flownb.model.workflow import Workflow
@@ -13,7 +14,6 @@ from flownb.staleness import reads, reuse
 from flownb.staleness.edits import Edits
 from flownb.store import files
 from flownb.store.database import Store
-from flownb.views.listing import some
 
 
 def clear_unfinished(
@@ -73,11 +73,11 @@ def clear_unfinished(
 
 
 def _ran_again(why: str, task_ids: Collection[str]) -> list[str]:
-    return [f"Ran again, {why}: {some(sorted(task_ids), 20)}."] if task_ids else []
+    return [f"Ran again, {why}: {listed(sorted(task_ids), 20)}."] if task_ids else []
 
 
 def _kept(why: str, task_ids: Sequence[str]) -> list[str]:
-    return [f'{why}: {some(task_ids)}. To run it again: clear("{task_ids[0]}").resume().'] if task_ids else []
+    return [f'{why}: {listed(task_ids)}. To run it again: clear("{task_ids[0]}").resume().'] if task_ids else []
 
 
 def _reached(start: Iterable[str], following: Callable[[str], set[str]]) -> set[str]:

@@ -16,7 +16,7 @@ from flownb.engine.task import run as attempt
 from flownb.engine.task.instance import RuntimeTaskInstance
 from flownb.model import runtime, scope
 from flownb.model.dates import When
-from flownb.model.errors import FlownbError
+from flownb.model.errors import FlownbError, listed
 from flownb.model.records import PARTIAL, TaskRecord
 from flownb.model.states import State
 from flownb.model.tasks.operator import BaseOperator
@@ -31,7 +31,6 @@ from flownb.staleness.report import StalenessReport, without_spares
 from flownb.store.database import open_store
 from flownb.store.xcom.codec import Codec
 from flownb.views.hints import variable_of
-from flownb.views.listing import some
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
@@ -121,7 +120,7 @@ class SingleTaskTest:
         if due:
             self._run_first(due)
         if stood_in := sorted((given | mocked) & above):
-            self.record.notes.append(f"Mocked: {some(stood_in)}. The result is not reused as a real one.")
+            self.record.notes.append(f"Mocked: {listed(stood_in)}. The result is not reused as a real one.")
         if not by_hand:
             self._note_lacking(read)
 
@@ -212,24 +211,24 @@ class SingleTaskTest:
         self._failed = next((record for record in made if record.state is State.FAILED), None)
         ran = [name for name in first.plan.nodes if name in due and name not in self.options.mock]
         notes = [f"{record.task_id}: {note}" for record in made for note in record.notes or ()]
-        self.record.notes += [*([f"Ran first: {some(ran)}."] if ran else []), *first.run.notes, *notes]
+        self.record.notes += [*([f"Ran first: {listed(ran)}."] if ran else []), *first.run.notes, *notes]
 
     def _note_edits_since_pull(self, reused: set[str]) -> None:
         pulled = self.report.records(name for name in reused if self.report.results[name].is_pulled)
         if edited := sorted(edits.since(self.dag, pulled, made_here=True).certain):
             self.record.notes.append(
-                f"It has the server's output of {some(edited)}, edited here since. "
+                f"It has the server's output of {listed(edited)}, edited here since. "
                 f'To use the new code: refresh=["{edited[0]}"].'
             )
 
     def _note_lacking(self, read: set[str]) -> None:
         if lacking := sorted(self.lacking & self.dag.upstream[self.task_id]):
             self.record.notes.append(
-                f"It follows {some(lacking)} without reading any output, so it ran although that has no fresh result. "
-                f"To run that first: {self._fix()}"
+                f"It follows {listed(lacking)} without reading any output, so it ran although that has no fresh result."
+                f" To run that first: {self._fix()}"
             )
         if skipped := [each.task_id for each in self.kept if each.state is State.SKIPPED and each.task_id in read]:
-            self.record.notes.append(f"It reads {some(sorted(set(skipped)))}, which was skipped, and so gets None.")
+            self.record.notes.append(f"It reads {listed(sorted(set(skipped)))}, which was skipped, and so gets None.")
 
     def run(self, background: bool = False) -> TaskInstance:
         dag, task_id = self.dag, self.task_id

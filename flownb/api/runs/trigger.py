@@ -15,14 +15,13 @@ from flownb.api.runs.top_level_lookups import apply_access
 from flownb.engine.protocols import RunOptions
 from flownb.engine.runner import Runner
 from flownb.model import dates
-from flownb.model.errors import AirflowException, AirflowFailException, FlownbError, LimitExceeded, suggest
+from flownb.model.errors import AirflowException, AirflowFailException, FlownbError, LimitExceeded, listed, suggest
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunState, DagRunType
 from flownb.source import history
 from flownb.staleness import reuse
 from flownb.store import scheduling, sources
 from flownb.store.database import Store
-from flownb.views.listing import some
 
 if TYPE_CHECKING:
     from flownb.api.dag import DAG
@@ -131,8 +130,8 @@ def source_of(runner: Runner, dag_id: str) -> str:
     if runner.run.source in known or not known:
         return runner.run.source
     if len(known) > 1:
-        listed = some(sorted(name or "a kernel with no file" for name in known))
-        raise AirflowFailException(f"{dag_id} has runs from several files: {listed}. Load the one that is meant.")
+        shown = listed(sorted(name or "a kernel with no file" for name in known))
+        raise AirflowFailException(f"{dag_id} has runs from several files: {shown}. Load the one that is meant.")
     return known[0]
 
 

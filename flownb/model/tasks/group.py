@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from flownb.model import scope
+from flownb.model import scope, strictness
 from flownb.model.errors import BadArgument, FlownbError, TaskNotFound, Unsupported, suggest
 from flownb.model.tasks import arguments, foreign
 from flownb.model.tasks.expansion import Expansion, GroupArgument, Product, Rows
@@ -147,6 +147,8 @@ class TaskGroup(Linkable):
         return iter(self.leaves)
 
     def _sources(self) -> list[BaseOperator]:
+        if self._entries and not self.children and not self.dag.dialect.edges_pass_empty_groups:
+            strictness.tolerate(f"no edge passes through the empty group {self.group_id} there. Link round it.")
         return self.leaves or self._entries
 
     def _follows(self, upstream: Linkable) -> None:

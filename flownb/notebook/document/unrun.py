@@ -7,11 +7,11 @@ from functools import cached_property
 from math import inf
 from types import ModuleType
 
+from flownb.model.errors import listed
 from flownb.notebook.cell import Cell
 from flownb.notebook.document.summary import Summary, summary
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.notebook.tracking.session import Session, is_definition, wires
-from flownb.notebook.tracking.transaction import listing
 from flownb.source.task_cells.settings import plain_settings
 
 _Reads = list[tuple[str, float]]
@@ -80,7 +80,7 @@ class Needs:
         if dag_id in written.dag_ids or self._adds_tasks(text, written):
             return f"adds to {dag_id}"
         if names := {name for name in written.gives if cell.order < self._read_until.get(name, -1)}:
-            return f"sets {listing(names)}"
+            return f"sets {listed(sorted(names), 8)}"
         return "sets up a library" if self._sets_up(written) else None
 
     def _dag_above(self, cell: Cell) -> str | None:

@@ -11,6 +11,7 @@ from flownb.api import registry
 from flownb.fingerprint.task import Fingerprinter
 from flownb.model import scope
 from flownb.model.dialect import Dialect
+from flownb.model.errors import listed
 from flownb.model.tasks.arguments import split_number
 from flownb.model.tasks.group import TaskGroup
 from flownb.model.tasks.operator import BaseOperator
@@ -99,8 +100,8 @@ class Edit(scope.Listener):
         same_id = self._with_id(dag.dag_id)
         earlier = next((state for state in same_id if state.dag is dag), None)
         for state in same_id if earlier is None else ():
-            if left := _added_by_others(state):
-                self.notes.append(f"{dag.dag_id} starts afresh, without {listing(left)}, which other cells had added.")
+            if names := listed(sorted(_added_by_others(state)), 8):
+                self.notes.append(f"{dag.dag_id} starts afresh, without {names}, which other cells had added.")
             if not (state.declarer and state.declarer.id) or state.declarer is self.cell:
                 self.states.remove(state)
         self.declare(dag, earlier).line = None
@@ -232,13 +233,7 @@ class Edit(scope.Listener):
         dag._highest.update({stem: max(dag._numbers[stem], default=0) for of, stem in self._numbering if of is state})
         state.restore_order()
         if gone and not state.retired:
-            self.notes.append(f"Removed {listing(gone)} from {dag.dag_id}.")
-
-
-def listing(names: set[str]) -> str:
-    """A few names in a sentence."""
-    shown = sorted(names)
-    return ", ".join(shown[:8]) + (f" and {len(shown) - 8} more" if len(shown) > 8 else "")
+            self.notes.append(f"Removed {listed(sorted(gone), 8)} from {dag.dag_id}.")
 
 
 def _added_by_others(state: DagState) -> set[str]:

@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 
+from flownb.model.errors import listed
 from flownb.model.records import RunRecord, RunSetup, TaskRecord
 from flownb.model.workflow import Workflow
 from flownb.secrets.masking import mask, mask_value
 from flownb.views.format import duration, instance_name, moment, plural, printable, run_state, state_name, task_state
 from flownb.views.hints import reworded
-from flownb.views.listing import some
 from flownb.views.state.status import status_of
 from flownb.views.theme import look
 
@@ -59,7 +59,7 @@ def _dates(run: RunRecord, zone: tzinfo) -> list[str]:
 def rehearsal(setup: RunSetup) -> str:
     """What makes a run a rehearsal, such as `mocked page; warehouse → dev`. Empty for a real run."""
     parts = [f"pulled from {setup.pulled_from}"] if setup.pulled_from else []
-    parts += [f"mocked {some(setup.mocks)}"] if setup.mocks else []
+    parts += [f"mocked {listed(setup.mocks)}"] if setup.mocks else []
     parts += [f"hand-made {kind} for {task_id}" for task_id, kind in setup.inputs.items()]
     parts += [f"{name} → {other}" for pairs in setup.redirects.values() for name, other in pairs.items()]
     return mask("; ".join(parts)) or ("follows from mocks or redirects" if setup.is_rehearsal else "")
@@ -81,7 +81,7 @@ def notes(run: RunRecord, records: Sequence[TaskRecord]) -> list[str]:
         if any(note.startswith(origin.capitalize()) for note in run.notes):
             continue
         if names := list(dict.fromkeys(record.task_id for record in records if record.origin == origin)):
-            found.append(f"{origin.capitalize()}, not run: {some(names, 8)}.")
+            found.append(f"{origin.capitalize()}, not run: {listed(names, 8)}.")
     for record in records:
         found += (note if record.task_id in note else f"{record.task_id}: {note}" for note in record.notes or ())
     found = list(dict.fromkeys(found))

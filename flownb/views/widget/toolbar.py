@@ -5,12 +5,12 @@ from pathlib import Path
 import anywidget
 import traitlets
 
+from flownb.model.errors import listed
 from flownb.model.records import RunRecord
 from flownb.model.timetables.words import pace
 from flownb.views.format import plural, run_date, run_state
 from flownb.views.graph.navigation import Navigator
 from flownb.views.html import Markup, button, join, pill, tag
-from flownb.views.listing import some
 from flownb.views.panels import assets
 from flownb.views.panels.legend import left_out
 from flownb.views.results import cards
@@ -54,7 +54,7 @@ def title(tracker: Tracker, is_stopping: bool) -> Markup:
     which = tag("span", f"{kind} of {facts}", class_="fnb-muted", title=f"{run.run_id}\n{facts}")
     parts = [pill("stopping" if is_stopping else run_state(run)), _REHEARSAL if run.setup.is_rehearsal else "", which]
     if tracker.whole_run and (tested := tracker.tested()):
-        parts.append(cards.muted(f"Tested since: {some(tested, 3)}"))
+        parts.append(cards.muted(f"Tested since: {listed(tested, 3)}"))
     return join([first, tag("div", *parts, class_="fnb-heading")])
 
 

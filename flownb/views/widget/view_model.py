@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from flownb.model.errors import listed
 from flownb.model.workflow import Workflow
 from flownb.views.format import run_state
 from flownb.views.graph.navigation import Navigator
@@ -9,7 +10,6 @@ from flownb.views.graph.scene import Outline
 from flownb.views.graph.svg import graph_svg
 from flownb.views.graph.text import MAX_LINES, tree
 from flownb.views.html import Markup
-from flownb.views.listing import some
 from flownb.views.request import Request
 from flownb.views.results.text import dag_facts, run_facts
 from flownb.views.state.status import NOT_RUN
@@ -101,5 +101,5 @@ class ViewModel:
         if run := whole or last:
             lines.append([f"{'Run' if whole else 'Test'}: {run_state(run)}", *run_facts(run, dag.timezone)])
         if whole and (tested := self.tracker.tested()):
-            lines.append([f"Tested since: {some(tested)}"])
+            lines.append([f"Tested since: {listed(tested)}"])
         return [" · ".join(facts) for facts in lines]

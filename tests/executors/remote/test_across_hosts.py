@@ -17,7 +17,9 @@ from tests.executors import clusters
 from tests.executors.clusters import until
 from tests.services import network, servers
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="Only root can make network namespaces and join them.")
+pytestmark = pytest.mark.skipif(
+    os.geteuid() != 0 and not os.environ.get("CI"), reason="Only root can make network namespaces and join them."
+)
 WORKERS = ("near", "far")
 PORT = 5000
 
