@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import measure
 from tests import environments
+from tests.services import programs
 
 FILES = 30
 DAG_FILE = """\
@@ -32,6 +33,17 @@ def table_{n}():
 
 table_{n}()
 """
+#: Most projects use providers, which Airflow imports and flownb need not.
+WITH_PROVIDERS = DAG_FILE.replace(
+    "from airflow.sdk",
+    "from airflow.providers.amazon.aws.sensors.s3 import S3KeySensor\n"
+    "from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator\n"
+    "from airflow.sdk",
+).replace(
+    "    clean(extract()) >>",
+    '    arrived = S3KeySensor(task_id="arrived", bucket_key="s3://lake/{n}")\n'
+    '    arrived >> SQLExecuteQueryOperator(task_id="stage", conn_id="shop", sql="select 1") >> clean(extract()) >>',
+)
 SUITE = """\
 import pytest
 from airflow.models import DagBag
@@ -49,13 +61,12 @@ def test_has_tags_and_retries(dag):
 """
 
 
-def main():
-    airflow = environments.ensure("airflow3-pytest", [environments.REQUIREMENTS["airflow3"][0], "pytest"])
+def compare(kind, text, airflow):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "dags").mkdir()
         for n in range(FILES):
-            (folder / "dags" / f"table_{n}.py").write_text(DAG_FILE.format(n=n))
+            (folder / "dags" / f"table_{n}.py").write_text(text.format(n=n))
         (folder / "test_dags.py").write_text(SUITE.format(files=FILES))
         (folder / "empty").mkdir()
         (folder / "empty" / "test_nothing.py").write_text("def test_nothing(): ...")
@@ -73,7 +84,14 @@ def main():
             "pytest on Airflow 3": pytest(airflow, "test_dags.py"),
             "pytest with one empty test": pytest(sys.executable, "empty"),
         }
-        measure.report(f"An integrity suite for {FILES} DAG files", measure.interleaved(contenders), "10× faster")
+        samples = measure.interleaved(contenders, rounds=5)
+        measure.report(f"An integrity suite for {FILES} DAG files {kind}", samples, "10× faster")
+
+
+def main():
+    plain = environments.ensure("airflow3-pytest", [environments.REQUIREMENTS["airflow3"][0], "pytest"])
+    compare("with standard operators", DAG_FILE, plain)
+    compare("that also use the Amazon and SQL providers", WITH_PROVIDERS, programs.providers_python())
 
 
 if __name__ == "__main__":

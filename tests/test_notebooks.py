@@ -1,6 +1,7 @@
 """The tutorials that need no server run under papermill, and the quickstart gives the same results on Airflow."""
 
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -40,3 +41,13 @@ def test_the_quickstarts_export_gives_the_same_states_and_xcoms_on_airflow(tmp_p
     there = referee.on_airflow([exported])[exported]
     assert there["dags"]["penguins"]["state"] == "success"
     assert referee.differences(there, referee.on_flownb(QUICKSTART)) == []
+
+
+@pytest.mark.parametrize("notebook", sorted(NOTEBOOKS.glob("[0-9]*.ipynb")), ids=lambda path: path.stem)
+def test_a_tutorial_is_saved_with_outputs_that_name_no_folder_of_a_machine(notebook):
+    cells = [cell for cell in json.loads(notebook.read_text())["cells"] if cell["cell_type"] == "code"]
+    assert all(cell["execution_count"] for cell in cells), "Run `make tutorials`."
+    assert (
+        re.findall(r"(?<![\w/.:])/(?:root|home|work|tmp|Users)/\S*", json.dumps([cell["outputs"] for cell in cells]))
+        == []
+    )

@@ -8,8 +8,8 @@ from flownb.model.errors import Unsupported
 
 #: Classes that can't be built or queried here, but whose instances a task finds in its context.
 _IN_THE_CONTEXT = {
-    "DagRun": "DagRunView",
-    **dict.fromkeys(["TaskInstance", "RuntimeTaskInstance"], "RuntimeTaskInstance"),
+    "DagRun": "flownb.engine.task.accessors:DagRunView",
+    **dict.fromkeys(["TaskInstance", "RuntimeTaskInstance"], "flownb.engine.task.instance:RuntimeTaskInstance"),
 }
 _MODELS = (f"{PREFIX}airflow.models", f"{PREFIX}airflow.jobs")
 
@@ -29,7 +29,19 @@ class _Placeholder(type):
     def __instancecheck__(cls, instance: object) -> bool:
         if cls.__name__ not in _IN_THE_CONTEXT:
             cls._refuse()
-        return type(instance).__name__ == _IN_THE_CONTEXT[cls.__name__]
+        return isinstance(instance, _ours(cls))
+
+    def __setattr__(cls, name: str, value: Any) -> None:
+        """A patch of `TaskInstance.xcom_pull` has to reach the `ti` that tasks get."""
+        if cls.__name__ in _IN_THE_CONTEXT and name in vars(ours := _ours(cls)) and not name.startswith("_"):
+            vars(cls)["_unpatched"].setdefault(name, vars(ours)[name])
+            setattr(ours, name, value)
+        super().__setattr__(name, value)
+
+    def __delattr__(cls, name: str) -> None:
+        if name in (unpatched := vars(cls).get("_unpatched", {})):
+            setattr(_ours(cls), name, unpatched.pop(name))
+        super().__delattr__(name)
 
     def __getattr__(cls, name: str) -> Any:
         if name[0].islower() and cls.__module__.startswith(_MODELS):
@@ -41,6 +53,13 @@ class _Placeholder(type):
 
     def __str__(cls) -> str:
         return cls._refuse() if cls.__name__.isupper() else repr(cls)
+
+
+def _ours(placeholder: type) -> type:
+    from pkgutil import resolve_name
+
+    found: type = resolve_name(_IN_THE_CONTEXT[placeholder.__name__])
+    return found
 
 
 class _Filter(_Placeholder):
@@ -61,4 +80,4 @@ def _member(model: _Placeholder, name: str) -> type:
 @functools.cache
 def placeholder(module: str, name: str, hint: str = "") -> type:
     refusal = f"flownb does not support {module}.{name}.{hint or ' Mock the task that uses it, or try it on Airflow.'}"
-    return _Placeholder(name, (), {"__module__": PREFIX + module, "_refusal": refusal})
+    return _Placeholder(name, (), {"__module__": PREFIX + module, "_refusal": refusal, "_unpatched": {}})

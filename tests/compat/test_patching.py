@@ -12,7 +12,7 @@ from flownb.providers.proxies import patches
 HEAD = """
 from unittest import mock
 from unittest.mock import patch as replace
-from airflow.sdk import DAG, BaseHook, Variable, task
+from airflow.sdk import DAG, BaseHook, Variable, get_current_context, task
 SDK = "airflow.sdk"
 """
 
@@ -50,7 +50,12 @@ def test_a_patch_by_name_reaches_what_the_code_imported(patch, expression):
     assert patches.in_force() == []
 
 
-@pytest.mark.parametrize("target", ["airflow.operators.bash.SubprocessHook", "airflow.models.TaskInstance.xcom_pull"])
-def test_a_patch_that_would_change_nothing_fails_by_name(target):
-    with pytest.raises(FlownbError, match=target.split(".")[-1]):
-        output(f"mock.patch({target!r})", "1")
+def test_a_patch_of_airflows_task_instance_reaches_the_one_in_the_context_until_it_ends():
+    pull = 'get_current_context()["ti"].xcom_pull(task_ids="t")'
+    assert output('mock.patch("airflow.models.TaskInstance.xcom_pull", return_value=1)', pull) == 1
+    assert output("mock.patch.dict({})", pull) is None
+
+
+def test_a_patch_that_would_change_nothing_fails_by_name():
+    with pytest.raises(FlownbError, match="SubprocessHook"):
+        output('mock.patch("airflow.operators.bash.SubprocessHook")', "1")

@@ -7,6 +7,7 @@ import sys
 import threading
 from textwrap import dedent
 
+import psutil
 import pytest
 
 import flownb
@@ -288,16 +289,17 @@ def test_fresh_gives_each_task_a_new_process(in_workers):
 
 def test_dask_by_address(dask_client):
     with DAG("address") as dag:
-        task(lambda: os.getppid(), task_id="parent")()
+        task(lambda: [each.pid for each in psutil.Process().parents()], task_id="parents")()
     [worker] = dask_client.run(os.getpid).values()
-    assert dag.run(executor=dask_client.scheduler.address).output("parent") == worker
+    assert worker != os.getpid()
+    assert worker in dag.run(executor=dask_client.scheduler.address).output("parents")
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"executor": "subproces"}, "Did you mean 'subprocess'"),
-        ({"executor": "KubernetesExecutor"}, "fresh=True"),
+        ({"executor": "KubernetesExecutor"}, "FLOWNB_KUBERNETES_IMAGE"),
         ({"executor": 3}, "executor takes one of"),
         ({"executor": "threads", "workers": 0}, "whole number from 1"),
         ({"executor": "threads", "fresh": True}, "starts none"),
