@@ -17,13 +17,13 @@ ARGUMENTS = {"conn_id": "bench", "sql": "select '{{ ds }}'"}
 
 def main():
     from flownb import DAG
-    from flownb.providers import packages
     from flownb.providers.proxies.factory import stand_in
+    from flownb.providers.runtime.importing import import_real
 
     with DAG("provider_tasks") as dag:
         for number in range(TASKS):
             stand_in(MODULE, "SQLExecuteQueryOperator")(task_id=f"query_{number}", **ARGUMENTS)
-    real = packages.real(MODULE, "SQLExecuteQueryOperator")
+    real = import_real(MODULE, "SQLExecuteQueryOperator")
 
     def own_execute():
         operators = [real(task_id="query", **ARGUMENTS) for _ in range(TASKS)]

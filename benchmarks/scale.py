@@ -105,7 +105,8 @@ def kinds():
 
 
 def big_store(folder):
-    look = "import flownb; assert len(flownb.DAG('mapped_1000').get_run().task_instances) == 1000"
+    # Runs belong to the file that defines their DAG, which is this one.
+    look = "from benchmarks.scale import *; assert len(built(mapped, 1000).get_run().task_instances) == 1000"
     contenders = {}
     for runs in (1, 1000):
         env = {**os.environ, "FLOWNB_HOME": f"{folder}/{runs}"}

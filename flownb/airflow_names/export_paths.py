@@ -109,7 +109,7 @@ def import_for(module: str, name: str, target: Target) -> tuple[str, str] | None
     if not (found and target.lacking(".".join(found))):
         return found
     module, name = found
-    older = (each for each in _homes(module, name) if target.has(f"{each}.{name}") and (each, name) != _UNUSABLE)
+    older = (each for each in _modules_with(module, name) if target.has(f"{each}.{name}") and (each, name) != _UNUSABLE)
     return next(((each, name) for each in older), None)
 
 
@@ -118,7 +118,7 @@ def releases_for(module: str, name: str, version: int) -> list[str]:
     return [each for each in Target.named(version).releases if import_for(module, name, Target((each,)))]
 
 
-def _homes(module: str, name: str) -> list[str]:
+def _modules_with(module: str, name: str) -> list[str]:
     """The modules that have the same thing as `module` under this name, in some release. The newer come first."""
     mirrors = import_paths.MIRRORS
     found = [path for path, names in import_paths.PATHS.items() if name in names]

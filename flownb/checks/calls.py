@@ -58,4 +58,7 @@ def path_of(call: Call) -> str | None:
 
 
 def _opens_to_write(call: Call) -> bool:
-    return any(text and re.fullmatch(r"[wax][bt+]*", text) for text in call.texts)
+    modes = list(call.texts)
+    if (path := path_of(call)) is not None:
+        modes.remove(path)
+    return any(text and re.fullmatch(r"[wax][bt+]*", text) for text in modes)

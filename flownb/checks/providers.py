@@ -45,8 +45,8 @@ def missing_classes(tree: ast.Module, where: Callable[[int], str]) -> Iterator[F
 
 def unchecked(tree: ast.Module) -> set[str]:
     """A line for each provider that the code imports, and that is not here to be asked."""
-    homes = (retired.successor(node.module or "", name).module for node, name in _provider_imports(tree))
-    absent = (home for home in homes if home.startswith(retired.PROVIDERS) and not packages.is_installed(home))
+    modules = (retired.successor(node.module or "", name).module for node, name in _provider_imports(tree))
+    absent = (each for each in modules if each.startswith(retired.PROVIDERS) and not packages.is_installed(each))
     return {f"the classes and arguments of {packages.package_of(home)}, which is not installed." for home in absent}
 
 

@@ -12,9 +12,9 @@ from flownb.airflow_names.import_paths import is_airflow
 from flownb.checks.findings import Finding
 from flownb.model.dialect import DIALECTS
 from flownb.model.releases import Target, argument
+from flownb.source.needs import TEMPLATE_CODE
 from flownb.source.program.desugar import imported_names
 
-_TEMPLATE_CODE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _CHECKED_WHEN_MADE = re.compile(r"^DAG$|Operator$|Sensor|Marker$")
 _CONTEXT_NAME = re.compile(r"context|ctx|_?kwargs")
 
@@ -54,7 +54,7 @@ def _of_other_dialect(tree: ast.Module, target: Target) -> Iterator[tuple[int, s
 
 def lacking_in_template(text: str, target: Target) -> Iterator[str]:
     """Values of the context and macros that only some releases of the dialect have."""
-    for code in _TEMPLATE_CODE.findall(text):
+    for code in TEMPLATE_CODE.findall(text):
         for owner, name in re.findall(r"""'[^']*'|"[^"]*"|(?<![\w.])(macros\.)?(\w+)""", code):
             found = target.objection(f"airflow.macros.{name}", owner + name) if owner else _in_context(name, target)
             if found:

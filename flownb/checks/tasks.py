@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flownb.checks import calls
 from flownb.checks.findings import Finding
 from flownb.source.program.program import Source
+from flownb.source.task_cells.helpers import is_conversion
 from flownb.source.tracer import known_names as words
 from flownb.source.tracer.values import DATA, Effects, Kind, Value, name_of
 
@@ -52,6 +53,7 @@ def supplied_arguments(task: BaseOperator) -> set[str]:
 
 def work_of(dag: Workflow, source: Source) -> list[Work]:
     tracer, traced = source.tracer, dict[Value, Effects]()
+    tracer.not_followed = {each.node for each in tracer.functions.values() if is_conversion(each.node)}
     cells = {each.task_id: each for each in source.statements if each.task_id}
     found = []
     for task in dag.tasks:

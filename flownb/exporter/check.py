@@ -131,8 +131,8 @@ class _Checker:
         add(providers.missing_classes(program.tree, program.where))
         self.unchecked |= providers.unchecked(program.tree)
         dags = self.loaded[source] = self._load(source)
-        homes = {dag_id: Path(getattr(dag, "declared_in", "") or source.path) for dag_id, dag in dags.items()}
-        add(self._duplicates(source, homes))
+        files = {dag_id: Path(getattr(dag, "declared_in", "") or source.path) for dag_id, dag in dags.items()}
+        add(self._duplicates(source, files))
         for dag in dags.values():
             add(check_dag(dag, source))
             add(providers.check_operators(dag))
@@ -168,10 +168,10 @@ class _Checker:
             self.add(found, path, [cell])
             self.unchecked |= providers.unchecked(tree)
 
-    def _duplicates(self, source: Source, homes: dict[str, Path]) -> Iterator[Finding]:
+    def _duplicates(self, source: Source, files: dict[str, Path]) -> Iterator[Finding]:
         """Airflow reads no notebooks, and a notebook's export may well lie beside it."""
-        for dag_id, home in homes.items() if sources.is_deployed(source) else ():
-            if (first := self.declared.setdefault(dag_id, home)) != home:
+        for dag_id, file in files.items() if sources.is_deployed(source) else ():
+            if (first := self.declared.setdefault(dag_id, file)) != file:
                 other = os.path.relpath(first, source.path.parent)
                 problem = f"the id {dag_id} is also that of a DAG in {other}, and Airflow keeps only one."
                 yield Finding("duplicate-id", f"DAG {dag_id}", problem, "Rename one of them.")

@@ -66,7 +66,7 @@ def send_email(
 def _server(conn_id: str) -> Connection:
     """Airflow 2 takes the server from its `[smtp]` settings, and only the login from the connection.
 
-    A connection to another host wins here, so that redirecting it keeps a trial's mail from the real server.
+    A connection to another host wins here, so that redirecting it keeps a rehearsal's mail from the real server.
     """
     if not (host := conf.get("smtp", "smtp_host", None)):
         return Connection.get(conn_id)

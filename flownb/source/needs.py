@@ -25,6 +25,7 @@ _PROVIDER_TEMPLATES = (".sql", ".hql", ".sh", ".json", ".yaml", ".yml", ".html",
 _NAMED = r"""(?:\.get\(\s*["']([^"']+)|\[["']([^"']+)|\.(\w+))"""
 _CONNECTION_IN_TEMPLATE = re.compile(rf"\{{[{{%][^}}]*?\bconn{_NAMED}")
 _VARIABLE_IN_TEMPLATE = re.compile(rf"\bvar\.(?:value|json){_NAMED}")
+TEMPLATE_CODE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 INCLUDED = re.compile(r"""\{%-?\s*(?:include|import|extends|from)\s+["']([^"']+)""")
 _OWN_ENVIRONMENT = re.compile(r"virtualenv|external_python|ExternalPython|Virtualenv|\.docker|\.kubernetes")
 

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flownb.checks.tasks import callable_of, supplied_arguments
 from flownb.engine.protocols import Job, RunInfo
 from flownb.engine.task.instance import RuntimeTaskInstance
-from flownb.exporter.rewrite.context_values import TEMPLATE_CODE
 from flownb.model import dates
 from flownb.model.dialect import DIALECTS
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunType
 from flownb.model.timetables import runs
 from flownb.model.timetables.base import TimeRestriction
+from flownb.source.needs import TEMPLATE_CODE
 from flownb.upgrader.templates import Templates
 
 if TYPE_CHECKING:

@@ -16,10 +16,11 @@ from flownb.exporter import targets
 from flownb.exporter.files import read_stamp
 from flownb.exporter.rewrite.base import InPlace, Problem
 from flownb.exporter.rewrite.context import NEIGHBOURS_NOTE
-from flownb.exporter.rewrite.context_values import TEMPLATE_CODE, ContextValues
+from flownb.exporter.rewrite.context_values import ContextValues
 from flownb.exporter.rewrite.steps import rewrite_file
 from flownb.model.dialect import DIALECTS
 from flownb.model.releases import Target
+from flownb.source.needs import TEMPLATE_CODE
 from flownb.source.text_file import TextFile
 from flownb.upgrader import deployment
 from flownb.upgrader.facts import Facts, facts_of

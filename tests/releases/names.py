@@ -42,11 +42,11 @@ def ask(release, imports):
     with tempfile.TemporaryDirectory() as home:
         request, answer = Path(home, "request.json"), Path(home, "answer.json")
         request.write_text(json.dumps(wanted))
-        python, script = str(environments.release(release)), Path(__file__).with_name("survey.py")
+        python, script = str(environments.release(release)), Path(__file__).with_name("probe.py")
         return json.loads(run_script(python, script, [str(request), str(answer)], Path(home), {}))
 
 
-def surveys():
+def probes():
     """Twice, since a release may still answer for a name that only another one lists."""
     imports = wanted_imports()
     for found in [ask(release, imports) for release in RELEASES]:
@@ -77,4 +77,4 @@ def table(found):
 
 
 if __name__ == "__main__":
-    TABLE.write_text(table(surveys()))
+    TABLE.write_text(table(probes()))

@@ -13,11 +13,11 @@ from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.model.timetables.interval import DataIntervalTimetable
 from flownb.model.timetables.ticks import Every
 from flownb.source.literals import duration
+from flownb.source.needs import TEMPLATE_CODE
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
 
-TEMPLATE_CODE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 #: Also the code that a string leaves open, as in `"{{ execution_date.replace(" + hour + ") }}"`.
 _CODE_OR_ITS_START = re.compile(TEMPLATE_CODE.pattern + r"|\{\{ ?[a-z].*", re.DOTALL)
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|(?P<owner>\b\w+\.|[.|]\s*)?\b(?P<name>[a-z_]\w*)\b(?!\s*=[^=])""")

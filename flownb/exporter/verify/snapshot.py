@@ -249,7 +249,12 @@ def _borrowed(state: Mapping[str, Any]) -> dict[str, Any]:
     return dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False))
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
+@functools.lru_cache(maxsize=256)
+def _global_names(code: CodeType) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_loaded_globals(code)))
+
+
+def _loaded_globals(code: CodeType) -> Iterator[str]:
     raw, extended = code.co_code, 0
     for operation, argument in zip(raw[::2], raw[1::2], strict=True):
         if operation in _GLOBAL_LOADS:
@@ -257,9 +262,10 @@ def _global_names(code: CodeType) -> Iterator[str]:
         extended = (extended | argument) << 8 if operation == dis.EXTENDED_ARG else 0
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            yield from _loaded_globals(constant)
 
 
+@functools.lru_cache(maxsize=256)  # Many tasks lead to the same helpers.
 def _code_digest(code: CodeType) -> str:
     """Comments, layout and the docstring make no difference."""
     raw, loaded, steps = code.co_code, [], []

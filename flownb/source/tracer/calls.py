@@ -36,6 +36,7 @@ class CallTracer(OutsideTracer):
         super().__init__()
         self._results: dict[Definition, list[Value]] = {}  # Of the calls that this statement has made.
         self._entered: set[Definition] = set()
+        self.not_followed: set[Definition | None] = set()  # Functions that only give their argument back.
         self._receiver: ast.expr | None = None  # The `make()` of `make().run()`.
         self._clients_given: set[tuple[Definition, str]] = set()  # A function is followed anew for each kind of client.
         self.functions: dict[str, Value] = {}  # By name, nested ones too, and methods as `Class.method`.
@@ -218,6 +219,8 @@ class CallTracer(OutsideTracer):
         node = function.node
         if node is None or isinstance(node, ast.ClassDef):
             return DATA
+        if node in self.not_followed:
+            return arguments[0] if arguments else DATA
         results = self._results.setdefault(node, [])
         spent = len(results) >= _CALLS_OF_ONE or (results and self._objects > _OBJECTS)
         clients = {(node, each.origin) for each in (*arguments, *keywords.values()) if each.is_client}

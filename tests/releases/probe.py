@@ -1,4 +1,4 @@
-"""Runs in one release's environment, and says which names it has: `python survey.py REQUEST ANSWER`.
+"""Runs in one release's environment, and says which names it has: `python probe.py REQUEST ANSWER`.
 
 The request has the names to try, by module. The answer has those that the release has, by owner.
 """
@@ -15,7 +15,7 @@ from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 
-#: Every module in these is surveyed, and not only those that were asked for.
+#: Every module in these is probed, and not only those that were asked for.
 PACKAGES = ("airflow.operators", "airflow.sensors", "airflow.timetables", "airflow.providers.standard")
 NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 FAILED = object()
@@ -107,7 +107,7 @@ def requirements():
     return {name for name, _ in found if not name.startswith("apache-airflow")}
 
 
-def survey(request):
+def probe(request):
     wanted = {module: [] for package in PACKAGES for module in modules_in(package)} | request["imports"]
     found, things = defaultdict(set), defaultdict(list)
     for module, names in wanted.items():
@@ -128,4 +128,4 @@ def survey(request):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    Path(sys.argv[2]).write_text(json.dumps(survey(json.loads(Path(sys.argv[1]).read_text()))))
+    Path(sys.argv[2]).write_text(json.dumps(probe(json.loads(Path(sys.argv[1]).read_text()))))
