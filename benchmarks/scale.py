@@ -105,8 +105,6 @@ def kinds():
 
 
 def big_store(folder):
-    # Runs belong to the file that defines their DAG, which is this one.
-    look = "from benchmarks.scale import *; assert len(built(mapped, 1000).get_run().task_instances) == 1000"
     contenders = {}
     for runs in (1, 1000):
         env = {**os.environ, "FLOWNB_HOME": f"{folder}/{runs}"}
@@ -114,9 +112,14 @@ def big_store(folder):
         for _ in itertools.repeat(None, runs):
             dag.run()
         contenders[f"{runs * 1000:,} task instances stored"] = lambda env=env: seconds(
-            lambda: subprocess.run([sys.executable, "-c", look], env=env, check=True)
+            lambda: subprocess.run([sys.executable, "-m", "benchmarks.scale", "--look"], env=env, check=True)
         )
     report("A new process opens the store and shows the last run", interleaved(contenders), "no slower")
+
+
+def look():
+    """Runs belong to the program that defines their DAG, so the new process is this one again."""
+    assert len(built(mapped, 1000).get_run().task_instances) == 1000
 
 
 def main():
@@ -127,4 +130,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    look() if "--look" in sys.argv else main()
