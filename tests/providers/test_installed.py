@@ -29,6 +29,7 @@ def test_providers_on_airflow_2():
 
 @pytest.mark.timeout(3600)
 def test_libraries_on_airflow_3():
+    programs.dbt()  # That Python has no uv to install it with.
     run_pytest(programs.libraries_python(), LIBRARIES, programs.PROJECT / "tests" / "test_testing.py")
 
 
