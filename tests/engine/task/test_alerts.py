@@ -9,6 +9,8 @@ from flownb.operators.configuration import conf
 from flownb.providers.mail import send_email
 from tests.services import servers
 
+pytestmark = pytest.mark.slow  # Most need a mail server.
+
 
 @pytest.fixture(scope="module")
 def smtp():
