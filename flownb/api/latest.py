@@ -26,7 +26,7 @@ class LatestResults:
 
     def __init__(self, dag: DAG, run_id: str | None = None, date: When | None = None) -> None:
         self.dag = dag
-        newest = next(iter(history.runs_on(dag, date, tests=True)), None) if date else history.latest(dag)
+        newest = history.latest(dag, date)
         named = newest if newest and not run_id else dag.get_run(run_id, date).record
         self._tracker = Tracker(dag, named)
         if not run_id:

@@ -18,6 +18,7 @@ from flownb.checks.releases import unguarded
 from flownb.checks.tasks import argument_of
 from flownb.checks.templates import missing_files
 from flownb.model.errors import suggest
+from flownb.model.tasks.mapping import operator_class_of
 from flownb.providers import packages
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def check_operators(dag: Workflow) -> Iterator[Finding]:
     from flownb.providers.runtime.real_class import real_class, stand_in_of
 
     for task in dag.tasks:
-        kind = vars(task).get("operator_class", type(task))
+        kind = operator_class_of(task)
         if not (hasattr(kind, "provider") and packages.can_import(*stand_in_of(kind).provider)):
             continue
         try:

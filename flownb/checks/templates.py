@@ -11,6 +11,7 @@ from flownb.checks.tasks import argument_of
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import suggest
 from flownb.model.releases import releases_with
+from flownb.model.tasks.mapping import operator_class_of
 from flownb.source.needs import template_file, template_folders, template_texts
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def check_templates(dag: Workflow) -> Iterator[Finding]:
             problem = f"its template reads {name}, which Airflow {dag.dialect.version} does not have."
             fix = "Use logical_date or the data interval, or write the DAG for the other Airflow."
             yield Finding("template-name", f"task {task.task_id}", problem, fix)
-        kind = vars(task).get("operator_class", type(task))
+        kind = operator_class_of(task)
         if not hasattr(kind, "provider"):
             named = [text for text, is_file in template_texts(task) if is_file]
             yield from missing_files(dag, task, named, tuple(kind.template_ext))

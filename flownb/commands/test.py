@@ -69,7 +69,7 @@ def _say_which(request: Request) -> None:
     from flownb.source import history
 
     args, dag = request.args, request.dag
-    found = next(iter(history.runs_on(dag, args.date, tests=True)), None) if args.date else history.latest(dag)
+    found = history.latest(dag, args.date)
     if found:
         conf = found.conf if args.conf is None and not args.date else args.conf or {}
         request.remark(f"For {_date_and_conf(request, replace(found, conf=conf, setup=PLAIN))}.")

@@ -113,6 +113,11 @@ class Target(NamedTuple):
         )
 
 
+def release_of(version: str) -> str:
+    """A full version without its patch, such as 3.1 for 3.1.8."""
+    return ".".join(version.split(".")[:2])
+
+
 def span(first: str, last: str) -> list[str]:
     order = list(RELEASES)
     return order[order.index(first) : order.index(last) + 1]

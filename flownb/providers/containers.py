@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from flownb.model import runtime
 from flownb.model.errors import FlownbError
 from flownb.model.tasks.arguments import accepted_names
+from flownb.model.tasks.mapping import operator_class_of
 from flownb.operators.python import PythonOperator
 from flownb.operators.virtualenv import InOtherPython
 from flownb.providers import packages
@@ -93,6 +94,6 @@ class KubernetesFunction(ContainerFunction):
 def checked_local(dag: Workflow, task_ids: Iterable[str]) -> dict[str, str]:
     """A run's `local=`, as a redirect. A mistyped name must not send its task to the real cluster."""
     for task in map(dag.get_task, task_ids):
-        if not issubclass(vars(task).get("operator_class", type(task)), ContainerFunction):
+        if not issubclass(operator_class_of(task), ContainerFunction):
             raise FlownbError(f"local is for @task.docker and @task.kubernetes, and {task.task_id} is neither.")
     return dict.fromkeys(task_ids, "this machine")

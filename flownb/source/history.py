@@ -29,8 +29,10 @@ def runs_of(dag: Workflow, **filters: Any) -> list[RunRecord]:
     return store.runs(dag.dag_id, source=source_of(dag, store), **filters) if store else []
 
 
-def latest(dag: Workflow) -> RunRecord | None:
-    """The run or test that was last worked on. Tests, commands and graphs go by its date, unless given another."""
+def latest(dag: Workflow, date: dates.When | None = None) -> RunRecord | None:
+    """The run or test that was last worked on, or the newest on `date`. Tests, commands and graphs go by it."""
+    if date:
+        return next(iter(runs_on(dag, date, tests=True)), None)
     from flownb.store import overview
 
     store = existing_store()

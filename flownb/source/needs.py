@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from flownb.model.tasks.mapping import operator_class_of
 from flownb.source.tracer.modules import find_module
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ def named_in(trees: Iterable[ast.Module], dags: Collection[Workflow], templates:
 
 def template_texts(task: BaseOperator) -> Iterator[tuple[str, bool]]:
     """Each text among a task's templated arguments, and whether it names a template file."""
-    kind, given = vars(task).get("operator_class", type(task)), _arguments(task)
+    kind, given = operator_class_of(task), _arguments(task)
     is_provider = hasattr(kind, "provider")
     endings = (*kind.template_ext, *_PROVIDER_TEMPLATES * is_provider, *[".ipynb"] * ("input_nb" in given))
     for name in given if is_provider else kind.template_fields:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from flownb.checks.tasks import callable_of
 from flownb.model.code_location import PACKAGE_FOLDER, is_installed
+from flownb.model.tasks.mapping import operator_class_of
 from flownb.model.tasks.xcom_arg import RETURN_KEY
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _keys(task: BaseOperator, nodes: list[ast.AST]) -> Iterator[Any]:
 
 def _functions(task: BaseOperator) -> set[FunctionType]:
     """The user's own functions that a task starts from, and those that they name."""
-    kind = vars(task).get("operator_class", type(task))
+    kind = operator_class_of(task)
     waiting: list[Any] = [callable_of(task), *kind.__mro__]
     waiting += [value for name, value in vars(task).items() if name.endswith(("_callback", "_hook"))]
     found: set[FunctionType] = set()

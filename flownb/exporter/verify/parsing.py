@@ -16,7 +16,7 @@ from flownb.exporter.pipeline import export
 from flownb.exporter.sources import is_deployed
 from flownb.exporter.verify import real_airflow
 from flownb.model.errors import FlownbError
-from flownb.model.releases import Target
+from flownb.model.releases import Target, release_of
 from flownb.secrets import variables
 from flownb.source.program.program import Source
 
@@ -38,7 +38,7 @@ def problems(python: str, loaded: Loaded, asked: Target | None) -> Iterator[tupl
         answers = parse(python, [each.path for each in sources], project.folders, _settings(project))
         for source, answer in zip(sources, answers, strict=True):
             version = answer["version"]
-            if asked and ".".join(version.split(".")[:2]) not in asked.releases:
+            if asked and release_of(version) not in asked.releases:
                 raise FlownbError(f"--airflow says {asked}, and --verify-with has Airflow {version}.")
             try:
                 real_airflow.require_same_graphs(answer, loaded[source], int(version[0]))

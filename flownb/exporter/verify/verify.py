@@ -20,7 +20,7 @@ from flownb.exporter.verify.compare import Comparison, Difference, rewritten_fun
 from flownb.exporter.verify.snapshot import Describer
 from flownb.model import dates
 from flownb.model.errors import FlownbError
-from flownb.model.releases import Target
+from flownb.model.releases import Target, release_of
 from flownb.secrets import masking
 from flownb.source import kernel
 from flownb.source.program.program import Program
@@ -79,7 +79,7 @@ def verify(draft: Draft, fresh: FreshProcess, python: AnyPath | None, run: bool,
 
 
 def _require_among(version: str, target: Target) -> None:
-    release = ".".join(version.split(".")[:2])
+    release = release_of(version)
     if release in Target.named(target.version).releases and release not in target.releases:
         raise FlownbError(
             f"The file is for Airflow {target}, and --verify-with has Airflow {version}. Add --airflow {release}."

@@ -55,6 +55,11 @@ class OperatorPartial:
                 raise BadArgument(f"{owner} has no argument {name!r}.{suggest(name, known)}")
 
 
+def operator_class_of(task: BaseOperator) -> Any:
+    """A task's class, or for a mapped task that of its instances."""
+    return vars(task).get("operator_class", type(task))
+
+
 def refuse_repeats(shared: Mapping[str, Any], mapped: Mapping[str, Any]) -> None:
     if both := sorted(shared.keys() & mapped.keys()):
         raise BadArgument(f"{both[0]!r} is given twice: as an argument that all instances share, and again. Keep one.")

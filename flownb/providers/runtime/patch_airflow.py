@@ -17,6 +17,7 @@ from typing import Any
 
 from flownb import project
 from flownb.model import errors, runtime
+from flownb.model.releases import release_of
 from flownb.providers import packages
 from flownb.secrets import masking
 from flownb.secrets.connection_uri import FIELDS
@@ -76,7 +77,7 @@ def poke_result(is_done: bool, xcom_value: Any) -> Any:
 
 
 def _release() -> str:
-    return ".".join(sys.modules["airflow"].__version__.split(".")[:2])
+    return release_of(sys.modules["airflow"].__version__)
 
 
 def _models() -> Any:
