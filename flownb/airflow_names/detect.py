@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from enum import Flag, auto
 from typing import Literal
 
+from flownb import syntax_tree
 from flownb.airflow_names.import_paths import PREFIX, is_airflow
 
 Spelled = Literal[2, 3, "open"] | None
@@ -60,8 +61,9 @@ def clues(tree: ast.Module, paths: Iterable[str], text: str | None = None) -> Cl
     found = Clue.NONE
     for clue in set(map(clue_of, paths)):
         found |= clue
-    if (text is None or any(name in text for name in _RETIRED_ARGUMENTS)) and any(
-        isinstance(node, ast.keyword) and node.arg in _RETIRED_ARGUMENTS for node in ast.walk(tree)
+    may_tell = Clue.ONLY_2 not in found and (text is None or any(name in text for name in _RETIRED_ARGUMENTS))
+    if may_tell and any(
+        isinstance(node, ast.keyword) and node.arg in _RETIRED_ARGUMENTS for node in syntax_tree.walk(tree)
     ):
         found |= Clue.ONLY_2
     return found

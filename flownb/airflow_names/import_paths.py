@@ -210,3 +210,17 @@ MODULES = frozenset(path.rsplit(".", cut)[0] for path in (*PATHS, *MIRRORS) for 
 def location(name: str) -> tuple[str, str]:
     """Our module and attribute for one of `NAMES`."""
     return _LOCATIONS.get(name, ("flownb", name))
+
+
+def is_ours(origin: str) -> bool:
+    """Whether a dotted name is Airflow's or flownb's."""
+    return origin.partition(".")[0] in ("airflow", "flownb")
+
+
+def meaning(path: str) -> str:
+    """The same for all the paths that Airflow and flownb have for one thing."""
+    return (
+        f"airflow.{path.rpartition('.')[2]}"
+        if is_ours(path) and ".providers." not in path.replace(".providers.standard", "")
+        else path
+    )

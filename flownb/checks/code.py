@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from flownb import syntax_tree
 from flownb.checks import calls
 from flownb.checks.findings import Finding
 from flownb.checks.passwords import in_code, named_values
@@ -66,13 +67,13 @@ def _at_top_level(statement: Statement, call: Call) -> Iterator[Finding]:
 
 
 def _is_start_date(statement: Statement, call: Call) -> bool:
-    named = (pair for node in ast.walk(statement.node) for pair in named_values(node))
-    holders = [value for name, value in named if "start" in name.lower() and call.node in ast.walk(value)]
+    named = (pair for node in syntax_tree.walk(statement.node) for pair in named_values(node))
+    holders = [value for name, value in named if "start" in name.lower() and call.node in syntax_tree.walk(value)]
     return any(not re.match(r"(\w+\.)*Param\(", ast.unparse(value)) for value in holders)
 
 
 def _where(statement: Statement, call: Call) -> str:
-    own = any(node is call.node for node in ast.walk(statement.node))
+    own = any(node is call.node for node in syntax_tree.walk(statement.node))
     return statement.cell.where(call.node.lineno) if own and not statement.task_id else statement.where
 
 
@@ -112,7 +113,9 @@ def _folders(source: Source, program: Program) -> Iterator[Finding]:
                 | ast.Call(ast.Attribute(ast.Call(args=[folder]) | folder, "mkdir"))
             ):
                 name = ast.unparse(folder)
-                if any(ast.unparse(each) == name for each in ast.walk(program.tree) if type(each) is type(folder)):
+                if any(
+                    ast.unparse(each) == name for each in syntax_tree.walk(program.tree) if type(each) is type(folder)
+                ):
                     yield Finding(
                         "missing-folder",
                         statement.where,

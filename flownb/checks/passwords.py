@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 
+from flownb import syntax_tree
 from flownb.checks.findings import Finding
 from flownb.checks.places import silenced_lines
 from flownb.secrets import definition, masking
@@ -90,7 +91,7 @@ def named_values(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
 
 def _secret_literals(tree: ast.Module) -> dict[int, tuple[str, str]]:
     """For each line that has one: what is wrong, and the secret."""
-    nodes = list(ast.walk(tree))
+    nodes = list(syntax_tree.walk(tree))
     constants = {name: value for node in nodes if isinstance(node, ast.Assign) for name, value in named_values(node)}
     references = {each for node in nodes for each in _references(node)}
     references |= {constants[each.id] for each in references if isinstance(each, ast.Name) and each.id in constants}

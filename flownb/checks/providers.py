@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 from flownb.airflow_names import import_paths, retired
 from flownb.checks.findings import Finding
 from flownb.checks.releases import unguarded
-from flownb.checks.tasks import argument_of
 from flownb.checks.templates import missing_files
 from flownb.model.errors import suggest
+from flownb.model.tasks.given import argument_of
 from flownb.model.tasks.mapping import operator_class_of
 from flownb.providers import packages
 

@@ -6,26 +6,31 @@ The arguments of DAGs and tasks are checked while they are made, by `model.stric
 import ast
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
+from flownb import syntax_tree
 from flownb.airflow_names import export_paths
 from flownb.airflow_names.import_paths import is_airflow
 from flownb.checks.findings import Finding
 from flownb.model.dialect import DIALECTS
 from flownb.model.releases import Target, argument
 from flownb.source.needs import TEMPLATE_CODE
-from flownb.source.program.desugar import imported_names
+from flownb.syntax_tree import imported_names
 
 _CHECKED_WHEN_MADE = re.compile(r"^DAG$|Operator$|Sensor|Marker$")
+_GUARDS = ast.Try, ast.If, ast.ExceptHandler
+_IMPORTS = ast.Import, ast.ImportFrom
+_CHECKED = {*_IMPORTS, ast.Attribute, ast.Call, ast.Subscript, ast.FunctionDef, ast.Constant}
 _CONTEXT_NAME = re.compile(r"context|ctx|_?kwargs")
 
 
-def lacking_in(tree: ast.Module, target: Target) -> Iterator[tuple[int, str]]:
+def lacking_in(tree: ast.Module, target: Target) -> list[tuple[int, str]]:
     """Each line that would fail on a release of the target, with the reason and the fix."""
-    nodes = list(unguarded(tree))
-    paths = {name: path for node in nodes for name, path in imported_names(node) if is_airflow(path)}
-    for node in nodes:
-        for text in filter(None, _objections(node, paths, target)):
-            yield getattr(node, "lineno", 0), text
+    nodes = [node for node in unguarded(tree) if type(node) in _CHECKED]
+    imports = sorted((node for node in nodes if isinstance(node, _IMPORTS)), key=lambda node: node.lineno)
+    paths = {name: path for node in imports for name, path in imported_names(node) if is_airflow(path)}
+    found = [(getattr(node, "lineno", 0), text) for node in nodes for text in _objections(node, paths, target) if text]
+    return sorted(found, key=lambda each: each[0])
 
 
 def check_imports(tree: ast.Module, target: Target, where: Callable[[int], str]) -> Iterator[Finding]:
@@ -38,7 +43,7 @@ def check_imports(tree: ast.Module, target: Target, where: Callable[[int], str])
 def _of_other_dialect(tree: ast.Module, target: Target) -> Iterator[tuple[int, str]]:
     """Reads such as `context["execution_date"]`, unless the code may pass a value of that name itself."""
     lost = {name for each in DIALECTS.values() for name in each.context_keys} - target.dialect.context_keys
-    nodes = list(ast.walk(tree))
+    nodes = list(syntax_tree.walk(tree))
     lost -= {node.arg for node in nodes if isinstance(node, ast.keyword)}
     lost -= {getattr(key, "value", None) for node in nodes if isinstance(node, ast.Dict) for key in node.keys}
     for node in nodes:
@@ -62,12 +67,13 @@ def lacking_in_template(text: str, target: Target) -> Iterator[str]:
 
 
 def unguarded(tree: ast.AST) -> Iterator[ast.AST]:
-    """Code that serves several releases chooses its imports with `try` or `if`."""
-    is_guard = isinstance(tree, ast.Try | ast.If | ast.ExceptHandler)
-    for node in ast.iter_child_nodes(tree):
-        if not (is_guard and isinstance(node, ast.Import | ast.ImportFrom)):
+    """Its nodes, but for the imports under `try` or `if`, by which code that serves several releases chooses."""
+    guarded: set[ast.AST] = set()
+    for node in syntax_tree.walk(tree):
+        if isinstance(node, _GUARDS):
+            guarded.update(each for each in ast.iter_child_nodes(node) if isinstance(each, _IMPORTS))
+        if node not in guarded:
             yield node
-            yield from unguarded(node)
 
 
 def _objections(node: ast.AST, paths: dict[str, str], target: Target) -> Iterator[str | None]:
@@ -90,6 +96,7 @@ def _objections(node: ast.AST, paths: dict[str, str], target: Target) -> Iterato
             yield from lacking_in_template(text, target)
 
 
+@lru_cache(maxsize=4096)
 def _import(module: str, name: str, target: Target) -> str | None:
     if not export_paths.is_gone(module, name, target):
         return None

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flownb import syntax_tree
 from flownb.checks.findings import Finding
-from flownb.source.program.desugar import imported_names
 from flownb.source.program.program import Source
 from flownb.source.tracer.modules import find_module
+from flownb.syntax_tree import imported_names
 
 if TYPE_CHECKING:
     from flownb.model.timetables.base import Timetable
@@ -28,7 +29,7 @@ def own_timetables(dags: Iterable[Workflow]) -> list[Timetable]:
 
 def trigger_classes(tree: ast.Module) -> list[ast.ClassDef]:
     """Those that extend an imported class called `…Trigger`, at any remove."""
-    nodes = list(ast.walk(tree))
+    nodes = list(syntax_tree.walk(tree))
     triggers = {name for node in nodes for name, path in imported_names(node) if _is_trigger(path)}
     modules = {name: path for node in nodes for name, path in imported_names(node)}
     found = []
@@ -62,7 +63,7 @@ def in_dag_file(dag: Workflow, source: Source) -> Iterator[Finding]:
     if not source.is_dag_file:
         return
     tree = ast.Module([each.node for each in source.statements], [])
-    defined = {node.name for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
+    defined = {node.name for node in syntax_tree.walk(tree) if isinstance(node, ast.ClassDef)}
     fix = "Export the file, which writes the plugin, or put the class in a module of the plugins folder."
     for kind in map(type, own_timetables([dag])):
         is_projects = find_module(kind.__module__, [*source.folders, *_plugin_folders(source)])

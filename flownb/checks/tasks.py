@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from flownb.checks import calls
 from flownb.checks.findings import Finding
+from flownb.model.tasks.given import argument_of, callable_of
 from flownb.source.program.program import Source
 from flownb.source.task_cells.helpers import is_conversion
 from flownb.source.tracer import known_names as words
@@ -30,25 +30,6 @@ class Work(NamedTuple):
     effects: Effects
     where: str
     names: frozenset[str] = frozenset()  # Those that its own body uses, its helpers aside.
-
-
-def argument_of(task: BaseOperator, name: str) -> Any:
-    state = vars(task)
-    return state.get(name, state.get("partial_kwargs", {}).get(name))
-
-
-def callable_of(task: BaseOperator) -> Any:
-    return argument_of(task, "python_callable")
-
-
-def supplied_arguments(task: BaseOperator) -> set[str]:
-    """The parameters of a task's function that the DAG gives values to, so that the context does not."""
-    keywords, positional = argument_of(task, "op_kwargs"), argument_of(task, "op_args")
-    expanded = getattr(vars(task).get("expansion"), "value", None)
-    names = {name for given in (keywords, expanded) if isinstance(given, dict) for name in given}
-    if isinstance(positional, list | tuple) and positional and inspect.isfunction(function := callable_of(task)):
-        names.update(list(inspect.signature(function).parameters)[: len(positional)])
-    return names
 
 
 def work_of(dag: Workflow, source: Source) -> list[Work]:

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from flownb.checks.findings import Finding
-from flownb.checks.tasks import argument_of
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import suggest
 from flownb.model.releases import releases_with
+from flownb.model.tasks.given import argument_of
 from flownb.model.tasks.mapping import operator_class_of
 from flownb.source.needs import template_file, template_folders, template_texts
 

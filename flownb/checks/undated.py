@@ -6,10 +6,12 @@ import ast
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from flownb import syntax_tree
 from flownb.checks import tasks
 from flownb.checks.findings import Finding
 from flownb.checks.templates import names_read
 from flownb.model.dialect import DATED_KEYS
+from flownb.model.tasks.given import callable_of, supplied_arguments
 from flownb.source.program.program import Source
 from flownb.source.task_cells.operator import CellTask
 
@@ -40,13 +42,13 @@ def _context_reads(work: tasks.Work, source: Source) -> set[str]:
     task = work.task
     if isinstance(task, CellTask):
         return set(task.context_names)
-    functions, called = source.tracer.functions, getattr(tasks.callable_of(task), "__name__", "")
+    functions, called = source.tracer.functions, getattr(callable_of(task), "__name__", "")
     found: set[str] = set()
     for name in (called, f"{task.task_type}.execute", f"{task.task_type}.poke", *work.names):
         node = functions[name].node if name in functions else None
         if isinstance(node, _Function):
             keys = set(_subscripts(node))
-            found |= (keys | _required(node)) - tasks.supplied_arguments(task) if name == called else keys
+            found |= (keys | _required(node)) - supplied_arguments(task) if name == called else keys
     return found
 
 
@@ -59,7 +61,7 @@ def _required(function: _Function) -> set[str]:
 
 def _subscripts(function: _Function) -> Iterator[str]:
     """The keys that it looks up in the context, under whichever name it holds that."""
-    nodes = list(ast.walk(function))
+    nodes = list(syntax_tree.walk(function))
     holders = {"context", *([function.args.kwarg.arg] if function.args.kwarg else [])}
 
     def is_context(node: ast.expr) -> bool:

@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 from itertools import chain
 from typing import NamedTuple
 
+from flownb import syntax_tree
 from flownb.editing import magic_options
 from flownb.exporter.draft import Draft
 from flownb.exporter.hand_edits import Alignment, Edit, HandEdits, Version, is_alike
@@ -223,7 +224,7 @@ def _with_blank_lines(splices: list[Splice]) -> list[Splice]:
 
 def _changed_literals(old: ast.AST, new: ast.AST) -> list[tuple[str, str]] | None:
     """The old and new text of each literal that differs. None if anything else does."""
-    before, after = list(ast.walk(old)), list(ast.walk(new))
+    before, after = list(syntax_tree.walk(old)), list(syntax_tree.walk(new))
     if list(map(type, before)) != list(map(type, after)):
         return None
     return [

@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from flownb import syntax_tree
 from flownb.source.edits import first_line, indentation, lines_in_strings
 
 
@@ -21,7 +22,7 @@ class Excerpt:
     def around(cls, text: str, line: int) -> Excerpt:
         """The innermost statement that has a line and shares none of its lines with another."""
         lines, found = text.split("\n"), (0, 0)
-        statements = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.stmt)]
+        statements = [node for node in syntax_tree.walk(ast.parse(text)) if isinstance(node, ast.stmt)]
         for node in statements:  # The outer ones come first.
             encoded = lines[node.lineno - 1].encode()
             stands_alone = not (encoded[: node.col_offset].strip() or encoded.lstrip().startswith(b"elif"))
@@ -84,7 +85,7 @@ class Excerpt:
     def _is_whole(self) -> bool:
         """Whether no statement that starts in it goes on outside it, as a new decorator or last line makes one."""
         try:
-            nodes = [node for node in ast.walk(ast.parse(self.text)) if isinstance(node, ast.stmt)]
+            nodes = [node for node in syntax_tree.walk(ast.parse(self.text)) if isinstance(node, ast.stmt)]
         except SyntaxError:
             return False
         own = (node for node in nodes if self.start < node.lineno <= self.end)

@@ -7,11 +7,11 @@ import sys
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from flownb.checks.tasks import callable_of
 from flownb.compat.loader import project_modules
 from flownb.model.code_location import is_users_file
 from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
+from flownb.model.tasks.given import callable_of
 from flownb.model.tasks.operator import BaseOperator
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
+from flownb import syntax_tree
 from flownb.source import magic_lines
 
 _MAGIC = re.compile(r"\s*%%?(dag|task)\s")
@@ -42,7 +43,7 @@ def changed_line(line: str, old: ast.AST, new: ast.AST) -> str | None:
 
 def _arguments(tree: ast.AST) -> Iterator[tuple[str, ast.expr]]:
     """The keywords of the outermost call, with the items of `default_args` among them."""
-    call = next((node for node in ast.walk(tree) if isinstance(node, ast.Call)), None)
+    call = next((node for node in syntax_tree.walk(tree) if isinstance(node, ast.Call)), None)
     for keyword in call.keywords if call else ():
         if keyword.arg == "default_args" and isinstance(defaults := keyword.value, ast.Dict):
             yield from zip((str(getattr(key, "value", "")) for key in defaults.keys), defaults.values, strict=True)

@@ -1,5 +1,7 @@
 """Writes exports whole or not at all, and never over what someone else wrote."""
 
+from __future__ import annotations
+
 import codecs
 import hashlib
 import json
@@ -8,15 +10,17 @@ import re
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from flownb import project
 from flownb.exporter.errors import Refused
-from flownb.exporter.requirements import Needs
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 from flownb.secrets.masking import mask
 from flownb.source.text_file import TextFile, diff
+
+if TYPE_CHECKING:
+    from flownb.exporter.requirements import Needs
 
 _STAMP = re.compile(rb"\A# Exported for Airflow (?P<airflow>[\d.-]+), checksum (?P<checksum>\w+)\..*\n")
 # Lists the other files of a bundle with their checksums, since not all of them can carry a comment.
@@ -111,7 +115,7 @@ def require_ours(paths: list[Path], bundle: Path | None) -> None:
 
 
 def write(path: Path, content: bytes) -> None:
-    path = path.resolve()  # A link stays a link.
+    path = path.resolve() if path.is_symlink() else path  # A link stays a link.
     # Airflow may be watching the folder, and looks only at names that end in .py.
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:

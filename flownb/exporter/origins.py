@@ -12,9 +12,9 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from flownb.source.edits import first_line
-from flownb.source.program.desugar import imported_names
 from flownb.source.program.program import Program
 from flownb.source.statements import Statement
+from flownb.syntax_tree import imported_names
 
 
 class Origin(NamedTuple):

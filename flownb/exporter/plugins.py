@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from flownb import syntax_tree
 from flownb.checks.server_classes import own_timetables, registrations, trigger_classes
 from flownb.exporter.errors import Refused
 from flownb.model import dates
@@ -21,9 +22,9 @@ from flownb.model.timetables import runs
 from flownb.model.timetables.base import BuiltIn, Timetable
 from flownb.source.edits import Edits, first_line
 from flownb.source.magic_lines import identifier
-from flownb.source.program.desugar import imported_names
 from flownb.source.program.program import Source
 from flownb.source.scopes import analyse
+from flownb.syntax_tree import imported_names
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
@@ -96,7 +97,7 @@ def plugin_for(
             _require_round_trip(timetable, dag)
     kinds = dict.fromkeys(map(type, own_timetables(dags)))
     names = [kind.__name__ for kind in kinds]
-    own = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef) and node.name in names]
+    own = [node for node in syntax_tree.walk(tree) if isinstance(node, ast.ClassDef) and node.name in names]
     elsewhere = [kind for kind in kinds if kind.__name__ not in (node.name for node in own)]
     triggers = trigger_classes(tree)
     imported = _triggers_in(modules)
@@ -176,7 +177,7 @@ def _receivers(statement: ast.stmt) -> set[str]:
 
 def _imports_for(moved: list[ast.stmt], tree: ast.Module) -> list[str]:
     """Tidying drops the names in them that are not used."""
-    used = {node.id for statement in moved for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    used = {node.id for statement in moved for node in syntax_tree.walk(statement) if isinstance(node, ast.Name)}
     return [ast.unparse(node) for node in tree.body if used.intersection(dict(imported_names(node)))]
 
 
@@ -193,7 +194,7 @@ def _sources(moved: list[ast.stmt], triggers: list[ast.ClassDef], text: str, mod
 def _import_paths(trigger: ast.ClassDef) -> Iterator[ast.Constant]:
     """Where its `serialize` has its own import path as plain text."""
     methods = (node for node in trigger.body if isinstance(node, ast.FunctionDef) and node.name == "serialize")
-    for node in (each for method in methods for each in ast.walk(method)):
+    for node in (each for method in methods for each in syntax_tree.walk(method)):
         match node:
             case ast.Tuple([ast.Constant(str(path)) as place, _]) if path.rpartition(".")[2] == trigger.name:
                 yield place

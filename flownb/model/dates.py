@@ -30,8 +30,8 @@ def utc(moment: datetime) -> datetime: ...
 def utc(moment: None) -> None: ...
 def utc(moment: datetime | None) -> datetime | None:
     """The same instant as a plain datetime in UTC. A naive one is taken to be in UTC."""
-    if moment is None:
-        return None
+    if moment is None or (type(moment) is datetime and moment.tzinfo is UTC):
+        return moment
     plain = datetime(*moment.timetuple()[:6], moment.microsecond, UTC)
     offset = moment.utcoffset()
     return plain - offset if offset else plain

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from flownb.model import scope
@@ -45,7 +46,7 @@ def refuse(problem: str) -> NoReturn:
 
 def require(name: str, feature: str, version: int | None = None) -> None:
     """Object if a release lacks `name` of the table of releases. `feature` is what the user calls it."""
-    target = _releases(version) if version else _target.get()
+    target = _releases(version, _target.get()) if version else _target.get()
     if target and (objection := target.objection(name, feature)):
         tolerate(objection)
 
@@ -65,7 +66,7 @@ def check_dag(settings: Mapping[str, Any], version: int) -> None:
         tolerate("owner_links must be a dict there.")
     dialect = DIALECTS[version]
     for name in settings:
-        _check_argument(["DAG"], name, version)
+        _check_argument(("DAG",), name, version)
     for name, kind in dialect.dag_argument_types.items():
         if not isinstance(settings.get(name), kind | None):
             tolerate(f"{name} must be a {kind.__name__} there.")
@@ -85,14 +86,14 @@ def check_operator(kind: type, given: Mapping[str, Any], version: int) -> None:
         names += varied if isinstance(varied, dict) and not given.get("into") else ()
     # A user's subclass may take any argument for itself.
     if kind.__module__.startswith("flownb.") and not hasattr(kind, "provider"):
-        owners = [base.__name__ for base in kind.__mro__ if base.__name__ != "BaseOperator"]
+        owners = tuple(base.__name__ for base in kind.__mro__ if base.__name__ != "BaseOperator")
         for name in names:
             _check_argument(owners, name, version)
 
 
 def check_task(name: str, value: Any, version: int) -> None:
     """One of the arguments that every operator takes."""
-    _check_argument(["BaseOperator"], name, version)
+    _check_argument(("BaseOperator",), name, version)
     if name in _DATES:
         _check_date(name, value)
     elif name == "trigger_rule":
@@ -102,22 +103,28 @@ def check_task(name: str, value: Any, version: int) -> None:
         require("feature.backoff_factor", f"factor in {name}, which is True or False there", version)
 
 
-def _check_argument(classes: list[str], name: str, version: int) -> None:
+def _check_argument(classes: tuple[str, ...], name: str, version: int) -> None:
+    if objection := _objection_to_argument(classes, name, version, _target.get()):
+        tolerate(objection)
+
+
+@lru_cache(maxsize=4096)
+def _objection_to_argument(classes: tuple[str, ...], name: str, version: int, named: Target | None) -> str | None:
     """The first of `classes` that Airflow has decides."""
     from flownb.model.releases import argument, releases_with
 
     owner = next((each for each in classes if releases_with(argument(each, "self"))), None)
     if owner and (releases_with(argument(owner, name)) or name in _DEFERRING):
-        target, having = _releases(version), releases_with(argument(owner, name))
+        target, having = _releases(version, named), releases_with(argument(owner, name))
         if not having.issuperset(target.releases):
-            tolerate(target.refusal(f"argument {name} in {'a task' if owner == 'BaseOperator' else owner}", having))
+            return target.refusal(f"argument {name} in {'a task' if owner == 'BaseOperator' else owner}", having)
+    return None
 
 
-def _releases(version: int) -> Target:
+def _releases(version: int, named: Target | None) -> Target:
     from flownb.model.releases import Target
 
-    target = _target.get()
-    return target if target and target.version == version else Target.newest(version)
+    return named if named and named.version == version else Target.newest(version)
 
 
 def _check_schema(name: str, schema: Mapping[str, Any] | None) -> None:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
+from flownb import syntax_tree
 from flownb.model.errors import listed
 from flownb.model.workflow import Workflow
 from flownb.pull.client import Client, path
@@ -82,12 +83,12 @@ def _code_differences(text: str | None, source: Source | None, pulled: ServerRun
 def _definitions(tree: ast.Module) -> dict[str, list[str]]:
     """By name, the functions and the constants of a file, without what export rewrites: imports and decorators."""
     found: dict[str, list[str]] = {}
-    for node in ast.walk(tree):
+    for node in syntax_tree.walk(tree):
         if isinstance(node, _Function):
             body = [ast.dump(each) for each in _own_statements(node.body)]
             found.setdefault(node.name, []).extend([ast.dump(node.args), *body])
     for node in tree.body:
-        if isinstance(node, ast.Assign) and not any(isinstance(each, ast.Call) for each in ast.walk(node)):
+        if isinstance(node, ast.Assign) and not any(isinstance(each, ast.Call) for each in syntax_tree.walk(node)):
             found.setdefault(ast.unparse(node.targets[0]), []).append(ast.dump(node.value))
     return found
 

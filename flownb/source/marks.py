@@ -15,6 +15,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from flownb import syntax_tree
 from flownb.model.errors import FlownbError
 from flownb.source import ipython_syntax
 from flownb.source.cells import Cell
@@ -72,7 +73,7 @@ def with_skips(cell: Cell, statements: Collection[ast.stmt]) -> Cell:
     for start in sorted({first_line(node) for node in statements}, reverse=True):
         line = lines[start - 1]
         indent = line[: len(line) - len(line.lstrip())]
-        joined = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and node.lineno == start]
+        joined = [node for node in syntax_tree.walk(tree) if isinstance(node, ast.stmt) and node.lineno == start]
         wanted = {ast.dump(node) for node in statements if node.lineno == start}
         if _is_magic(line, parsed[start - 1]):  # IPython would hand a comment to the magic.
             covers_cell = not "".join(lines[: start - 1]).strip() and len(tree.body) > 1
@@ -147,7 +148,7 @@ def _marks_by_line(cell: Cell, text: str, tree: ast.Module, has_cell_mark: bool)
         if number in ends and _is_magic(line, parsed[number - 1]):
             comments[number] = line
     starts: dict[int, set[int]] = {}  # By the end of the logical line.
-    for node in ast.walk(tree):
+    for node in syntax_tree.walk(tree):
         for line_number in (first_line(node), node.lineno) if isinstance(node, ast.stmt) else ():
             starts.setdefault(ends[line_number], set()).add(first_line(node))  # type: ignore[arg-type]
     found: dict[int, str] = {}
@@ -165,7 +166,7 @@ def _marked(
 ) -> Iterator[tuple[ast.stmt, str]]:
     """Each statement that a mark covers. `outer` is the mark round the block, and `function` the helper it is in."""
     for node in block:
-        inner = [each for each in ast.walk(node) if isinstance(each, ast.stmt) and each is not node]
+        inner = [each for each in syntax_tree.walk(node) if isinstance(each, ast.stmt) and each is not node]
         own = by_line.get(first_line(node))
         if inner and inner[0].lineno == node.lineno and inner[-1].lineno > node.lineno:
             own = None  # In `if a: b()  # mark` with an `else` below, the mark is for `b()`.

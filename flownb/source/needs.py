@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from flownb import syntax_tree
 from flownb.model.tasks.mapping import operator_class_of
 from flownb.source.tracer.modules import find_module
 
@@ -88,7 +89,7 @@ def _imported(tree: ast.AST, package: str) -> Iterator[str]:
 
 def named_in(trees: Iterable[ast.Module], dags: Collection[Workflow], templates: Iterable[Path]) -> Named:
     """What the code, the DAGs' arguments and the template files name."""
-    nodes = [node for tree in trees for node in ast.walk(tree)]
+    nodes = [node for tree in trees for node in syntax_tree.walk(tree)]
     arguments = [given for dag in dags for given in (dag.default_args, *map(_arguments, dag.tasks))]
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     texts += [path.read_text(errors="replace") for path in templates if path.suffix != ".ipynb"]

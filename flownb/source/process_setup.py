@@ -9,13 +9,13 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from flownb.airflow_names.import_paths import is_ours
 from flownb.model.errors import FlownbError
 from flownb.source import live
 from flownb.source.cells import Cell
 from flownb.source.program.program import Source
 from flownb.source.statements import Statement
 from flownb.source.tracer.known_calls import RANDOM, is_standard, library_of
-from flownb.source.tracer.known_names import is_ours
 from flownb.source.tracer.values import Action, Does
 
 if TYPE_CHECKING:

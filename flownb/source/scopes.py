@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from flownb import syntax_tree
 from flownb.fingerprint.bytecode import QUERY_VARIABLE
 from flownb.source.text_names import Text
 
@@ -150,7 +151,7 @@ class _Block(ast.NodeVisitor):
                 self.read_query(node.args[0])
 
     def read_query(self, query: ast.expr) -> None:
-        for part in ast.walk(query):
+        for part in syntax_tree.walk(query):
             if isinstance(part, ast.Constant) and isinstance(part.value, str):
                 for name in filter(None, QUERY_VARIABLE.findall(part.value)):
                     self.read(name)
@@ -292,6 +293,6 @@ class _Block(ast.NodeVisitor):
         self.take_text(names)
         self.names.changed |= names.changed - names.bound
         # `:=` binds outside the comprehension, if the loop turns at all.
-        self.branches([part.target for part in ast.walk(node) if isinstance(part, ast.NamedExpr)], [])
+        self.branches([part.target for part in syntax_tree.walk(node) if isinstance(part, ast.NamedExpr)], [])
 
     visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_ListComp

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from flownb import syntax_tree
 from flownb.source.cells import Cell
 from flownb.source.edits import Edits, first_line
 from flownb.source.tracer.values import Effects
@@ -92,7 +93,7 @@ def executed_lines(node: ast.AST) -> Iterator[ast.stmt]:
 
 def annotation_names(statement: Statement) -> Iterator[str]:
     """Python does not evaluate those in quotes or on a function's variables, but a reader and a linter look them up."""
-    for node in ast.walk(statement.node) if _ANNOTATED.search(statement.text) else ():
+    for node in syntax_tree.walk(statement.node) if _ANNOTATED.search(statement.text) else ():
         if annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
             yield from re.findall(
                 r"(?<![\w.])[A-Za-z_]\w*", re.sub(r"Literal\[.*?\]", "Literal", ast.unparse(annotation))
@@ -108,7 +109,7 @@ def has_own_display(text: str) -> bool:
 def without_display(text: str, tree: ast.Module) -> str:
     """`display` is IPython's, so elsewhere a task prints."""
     edits = Edits(text)
-    for node in ast.walk(tree):
+    for node in syntax_tree.walk(tree):
         if isinstance(node, ast.Call) and re.fullmatch(r"(IPython\.display\.)?display", edits.source(node.func)):
             edits.replace(node.func, "print")
             for argument in node.keywords:
@@ -121,7 +122,7 @@ def without_runs(statement: Statement) -> Statement:
     edits, cut = statement.edits(), {node for node, kept in statement.effects.cuts if kept is None}
     emptied = {
         block[0]
-        for node in ast.walk(statement.node)
+        for node in syntax_tree.walk(statement.node)
         for block in (getattr(node, name, None) for name in ("body", "orelse", "finalbody"))
         if isinstance(block, list) and block and cut.issuperset(block)
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
+from flownb import syntax_tree
 from flownb.model.errors import FlownbError
 from flownb.source.edits import Edits
 from flownb.source.ipython_syntax import magic_of
@@ -30,7 +31,7 @@ def only_shows(command: str) -> bool:
 
 def as_python(edits: Edits, statements: list[ast.stmt], where: str, hint: str) -> str:
     """The text of `edits`, with each shell line as a call of `subprocess.run`. Any other magic is refused."""
-    for node in (node for statement in statements for node in ast.walk(statement)):
+    for node in (node for statement in statements for node in syntax_tree.walk(statement)):
         if isinstance(node, ast.Assign) and (command := magic_of(node.value)):
             raise refusal(where, command, hint)
         if isinstance(node, ast.Expr) and (command := magic_of(node)):

@@ -7,12 +7,13 @@ import builtins
 from collections import defaultdict
 from collections.abc import Sequence
 
+from flownb import syntax_tree
 from flownb.model.errors import FlownbError
-from flownb.source.program.desugar import imported_names
 from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
 from flownb.splitter.inference import libraries
 from flownb.splitter.inference.values import Kind, Scope
 from flownb.splitter.sections import SKIP_HINT, Block, Section
+from flownb.syntax_tree import imported_names
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _DYNAMIC = {"exec", "globals", "locals", "get_ipython"}
@@ -44,7 +45,9 @@ def refuse_hidden_names(sections: Sequence[Section]) -> None:
 
 def _read_unguarded(block: Block) -> set[str]:
     """The variables that a block reads at once, by name rather than in a text, with no `except` to catch a miss."""
-    nodes = [node for statement in block.nodes if not isinstance(statement, ast.Try) for node in ast.walk(statement)]
+    nodes = [
+        node for statement in block.nodes if not isinstance(statement, ast.Try) for node in syntax_tree.walk(statement)
+    ]
     return block.names.immediate & {node.id for node in nodes if isinstance(node, ast.Name)}
 
 
@@ -184,12 +187,14 @@ def only_seeds(block: Block) -> bool:
 
 def _imports(block: Block) -> dict[str, str]:
     outer = (node for node in block.nodes if not isinstance(node, _Definition))
-    return dict(pair for statement in outer for node in ast.walk(statement) for pair in imported_names(node))
+    return dict(pair for statement in outer for node in syntax_tree.walk(statement) for pair in imported_names(node))
 
 
 def _is_import(block: Block) -> bool:
     """Imports, perhaps with `try` round them."""
-    statements = [node for statement in block.nodes for node in ast.walk(statement) if isinstance(node, ast.stmt)]
+    statements = [
+        node for statement in block.nodes for node in syntax_tree.walk(statement) if isinstance(node, ast.stmt)
+    ]
     return bool(_imports(block)) and all(
         isinstance(node, ast.Import | ast.ImportFrom | ast.Try | ast.Pass) for node in statements
     )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
+from flownb import syntax_tree
 from flownb.source.edits import Edits
 from flownb.splitter.inference import libraries
 from flownb.splitter.sections import Block, Section
@@ -15,7 +16,9 @@ from flownb.splitter.sections import Block, Section
 def spell_out(sections: Sequence[Section]) -> None:
     """Only a well-known library is imported to ask for its names. Any other `import *` stays, and is refused."""
     blocks = [block for section in sections for block in section.blocks if block.nodes]
-    used = {node.id for block in blocks for each in block.nodes for node in ast.walk(each) if type(node) is ast.Name}
+    used = {
+        node.id for block in blocks for each in block.nodes for node in syntax_tree.walk(each) if type(node) is ast.Name
+    }
     at_top = True
     for block in blocks:
         match block.nodes:

@@ -6,23 +6,23 @@ import functools
 import inspect
 import re
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flownb.checks.tasks import callable_of, supplied_arguments
 from flownb.engine.protocols import Job, RunInfo
 from flownb.engine.task.instance import RuntimeTaskInstance
 from flownb.model import dates
 from flownb.model.dialect import DIALECTS
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunType
+from flownb.model.tasks.given import callable_of, supplied_arguments
 from flownb.model.timetables import runs
 from flownb.model.timetables.base import TimeRestriction
 from flownb.source.needs import TEMPLATE_CODE
-from flownb.upgrader.templates import Templates
+from flownb.upgrader.templates import Template
 
 if TYPE_CHECKING:
     from flownb.model.tasks.operator import BaseOperator
@@ -55,7 +55,8 @@ class Facts(NamedTuple):
     unfilled: dict[str, set[str]]
 
 
-def facts_of(dag: Workflow, templates: Templates, now: datetime) -> Facts:
+def facts_of(dag: Workflow, templates: Mapping[str, list[Template]], now: datetime) -> Facts:
+    """`templates` are by task."""
     restriction = runs.restriction_of(dag)
     is_scheduled = dag.timetable.periodic and restriction.earliest is not None
     coming = _coming(dag, restriction, now)
@@ -64,7 +65,7 @@ def facts_of(dag: Workflow, templates: Templates, now: datetime) -> Facts:
     info = _run_info(dag, sample[0] if sample else Run(now, now, now))
     rendered, unfilled = {}, {}
     for task in dag.tasks:
-        pieces = {piece for _, text in templates.of_task(task) for piece in _pieces(text)}
+        pieces = {piece for _, text in templates[task.task_id] for piece in _pieces(text)}
         if pieces or callable_of(task):
             context = RuntimeTaskInstance(Job(info, task, -1, 1, 1, 0.0), None).context  # type: ignore[arg-type]
             rendered[task.task_id] = {piece: _rendered(piece, dag, context) for piece in sorted(pieces)}

@@ -6,12 +6,13 @@ import ast
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from flownb import project
+from flownb import project, syntax_tree
 from flownb.compat.loader.import_rewriter import import_statements
 from flownb.compat.loader.load import dag_files
 from flownb.model.errors import FlownbError
@@ -19,6 +20,7 @@ from flownb.source.text_file import TextFile
 
 _NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
 _HIDDEN_SETTINGS = re.compile(r"\.(env.*|airflowignore)")
+_CALLED = re.compile(r"\b(?<!def )(\w++)(?:[\s\\)]|#.*)*+\(")
 _DECLARES_DAG = re.compile(r"^[^#\n]*(\bDAG\s*\(|@(\w+\.)*dag\b|\bDAG as\b|\bclass \w+\(.*\bDAG\))", re.MULTILINE)
 
 
@@ -67,10 +69,43 @@ class Module:
         return self.imports_airflow and _DECLARES_DAG.search(self.file.text) is not None
 
     @cached_property
+    def keywords_passed(self) -> dict[str, set[str]]:
+        """By the name of what is called."""
+        found: dict[str, set[str]] = defaultdict(set)
+        for node in syntax_tree.walk(self.tree):
+            if isinstance(node, ast.Call) and node.keywords:
+                name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+                found[name].update(each.arg or "**" for each in node.keywords)
+        return found
+
+    @cached_property
     def version(self) -> int:
         """3 if it imports `airflow.sdk`, as every upgraded file that declares a DAG does. Any other may run on 2."""
         modules = (getattr(node, "module", None) or "" for node in self.tree.body)
         return 3 if any(module.startswith("airflow.sdk") for module in modules) else 2
+
+
+class _Place(NamedTuple):
+    """What the files of one folder have in common."""
+
+    #: The nearest folder called `dags` that they are in.
+    dags_folder: Path | None
+    #: The folder that has their `dags` and `plugins`.
+    root: Path
+    import_folders: list[str]
+    is_for_tests: bool
+
+
+def _place(parent: Path, folder: Path) -> _Place:
+    top = project.root(folder)
+    dags = next((each for each in (parent, *parent.parents) if each.name == "dags" and each.is_relative_to(top)), None)
+    root = dags.parent if dags else folder
+    inner = (root / name for name in ("dags", "config", "plugins", "", "include"))
+    # A folder called `tests` inside a `dags` folder may hold DAGs.
+    parts = (dags or parent).relative_to(folder).parts if (dags or parent).is_relative_to(folder) else ()
+    return _Place(
+        dags, root, list(dict.fromkeys(map(str, [*inner, top, parent]))), not {"test", "tests"}.isdisjoint(parts)
+    )
 
 
 class Files:
@@ -83,6 +118,8 @@ class Files:
         for path in self.paths:
             if path.suffix == ".py":
                 self.read(path)
+        self._places: dict[str, _Place] = {}
+        self._keywords: dict[str, set[str]] = {}
         self._used: dict[Path, set[Path]] = {}
         #: The names that other files take from each module.
         self.shared_names: dict[Path, set[str]] = defaultdict(set)
@@ -98,27 +135,18 @@ class Files:
         except (FlownbError, ValueError, RecursionError) as error:
             self.broken[path] = 0, str(error).removeprefix(f"{path} ")
 
-    def dags_folder(self, path: Path) -> Path | None:
-        """The nearest folder called `dags` that a file of this project is in."""
-        around = (each for each in path.parents if each.is_relative_to(project.root(self.folder)))
-        return next((each for each in around if each.name == "dags"), None)
+    def _place(self, path: Path) -> _Place:
+        parent = os.path.dirname(path)
+        return self._places.get(parent) or self._places.setdefault(parent, _place(Path(parent), self.folder))
 
     def root(self, path: Path) -> Path:
-        """The folder that has a file's `dags` and `plugins`."""
-        found = self.dags_folder(path)
-        return found.parent if found else self.folder
-
-    def import_folders(self, path: Path) -> list[Path]:
-        root = self.root(path)
-        inner = (root / name for name in ("dags", "config", "plugins", "", "include"))
-        return list(dict.fromkeys([*inner, project.root(self.folder), path.parent]))
+        return self._place(path).root
 
     def _resolve(self, path: Path) -> Iterator[Path]:
-        module, folders = self.modules[path], None
+        module, folders = self.modules[path], self._place(path).import_folders
         for dots, name, member in module.imports:
             if not dots and name.partition(".")[0] == "airflow":
                 continue
-            folders = folders or [str(each) for each in self.import_folders(path)]
             parts = [part for part in (*name.split("."), member) if part]
             for start in [str(path.parents[dots - 1])] if 0 < dots <= len(path.parents) else folders:
                 chain = [self._module_at(os.path.join(start, *parts[:count])) for count in range(1, len(parts) + 1)]
@@ -147,53 +175,60 @@ class Files:
         return self._used[path]
 
     def is_test(self, path: Path) -> bool:
-        """A folder called `tests` inside a `dags` folder may hold DAGs."""
-        dags_folder = self.dags_folder(path)
-        parts = (
-            (dags_folder or path).relative_to(self.folder).parts if self.folder in (dags_folder or path).parents else ()
-        )
+        place = self._place(path)
         imported = {module.partition(".")[0] for _, module, _ in self.modules[path].imports}
-        return bool({"test", "tests", "conftest.py"}.intersection(parts) or imported & {"pytest", "unittest"})
+        is_conftest = path.name == "conftest.py" and not place.dags_folder
+        return place.is_for_tests or is_conftest or bool(imported & {"pytest", "unittest"})
 
     @cached_property
-    def dag_files(self) -> list[Path]:
+    def dag_files(self) -> KeysView[Path]:
         """Those that Airflow would load from a `dags` folder. Elsewhere, only those that are seen to make a DAG."""
-        folders = {self.dags_folder(path) for path in self.modules}
+        folders = {self._place(path).dags_folder for path in self.modules}
         searched = [each if each and each.is_relative_to(self.folder) else self.folder for each in folders]
         found = {Path(path) for folder in set(searched) for path in dag_files(folder, airflow=2)}
-        return [
+        return dict.fromkeys(
             path
             for path in self.modules
             if path in found
             and not self.is_test(path)
-            and (self.dags_folder(path) or any(self.modules[each].declares_dag for each in self.used_by(path)))
-        ]
+            and (self._place(path).dags_folder or any(self.modules[each].declares_dag for each in self.used_by(path)))
+        ).keys()
 
     def version(self, dag_file: Path) -> int:
         """The Airflow that its DAGs are written for, which the files that declare them tell."""
         modules = [self.modules[path] for path in self.used_by(dag_file)]
         return min((each.version for each in modules if each.declares_dag), default=self.modules[dag_file].version)
 
+    def keywords_passed(self, function: str) -> set[str]:
+        """Those that a function of this name is called with outside tests. "**" stands for a dict of them."""
+        if function not in self._keywords:
+            callers = (self.modules[path] for path in self._callers.get(function, ()) if not self.is_test(path))
+            self._keywords[function] = {
+                keyword for each in callers for keyword in each.keywords_passed.get(function, ())
+            }
+        return self._keywords[function]
+
     @cached_property
-    def keywords_passed(self) -> dict[str, set[str]]:
-        """By a function's name, the keywords that it is called with outside tests. "**" stands for a dict of them."""
-        found: dict[str, set[str]] = defaultdict(set)
-        for path, module in self.modules.items():
-            for node in () if self.is_test(path) else ast.walk(module.tree):
-                if isinstance(node, ast.Call) and node.keywords:
-                    name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
-                    found[name].update(each.arg or "**" for each in node.keywords)
+    def _callers(self) -> dict[str, list[Path]]:
+        """For each name, the modules whose text may call it."""
+        found: dict[str, list[Path]] = defaultdict(list)
+        for path in filter(self.modules.__contains__, self.paths):
+            for name in set(_CALLED.findall(self.modules[path].file.text)):
+                found[name].append(path)
         return found
 
     def plugin_classes(self, path: Path) -> dict[str, str]:
         """For each class that one of a file's plugins defines, its module."""
-        return self._plugin_classes.get(self.root(path) / "plugins", {})
+        return self._plugin_classes.get(self.root(path), {})
 
     @cached_property
     def _plugin_classes(self) -> dict[Path, dict[str, str]]:
         found: dict[Path, dict[str, str]] = defaultdict(dict)
         for path, module in self.modules.items():
-            if plugins := next((each for each in path.parents if each.name == "plugins"), None):
+            if "plugins" in path.parts[:-1]:
+                plugins = next(each for each in path.parents if each.name == "plugins")
                 name = ".".join(path.relative_to(plugins).with_suffix("").parts).removesuffix(".__init__")
-                found[plugins] |= {each.name: name for each in module.tree.body if isinstance(each, ast.ClassDef)}
+                found[plugins.parent] |= {
+                    each.name: name for each in module.tree.body if isinstance(each, ast.ClassDef)
+                }
         return found

@@ -7,18 +7,15 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from flownb.exporter.verify.real_airflow import interpreter
 from flownb.model import dates
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 from flownb.secrets.masking import mask
 from flownb.source import text_file
 from flownb.upgrader import working_copy
-from flownb.upgrader.facts import RUNS
-from flownb.upgrader.loading import in_new_process
-from flownb.upgrader.plan import Change, Plan, make_plan
+from flownb.upgrader.plan import Change, Plan, Verification
+from flownb.upgrader.processes import in_new_process
 from flownb.upgrader.report import Remark, Upgrade
-from flownb.upgrader.verify import Verification, verify
 
 AnyPath = str | os.PathLike[str]
 
@@ -42,12 +39,10 @@ def upgrade(
     ['sales']
     """
     path, target = _existing(folder), _target(to)
-    python = interpreter(verify_with) if verify_with else None
+    python = _interpreter(verify_with) if verify_with else None
     now = dates.now().replace(microsecond=0)
-    plan = in_new_process(make_plan, path, target, now)
-    if not (diff or force):
-        working_copy.require_committed(path, plan.changes)
-    verification = verify(path, plan, target, now, python)
+    arguments = path, target, now, not (diff or force), python
+    plan, verification = in_new_process("flownb.upgrader.planner", "plan_and_verify", *arguments)
     withheld = _withhold_differing(plan, verification)
     report = _report(path, plan, verification, withheld, is_written=not diff)
     if diff:
@@ -73,6 +68,12 @@ def _target(to: int | str) -> Target:
         known = ", ".join(Target.named(3).releases)
         raise FlownbError(f"upgrade writes for Airflow 3, or for one of {known}, not for {to}.")
     return target
+
+
+def _interpreter(verify_with: AnyPath) -> str:
+    from flownb.exporter.verify.real_airflow import interpreter
+
+    return interpreter(verify_with)
 
 
 def _withhold_differing(plan: Plan, verification: Verification) -> dict[Path, Change]:
@@ -108,9 +109,9 @@ def _report(
         failing = verdict.faults if verdict else {}
         # What fails in a file with something left is most likely that, which is listed already.
         faults += [fault for each in failing.values() for fault in each if is_finished]
-        for dag_id in before.facts or ():
+        for dag_id in before.dag_ids or ():
             (converted if is_finished and not failing.keys() & {"", dag_id} else unconverted).append(dag_id)
-        if before.facts is None and before.declarations:
+        if before.dag_ids is None and before.declarations:
             unconverted.append(before.file.path.name)
 
     def listed(remarks: Iterable[Remark], moved: Iterable[Remark] = ()) -> list[Remark]:
@@ -119,11 +120,11 @@ def _report(
         found += [each if is_written else _renumbered(each, plan, forward=False) for each in moved]
         return _once(folder, found)
 
-    verified = [f"the same tasks, edges, next {RUNS} runs and rendered templates"]
-    verified += [f"Airflow {verification.version} finds the same tasks, edges and runs"] * bool(verification.version)
     changed = sorted(path.relative_to(folder) for path in plan.changes)
     notes = [each for each in plan.notes if each.file not in withheld]
-    return Upgrade(folder, changed, converted, unconverted, listed(plan.left, faults), listed(notes), verified)
+    return Upgrade(
+        folder, changed, converted, unconverted, listed(plan.left, faults), listed(notes), verification.compared
+    )
 
 
 def _renumbered(remark: Remark, plan: Plan, forward: bool) -> Remark:

@@ -13,9 +13,8 @@ from flownb.exporter.verify.real_airflow import run_script
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 from flownb.upgrader.deployment import Defaults
-from flownb.upgrader.facts import RUNS, Run
-from flownb.upgrader.loading import DagFile
-from flownb.upgrader.plan import Before
+from flownb.upgrader.facts import RUNS, Facts, Run
+from flownb.upgrader.plan import DagFile
 
 
 def ask(python: str, files: list[DagFile], imports: list[str], defaults: Defaults, now: datetime) -> Any:
@@ -38,12 +37,12 @@ def require_version(answer: Any, target: Target) -> None:
         raise FlownbError(f"--verify-with needs Airflow {target}, and that Python has {answer['version']}.")
 
 
-def faults(before: Before, theirs: Any, version: str) -> Iterator[tuple[str, str]]:
+def faults(before: dict[str, Facts], theirs: Any, version: str) -> Iterator[tuple[str, str]]:
     """Each with the id of its DAG, or "" if it is the file's."""
     if theirs["error"]:
         yield "", f"Airflow {version} can't load this file: {theirs['error']}"
         return
-    for dag_id, facts in (before.facts or {}).items():
+    for dag_id, facts in before.items():
         dag = theirs["dags"].get(dag_id)
         if not dag:
             yield dag_id, f"Airflow {version} finds no DAG {dag_id}."

@@ -13,6 +13,10 @@ from flownb.source.text_file import TextFile
 
 if TYPE_CHECKING:
     from flownb.model.tasks.operator import BaseOperator
+    from flownb.model.workflow import Workflow
+
+#: A template's file, if it has one, and its text.
+Template = tuple[Path | None, str]
 
 
 class Templates:
@@ -24,13 +28,16 @@ class Templates:
             self._by_name[path.name].append(path)
         self._read: dict[Path, TextFile] = {}
 
-    def of_task(self, task: BaseOperator) -> Iterator[tuple[Path | None, str]]:
-        """Each template of a task, included ones too, with its file if it has one."""
+    def of_dag(self, dag: Workflow) -> dict[str, list[Template]]:
+        """Each task's templates, included ones too."""
+        return {task.task_id: list(self._of_task(task)) for task in dag.tasks}
+
+    def _of_task(self, task: BaseOperator) -> Iterator[Template]:
         waiting, seen = list(template_texts(task)), set()
         while waiting:
             text, is_file = waiting.pop()
             paths = self._find(text, template_folders(task.dag)) if is_file and "{" not in text else []
-            found: list[tuple[Path | None, str]] = [(path, self.file(path).text) for path in paths]
+            found: list[Template] = [(path, self.file(path).text) for path in paths]
             for path, content in found or [(None, text)]:
                 if "{" in content and (path, content) not in seen:
                     seen.add((path, content))

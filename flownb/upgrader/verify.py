@@ -2,115 +2,139 @@
 
 from __future__ import annotations
 
-import ast
 import os
+import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from flownb import project
-from flownb.checks.releases import lacking_in
 from flownb.exporter.rewrite.provider_changes import dropped_arguments
 from flownb.model import dates
 from flownb.model.code_location import is_installed
-from flownb.model.releases import Target
-from flownb.upgrader import real_airflow, working_copy
-from flownb.upgrader.deployment import Defaults
-from flownb.upgrader.facts import Facts, facts_of, run_differences, value_differences
-from flownb.upgrader.files import walk
-from flownb.upgrader.loading import DagFile, in_new_process, load_file
-from flownb.upgrader.plan import Before, Plan
+from flownb.upgrader.facts import RUNS, Facts, facts_of, run_differences, value_differences
+from flownb.upgrader.files import is_source_folder, walk
+from flownb.upgrader.loading import Loaded, load_files
+from flownb.upgrader.plan import Change, DagFile, Plan, Verdict, Verification
+from flownb.upgrader.processes import in_forks, shares
 from flownb.upgrader.report import Remark
+from flownb.upgrader.share import Job
 from flownb.upgrader.templates import Templates
 
 
-class After(NamedTuple):
+class _After(NamedTuple):
     facts: dict[str, Facts]
     errors: list[tuple[Path, int, str]]
 
 
-class Verdict(NamedTuple):
-    """Of one DAG file. The lines of `faults` are those of the changed files."""
+class _Copy(NamedTuple):
+    """`top` holds the project and what it imports, and `place` is the copy of that."""
 
-    #: How each DAG's tasks or runs would differ, by its id. Such a change must not be written.
-    differences: dict[str, str]
-    #: What would fail, by DAG id, or under "" for the whole file.
-    faults: dict[str, list[Remark]]
+    job: Job
+    top: str
+    place: str
+
+    def path(self, original: Path) -> Path:
+        return Path(self.place + str(original).removeprefix(self.top.rstrip(os.sep)))
+
+    def dag_file(self, file: DagFile) -> DagFile:
+        return DagFile(self.path(file.path), self.path(file.root), self.job.target.version, self.job.releases)
+
+    def restated(self, text: str) -> str:
+        """With the project's paths."""
+        return text.replace(self.place, self.top)
 
 
-class Verification(NamedTuple):
-    verdicts: dict[Path, Verdict]
-    #: From real Airflow, if it was asked: its version, and the unknown imports that it has.
-    version: str | None
-    importable: set[str]
-
-
-def verify(folder: Path, plan: Plan, target: Target, now: datetime, python: str | None) -> Verification:
-    loaded = [each for each in plan.dag_files if each.facts is not None]
-    top = Path(os.path.commonpath([folder, project.root(folder), *(each.file.root for each in plan.dag_files)]))
+def verify(
+    job: Job,
+    plan: Plan,
+    facts: Mapping[Path, dict[str, Facts]],
+    lacking: Mapping[Path, list[tuple[int, str]]],
+    python: str | None,
+) -> Verification:
+    """`facts` are those from before. `lacking` has the lines of each DAG file that a release would not take."""
+    folder = job.files.folder
+    top = Path(os.path.commonpath([folder, project.root(folder), *{each.file.root for each in plan.dag_files}]))
+    compared = [f"the same tasks, edges, next {RUNS} runs and rendered templates"]
     with tempfile.TemporaryDirectory(prefix="upgrade-") as scratch:
-        copy = Path(scratch).resolve() / (top.name or "project")
-        working_copy.stage(top, copy, folder, plan.changes)
+        copy = _Copy(job, str(top), str(Path(scratch).resolve() / (top.name or "project")))
+        _stage(top, Path(copy.place), folder, plan.changes)
 
-        def copied(file: DagFile) -> DagFile:
-            path, root = (copy / each.relative_to(top) for each in (file.path, file.root))
-            return DagFile(path, root, target.version, plan.releases)
+        def judge(files: Sequence[DagFile]) -> dict[Path, Verdict]:
+            templates = _enter(copy)
+            loaded = zip(files, load_files(list(map(copy.dag_file, files)), job.defaults, strict=True), strict=True)
+            found = {file.path: _after(copy, each, templates, lacking[file.path]) for file, each in loaded}
+            return {path: _verdict(path, facts[path], after, job.now) for path, after in found.items()}
 
-        files = [copied(each.file) for each in loaded]
-        found = in_new_process(load_copy, copy / folder.relative_to(top), files, plan.defaults, now, (copy, top))
-        verdicts = {each.file.path: _verdict(each, after, now) for each, after in zip(loaded, found, strict=True)}
+        parts = shares([each.file for each in plan.dag_files if each.dag_ids is not None])
+        verdicts = {path: verdict for part in in_forks(judge, parts) for path, verdict in part.items()}
         if not python:
-            return Verification(verdicts, None, set())
-        imports = [each.text for each in plan.unknown_imports]
-        answer = real_airflow.ask(python, [copied(each.file) for each in plan.dag_files], imports, plan.defaults, now)
-    real_airflow.require_version(answer, target)
-    for before, theirs in zip(plan.dag_files, answer["files"], strict=True):
-        verdict = verdicts.setdefault(before.file.path, Verdict({}, {}))
-        for dag_id, text in real_airflow.faults(before, theirs, answer["version"]):
-            remark = Remark(before.file.path, 0, text.replace(str(copy), str(top)))
-            verdict.faults.setdefault(dag_id, [remark])
-    return Verification(verdicts, answer["version"], set(answer["importable"]))
+            return Verification(verdicts, compared, None, set())
+        from flownb.upgrader import real_airflow
+
+        files, imports = (
+            [copy.dag_file(each.file) for each in plan.dag_files],
+            [each.text for each in plan.unknown_imports],
+        )
+        answer = real_airflow.ask(python, files, imports, job.defaults, job.now)
+    real_airflow.require_version(answer, job.target)
+    for path, theirs in zip((each.file.path for each in plan.dag_files), answer["files"], strict=True):
+        verdict = verdicts.setdefault(path, Verdict({}, {}))
+        for dag_id, text in real_airflow.faults(facts.get(path, {}), theirs, answer["version"]):
+            verdict.faults.setdefault(dag_id, [Remark(path, 0, copy.restated(text))])
+    compared.append(f"Airflow {answer['version']} finds the same tasks, edges and runs")
+    return Verification(verdicts, compared, answer["version"], set(answer["importable"]))
 
 
-def load_copy(
-    folder: Path, files: list[DagFile], defaults: Defaults, now: datetime, paths: tuple[Path, Path]
-) -> list[After]:
-    """`paths` are the copy's and the project's. What is returned speaks of the project."""
-    copy, top = map(str, paths)
+def _stage(source: Path, copy: Path, folder: Path, changes: Mapping[Path, Change]) -> None:
+    """Copy `source`, which is or holds the project's `folder`, with the changes made. Only Python is really copied."""
+    copy.mkdir(parents=True)
+    for path in source.iterdir():
+        if path in changes:
+            (copy / path.name).write_bytes(changes[path].file.encoded(changes[path].text))
+        elif path.is_dir() and (
+            folder.is_relative_to(path) or (path.is_relative_to(folder) and is_source_folder(path))
+        ):
+            _stage(path, copy / path.name, folder, changes)
+        elif path.suffix == ".py" and path.is_relative_to(folder) and os.access(path, os.R_OK) and path.is_file():
+            shutil.copyfile(path, copy / path.name)  # Code that resolves `__file__` must stay in the copy.
+        elif path.name != "__pycache__":
+            (copy / path.name).symlink_to(path)
+
+
+def _enter(copy: _Copy) -> Templates:
     # PYTHONPATH or an editable install may lead into the project.
-    inside = [each for each in sys.path if Path(each).is_relative_to(top) and not is_installed(each)]
-    sys.path[:] = [each.replace(top, copy, 1) if each in inside else each for each in sys.path]
-    templates = Templates(
-        [*walk(folder), *(path for path in folder.rglob("*") if path.is_symlink() and path.is_file())]
-    )
-    found = []
-    for file in files:
-        dags, errors = load_file(file, defaults, strict=True)
-        if dags and file.releases:
-            errors += [(file.path, *each) for each in lacking_in(ast.parse(file.path.read_bytes()), file.releases)]
-        facts = {dag.dag_id: facts_of(dag, templates, now) for dag in dags}
-        for pieces in (pieces for each in facts.values() for pieces in each.rendered.values()):
-            pieces.update({piece: text.replace(copy, top) for piece, text in pieces.items() if text})
-        dropped = {advice: task for dag in dags for task in dag.tasks for advice in dropped_arguments(task)}
-        errors += [(file.path, 0, f"in {task.task_id}, {advice}") for advice, task in dropped.items()]
-        errors = [(Path(str(path).replace(copy, top)), line, text.replace(copy, top)) for path, line, text in errors]
-        found.append(After(facts, errors))
-    return found
+    inside = [each for each in sys.path if Path(each).is_relative_to(copy.top) and not is_installed(each)]
+    sys.path[:] = [str(copy.path(Path(each))) if each in inside else each for each in sys.path]
+    folder = copy.path(copy.job.files.folder)
+    return Templates([*walk(folder), *(path for path in folder.rglob("*") if path.is_symlink() and path.is_file())])
 
 
-def _verdict(before: Before, after: After, now: datetime) -> Verdict:
-    verdict, path = Verdict({}, {}), before.file.path
+def _after(copy: _Copy, loaded: Loaded, templates: Templates, lacking: list[tuple[int, str]]) -> _After:
+    """What is returned speaks of the project, not of the copy."""
+    file, dags, errors = loaded
+    errors += [(file.path, *each) for each in lacking if dags]
+    facts = {dag.dag_id: facts_of(dag, templates.of_dag(dag), copy.job.now) for dag in dags}
+    for pieces in (pieces for each in facts.values() for pieces in each.rendered.values()):
+        pieces.update({piece: copy.restated(text) for piece, text in pieces.items() if text})
+    dropped = {advice: task for dag in dags for task in dag.tasks for advice in dropped_arguments(task)}
+    errors += [(file.path, 0, f"in {task.task_id}, {advice}") for advice, task in dropped.items()]
+    return _After(facts, [(Path(copy.restated(str(path))), line, copy.restated(text)) for path, line, text in errors])
+
+
+def _verdict(path: Path, before: dict[str, Facts], after: _After, now: datetime) -> Verdict:
+    verdict = Verdict({}, {})
     if after.errors:
         verdict.faults[""] = [
             Remark(file, line, f"Airflow 3 would not take this: {why}") for file, line, why in after.errors
         ]
         if not after.facts:
             return verdict
-    for dag_id, old in (before.facts or {}).items():
+    for dag_id, old in before.items():
         new = after.facts.get(dag_id)
         if found := _first(run_differences(old, new, dates.now() - now) if new else iter(["it would be gone"])):
             verdict.differences[dag_id] = found

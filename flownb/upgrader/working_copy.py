@@ -1,12 +1,11 @@
-"""A copy of the project to verify, and keeping the user's files safe when the changes are written."""
+"""Keeps the user's files safe when the changes are written."""
 
 from __future__ import annotations
 
 import io
 import os
-import shutil
 import tarfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 
 from flownb import project
@@ -14,24 +13,7 @@ from flownb.exporter import files
 from flownb.exporter.errors import Refused
 from flownb.model import dates
 from flownb.source import git
-from flownb.upgrader.files import is_source_folder
 from flownb.upgrader.plan import Change
-
-
-def stage(source: Path, copy: Path, folder: Path, changes: Mapping[Path, Change]) -> None:
-    """Copy `source`, which is or holds the project's `folder`, with the changes made. Only Python is really copied."""
-    copy.mkdir(parents=True)
-    for path in source.iterdir():
-        if path in changes:
-            (copy / path.name).write_bytes(changes[path].file.encoded(changes[path].text))
-        elif path.is_dir() and (
-            folder.is_relative_to(path) or (path.is_relative_to(folder) and is_source_folder(path))
-        ):
-            stage(path, copy / path.name, folder, changes)
-        elif path.suffix == ".py" and path.is_relative_to(folder) and os.access(path, os.R_OK) and path.is_file():
-            shutil.copyfile(path, copy / path.name)  # Code that resolves `__file__` must stay in the copy.
-        elif path.name != "__pycache__":
-            (copy / path.name).symlink_to(path)
 
 
 def require_committed(folder: Path, paths: Collection[Path]) -> None:
@@ -66,8 +48,11 @@ def write(folder: Path, changes: Collection[Change]) -> Path | None:
 def _archive(folder: Path, changes: Collection[Change]) -> Path:
     """Not a folder or a zip file, where Airflow would find the old DAGs."""
     path, content = project.make_home() / f"before-upgrade-{dates.now():%Y%m%d-%H%M%S-%f}.tar.gz", io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w:gz", compresslevel=1) as archive:
+    with tarfile.open(fileobj=content, mode="w:gz", compresslevel=1, format=tarfile.GNU_FORMAT) as archive:
         for file, _ in changes:
-            archive.add(file.path, file.path.relative_to(folder).as_posix())
+            entry, status = tarfile.TarInfo(os.path.relpath(file.path, folder)), file.path.stat()
+            entry.size, entry.mode, entry.mtime = len(file.content), status.st_mode, int(status.st_mtime)
+            entry.uid, entry.gid = status.st_uid, status.st_gid
+            archive.addfile(entry, io.BytesIO(file.content))
     files.write(path, content.getvalue())
     return path

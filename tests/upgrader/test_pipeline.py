@@ -331,3 +331,61 @@ def test_a_section_of_the_configuration_gets_the_name_that_airflow_3_knows():
     )
     assert flownb.upgrade(".").converted == ["pods"]
     assert "conf.get('kubernetes_executor', 'NAMESPACE')" in Path("dags/pods.py").read_text()
+
+
+def many(folder, count, schedule_of):
+    """Enough DAG files to be loaded in several processes. They share a module and two templates."""
+    files = {
+        "dags/common.py": "def before(**context):\n    return context['prev_ds']\n",
+        "dags/shared.sh": "echo {{ prev_ds }}\n",
+        "dags/read.txt": "{{ yesterday_ds }} {{ tomorrow_ds }}\n",
+    }
+    for number in range(count):
+        day = "yesterday_ds" if number < count // 2 else "tomorrow_ds"
+        files[f"dags/own_{number}.sh"] = "echo {{ next_ds }}\n"
+        files[f"dags/dag_{number:02}.py"] = f"""
+            from datetime import datetime
+            from airflow import DAG
+            from airflow.operators.bash import BashOperator
+            from airflow.operators.python import PythonOperator
+            from common import before
+
+            with DAG("dag_{number}", schedule_interval="{schedule_of(number)}", start_date=datetime(2025, 1, 1)):
+                PythonOperator(task_id="python", python_callable=before)
+                BashOperator(task_id="shared", bash_command="shared.sh")
+                BashOperator(task_id="own", bash_command="own_{number}.sh")
+                BashOperator(task_id="day", bash_command="echo {{{{ {day} }}}}")
+        """
+    for name, text in files.items():
+        file(f"{folder}/{name}", text)
+    return Path(folder).absolute()
+
+
+def test_files_that_are_loaded_side_by_side_share_their_modules_and_templates():
+    folder = many("even", 40, lambda number: "@daily")
+    report = upgrade(folder)
+    assert (report.left, len(report.converted), len(report.changed)) == ([], 40, 83)
+    assert "subtract(days=1)" in (folder / "dags/common.py").read_text()
+    assert (folder / "dags/shared.sh").read_text() == "echo {{ logical_date.subtract(days=1) | ds }}\n"
+    # Each half of the DAGs has only half of this file's code.
+    assert "_ds" not in (folder / "dags/read.txt").read_text()
+
+
+def test_a_shared_file_is_left_if_each_half_of_the_dags_needs_another_change():
+    folder = many("uneven", 40, lambda number: "@daily" if number < 20 else "@hourly")
+    report = upgrade(folder)
+    assert [(str(each.file), "not evenly spaced" in each.text) for each in report.left] == [
+        ("dags/common.py", True),
+        ("dags/shared.sh", True),
+    ]
+    assert "prev_ds" in (folder / "dags/common.py").read_text() and "prev_ds" in (folder / "dags/shared.sh").read_text()
+    assert report.converted == []
+
+
+def test_a_file_that_ends_its_process_stops_the_upgrade_before_anything_is_written():
+    folder = many("ending", 40, lambda number: "@daily")
+    file("ending/dags/stop.py", "# An airflow DAG.\nimport os, sys\nprint('no more', file=sys.stderr)\nos._exit(3)\n")
+    before = contents(folder)
+    with pytest.raises(flownb.FlownbError, match=r"ended with 3:\nno more"):
+        upgrade(folder)
+    assert contents(folder) == before

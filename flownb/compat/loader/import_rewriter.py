@@ -7,6 +7,7 @@ import ast
 import sys
 from typing import Any, TypeVar, cast
 
+from flownb import syntax_tree
 from flownb.airflow_names.import_paths import PREFIX, is_airflow, our_path
 
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
@@ -51,7 +52,7 @@ def _imports_mock(node: Import) -> bool:
 
 def _redirect_patches(tree: ast.AST, statements: list[Import]) -> None:
     names = {"patch", *(alias.asname for node in statements for alias in node.names if alias.name == "patch")}
-    for node in ast.walk(tree):
+    for node in syntax_tree.walk(tree):
         match node:
             case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [_, *_]) if name in names:
                 node.args[0] = _our_target(node.args[0])
@@ -67,7 +68,7 @@ def _our_target(target: ast.expr) -> ast.expr:
     if isinstance(target, ast.Starred):
         return target
     call: Any = ast.parse(f"__import__({our_path.__module__!r}, fromlist=['_']).our_path()", mode="eval").body
-    for node in ast.walk(call):
+    for node in syntax_tree.walk(call):
         ast.copy_location(node, target)
     call.args = [target]
     return cast("ast.expr", call)

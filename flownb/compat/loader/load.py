@@ -6,7 +6,6 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -133,10 +132,7 @@ def _dag_files(folder: str, project: project_modules.Project, airflow: int | Non
 def _load_folder(folder: str, project: project_modules.Project, airflow: int | None, dags: Dags) -> None:
     makers: dict[str, str] = {}
     paths = _dag_files(folder, project, airflow)
-    for path in paths:  # Compiling one file after another is much quicker than running each in between.
-        if path.endswith(".py"):
-            with suppress(SyntaxError, ValueError, OSError):
-                project.source(path)
+    project.compile_ahead(paths)
     for path in paths:
         try:
             file = DagFile(path, project, airflow)

@@ -11,7 +11,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -123,6 +123,13 @@ class Project:
         if path not in self._sources or self._sources[path][0] != content:
             self._sources[path] = content, compile_file(content or b"", path)
         return self._sources[path]
+
+    def compile_ahead(self, paths: Iterable[str]) -> None:
+        """Compiling one file after another is much quicker than running each in between."""
+        for path in paths:
+            if path.endswith(".py"):
+                with suppress(SyntaxError, ValueError, OSError):
+                    self.source(path)
 
     def owns(self, name: str, location: str) -> bool:
         """Whether a module found at `location` (a file, or a package's folder) is the user's own."""

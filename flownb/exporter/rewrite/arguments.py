@@ -9,12 +9,12 @@ from typing import Any
 
 from flownb.airflow_names import retired
 from flownb.airflow_names.authoring import OPERATOR
+from flownb.airflow_names.import_paths import is_ours
 from flownb.exporter.rewrite.base import Argument, Rewrite, keywords_of
 from flownb.exporter.rewrite.context_values import CannotCarry
 from flownb.exporter.rewrite.dags import rewrite_dates
 from flownb.model.dialect import DIALECTS
 from flownb.model.errors import Unsupported
-from flownb.source.tracer.known_names import is_ours
 
 _OLDER = DIALECTS[2].renamed
 # Of the standard operators, with the names that both Airflows take.

@@ -8,15 +8,15 @@ from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from flownb import syntax_tree
 from flownb.airflow_names import export_paths
-from flownb.airflow_names.import_paths import PATHS
+from flownb.airflow_names.import_paths import PATHS, is_ours, meaning
 from flownb.exporter.rewrite.context_values import ContextValues
 from flownb.model.dialect import Dialect
 from flownb.model.releases import Target
 from flownb.source.edits import Edits, Located
 from flownb.source.literals import Writer
-from flownb.source.program.desugar import imported_names, meaning
-from flownb.source.tracer.known_names import is_ours
+from flownb.syntax_tree import imported_names
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
@@ -40,8 +40,8 @@ class InPlace(NamedTuple):
     written_for: Dialect
     #: The names that other files import from it.
     shared_names: Collection[str]
-    #: By a function's name, the keywords that the project's own code calls it with. "**" stands for a dict of them.
-    keywords_passed: Mapping[str, Collection[str]]
+    #: For a function's name, the keywords that the project's own code calls it with. "**" stands for a dict of them.
+    keywords_passed: Callable[[str], Collection[str]]
     #: The module that defines a class which Airflow 1.10 took from a plugin, by the class's name.
     plugin_classes: Mapping[str, str]
     #: The deployment's `catchup_by_default` and `default_timezone`.
@@ -81,7 +81,7 @@ class Rewrite:
         self.changes_dialect = in_place.written_for.version != target.version if in_place else bool(self.converted)
         self.values = ContextValues(dags if in_place else self.converted, target)
         self._nodes: dict[type, list[ast.AST]] = {}
-        for node in ast.walk(tree):
+        for node in syntax_tree.walk(tree):
             self._nodes.setdefault(type(node), []).append(node)
         self.imports: list[ast.Import | ast.ImportFrom] = [*self.nodes(ast.Import), *self.nodes(ast.ImportFrom)]
         #: The names that imports spell out.

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
+from flownb import syntax_tree
 from flownb.exporter.rewrite.base import Problem, Rewrite, keywords_of
 from flownb.exporter.rewrite.context_values import CannotCarry
 from flownb.model.tasks.xcom_arg import RETURN_KEY, references
@@ -104,7 +105,7 @@ def _name_the_source(rewrite: Rewrite, call: ast.Call, written_none: ast.expr | 
         rewrite.problem(call, str(error))
         return
     is_text = "key" in given and isinstance(given["key"].value, ast.Constant)
-    in_braces = any(call in ast.walk(each) for each in rewrite.nodes(ast.JoinedStr))
+    in_braces = any(call in syntax_tree.walk(each) for each in rewrite.nodes(ast.JoinedStr))
     if in_braces and not is_text:
         rewrite.problem(call, f"xcom_pull without task_ids looks at other tasks only in Airflow 2. Name {task_id}.")
         return
@@ -131,7 +132,7 @@ def _operator_xcoms(rewrite: Rewrite) -> None:
                 if not (given and isinstance(context, ast.Name)):
                     rewrite.problem(call, f'an operator of Airflow 3 has no {method}. Use context["ti"].{method}.')
                     continue
-                string = next((each for each in rewrite.nodes(ast.JoinedStr) if call in ast.walk(each)), None)
+                string = next((each for each in rewrite.nodes(ast.JoinedStr) if call in syntax_tree.walk(each)), None)
                 quote = "'" if string and rewrite.edits.source(string).endswith('"') else '"'
                 rewrite.edits.replace(owner, f"{context.id}[{quote}ti{quote}]")
                 rewrite.edits.remove_argument(given)
@@ -140,8 +141,10 @@ def _operator_xcoms(rewrite: Rewrite) -> None:
 def _branch_results(rewrite: Rewrite) -> None:
     """In Airflow 3, a task that skips others pushes no return value."""
     for dag in rewrite.converted:
+        if not (branches := [task.task_id for task in dag.tasks if isinstance(task, BranchMixIn)]):
+            continue
         used = {task.task_id for each in dag.tasks for task, key in references(vars(each)) if key == RETURN_KEY}
-        for branch in (task.task_id for task in dag.tasks if isinstance(task, BranchMixIn)):
+        for branch in branches:
             pull = rf"""xcom_pull\((task_ids ?= ?)?\\?["']{re.escape(branch)}\\?["']\s*\)"""
             if branch in used or re.search(pull, rewrite.text):
                 text = (
@@ -156,7 +159,7 @@ def _post_execute(rewrite: Rewrite) -> None:
     for method in (each for owner in rewrite.nodes(ast.ClassDef) for each in owner.body):
         if not (isinstance(method, ast.FunctionDef) and method.name == "post_execute"):
             continue
-        nodes, arguments = list(ast.walk(method)), method.args
+        nodes, arguments = list(syntax_tree.walk(method)), method.args
         handed_on = {
             each.value if isinstance(each, ast.keyword) else each
             for call in nodes
@@ -225,8 +228,10 @@ def _database(rewrite: Rewrite) -> None:
 
 def _missing_variables(rewrite: Rewrite) -> None:
     for block in () if rewrite.target.missing_variable_is_key_error else rewrite.nodes(ast.Try):
-        caught = {getattr(node, "id", "") for each in block.handlers if each.type for node in ast.walk(each.type)}
-        for call in (node for each in block.body if "KeyError" in caught for node in ast.walk(each)):
+        caught = {
+            getattr(node, "id", "") for each in block.handlers if each.type for node in syntax_tree.walk(each.type)
+        }
+        for call in (node for each in block.body if "KeyError" in caught for node in syntax_tree.walk(each)):
             is_get = isinstance(call, ast.Call) and rewrite.path(call.func).endswith(".Variable.get")
             if (
                 isinstance(call, ast.Call)

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from flownb.checks.tasks import callable_of, supplied_arguments
+from flownb import syntax_tree
 from flownb.exporter.rewrite.base import Function, Problem, Rewrite
 from flownb.exporter.rewrite.context_values import CannotCarry, lacking_attribute
 from flownb.model.tasks.arguments import as_list
+from flownb.model.tasks.given import callable_of, supplied_arguments
 from flownb.source.edits import Located
 
 _CONTEXT_NAMES = {"context", "ctx"}
@@ -62,7 +63,7 @@ def _templates(rewrite: Rewrite) -> None:
         rewrite.problems.append(Problem(node.lineno + lines_down, text))
 
     formatted = rewrite.nodes(ast.JoinedStr)
-    inner = {part for node in formatted for part in ast.walk(node) if part is not node}
+    inner = {part for node in formatted for part in syntax_tree.walk(node) if part is not node}
     prose = {each.value for each in rewrite.nodes(ast.Expr)}
     prose |= {each.value for each in rewrite.nodes(ast.keyword) if (each.arg or "").startswith("doc")}
     for node in (*formatted, *(each for each in rewrite.nodes(ast.Constant) if isinstance(each.value, str))):
@@ -92,7 +93,9 @@ class _Functions:
         self._new_parameters: dict[Function, set[str]] = {}
         for dag in rewrite.dags if rewrite.in_place else rewrite.converted:
             for owner in (dag, *dag.tasks):
-                given = [value for name, value in vars(owner).items() if re.fullmatch(r"on_\w+_callback", name)]
+                given = [
+                    value for name, value in vars(owner).items() if name[:3] == "on_" and name.endswith("_callback")
+                ]
                 self._callbacks |= {getattr(each, "__name__", "") for value in given for each in as_list(value)}
             for task in dag.tasks:
                 if function := callable_of(task):
@@ -102,7 +105,7 @@ class _Functions:
     def _passed(self, function: Function) -> set[str]:
         """The keywords that the user's own code calls it with."""
         in_place = self._rewrite.in_place
-        return set(in_place.keywords_passed.get(function.name, ()) if in_place else ())
+        return set(in_place.keywords_passed(function.name) if in_place else ())
 
     def is_own_argument(self, function: Function, name: str) -> bool:
         """Whether `kwargs[name]` in a function is an argument of the user's, and not from the context."""
@@ -157,10 +160,12 @@ def _bound(function: object) -> list[str]:
 def _replace_parameters(rewrite: Rewrite, function: Function, lost: list[ast.arg]) -> set[str]:
     """A value that the target lacks is worked out on the function's first line. Returns the new parameters."""
     edits, arguments = rewrite.edits, function.args
-    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    names = [node for node in syntax_tree.walk(function) if isinstance(node, ast.Name)]
     taken = {each.arg for each in (*arguments.args, *arguments.kwonlyargs)}
     recipes = {each: rewrite.values.recipe(each.arg) for each in lost if any(node.id == each.arg for node in names)}
-    others = {node.id for node in names} | {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
+    others = {node.id for node in names} | {
+        node.arg for node in syntax_tree.walk(function) if isinstance(node, ast.arg)
+    }
     for parameter, (source, _) in recipes.items():
         if source in others - taken:
             raise CannotCarry(
@@ -278,7 +283,7 @@ def _logical_date(rewrite: Rewrite, functions: _Functions, node: ast.Attribute) 
     if not (around := rewrite.functions_around(node)) or "logical_date" in rewrite.values.lost:
         return None
     function, variable = around[0], getattr(node.value, "id", None)
-    loops = (each.target for each in ast.walk(function) if isinstance(each, ast.For | ast.comprehension))
+    loops = (each.target for each in syntax_tree.walk(function) if isinstance(each, ast.For | ast.comprehension))
     if any(getattr(each, "id", "") == variable for each in loops):
         return None
     if functions.is_task(function) and functions.has_parameter(function, "logical_date"):
@@ -286,6 +291,6 @@ def _logical_date(rewrite: Rewrite, functions: _Functions, node: ast.Attribute) 
     keywords = function.args.kwarg.arg if function.args.kwarg and functions.is_task(function) else None
     if not (holder := functions.context_parameter(function) or keywords):
         return None
-    string = next((each for each in rewrite.nodes(ast.JoinedStr) if node in ast.walk(each)), None)
+    string = next((each for each in rewrite.nodes(ast.JoinedStr) if node in syntax_tree.walk(each)), None)
     quote = "'" if string and rewrite.edits.source(string).endswith('"') else '"'
     return f"{holder}[{quote}logical_date{quote}]"

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from flownb.airflow_names.authoring import OPERATOR
+from flownb.airflow_names.import_paths import is_ours
 from flownb.exporter.rewrite.base import Rewrite, is_dag, keywords_of
 from flownb.source.cells import Cell
 from flownb.source.literals import text_literal
 from flownb.source.magic_lines import identifier
 from flownb.source.program.program import Program
-from flownb.source.tracer.known_names import is_ours
 
 _INLINE = 60  # Characters. Longer text gets a constant of its own.
 

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from flownb import syntax_tree
 from flownb.airflow_names import export_paths, import_paths, retired
+from flownb.airflow_names.import_paths import is_ours
 from flownb.exporter.rewrite.base import Rewrite
 from flownb.model.dialect import DIALECTS
-from flownb.source.tracer.known_names import is_ours
 
 # Gone from Airflow 3, and rewritten where they are used.
 INLINED = ("days_ago", "apply_defaults")
@@ -208,7 +209,9 @@ class Imports:
 
     def _would_empty_block(self, node: ast.stmt) -> bool:
         """Whether it opens a block that has nothing but imports of Airflow's, all of which may go."""
-        blocks = (getattr(each, name, None) for each in ast.walk(self._rewrite.tree) for name in ("body", "orelse"))
+        blocks = (
+            getattr(each, name, None) for each in syntax_tree.walk(self._rewrite.tree) for name in ("body", "orelse")
+        )
         block = next((each for each in blocks if isinstance(each, list) and node in each), [node])
         others = (each for each in block if not re.match(r"(from|import) (airflow|flownb)", ast.unparse(each)))
         return node.col_offset > 0 and node is block[0] and not any(others)
@@ -229,7 +232,7 @@ def _names_in_text(rewrite: Rewrite) -> Iterator[str]:
     holders += [each.annotation for each in rewrite.nodes(ast.AnnAssign)]
     holders += [each.returns for each in rewrite.functions]
     holders += [each.value for each in rewrite.nodes(ast.Assign) if getattr(each.targets[0], "id", "") == "__all__"]
-    for node in (node for holder in holders if holder for node in ast.walk(holder)):
+    for node in (node for holder in holders if holder for node in syntax_tree.walk(holder)):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield from re.findall(r"(?<![\w.])[A-Za-z_]\w*", node.value)
 

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from flownb.checks.tasks import callable_of
+from flownb import syntax_tree
 from flownb.model.code_location import PACKAGE_FOLDER, is_installed
+from flownb.model.tasks.given import callable_of
 from flownb.model.tasks.mapping import operator_class_of
 from flownb.model.tasks.xcom_arg import RETURN_KEY
 
@@ -23,7 +24,7 @@ def pushers(dag: Workflow, key: str) -> list[BaseOperator]:
     may, is_seen = [], False
     for task in dag.tasks:
         try:
-            nodes = [node for function in _functions(task) for node in ast.walk(_tree(function))]
+            nodes = [node for function in _functions(task) for node in syntax_tree.walk(_tree(function))]
         except (OSError, SyntaxError):
             return dag.tasks
         keys = set(_keys(task, nodes))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from flownb import syntax_tree
 from flownb.airflow_names.export_paths import releases_for
 from flownb.exporter.rewrite.base import Argument, Problem, Rewrite, keywords_of
 from flownb.exporter.rewrite.context_values import CannotCarry, period_of
@@ -146,9 +147,9 @@ def _needs_only_text(callback: Any) -> bool:
     names = [each.arg for each in function.args.args]
     objects = {*names[:1], *names[3:], *([function.args.vararg.arg] if function.args.vararg else [])}
     harmless: set[ast.AST] = set()
-    for node in ast.walk(function):
+    for node in syntax_tree.walk(function):
         if isinstance(node, ast.FormattedValue) or (isinstance(node, ast.Attribute) and node.attr == "dag_id"):
             harmless.add(node.value)
         elif isinstance(node, ast.Call) and getattr(node.func, "id", "") == "print":
             harmless.update(node.args)
-    return all(node in harmless for node in ast.walk(function) if getattr(node, "id", "") in objects)
+    return all(node in harmless for node in syntax_tree.walk(function) if getattr(node, "id", "") in objects)

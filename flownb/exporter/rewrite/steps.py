@@ -13,7 +13,6 @@ from flownb.exporter.rewrite.behaviour import carry_behaviour
 from flownb.exporter.rewrite.context import rewrite_context
 from flownb.exporter.rewrite.context_values import ContextValues
 from flownb.exporter.rewrite.dags import rewrite_dags
-from flownb.exporter.rewrite.doc_md import add_documentation
 from flownb.exporter.rewrite.imports import Imports
 from flownb.exporter.rewrite.provider_changes import carry_provider_changes
 from flownb.exporter.rewrite.slas import carry_slas
@@ -34,6 +33,8 @@ class Rewritten(NamedTuple):
 
 def rewrite_program(program: Program, dags: Mapping[str, Workflow], target: Target, cells: Sequence[Cell]) -> Rewritten:
     """An export's text, before ruff formats it. Raises Refused for what can't be carried."""
+    from flownb.exporter.rewrite.doc_md import add_documentation
+
     rewrite = Rewrite(program.text, program.tree, list(dags.values()), target)
     _edit(rewrite)
     if rewrite.problems:

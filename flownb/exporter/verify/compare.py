@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from flownb import syntax_tree
 from flownb.exporter.verify.snapshot import Fact
 from flownb.model.tasks.settings import SETTINGS
 from flownb.secrets import masking
@@ -82,7 +83,7 @@ def rewritten_functions(before: ast.Module, after: ast.Module) -> set[str]:
     def functions(tree: ast.Module) -> set[tuple[str, str]]:
         return {
             (getattr(node, "name", "<lambda>"), ast.dump(ast.Tuple([node.args, node.body])))  # type: ignore[list-item]
-            for node in ast.walk(tree)
+            for node in syntax_tree.walk(tree)
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
         }
 

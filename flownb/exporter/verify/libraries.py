@@ -13,6 +13,7 @@ from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from flownb import syntax_tree
 from flownb.engine.isolation.settings import changed_from_defaults
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Watched(TypedDict):
 
 def watched(program: Program, usage: Usage, namespace: Mapping[str, Any]) -> Watched:
     """What the program relies on, but for what its own tasks may have put there."""
-    attributes = [node for node in ast.walk(program.tree) if isinstance(node, ast.Attribute)]
+    attributes = [node for node in syntax_tree.walk(program.tree) if isinstance(node, ast.Attribute)]
     assigned = {node.attr for node in attributes if not isinstance(node.ctx, ast.Load)}
     read = [node for node in attributes if node.attr not in assigned and not usage.mentions(node.attr)]
     imported = {name for each in program.statements if each.is_import for name in each.effects.binds}

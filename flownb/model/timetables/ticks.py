@@ -29,6 +29,7 @@ PRESETS = {
 }
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _INSTANT = timedelta(microseconds=1)
+_SECOND = timedelta(seconds=1)
 _CLOCK_CHANGE = timedelta(hours=3)  # more than any zone moves its clocks by
 _A_SUNDAY = datetime(1970, 1, 4)
 _EVENLY_SPACED = re.compile(r"([0-5]?[0-9]) (?:\* \* \* \*|([01]?[0-9]|2[0-3]) \* \* ([*0-7]))")
@@ -57,6 +58,7 @@ class Cron:
         self.expression = PRESETS.get(expression.strip().lower()) or " ".join(expression.split())
         # Hourly, daily and weekly need only arithmetic, which spares most DAGs the import of croniter.
         self._spacing = _spacing(self.expression)
+        self._utc_spacing = _spacing(self.expression, UTC) if str(zone) == "UTC" else None
         if self._spacing is None and self.expression not in PRESETS.values():
             _check(self.expression)
 
@@ -67,12 +69,14 @@ class Cron:
         return self._nearest(moment, forward=False)
 
     def ceiling(self, moment: datetime) -> datetime:
-        return self.after(moment.replace(microsecond=0) if moment.microsecond else moment - timedelta(seconds=1))
+        return self.after(moment.replace(microsecond=0) if moment.microsecond else moment - _SECOND)
 
     def floor(self, moment: datetime) -> datetime:
-        return self.before(moment.replace(microsecond=0) + timedelta(seconds=1))
+        return self.before((moment.replace(microsecond=0) if moment.microsecond else moment) + _SECOND)
 
     def _nearest(self, moment: datetime, forward: bool) -> datetime:
+        if self._utc_spacing:
+            return _spaced(moment, *self._utc_spacing, forward)
         # Around a clock change the nearest tick may lie on the old clock or the new one, so both are read.
         offsets = {(moment + shift).astimezone(self.zone).utcoffset() for shift in (-_CLOCK_CHANGE, _CLOCK_CHANGE)}
         found: list[datetime] = []
@@ -86,10 +90,7 @@ class Cron:
 
     def _step(self, wall: datetime, forward: bool) -> datetime:
         if self._spacing:
-            origin, period = self._spacing
-            if forward:
-                return wall - (wall - origin) % period + period
-            return wall - _INSTANT - (wall - _INSTANT - origin) % period
+            return _spaced(wall, *self._spacing, forward)
         cron = copy.copy(parsed(self.expression))  # it keeps its place, and threads share the parsed one
         try:
             return cron.get_next(datetime, wall) if forward else cron.get_prev(datetime, wall)
@@ -166,12 +167,18 @@ def _zone_named(name: str) -> tzinfo:
         ) from None
 
 
-def _spacing(expression: str) -> tuple[datetime, timedelta] | None:
+def _spaced(moment: datetime, origin: datetime, period: timedelta, forward: bool) -> datetime:
+    if forward:
+        return origin + ((moment - origin) // period + 1) * period
+    return origin + (moment - _INSTANT - origin) // period * period
+
+
+def _spacing(expression: str, zone: tzinfo | None = None) -> tuple[datetime, timedelta] | None:
     """One wall time at which an evenly spaced expression fires, and its period."""
     if not (match := _EVENLY_SPACED.fullmatch(expression)):
         return None
     minute, hour, weekday = match.groups()
-    origin = _A_SUNDAY + timedelta(hours=int(hour or 0), minutes=int(minute))
+    origin = _A_SUNDAY.replace(tzinfo=zone) + timedelta(hours=int(hour or 0), minutes=int(minute))
     if hour is None:
         return origin, timedelta(hours=1)
     if weekday == "*":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from IPython.utils.capture import capture_output
 
+from flownb import syntax_tree
 from flownb.compat.loader.import_rewriter import rewrite
 from flownb.model.graph import Graph
 from flownb.notebook.tracking.dag_state import DagState
@@ -106,7 +107,7 @@ def _read_by_definitions(part: TaskCell) -> set[str]:
     """The variables that a cell's functions read. They would not see what a later step assigns."""
     return analyse(
         node
-        for node in ast.walk(part.tree)
+        for node in syntax_tree.walk(part.tree)
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
         or (isinstance(node, ast.Assign) and not isinstance(node.value, ast.Call) and "Lambda" in ast.dump(node))
     ).reads

@@ -8,6 +8,7 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
+from flownb import syntax_tree
 from flownb.fingerprint.scratch_variables import own_value
 from flownb.model.errors import FlownbError
 from flownb.model.params import NOTSET
@@ -113,7 +114,9 @@ class PlainCells:
 
 def _only_looks(node: ast.stmt) -> bool:
     """Most cells end in an expression such as `df.shape`, which can't bear on a task."""
-    return isinstance(node, ast.Expr) and not any(isinstance(each, ast.Call | ast.NamedExpr) for each in ast.walk(node))
+    return isinstance(node, ast.Expr) and not any(
+        isinstance(each, ast.Call | ast.NamedExpr) for each in syntax_tree.walk(node)
+    )
 
 
 def skipped_statements(source: str) -> set[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from flownb.airflow_names.import_paths import is_ours, meaning
 from flownb.model.errors import FlownbError
 from flownb.source import ipython_syntax, magic_lines
 from flownb.source.cells import Cell
@@ -18,8 +19,8 @@ from flownb.source.statements import Statement, has_own_display, split, without_
 from flownb.source.task_cells.cell import TaskCell, joined, read_cell
 from flownb.source.task_cells.codegen import Refusal, TaskWriter
 from flownb.source.task_cells.plain_code import plain_code
-from flownb.source.tracer.known_names import is_ours
 from flownb.source.tracer.tracer import Tracer
+from flownb.syntax_tree import imported_names
 
 # A cell that doesn't parse is exploration, unless it has one of these.
 _DEFINING = re.compile(r"\bDAG\s*\(|@(dag|task|asset)\b|\btask_id\s*=|\bdag\s*=|\w\)?\s*>>\s*[\w\[]|\bchain\(")
@@ -319,23 +320,3 @@ def _bound_names(statements: list[Statement]) -> tuple[dict[str, str], set[str]]
 
 def _last(path: str) -> str:
     return path.rpartition(".")[2]
-
-
-def meaning(path: str) -> str:
-    """The same for all the paths that Airflow and flownb have for one thing."""
-    return (
-        f"airflow.{_last(path)}"
-        if is_ours(path) and ".providers." not in path.replace(".providers.standard", "")
-        else path
-    )
-
-
-def imported_names(node: ast.AST) -> Iterator[tuple[str, str]]:
-    """Each name that an import statement binds, with the dotted path of what it is."""
-    if isinstance(node, ast.Import):
-        for alias in node.names:
-            package = alias.name.partition(".")[0]
-            yield (alias.asname, alias.name) if alias.asname else (package, package)
-    elif isinstance(node, ast.ImportFrom):
-        for alias in node.names:
-            yield alias.asname or alias.name, f"{'.' * node.level}{node.module or ''}.{alias.name}"

@@ -7,6 +7,7 @@ import builtins
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from flownb import syntax_tree
 from flownb.source.edits import first_line
 from flownb.source.scopes import analyse
 from flownb.source.statements import Statement, split
@@ -35,14 +36,14 @@ def _as_main(statement: Statement) -> Iterator[Statement]:
             yield from _as_main(replace(each, ends_cell=False))
         return
     edits = statement.edits()
-    for test in filter(is_main_test, ast.walk(node)):
+    for test in filter(is_main_test, syntax_tree.walk(node)):
         edits.replace(test, str(isinstance(test.ops[0], ast.Eq)))
     yield statement.edited(edits.result())
 
 
 def _body_text(statement: Statement, node: ast.If) -> str:
     """Without its indentation, on the lines that it had. The inside of a string stays as it is."""
-    strings = (each for each in ast.walk(node) if isinstance(each, ast.Constant | ast.JoinedStr))
+    strings = (each for each in syntax_tree.walk(node) if isinstance(each, ast.Constant | ast.JoinedStr))
     in_string = {number for each in strings for number in range(each.lineno + 1, (each.end_lineno or 0) + 1)}
     start, indent = node.test.end_lineno or 0, statement.edits().indentation(node.body[0])
     lines = [
@@ -55,7 +56,7 @@ def _body_text(statement: Statement, node: ast.If) -> str:
 
 def _with_variables_expanded(statement: Statement, above: Sequence[Statement]) -> Statement:
     edits, lines = statement.edits(), statement.cell.source.split("\n")
-    for node in ast.walk(statement.node):
+    for node in syntax_tree.walk(statement.node):
         match node:
             case ast.Assign(value=ast.Constant(value=str(text)) as value) if "$" in text or "{" in text:
                 is_magic = "".join(lines[node.lineno - 1 : node.lineno]).lstrip().startswith(("%env", "%set_env"))

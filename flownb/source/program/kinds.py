@@ -11,6 +11,8 @@ import ast
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
+from flownb import syntax_tree
+from flownb.airflow_names.import_paths import is_ours
 from flownb.model.errors import FlownbError
 from flownb.source.edits import first_line
 from flownb.source.ipython_syntax import magic_of
@@ -20,7 +22,7 @@ from flownb.source.program.unknown import UnknownLine, action_text
 from flownb.source.program.usage import Usage
 from flownb.source.statements import Statement, executed_lines
 from flownb.source.tracer import known_calls as known
-from flownb.source.tracer.known_names import is_ours, knows_no_dags
+from flownb.source.tracer.known_names import knows_no_dags
 from flownb.source.tracer.tracer import Tracer
 from flownb.source.tracer.values import Action, Does
 
@@ -118,7 +120,7 @@ class Kinds:
 
     def _holder(self, line: ast.stmt, caller: Statement) -> Statement:
         """The statement that has the line, which is not its caller if it is in a `@dag` function."""
-        return next(each for each in (caller, *self._statements) if line in ast.walk(each.node))
+        return next(each for each in (caller, *self._statements) if line in syntax_tree.walk(each.node))
 
     def _unclear_actions(self, statement: Statement, is_needed: bool) -> Iterator[Action]:
         effects = statement.effects
@@ -171,7 +173,7 @@ def _concerns(action: Action, usage: Usage) -> bool:
 
 def _gives_needed_value(statement: Statement, line: ast.stmt, needed: Slice) -> bool:
     """Whether the DAGs would lack a task or a value without this line of a needed statement."""
-    nodes = list(ast.walk(statement.node))
+    nodes = list(syntax_tree.walk(statement.node))
     if line not in nodes and not isinstance(line, ast.Expr):  # It sets a variable of a `@dag` function.
         return True
     own_lines = range(first_line(line), (line.end_lineno or 0) + 1)

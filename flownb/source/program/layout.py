@@ -8,12 +8,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from flownb import syntax_tree
+from flownb.airflow_names.import_paths import is_ours, meaning
 from flownb.source.edits import indented
-from flownb.source.program.desugar import imported_names, meaning
 from flownb.source.statements import Statement
 from flownb.source.tracer.known_calls import is_standard, library_of
-from flownb.source.tracer.known_names import is_ours
 from flownb.source.tracer.values import Does
+from flownb.syntax_tree import imported_names
 
 
 @dataclass
@@ -51,7 +52,7 @@ def as_written(statements: list[Statement]) -> Program:
 def laid_out(statements: list[Statement], wanted: Collection[Statement]) -> Program:
     """`wanted` stay even if no code uses their names, so the imports among them are hidden from linters."""
     importing = [each for each in wanted if "import" in each.text]
-    nodes = (node for each in statements for node in ast.walk(each.node)) if importing else ()
+    nodes = (node for each in statements for node in syntax_tree.walk(each.node)) if importing else ()
     names = {node.id for node in nodes if isinstance(node, ast.Name)}
     for_effect = {each for each in importing if names.isdisjoint(each.effects.binds)}
     chunks = _laid_out(statements)

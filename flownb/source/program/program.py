@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from flownb import syntax_tree
 from flownb.model.errors import FlownbError
 from flownb.source.cells import Cell
 from flownb.source.edits import first_line
@@ -60,7 +61,7 @@ class Source:
         for statement in self.statements:
             statement.cell = as_written.get(statement.cell, statement.cell)
             if statement.cell in marks and (lines := marks[statement.cell].kept):
-                nodes = (node for node in ast.walk(statement.node) if isinstance(node, ast.stmt))
+                nodes = (node for node in syntax_tree.walk(statement.node) if isinstance(node, ast.stmt))
                 kept.update(node for node in nodes if first_line(node) in lines)
         self.folders, self.task_inputs = self.tracer.folders, lowered.task_inputs
         #: The functions whose code differs from the kernel's on purpose.
@@ -129,7 +130,7 @@ class Source:
     @cached_property
     def _holders(self) -> dict[ast.AST, Statement]:
         compound = (each for each in self.statements if hasattr(each.node, "body"))
-        return {inner: each for each in compound for inner in ast.walk(each.node) if hasattr(inner, "body")}
+        return {inner: each for each in compound for inner in syntax_tree.walk(each.node) if hasattr(inner, "body")}
 
     def _had_main_test(self, function: ast.AST | None) -> bool:
         holder = self.statement_of(function) if function and self._mentions_main else None

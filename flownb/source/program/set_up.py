@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 
+from flownb import syntax_tree
+from flownb.airflow_names.import_paths import is_ours
 from flownb.secrets.definition import may_name_secret
 from flownb.source.ipython_syntax import MAGIC
-from flownb.source.program.desugar import imported_names
 from flownb.source.program.usage import Usage
 from flownb.source.statements import Statement, executed_lines
 from flownb.source.tracer import known_calls as known
-from flownb.source.tracer.known_names import is_ours, knows_no_dags
+from flownb.source.tracer.known_names import knows_no_dags
 from flownb.source.tracer.modules import modules_named
 from flownb.source.tracer.values import Action, Does
+from flownb.syntax_tree import imported_names
 
 _ENVIRONMENT = ("os.environ", "os.putenv", "os.unsetenv")
 _PATHS = re.compile(r"sys\.path\b|os\.chdir$|site\.addsitedir$|.*\.load_dotenv$")
@@ -105,7 +107,9 @@ class SetUp:
 
     @cached_property
     def _names_read(self) -> set[str]:
-        return {node.id for each in self.statements for node in ast.walk(each.node) if isinstance(node, ast.Name)}
+        return {
+            node.id for each in self.statements for node in syntax_tree.walk(each.node) if isinstance(node, ast.Name)
+        }
 
 
 def changes_result(action: Action, usage: Usage) -> bool:

@@ -10,17 +10,19 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from flownb import syntax_tree
+from flownb.airflow_names.import_paths import is_ours
 from flownb.model.errors import FlownbError
 from flownb.source.cells import Cell
 from flownb.source.ipython_syntax import MAGIC, magic_of
-from flownb.source.program.desugar import Lowered, imported_names, syntax_message
+from flownb.source.program.desugar import Lowered, syntax_message
 from flownb.source.scopes import OFTEN_REPLACED, analyse
 from flownb.source.statements import Statement, annotation_names, without_runs
 from flownb.source.text_names import CODE, LOOKUP_CALLS, Text
-from flownb.source.tracer.known_names import is_ours
 from flownb.source.tracer.modules import modules_named
 from flownb.source.tracer.tracer import Tracer
 from flownb.source.tracer.values import DATA, Value, is_object, name_of
+from flownb.syntax_tree import imported_names
 
 _ROUNDS = 4
 _BINDS_ANY = re.compile(r"\bimport \*|\bglobals\(\)(\[.*\]\s*=[^=]|\.update\()|\bexec\(")
@@ -144,7 +146,9 @@ class Slicer:
                 names_by_lookups[lookups] = Text(strings, set(lookups)).names(self._imported) & self._history.keys()
             if not (names := names_by_lookups[lookups]):
                 continue
-            functions = [node for node in ast.walk(statement.node) if isinstance(node, ast.FunctionDef | ast.Lambda)]
+            functions = [
+                node for node in syntax_tree.walk(statement.node) if isinstance(node, ast.FunctionDef | ast.Lambda)
+            ]
             for name in sorted(names.difference(*map(self._tracer.local_names, functions))):
                 found.add(name)
                 if functions:
@@ -161,7 +165,7 @@ class Slicer:
     @cached_property
     def _imported(self) -> set[str]:
         importing = (each.node for each in self._all if "import" in each.text)
-        return {name for node in importing for inner in ast.walk(node) for name in modules_named(inner)}
+        return {name for node in importing for inner in syntax_tree.walk(node) for name in modules_named(inner)}
 
     def _needed_at_once(self, index: int) -> set[int]:
         statement, found, from_below = self._all[index], set(), False
@@ -229,7 +233,7 @@ class Slicer:
         users = (
             (each, node)
             for each in (reader, *self._all)
-            for node in ast.walk(each.node)
+            for node in syntax_tree.walk(each.node)
             if isinstance(node, ast.Name) and node.id == name
         )
         user, node = next(users, (reader, reader.node))
@@ -241,11 +245,13 @@ class Slicer:
         """The names that are only in annotations, if `from __future__ import annotations` leaves those as text."""
         if not any(("annotations", "__future__.annotations") in imported_names(each.node) for each in self._all):
             return set()
-        nodes = [node for each in self._all for node in ast.walk(each.node)]
+        nodes = [node for each in self._all for node in syntax_tree.walk(each.node)]
         annotations = filter(
             None, (getattr(node, field, None) for node in nodes for field in ("annotation", "returns"))
         )
-        inside = {node for annotation in annotations for node in ast.walk(annotation) if isinstance(node, ast.Name)}
+        inside = {
+            node for annotation in annotations for node in syntax_tree.walk(annotation) if isinstance(node, ast.Name)
+        }
         elsewhere = {node.id for node in nodes if isinstance(node, ast.Name) and node not in inside}
         return {node.id for node in inside} - elsewhere
 
@@ -264,7 +270,7 @@ class Slicer:
 
     def _refuse_unfit(self, statement: Statement) -> None:
         if MAGIC in statement.text or "get_ipython" in statement.text:
-            for node in ast.walk(statement.node):
+            for node in syntax_tree.walk(statement.node):
                 if command := magic_of(node) or ("get_ipython()" * (getattr(node, "id", "") == "get_ipython")):
                     raise FlownbError(
                         f"{statement.cell.where(getattr(node, 'lineno', None))}: a DAG depends on `{command}`, which "

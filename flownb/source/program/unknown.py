@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from flownb import syntax_tree
 from flownb.model.errors import FlownbError
 from flownb.source.cells import Cell
 from flownb.source.edits import first_line
@@ -71,7 +72,7 @@ def action_text(action: Action) -> str:
     if action.on_import:
         return f"`{_outline(action.line)}`, which calls `{action.origin}`"
     inner = f"`{_outline(action.node)}`"
-    if action.node in ast.walk(action.line):
+    if action.node in syntax_tree.walk(action.line):
         return inner
     return f"`{_outline(action.line)}`, which runs {inner}"
 

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from flownb import syntax_tree
 from flownb.source.program.slicing import Slice
 from flownb.source.tracer import known_calls as known
 from flownb.source.tracer.modules import modules_named
@@ -32,7 +33,7 @@ class Usage:
     @cached_property
     def modules(self) -> set[str]:
         importing = (each.node for each in self.slice.statements if "import" in each.text)
-        named = (name for node in importing for inner in ast.walk(node) for name in modules_named(inner))
+        named = (name for node in importing for inner in syntax_tree.walk(node) for name in modules_named(inner))
         return self.tracer.with_their_imports(named)
 
     @cached_property
@@ -61,7 +62,7 @@ class Usage:
 
     @cached_property
     def _words(self) -> set[str]:
-        nodes = (node for each in self.slice.statements for node in ast.walk(each.node))
+        nodes = (node for each in self.slice.statements for node in syntax_tree.walk(each.node))
         texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
         return {word for text in texts for word in _words_of(text)}
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from flownb import syntax_tree
 from flownb.model.errors import FlownbError, suggest
 from flownb.source.edits import Edits
 from flownb.source.magic_lines import TaskLine, identifier
@@ -91,7 +92,7 @@ def makes_code(statement: ast.stmt) -> bool:
         case ast.Assign(targets=[ast.Name()], value=ast.Lambda()):
             return True
         case ast.Assign(targets=[ast.Name()], value=ast.Call(called, arguments, [])):
-            is_literal = not any(isinstance(node, ast.Call) for each in arguments for node in ast.walk(each))
+            is_literal = not any(isinstance(node, ast.Call) for each in arguments for node in syntax_tree.walk(each))
             return is_literal and ast.unparse(called) in ("namedtuple", "collections.namedtuple", "re.compile")
         case ast.Try() | ast.If() | ast.With():
             inner = list(simple_statements(statement))
@@ -229,7 +230,7 @@ def _checked(cell: TaskCell) -> TaskCell:
 
 def use_of_globals(tree: ast.AST) -> str | None:
     """An expression that reads or sets variables through `globals()`, or through `exec` with no namespace."""
-    for parent in ast.walk(tree):
+    for parent in syntax_tree.walk(tree):
         for node in ast.iter_child_nodes(parent):
             match node:
                 case ast.Call(ast.Name(id="globals"), []) | ast.Call(ast.Name(id="exec"), [_], []):

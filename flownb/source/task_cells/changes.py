@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
+from flownb import syntax_tree
+
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _CHANGING_METHOD = re.compile(
     r"append(left)?|extend(left)?|insert|remove|clear|reverse|(\w+_)?update|add|discard|fill|resize|rotate|subtract"
@@ -279,7 +281,7 @@ class _Walker(ast.NodeVisitor):
     visit_AsyncFunctionDef = visit_ClassDef = visit_FunctionDef
 
     def visit_Lambda(self, node: ast.Lambda) -> None:
-        for part in ast.walk(node.body):
+        for part in syntax_tree.walk(node.body):
             if isinstance(part, ast.Attribute) and (
                 part.attr in _ADDING_METHODS or is_changing_method(part.attr, False)
             ):

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from flownb import syntax_tree
 from flownb.source.cells import Cell
 from flownb.source.edits import Edits
 from flownb.source.literals import Writer, text_literal
@@ -146,7 +147,7 @@ def _unshown(body: str, outputs: set[str], prints: bool) -> str:
     tree, edits = ast.parse(body), Edits(body)
     match tree.body[-1:]:
         case [ast.Expr(value=shown) as last] if _only_looks(shown):
-            names = {node.id for node in ast.walk(shown) if isinstance(node, ast.Name)}
+            names = {node.id for node in syntax_tree.walk(shown) if isinstance(node, ast.Name)}
             if names & outputs and len(tree.body) > 1:
                 edits.remove(last, alone=False)
             else:
@@ -155,6 +156,6 @@ def _unshown(body: str, outputs: set[str], prints: bool) -> str:
 
 
 def _only_looks(shown: ast.expr) -> bool:
-    called = (node.func for node in ast.walk(shown) if isinstance(node, ast.Call))
+    called = (node.func for node in syntax_tree.walk(shown) if isinstance(node, ast.Call))
     harmless = all(_PEEK.fullmatch(getattr(each, "attr", None) or getattr(each, "id", "")) for each in called)
     return harmless and not isinstance(shown, ast.Constant)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from flownb import syntax_tree
 from flownb.source.edits import first_line
 from flownb.source.magic_lines import identifier
 from flownb.source.task_cells.cell import NEXT_CELL, Definition, TaskCell
@@ -42,7 +43,7 @@ def compile_cell(
     opening += ["__name__ = '__main__'"] if "__name__" in cell.names.reads else []
     lines = [f"def {identifier(cell.task_id)}({', '.join(parameters)}):", *opening, "return locals()"]
     module = ast.parse("\n ".join(lines))
-    for node in ast.walk(module):
+    for node in syntax_tree.walk(module):
         vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
     body = [with_text_variables(each, wiring) for each in (*(each.node for each in wiring.repeated), *cell.tree.body)]
     if cell.tree.body and isinstance(body[-1], ast.Expr) and not cell.body.rstrip().endswith(";"):

@@ -9,6 +9,7 @@ from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
+from flownb import syntax_tree
 from flownb.model.dialect import DIALECTS
 from flownb.source.edits import Edits, first_line, indented
 from flownb.source.scopes import analyse
@@ -39,7 +40,7 @@ def is_plain(cell: TaskCell, name: str, containers: bool = True) -> bool:
                 return _is_plain(value) and not may_change
             case ast.Expr(ast.Name()):
                 continue
-        later += (nodes := list(ast.walk(statement)))
+        later += (nodes := list(syntax_tree.walk(statement)))
         if any(getattr(node, "id", None) == name for node in nodes):
             break
     return False
@@ -84,7 +85,7 @@ def with_text_variables(statement: ast.stmt, wiring: Wiring) -> ast.stmt:
     """
     local = {*wiring.inputs, *wiring.context, *wiring.borrowed, *wiring.cell.names.bound}
     names = sorted(wiring.in_text & local - set(global_definitions(wiring))) if wiring.in_text else []
-    if not names or not any(_has_lookup(each) for each in ast.walk(statement) if _is_scope(each)):
+    if not names or not any(_has_lookup(each) for each in syntax_tree.walk(statement) if _is_scope(each)):
         return statement
     changed: ast.stmt = _Naming(names).visit(deepcopy(statement))
     return ast.fix_missing_locations(changed)
@@ -95,7 +96,7 @@ def _is_scope(node: ast.AST) -> bool:
 
 
 def _has_lookup(node: ast.AST) -> bool:
-    return any(isinstance(each, ast.Call) and lookups_of(each) for each in ast.walk(node))
+    return any(isinstance(each, ast.Call) and lookups_of(each) for each in syntax_tree.walk(node))
 
 
 class _Naming(ast.NodeTransformer):
@@ -104,7 +105,7 @@ class _Naming(ast.NodeTransformer):
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
         self.generic_visit(node)
-        own = analyse(node.body).bound | {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        own = analyse(node.body).bound | {each.arg for each in syntax_tree.walk(node.args) if isinstance(each, ast.arg)}
         if _has_lookup(node) and (names := [name for name in self._names if name not in own]):
             node.body.insert(ast.get_docstring(node) is not None, ast.Nonlocal(names))
         return node

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from flownb import syntax_tree
 from flownb.source.scopes import analyse
 from flownb.source.task_cells.cell import Definition
 from flownb.source.task_cells.changes import Function, is_changing_method
@@ -128,7 +129,7 @@ def _outside_functions(nodes: Iterable[ast.AST]) -> list[ast.AST]:
 
 @lru_cache(maxsize=1024)
 def _functions_in(definition: Definition) -> list[Function]:
-    return [node for node in ast.walk(definition) if isinstance(node, Function)]
+    return [node for node in syntax_tree.walk(definition) if isinstance(node, Function)]
 
 
 @lru_cache(maxsize=1024)
@@ -139,8 +140,13 @@ def _uses_of(function: Function, definition: Definition) -> Uses:
     defaults = [*zip(positional[::-1], given.defaults[::-1], strict=False)]
     defaults += [(each.arg, value) for each, value in zip(given.kwonlyargs, given.kw_defaults, strict=True) if value]
     kept = {name for name, value in defaults if not isinstance(value, ast.Constant | ast.Name)}
-    shared = {name for node in ast.walk(function) if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
-    local = (names.bound - shared) | {each.arg for each in ast.walk(given) if isinstance(each, ast.arg)}
+    shared = {
+        name
+        for node in syntax_tree.walk(function)
+        if isinstance(node, ast.Global | ast.Nonlocal)
+        for name in node.names
+    }
+    local = (names.bound - shared) | {each.arg for each in syntax_tree.walk(given) if isinstance(each, ast.arg)}
     is_method = isinstance(definition, ast.ClassDef)
     of_class = analyse(definition.body).bound - dict(_set_on_self(definition)).keys() if is_method else set()
     enclosing = set() if is_method or function is definition else analyse(definition.body).bound
@@ -164,7 +170,7 @@ def _uses_of(function: Function, definition: Definition) -> Uses:
 
 
 def _set_on_self(definition: Definition) -> Iterator[tuple[str, ast.expr]]:
-    for node in ast.walk(definition):
+    for node in syntax_tree.walk(definition):
         match node:
             case ast.Assign([ast.Attribute(ast.Name(id="self"), name)], value):
                 yield name, value
@@ -177,7 +183,7 @@ def _uses(statements: list[ast.stmt]) -> Uses:
     for node in nodes:
         match node:
             case ast.Assign(targets=[target]) if (place := _place(target)) in tested:  # It fills a cache.
-                if place not in map(_place, ast.walk(node.value)):
+                if place not in map(_place, syntax_tree.walk(node.value)):
                     inner.update(_chain(target))
             case ast.Expr(ast.Call(ast.Attribute(_, method) as called)) if is_changing_method(method, unused=True):
                 uses.changed.add(_place(called.value))
@@ -239,7 +245,7 @@ def _changed_objects(sources: Sources) -> Iterator[tuple[Place, str]]:
 def _is_fitted_first(name: str, tree: ast.Module) -> bool:
     """A model that is fitted again forgets what it had learned."""
     for statement in tree.body:
-        nodes = list(ast.walk(statement))
+        nodes = list(syntax_tree.walk(statement))
         if any(getattr(node, "id", None) == name for node in nodes):
             uses = [node.attr for node in nodes if isinstance(node, ast.Attribute) and _place(node.value) == (name, "")]
             return any(map(_FITS_ANEW.fullmatch, uses))

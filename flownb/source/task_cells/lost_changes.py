@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from flownb import syntax_tree
 from flownb.source.task_cells.changes import Changes
 from flownb.source.task_cells.kept_state import state_used
 from flownb.source.task_cells.plain_code import PlainStatement
@@ -140,7 +141,7 @@ def _maker(sources: Sources, name: str) -> object:
 def _looks_at(statements: list[ast.stmt], name: str) -> bool:
     """Whether code reads a variable's contents, rather than only adds to it, as to a log."""
     uses = added = 0
-    for node in (each for statement in statements for each in ast.walk(statement)):
+    for node in (each for statement in statements for each in syntax_tree.walk(statement)):
         match node:
             case ast.Name(id=found) if found == name:
                 uses += 1

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
+from flownb import syntax_tree
 from flownb.source.scopes import Names, analyse
 from flownb.source.statements import Statement
 from flownb.source.task_cells.cell import Definition, TaskCell, makes_code
@@ -65,7 +66,7 @@ class PlainStatement:
     def is_import(self) -> bool:
         return makes_code(self.node) and any(
             isinstance(node, ast.Import | ast.ImportFrom)
-            for node in (() if isinstance(self.node, Definition) else ast.walk(self.node))
+            for node in (() if isinstance(self.node, Definition) else syntax_tree.walk(self.node))
         )
 
     @cached_property
@@ -282,7 +283,7 @@ class PlainCode:
         """Whether it is a class of the notebook's, or a function that makes functions or instances."""
         for statement in self.statements_for(name, position)[:1]:
             if isinstance(statement.node, Function):
-                inner = [node for each in statement.node.body for node in ast.walk(each)]
+                inner = [node for each in statement.node.body for node in syntax_tree.walk(each)]
                 returned = (node.value for node in inner if isinstance(node, ast.Return))
                 defined = {node.name for node in inner if isinstance(node, Definition)}
                 return any(isinstance(each, ast.Lambda) or getattr(each, "id", None) in defined for each in returned)
@@ -322,14 +323,14 @@ def _read_when_called(node: ast.AST) -> set[str]:
     names = analyse([node])
     if isinstance(node, Function | ast.Lambda) and names.immediate:  # A default's name may be in the body too.
         body = analyse(node.body if isinstance(node, Function) else [node.body])
-        parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+        parameters = {each.arg for each in syntax_tree.walk(node.args) if isinstance(each, ast.arg)}
         return body.reads - body.bound - parameters
     return names.reads - names.immediate
 
 
 def _same_import(name: str, one: PlainStatement, other: PlainStatement) -> bool:
     def source(statement: PlainStatement) -> set[str]:
-        aliases = (node for node in ast.walk(statement.node) if isinstance(node, ast.alias))
+        aliases = (node for node in syntax_tree.walk(statement.node) if isinstance(node, ast.alias))
         named = {alias.name if alias.asname else name for alias in aliases if name in (alias.asname, alias.name)}
         return {str(getattr(statement.node, "module", None)), *(named or [name])}
 

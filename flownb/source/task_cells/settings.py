@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from flownb import syntax_tree
+from flownb.airflow_names.import_paths import is_ours
 from flownb.source.scopes import analyse
 from flownb.source.task_cells.cell import Definition, TaskCell, simple_statements
 from flownb.source.task_cells.changes import Function
 from flownb.source.tracer import known_calls as known
-from flownb.source.tracer.known_names import is_ours
 from flownb.source.tracer.tracer import settings_made
 
 #: Code that may draw a figure.
@@ -124,7 +125,7 @@ def settings_of(
 def _made_in_duckdb(statement: ast.stmt, imports: Mapping[str, str]) -> Iterator[Setting]:
     for call in _calls_in_order(statement):
         if call.args and dotted(call.func, imports) in ("duckdb.sql", "duckdb.execute", "duckdb.query"):
-            sql = " ".join(str(each.value) for each in ast.walk(call.args[0]) if isinstance(each, ast.Constant))
+            sql = " ".join(str(each.value) for each in syntax_tree.walk(call.args[0]) if isinstance(each, ast.Constant))
             if _DUCKDB_SETTING.fullmatch(sql):
                 yield Setting((statement,), "duckdb", None, isinstance(statement, ast.Expr))
             yield from (Setting((statement,), DUCKDB_TABLE, name, False) for name in _DUCKDB_WRITE.findall(sql))
@@ -205,5 +206,5 @@ def _settles_chance(argument: ast.keyword) -> bool:
 
 
 def _calls_in_order(statement: ast.stmt) -> list[ast.Call]:
-    calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
+    calls = (node for node in syntax_tree.walk(statement) if isinstance(node, ast.Call))
     return sorted(calls, key=lambda call: (call.lineno, call.col_offset))

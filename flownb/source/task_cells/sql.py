@@ -4,6 +4,7 @@ import ast
 import json
 import re
 
+from flownb import syntax_tree
 from flownb.model.errors import FlownbError
 
 _TOKENS = re.compile(
@@ -107,7 +108,7 @@ def _expression(kind: str, text: str) -> str:
         tree = ast.parse(source, mode="eval")
     except SyntaxError:
         tree = None
-    if tree is None or any(isinstance(node, ast.BitOr) for node in ast.walk(tree)):
+    if tree is None or any(isinstance(node, ast.BitOr) for node in syntax_tree.walk(tree)):
         raise FlownbError(f"A SQL cell can't bind {text}. Work the value out in a task cell and write :its_name.")
     return f"str({source})" if kind == "quoted_template" else source
 

@@ -14,6 +14,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from flownb import syntax_tree
 from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.source.task_cells.carried_settings import CarriedSettings
 from flownb.source.task_cells.cell import TaskCell
@@ -242,7 +243,7 @@ def _generators_made(cell: TaskCell) -> set[str]:
     if not re.search("|".join(RANDOM_GENERATORS), cell.body):
         return set()
     found = set()
-    for node in ast.walk(cell.tree):
+    for node in syntax_tree.walk(cell.tree):
         match node:
             case ast.Assign([ast.Name(id=name)], ast.Call(called)) if ast.unparse(called).endswith(RANDOM_GENERATORS):
                 found.add(name)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from flownb.airflow_names import authoring
+from flownb.airflow_names.import_paths import is_ours
 from flownb.model.tasks import foreign
 from flownb.source.ipython_syntax import MAGIC
 from flownb.source.tracer import known_names as words
@@ -184,7 +185,7 @@ class CallTracer(OutsideTracer):
         if name in (MAGIC, "get_ipython"):
             self._runs += not self._returned
             return DATA
-        if words.is_ours(origin):
+        if is_ours(origin):
             return self._call_airflow(origin, name, given)
         for argument in (*arguments, given):
             self._escape(argument, now=True)

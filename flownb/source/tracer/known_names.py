@@ -4,6 +4,7 @@ import re
 
 from flownb.airflow_names.authoring import NOT_DECORATORS, TASK_DECORATORS
 from flownb.airflow_names.authoring import OPERATOR as OPERATOR
+from flownb.airflow_names.import_paths import is_ours
 from flownb.source.tracer.known_calls import CLIENTS, IN_MEMORY, LIBRARY_STATE, is_in_memory, is_standard
 from flownb.source.tracer.values import Kind, Value
 
@@ -37,11 +38,6 @@ COLLECTING = frozenset(
 )
 PICKING = ("builtins.next", "builtins.min", "builtins.max")
 UNDERLYING = ("function", "__wrapped__")
-
-
-def is_ours(origin: str) -> bool:
-    """Whether a dotted name is Airflow's or flownb's."""
-    return origin.partition(".")[0] in ("airflow", "flownb")
 
 
 def knows_no_dags(origin: str) -> bool:

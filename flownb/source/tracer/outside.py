@@ -6,6 +6,7 @@ import ast
 from abc import abstractmethod
 from typing import NamedTuple
 
+from flownb.airflow_names.import_paths import is_ours
 from flownb.model.tasks import foreign
 from flownb.source.tracer import known_calls as known
 from flownb.source.tracer import known_names as words
@@ -129,7 +130,7 @@ class OutsideTracer(NameTracer):
 
     def _may_add_tasks(self, callee: Value, site: Site, does: Does) -> bool:
         """Whether a function of an installed library is to be taken as part of a DAG's definition."""
-        if not words.is_library(callee) or words.knows_no_dags(callee.origin) or words.is_ours(callee.origin):
+        if not words.is_library(callee) or words.knows_no_dags(callee.origin) or is_ours(callee.origin):
             return False
         is_named_so = words.BUILDS_TASKS.search(callee.origin.rpartition(".")[2]) is not None
         if site.given.dags:

@@ -11,6 +11,8 @@ import ast
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from flownb import syntax_tree
+from flownb.airflow_names.import_paths import is_ours
 from flownb.source.scopes import analyse
 from flownb.source.tracer import known_names as words
 from flownb.source.tracer.expressions import ExpressionTracer
@@ -216,7 +218,7 @@ class Tracer(ExpressionTracer):
     def _imported(self, name: str) -> Value:
         if name not in self._modules:
             self._modules[name] = None
-            if not (words.is_ours(name) or words.knows_no_dags(name)) and (path := find_module(name, self.folders)):
+            if not (is_ours(name) or words.knows_no_dags(name)) and (path := find_module(name, self.folders)):
                 self._read_module(name, path)
         if scope := self._modules[name]:
             return Value(Kind.MODULE, name, scope=scope)
@@ -229,7 +231,7 @@ class Tracer(ExpressionTracer):
             return  # Importing it will say what is wrong.
         package = name.split(".") if path.stem == "__init__" else name.split(".")[:-1]
         imports = self._module_imports[name] = set()
-        for node in ast.walk(tree):
+        for node in syntax_tree.walk(tree):
             if isinstance(node, ast.ImportFrom) and node.level:
                 node.module = ".".join([*package[: len(package) + 1 - node.level], *filter(None, [node.module])])
             imports.update(modules_named(node))

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from flownb import syntax_tree
 from flownb.source.scopes import analyse
 from flownb.source.tracer.known_calls import LIBRARY_STATE
 from flownb.splitter.inference import libraries
@@ -311,7 +312,7 @@ class Interpreter:
         outside, names = self.state.scopes, self._functions.outer_names[-1]
         self.state.scopes = (*outside, Scope())
         self._functions.outer_names.append(
-            names | {part.target.id for part in ast.walk(node) if isinstance(part, ast.NamedExpr)}
+            names | {part.target.id for part in syntax_tree.walk(node) if isinstance(part, ast.NamedExpr)}
         )
         for loop in node.generators:
             self._assign(loop.target, self._evaluate(loop.iter).item())
