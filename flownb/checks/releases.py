@@ -78,6 +78,9 @@ def unguarded(tree: ast.AST) -> Iterator[ast.AST]:
 
 def _objections(node: ast.AST, paths: dict[str, str], target: Target) -> Iterator[str | None]:
     match node:
+        case ast.Constant():
+            if isinstance(node.value, str) and "{" in node.value:
+                yield from lacking_in_template(node.value, target)
         case ast.ImportFrom(module=str(module), level=0) if is_airflow(module):
             yield from (_import(module, alias.name, target) for alias in node.names if alias.name != "*")
         case ast.Attribute(value, name) if owner := _path(value, paths):
@@ -92,8 +95,6 @@ def _objections(node: ast.AST, paths: dict[str, str], target: Target) -> Iterato
             yield _in_context(name, target)
         case ast.FunctionDef(args=parameters) if any(_path(_callee(each), paths) for each in node.decorator_list):
             yield from (_in_context(each.arg, target) for each in (*parameters.args, *parameters.kwonlyargs))
-        case ast.Constant(str(text)) if "{" in text:
-            yield from lacking_in_template(text, target)
 
 
 @lru_cache(maxsize=4096)

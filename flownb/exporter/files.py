@@ -119,14 +119,16 @@ def write(path: Path, content: bytes) -> None:
     # Airflow may be watching the folder, and looks only at names that end in .py.
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not (exists := path.exists()):
+            path.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_bytes(content)
-            if path.exists():
+            if exists:
                 draft.chmod(path.stat().st_mode)
             os.replace(draft, path)
-        finally:
+        except BaseException:
             draft.unlink(missing_ok=True)
+            raise
     except OSError as error:
         raise FlownbError(f"{path} can't be written: {error.strerror}.") from None
 

@@ -20,6 +20,10 @@ class BadDate(FlownbError, ValueError):
     """Text that is not a date, or that could be either of two."""
 
 
+def _fields(at: datetime) -> tuple[int, int, int, int, int, int, int]:
+    return at.year, at.month, at.day, at.hour, at.minute, at.second, at.microsecond
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 
@@ -32,7 +36,7 @@ def utc(moment: datetime | None) -> datetime | None:
     """The same instant as a plain datetime in UTC. A naive one is taken to be in UTC."""
     if moment is None or (type(moment) is datetime and moment.tzinfo is UTC):
         return moment
-    plain = datetime(*moment.timetuple()[:6], moment.microsecond, UTC)
+    plain = datetime(*_fields(moment), UTC)
     offset = moment.utcoffset()
     return plain - offset if offset else plain
 
@@ -47,8 +51,7 @@ def as_pendulum(moment: datetime | None) -> DateTime | None:
         return None
     import pendulum
 
-    plain = utc(moment)
-    return pendulum.DateTime(*plain.timetuple()[:6], plain.microsecond, tzinfo=pendulum.UTC)
+    return pendulum.DateTime(*_fields(utc(moment)), tzinfo=pendulum.UTC)
 
 
 def zone_of(moment: datetime | None) -> tzinfo:

@@ -7,6 +7,7 @@ import inspect
 import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 RUNS = 10
 _VARIES = re.compile(r"\b(now|utcnow|today|uuid|random|time|datetime_diff_for_humans)\b")
+_ADDRESS = re.compile(r" at 0x\w+")
 _FROM_OUTSIDE = ("var", "conn", "inlet_events", *(key for key in DIALECTS[2].context_keys if key.endswith("_success")))
 
 
@@ -68,7 +70,7 @@ def facts_of(dag: Workflow, templates: Mapping[str, list[Template]], now: dateti
         pieces = {piece for _, text in templates[task.task_id] for piece in _pieces(text)}
         if pieces or callable_of(task):
             context = RuntimeTaskInstance(Job(info, task, -1, 1, 1, 0.0), None).context  # type: ignore[arg-type]
-            rendered[task.task_id] = {piece: _rendered(piece, dag, context) for piece in sorted(pieces)}
+            rendered[task.task_id] = _rendered(sorted(pieces), dag, context) if pieces else {}
             unfilled[task.task_id] = {name for name in _context_parameters(task) if name not in context}
     return Facts(
         {task.task_id: (str(task.trigger_rule), sorted(task.upstream_task_ids)) for task in dag.tasks},
@@ -136,17 +138,25 @@ class _Unknown:
         return "…"
 
 
-def _rendered(piece: str, dag: Workflow, context: Any) -> str | None:
+def _rendered(pieces: list[str], dag: Workflow, context: Any) -> dict[str, str | None]:
     from flownb.engine.templating import jinja
 
     ti = _Unknown(execution_date=context.get("logical_date"))
     unknown = {"ti": ti, "task_instance": ti, **{name: _Unknown() for name in _FROM_OUTSIDE if name in context}}
-    try:
+    names = ChainMap(unknown, context)
+    found: dict[str, str | None] = dict.fromkeys(pieces)
+    with suppress(Exception):
         environment = _without_files(jinja.environment(dag, native=False))
-        text = jinja.render(environment, piece, ChainMap(unknown, context), dag.user_defined_macros)
-    except Exception:
-        return None
-    return "…" if _VARIES.search(" ".join(TEMPLATE_CODE.findall(piece))) else re.sub(r" at 0x\w+", "", text)
+        for piece in pieces:
+            with suppress(Exception):
+                text = jinja.render(environment, piece, names, dag.user_defined_macros)
+                found[piece] = "…" if _varies(piece) else _ADDRESS.sub("", text)
+    return found
+
+
+@functools.cache
+def _varies(piece: str) -> bool:
+    return _VARIES.search(" ".join(TEMPLATE_CODE.findall(piece))) is not None
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
@@ -19,6 +19,7 @@ from flownb.model import strictness
 from flownb.model.code_location import is_users_file
 from flownb.model.errors import FlownbError
 from flownb.upgrader.deployment import Defaults
+from flownb.upgrader.files import Module
 from flownb.upgrader.plan import DagFile
 
 if TYPE_CHECKING:
@@ -34,16 +35,20 @@ class Loaded(NamedTuple):
     errors: list[tuple[Path, int, str]]
 
 
-def load_files(files: Sequence[DagFile], defaults: Defaults, *, strict: bool) -> Iterator[Loaded]:
+def load_files(
+    files: Sequence[DagFile], defaults: Defaults, parsed: Mapping[Path, Module], *, strict: bool
+) -> Iterator[Loaded]:
     """A folder's files are all loaded before the first is given, and their project stays the active one meanwhile.
 
-    Doing one step for many files, and then the next, takes a fifth less than all the steps for each file in turn.
+    One step for many files, and then the next, is quicker than all the steps for each file in turn.
     """
     sys.dont_write_bytecode = True
     for _, together in groupby(files, lambda file: (file.root, os.path.dirname(file.path))):
         batch = list(together)
         project = project_modules.project_of(str(batch[0].path), str(batch[0].root))
-        project.compile_ahead(str(file.path) for file in batch)
+        for module in (parsed[file.path] for file in batch if file.path in parsed):
+            project.compile_parsed(str(module.file.path), module.file.content, module.tree)
+        project.compile_ahead(str(file.path) for file in batch if file.path not in parsed)
         yield from [_load(file, defaults, strict) for file in batch]
 
 

@@ -141,7 +141,7 @@ def _once(folder: Path, remarks: list[Remark]) -> list[Remark]:
     placed = {each.text for each in remarks if each.line}
     kept = {
         Remark(each.file and Path(os.path.relpath(each.file, folder)), each.line, mask(each.text))
-        for each in remarks
+        for each in set(remarks)
         if each.line or each.text not in placed
     }
     return sorted(kept, key=lambda each: (each.file or Path(), each.line, each.text))

@@ -95,7 +95,10 @@ class Share:
         self._facts: dict[Path, dict[str, Facts]] = {}
         self._outside: set[str] = set()
         files = [DagFile(path, job.files.root(path), job.files.version(path)) for path in paths]
-        self._dag_files = {each.file.path: self._before(each) for each in load_files(files, job.defaults, strict=False)}
+        self._dag_files = {
+            each.file.path: self._before(each)
+            for each in load_files(files, job.defaults, job.files.modules, strict=False)
+        }
 
     def findings(self, modules: Iterable[Path]) -> Findings:
         """For these modules, and for every template."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,10 +24,15 @@ class Templates:
     """Finds template files as Airflow would. A search path that is only on the server is made up for by `paths`."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
-        self._by_name: dict[str, list[Path]] = defaultdict(list)
-        for path in paths:
-            self._by_name[path.name].append(path)
+        self._paths = paths
         self._read: dict[Path, TextFile] = {}
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for path in self._paths:
+            found[path.name].append(path)
+        return found
 
     def of_dag(self, dag: Workflow) -> dict[str, list[Template]]:
         """Each task's templates, included ones too."""

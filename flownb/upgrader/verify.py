@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ def verify(
 
         def judge(files: Sequence[DagFile]) -> dict[Path, Verdict]:
             templates = _enter(copy)
-            loaded = zip(files, load_files(list(map(copy.dag_file, files)), job.defaults, strict=True), strict=True)
+            loaded = zip(files, load_files(list(map(copy.dag_file, files)), job.defaults, {}, strict=True), strict=True)
             found = {file.path: _after(copy, each, templates, lacking[file.path]) for file, each in loaded}
             return {path: _verdict(path, facts[path], after, job.now) for path, after in found.items()}
 
@@ -94,8 +94,8 @@ def _stage(source: Path, copy: Path, folder: Path, changes: Mapping[Path, Change
     """Copy `source`, which is or holds the project's `folder`, with the changes made. Only Python is really copied."""
     copy.mkdir(parents=True)
     for path in source.iterdir():
-        if path in changes:
-            (copy / path.name).write_bytes(changes[path].file.encoded(changes[path].text))
+        if change := changes.get(path):
+            (copy / path.name).write_bytes(change.file.encoded(change.text))
         elif path.is_dir() and (
             folder.is_relative_to(path) or (path.is_relative_to(folder) and is_source_folder(path))
         ):
@@ -111,7 +111,7 @@ def _enter(copy: _Copy) -> Templates:
     inside = [each for each in sys.path if Path(each).is_relative_to(copy.top) and not is_installed(each)]
     sys.path[:] = [str(copy.path(Path(each))) if each in inside else each for each in sys.path]
     folder = copy.path(copy.job.files.folder)
-    return Templates([*walk(folder), *(path for path in folder.rglob("*") if path.is_symlink() and path.is_file())])
+    return Templates(chain(walk(folder), (path for path in folder.rglob("*") if path.is_symlink() and path.is_file())))
 
 
 def _after(copy: _Copy, loaded: Loaded, templates: Templates, lacking: list[tuple[int, str]]) -> _After:

@@ -38,14 +38,21 @@ def compile_file(content: bytes, path: str) -> Source:
     return source
 
 
-def compile_source(content: str | bytes, filename: str) -> Source:
+def compile_source(content: str | bytes, filename: str, parsed: ast.Module | None = None) -> Source:
+    """`parsed` is the content's tree, if the caller has it. It is left as it was."""
     if isinstance(content, bytes) and b"\0" in content:
         raise SyntaxError("Python can't read this file: save it as UTF-8.", (filename, 1, 1, ""))
-    tree = ast.parse(content, filename)
+    text = content if isinstance(content, str) else content.decode("latin-1")
+    may_patch = "patch" in text.lower()
+    tree = parsed if parsed and not may_patch else ast.parse(content, filename)
     statements = import_statements(tree)
     imports = detect.imported(statements)
-    text = content if isinstance(content, str) else content.decode("latin-1")
     clues = detect.clues(tree, imports, text)
-    return Source(
-        compile(rewrite(tree, statements, "patch" in text.lower()), filename, "exec", dont_inherit=True), imports, clues
-    )
+    originals = [vars(each).copy() for each in statements]
+    try:
+        return Source(
+            compile(rewrite(tree, statements, may_patch), filename, "exec", dont_inherit=True), imports, clues
+        )
+    finally:
+        for statement, fields in zip(statements, originals, strict=True):
+            vars(statement).update(fields)

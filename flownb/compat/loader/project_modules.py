@@ -6,6 +6,7 @@ One project is active at a time. Its folders are at the end of `sys.path`, as on
 
 from __future__ import annotations
 
+import ast
 import importlib
 import os
 import sys
@@ -19,7 +20,7 @@ from typing import Any
 
 from flownb import project as settings
 from flownb.compat.loader import plugins
-from flownb.compat.loader.compile import Source, compile_file
+from flownb.compat.loader.compile import Source, compile_file, compile_source
 from flownb.model import unsaved
 from flownb.model.code_location import is_installed
 from flownb.operators.configuration import conf
@@ -130,6 +131,11 @@ class Project:
             if path.endswith(".py"):
                 with suppress(SyntaxError, ValueError, OSError):
                     self.source(path)
+
+    def compile_parsed(self, path: str, content: bytes, tree: ast.Module) -> None:
+        """As `compile_ahead`, for a caller that has read and parsed the file."""
+        with suppress(SyntaxError, ValueError):
+            self._sources[path] = content, compile_source(content, path, tree)
 
     def owns(self, name: str, location: str) -> bool:
         """Whether a module found at `location` (a file, or a package's folder) is the user's own."""

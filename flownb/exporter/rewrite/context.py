@@ -30,6 +30,7 @@ _OWNERS = {
     "dag": re.compile(r"""\bdag\b["']?[\])]?$"""),
     "dag_run": re.compile(r"""\bdag_run\b["']?[\])]?$"""),
 }
+_MAY_HAVE_CODE = re.compile(r"\{|AIRFLOW_CTX")
 _IN_F_STRING = re.compile(r"\{\{\{\{|\{\{%|AIRFLOW_CTX")
 NEIGHBOURS_NOTE = (
     "next_* and prev_* dates now follow the data interval. In a run triggered by hand, Airflow 2 gave the logical date "
@@ -66,8 +67,9 @@ def _templates(rewrite: Rewrite) -> None:
     inner = {part for node in formatted for part in syntax_tree.walk(node) if part is not node}
     prose = {each.value for each in rewrite.nodes(ast.Expr)}
     prose |= {each.value for each in rewrite.nodes(ast.keyword) if (each.arg or "").startswith("doc")}
-    for node in (*formatted, *(each for each in rewrite.nodes(ast.Constant) if isinstance(each.value, str))):
-        if node in inner or node in prose or not re.search(r"\{|AIRFLOW_CTX", source := rewrite.edits.source(node)):
+    strings = (each for each in rewrite.nodes(ast.Constant) if isinstance(each.value, str))
+    for node in (*formatted, *(each for each in strings if _MAY_HAVE_CODE.search(str(each.value)))):
+        if node in inner or node in prose or not _MAY_HAVE_CODE.search(source := rewrite.edits.source(node)):
             continue
         if isinstance(node, ast.JoinedStr):
             source = rewrite.edits.edited_source(node)
@@ -130,7 +132,7 @@ class _Functions:
         """`def load(execution_date)` becomes `def load(logical_date)`."""
         rewrite, own = self._rewrite, self._supplied.get(function.name, set())
         lost = [each for each in (*function.args.args, *function.args.kwonlyargs) if each.arg in self._lost - own]
-        passed = self._passed(function)
+        passed = self._passed(function) if lost else set()
         dated = [each for each in lost if each.arg != "conf"]
         if lost and self.is_task(function):
             if clash := next((each for each in lost if each.arg in passed), None):

@@ -191,7 +191,7 @@ class Imports:
         for alias, text in zip(node.names, spelled, strict=False):
             if not text:
                 edits.remove_argument(alias)
-            elif text != ast.unparse(alias) and text != (alias.asname == alias.name and alias.name):
+            elif text != str(Imported(modules[0], alias.name, alias.asname or alias.name)):
                 edits.replace(alias, text)
 
     def _replace(self, node: ast.stmt, lines: list[str]) -> None:

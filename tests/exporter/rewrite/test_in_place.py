@@ -29,7 +29,7 @@ def rewritten(text, load=False, shared=()):
     text = dedent(text).lstrip("\n")
     dags = list(flownb.load(file("old.py", text), airflow=2).values()) if load else []
     rewrite = rewrite_file(
-        text, ast.parse(text), dags, Target.newest(3), InPlace(DIALECTS[2], shared, {}, {}, True, "UTC")
+        text, ast.parse(text), dags, Target.newest(3), InPlace(DIALECTS[2], shared, lambda name: (), {}, True, "UTC")
     )
     return rewrite.edits.result(), [each.text for each in rewrite.problems]
 
