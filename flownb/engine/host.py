@@ -49,7 +49,8 @@ class RunHost:
         return found
 
     def _beyond_the_plan(self, task_id: str | None) -> Iterable[TaskRecord]:
-        everything = dict.fromkeys([*self.runner.options.kept, *([] if task_id else self.runner.plan.records())])
+        options, plan = self.runner.options, self.runner.plan
+        everything = dict.fromkeys([*options.kept, *options.others(), *([] if task_id else plan.records())])
         return [record for record in everything if task_id in (None, record.task_id)]
 
     def _with_earlier(

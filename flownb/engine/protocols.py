@@ -43,8 +43,10 @@ class RunOptions:
     only: Collection[str] | None = None
     forced: Collection[str] = ()
     map_index: int | None = None
-    #: For a forced task alone: the only tasks that the plan need know. Pulls from others are answered from `kept`.
+    #: For a forced task alone: the only tasks that the plan need know. Pulls from the rest are answered
+    #: from `kept` and `others`, which is called only then.
     part: Collection[str] | None = None
+    others: Callable[[], Sequence[TaskRecord]] = tuple
     #: Results that stand in for running a task. An exception is raised instead.
     mock: Mapping[str, Any] = field(default_factory=dict)
     #: Operators that run in the place of the DAG's own, by task id.

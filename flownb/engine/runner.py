@@ -63,7 +63,8 @@ class Runner:
         self.done = threading.Event()
         #: The runs that its tasks started, each on a thread of its own.
         self.triggered: list[Runner] = []
-        self._ready = ReadyQueue(dag, store, self._past_allows, self.note)
+        tasks = dag.tasks if options.part is None else [dag.task_dict[task_id] for task_id in options.part]
+        self._ready = ReadyQueue(dag, tasks, store, self._past_allows, self.note)
         #: Things to do in the loop's thread, sent from others.
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         #: Gets this runner when there is something for it to do. The runs of a backfill share one.

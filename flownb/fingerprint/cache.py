@@ -45,6 +45,16 @@ class _Memo(NamedTuple):
     totals: list[tuple[int, Any, bytes]]
 
 
+class Ties:
+    """What some remembered fingerprints lead to outside their tasks. Each thing is here once, however many share it."""
+
+    def __init__(self) -> None:
+        self.subject: tuple[Any, ...] | None = None
+        #: By the id of a namespace and a name: the namespace and the object.
+        self.names: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
+        self.totals: dict[int, tuple[Any, bytes]] = {}
+
+
 class _Opaque(Exception):
     """An argument could change without that showing in a comparison."""
 
@@ -69,7 +79,7 @@ class Remembering(Fingerprinter):
         if not is_repeated:
             Remembering._subject, Remembering._memos = subject, {}
         self._keeps = is_repeated or not only_if_repeated
-        self._memos = Remembering._memos
+        self._memos, self._subject = Remembering._memos, subject
 
     def of(self, task: BaseOperator) -> str:
         fingerprint = super().of(task)
@@ -91,6 +101,33 @@ class Remembering(Fingerprinter):
             except (Incomparable, Unrunnable, ValueError, TypeError):  # The last two: an argument is now an array.
                 continue
         return found
+
+    def tie(self, task_id: str, ties: Ties) -> bool:
+        """Add those of a task whose fingerprint has just been taken or confirmed. False if they are not known."""
+        if not (self._subject and (memo := self._memos.get(task_id))):
+            return False
+        if not all(LEFT.keys().isdisjoint(function.names) for function in memo.functions):
+            return False
+        ties.subject = self._subject
+        for function, _, _, names, values in memo.functions:
+            for name, value in zip(names, values, strict=True):
+                ties.names[id(function.__globals__), name] = function.__globals__, value
+        for key, value, total in memo.totals:
+            ties.totals[key] = value, total
+        return True
+
+    def holds(self, ties: Ties) -> bool:
+        names = ties.names.items()
+        if ties.subject != self._subject or any(
+            at.get(name) is not was or name in LEFT for (_, name), (at, was) in names
+        ):
+            return False
+        try:
+            return all(
+                (self._totals.get(key) or self._total(value))[0] == was for key, (value, was) in ties.totals.items()
+            )
+        except (Incomparable, Unrunnable, ValueError, TypeError):
+            return False
 
     def _holds(self, memo: _Memo) -> bool:
         task, _, state, _, functions, totals = memo

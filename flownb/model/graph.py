@@ -30,7 +30,7 @@ class Graph:
         self.downstream: dict[str, set[str]] = {}
         #: Edge labels: `edge_info[upstream_id][downstream_id]["label"]`.
         self.edge_info: dict[str, dict[str, dict[str, str]]] = {}
-        #: Goes up with every change of tasks, groups or edges.
+        #: Goes up with every change of tasks, their attributes, groups or edges.
         self.revision = 0
         #: Every edge goes to a higher rank. A revision is used as a rank that no task has yet.
         self._rank: dict[str, int] = {}
@@ -132,6 +132,13 @@ class Graph:
         self.upstream[task_id], self.downstream[task_id] = set(), set()
         self._rank[task_id] = self.revision
         scope.listener.get().task_added(self._workflow, task)
+
+    def replace_task(self, task: BaseOperator) -> None:
+        """Put a task that `detached` made in the place of the one with its id. The edges and the order stay."""
+        assert task.task_group
+        vars(task)["_built"] = True
+        self.task_dict[task.task_id] = task.task_group.children[task.task_id] = task
+        self.revision += 1
 
     def add_tasks(self, tasks: Iterable[BaseOperator]) -> None:
         for task in tasks:

@@ -197,11 +197,11 @@ class Workflow(Graph, DagSettings):
                 raise ParamValidationError(f"{self.dag_id} has a schedule, so its param {name!r} needs a default.")
         self.params.validate(self.dialect.param_formats)
 
-    def validate(self) -> None:
-        """Refuse what Airflow refuses once a file has been read to its end."""
+    def validate(self, task_ids: Iterable[str] | None = None) -> None:
+        """Refuse what Airflow refuses once a file has been read to its end, in these tasks or in all."""
         if strictness.objector.get() and self.dialect.jsonb:
             limits.check_arguments(self.task_dict.values())
-        for task in self.task_dict.values():
+        for task in self.task_dict.values() if task_ids is None else map(self.get_task, task_ids):
             if self.fail_fast and task.trigger_rule not in ("all_success", "all_done_setup_success"):
                 raise FlownbError(f"{self.dag_id} has fail_fast, so {task.task_id} can't have a trigger rule.")
             if task.is_setup:

@@ -48,6 +48,10 @@ class Cell:
         )
 
 
+def is_task_cell(source: str) -> bool:
+    return source.lstrip().startswith("%%task")
+
+
 @lru_cache(maxsize=4096)
 def is_same_code(one: str, other: str) -> bool:
     """Comments, marks and layout aside."""

@@ -111,8 +111,7 @@ class Flow(Magics):
             if given.conn:
                 parsed = replace(parsed, filename=self._remember(f"# %%task {line}\n{parsed.body}"))
             edit = self.hooks.editing()
-            state = edit.state_of(declarations.dag_for(self.session, edit.cell, given))
-            notes = task_cells.add(state, edit.cell, parsed, self.session.plain)
+            state, notes = self.session.define_task(declarations.dag_for(self.session, edit.cell, given), parsed)
             self.hooks.keep()
             self.session.notes += notes
             print(remarks.describe(state, given.task_id, self.session.namespace))

@@ -50,7 +50,6 @@ def task_folder(dag_file: str) -> str | None:
 
 
 @functools.lru_cache(maxsize=256)
-@functools.lru_cache(maxsize=256)
 def dags_folder(folder: Path, top: Path) -> Path | None:
     """The folder called `dags` that `folder` is in. A marked root `top` is as far up as we look."""
     around = (place for place in (folder, *folder.parents) if top == folder or place.is_relative_to(top))

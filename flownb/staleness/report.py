@@ -25,6 +25,7 @@ from flownb.model.tasks.operator import BaseOperator
 from flownb.model.tasks.xcom_arg import RETURN_KEY, SKIP_KEY
 from flownb.model.workflow import Workflow
 from flownb.source.task_cells.operator import CellTask
+from flownb.staleness.known import Known
 from flownb.staleness.reasons import Cause, Reason, changed
 from flownb.staleness.results import latest_results
 from flownb.store import files, run_variables
@@ -46,8 +47,9 @@ class StalenessReport(Fingerprints):
         task_ids: Collection[str],
         refresh: Collection[str] = (),
         replaced: Collection[str] = (),
+        known: Known | None = None,
     ) -> None:
-        super().__init__(dag, Remembering(setting_of(dag), dag), task_ids)
+        super().__init__(dag, taker := Remembering(setting_of(dag), dag))
         self.run, self.access, self._store = run, access, store
         self.results = latest_results(store, run, task_ids)
         self._uses: dict[str, str | None] = {}
@@ -56,10 +58,18 @@ class StalenessReport(Fingerprints):
             task_id: Reason(Cause.REFRESHED, "is to be refreshed") for task_id in refresh if task_id in task_ids
         }
         self.causes |= {task_id: Reason(Cause.MOCKED, "is mocked") for task_id in replaced if task_id in task_ids}
-        for task_id in task_ids:
-            if task_id not in self.causes and (cause := self._cause(task_id)):
+        if known:
+            known.update(self.results, taker)
+        doubtful = set(task_ids) - known.fresh if known else task_ids
+        self._taken.update(taker.unchanged(doubtful))
+        for task_id in doubtful:
+            if task_id in self.causes:
+                continue
+            if cause := self._cause(task_id):
                 self.causes[task_id] = cause
-        self.stale = dag.reach(self.causes).union(self.causes).intersection(task_ids)
+            elif known and _depends_only_on_code(self.results[task_id]) and taker.tie(task_id, known.ties):
+                known.fresh.add(task_id)
+        self.stale = dag.reach(self.causes).union(self.causes).intersection(task_ids) if self.causes else set()
 
     def reason(self, task_id: str) -> Reason:
         """Why a task in `stale` is there."""
@@ -153,13 +163,13 @@ class StalenessReport(Fingerprints):
     def records(self, task_ids: Iterable[str]) -> list[TaskRecord]:
         """Shared with later reports: read them, and don't change them."""
         found = (record for task_id in task_ids for record in self.results[task_id].records)
-        return [without_spares(each, self.dag.task_dict[each.task_id]) if each.uses else each for each in found]
+        return [without_spares(each, self.dag.task_dict.get(each.task_id)) if each.uses else each for each in found]
 
     def reuse_note(self, task_ids: Collection[str]) -> list[str]:
         """What was reused and how old it is, since data outside the DAG may have moved on."""
         if not task_ids:
             return []
-        oldest = min([(self.results[task_id].end, task_id) for task_id in task_ids])[1]
+        oldest = next(task_id for task_id in self.results if task_id in task_ids)
         age = _age(time.time() - self.results[oldest].end)
         what = (
             f"{oldest}, from {age} ago"
@@ -169,6 +179,11 @@ class StalenessReport(Fingerprints):
         return [
             f'Reused {what}. Outside data other than local files is not tracked. To run it again: refresh=["{oldest}"].'
         ]
+
+
+def _depends_only_on_code(result: Result) -> bool:
+    """Files, Variables and the like may change at any time."""
+    return not (result.files or result.is_pulled) and all(name.startswith("spare:") for name in result.uses)
 
 
 def _connection(conn_id: str, access: Access) -> object:
@@ -232,7 +247,7 @@ def not_stored(record: TaskRecord, task: BaseOperator) -> str | None:
     return min(missing) if missing else None
 
 
-def without_spares(record: TaskRecord, task: BaseOperator) -> TaskRecord:
+def without_spares(record: TaskRecord, task: BaseOperator | None) -> TaskRecord:
     """A tested task cell stores all its variables. Other tasks get only those that a whole run would have stored."""
     if not (record.uses and record.xcoms and isinstance(task, CellTask)):
         return record

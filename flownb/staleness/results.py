@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Collection
+from itertools import islice
 
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunType
@@ -19,6 +20,7 @@ class _Latest:
     """Runs that have ended are read the latest first, and only as far back as the wanted tasks need."""
 
     def __init__(self, store: Store, date: Date, conf_digest: str) -> None:
+        #: In the order in which they ended.
         self.results: dict[str, Result] = {}
         self._store, self._date, self._conf_digest = store, date, conf_digest
         #: How many runs are known to have ended, and the store's counter when the last of them did.
@@ -26,6 +28,7 @@ class _Latest:
         self._unread = results.pruned_runs(store, date)
         #: A run that is going or was cleared can still lose results, so once one gives any, all are read again.
         self._is_provisional = False
+        self._is_sorted = True
 
     def is_current(self) -> bool:
         """False once a run that it knows has been cleared, resumed or pruned."""
@@ -44,6 +47,9 @@ class _Latest:
             known = len(self.results)
             self._read(self._unread.pop())
             oldest = oldest if len(self.results) == known else self._oldest(task_ids)
+        if not self._is_sorted:
+            self.results = dict(sorted(self.results.items(), key=lambda pair: (pair[1].end, pair[0])))
+            self._is_sorted = True
 
     def _oldest(self, task_ids: Collection[str]) -> float:
         """No run that ended before the counter had this value can have a later result for one of the tasks."""
@@ -53,7 +59,10 @@ class _Latest:
             return 0
 
     def _read(self, run: RunOfDate) -> bool:
-        return run.conf_digest == self._conf_digest and results.merge(self.results, self._store, run)
+        taken = results.merge(self.results, self._store, run) if run.conf_digest == self._conf_digest else 0
+        ends = [result.end for result in islice(reversed(self.results.values()), taken + 1)]
+        self._is_sorted &= ends == sorted(ends, reverse=True)
+        return bool(taken)
 
 
 #: The few dates last asked about. They are per process so that a kernel's next test need not read them again.
@@ -62,7 +71,10 @@ _lock = threading.Lock()
 
 
 def latest_results(store: Store, run: RunRecord, task_ids: Collection[str]) -> dict[str, Result]:
-    """For the source, date, interval and conf of `run`. A real run of the whole DAG gets none from a rehearsal."""
+    """For the source, date, interval and conf of `run`, the oldest first.
+
+    A real run of the whole DAG gets none from a rehearsal.
+    """
     key = (store, results.date_of(run), rows.conf_digest(run.conf))
     with _lock:
         known = _remembered.pop(key, None)
@@ -71,6 +83,6 @@ def latest_results(store: Store, run: RunRecord, task_ids: Collection[str]) -> d
             del _remembered[next(iter(_remembered))]
         latest.update(task_ids)
         if run.run_type is DagRunType.TEST or run.setup.is_rehearsal:
-            return dict(latest.results)
+            return latest.results.copy()
         # An older real result won't do in its place, since the tests that came after may have read the rehearsal's.
         return {task_id: result for task_id, result in latest.results.items() if not result.is_rehearsal}

@@ -90,19 +90,20 @@ def pruned_runs(store: Store, date: Date) -> list[RunOfDate]:
     return list(map(RunOfDate._make, store.sql(query, date)))
 
 
-def merge(latest: dict[str, Result], store: Store, run: RunOfDate) -> bool:
-    """Put a run's results into `latest` where they are later than those there, and say whether any was.
+def merge(latest: dict[str, Result], store: Store, run: RunOfDate) -> int:
+    """Put a run's results at the end of `latest` where they are later than those there, and say how many were.
 
     Mocked and reused instances did not run, so they don't count.
     """
-    taken = False
+    taken = 0
     for task_id, group in groupby(store.tasks(run.key), key=lambda record: record.task_id):
         records = list(group)
         if records[0].origin or records[0].fingerprint == PARTIAL or not any(map(_took_place, records)):
             continue
         result = _result(records, run)
         if task_id not in latest or not latest[task_id].ended_after(result):
-            latest[task_id], taken = result, True
+            latest.pop(task_id, None)
+            latest[task_id], taken = result, taken + 1
     return taken
 
 

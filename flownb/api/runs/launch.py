@@ -23,6 +23,7 @@ from flownb.store.database import Store, open_store
 
 if TYPE_CHECKING:
     from flownb.model.workflow import Workflow
+    from flownb.staleness.known import Known
 
 
 class _Used(NamedTuple):
@@ -37,14 +38,16 @@ _last_used: dict[tuple[object, str, str], _Used] = {}
 active: dict[tuple[object, int], Runner] = {}
 
 
-def make_ready(dag: Workflow) -> list[str]:
+def make_ready(dag: Workflow, known: Known | None = None) -> list[str]:
     """Pick up edits to its files, and refuse a DAG that Airflow would, or whose dates or wiring can't be known.
 
     Gives a run's notes on the notebook's cells that were edited and not run, or deleted.
     """
     dag.refresh()
     notes = _notes_on_cells(dag) if history.is_in_kernel(dag) else []
-    dag.validate()
+    dag.validate(known.unvalidated if known else None)
+    if known:
+        known.unvalidated = []
     if dag.dialect_is_open and dates_depend_on_dialect(dag):
         raise FlownbError(
             f"{dag.dag_id} could be written for Airflow 2 or 3, and they give its schedule different dates: in 2 a run "
@@ -128,12 +131,17 @@ def _undated(dag: Workflow, logical_date: dates.When | None, explain: bool) -> R
 
 
 def new_test(
-    dag: Workflow, logical_date: dates.When | None, conf: Mapping[str, Any] | None, manual: bool, dated: bool | None
+    dag: Workflow,
+    logical_date: dates.When | None,
+    conf: Mapping[str, Any] | None,
+    manual: bool,
+    dated: bool | None,
+    known: Known | None = None,
 ) -> RunRecord:
     """A record for a test of one task. By default it has the date of the last run or test, or like it has none."""
     from flownb.store import overview
 
-    notes = make_ready(dag)
+    notes = make_ready(dag, known)
     store = open_store()
     source = history.source_of(dag, store)
     may_be_on_pulled = logical_date or store.is_newest_pulled(dag.dag_id, source)

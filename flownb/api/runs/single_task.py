@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -25,7 +25,7 @@ from flownb.operators.python import CallsFunction
 from flownb.secrets.masking import mask_value
 from flownb.source import history
 from flownb.source.task_cells import operator
-from flownb.staleness import edits, reads, reuse
+from flownb.staleness import edits, known, reads, reuse
 from flownb.staleness.reasons import Cause
 from flownb.staleness.report import StalenessReport, without_spares
 from flownb.store.database import open_store
@@ -72,7 +72,8 @@ class SingleTaskTest:
 
     def __init__(self, dag: DAG, asked: Asked, how: options.How) -> None:
         self.dag, self.asked, self.task_id = dag, asked, asked.task_id
-        self.record = launch.new_test(dag, asked.logical_date, asked.conf, asked.manual, asked.dated)
+        self._known = known.take(dag)
+        self.record = launch.new_test(dag, asked.logical_date, asked.conf, asked.manual, asked.dated, self._known)
         self.task = dag.get_task(asked.task_id)
         self.store = open_store()
         self.options = options.for_run(dag, self.record, how)
@@ -81,8 +82,9 @@ class SingleTaskTest:
         if not is_mapped and asked.map_index not in (None, -1):
             raise FlownbError(f"{asked.task_id} is not mapped, so it has no map_index.")
         self.map_index = asked.map_index if is_mapped else None
-        #: The results that the task can read.
+        #: The results that the task can read: those that were made for this test, and the fresh ones, by task.
         self.kept: list[TaskRecord] = []
+        self._fresh: set[str] = set()
         #: The tasks before it that have no result fit to read.
         self.lacking: set[str] = set()
         #: The task and its neighbours: all of the DAG that its run has to plan.
@@ -95,12 +97,14 @@ class SingleTaskTest:
 
     def _gather(self) -> None:
         dag, asked, task_id, mocked = self.dag, self.asked, self.task_id, self.options.mock.keys()
-        above = dag.reach([task_id], upstream=True)
+        above = self._known.above(task_id) if self._known else dag.reach([task_id], upstream=True)
         refreshed = reuse.task_ids_in(dag, asked.refresh) - {task_id}
         for name in sorted(refreshed - above):
             raise FlownbError(f"{name} is not upstream of {task_id}, so refreshing it would change nothing here.")
         given = self._take_handmade(asked.inputs, asked.xcoms)
-        self.report = StalenessReport(dag, self.record, self.store, self.options.access, above, refreshed, mocked)
+        self.report = StalenessReport(
+            dag, self.record, self.store, self.options.access, above, refreshed, mocked, self._known
+        )
         by_hand = bool(asked.inputs or given)
         self._unreal |= given | ({task_id} if by_hand else set())
         read = self._reads(given)
@@ -111,8 +115,8 @@ class SingleTaskTest:
         if not (asked.upstream or refreshed or due <= mocked):
             missing = read & due
             raise self._refusal(min(missing - mocked or missing), due)
-        fresh = above - self.report.stale - given
-        self.kept += self.report.records(fresh)
+        unfit = self.report.stale | given
+        fresh = self._fresh = above - unfit if unfit else above
         self.lacking = self.report.stale - due - given
         self.record.notes += self.report.reuse_note(fresh)
         if self.record.setup.pulled_from:
@@ -201,7 +205,9 @@ class SingleTaskTest:
         return f'{variable_of(self.dag)}.test_task("{self.task_id}", {given}upstream=True)'
 
     def _run_first(self, due: set[str]) -> None:
-        chosen = replace(self.options, kept=self.kept, only=due, forced=list(filter(self._stands_alone, due)))
+        chosen = replace(
+            self.options, kept=[*self.kept, *self._reused()], only=due, forced=list(filter(self._stands_alone, due))
+        )
         chosen.fingerprints = self.report.fingerprints_for(due, self._unreal - {self.task_id})
         with operator.testing():
             first = launch.start(self.dag, replace(self.record, notes=[]), chosen)
@@ -212,6 +218,9 @@ class SingleTaskTest:
         ran = [name for name in first.plan.nodes if name in due and name not in self.options.mock]
         notes = [f"{record.task_id}: {note}" for record in made for note in record.notes or ()]
         self.record.notes += [*([f"Ran first: {listed(ran)}."] if ran else []), *first.run.notes, *notes]
+
+    def _reused(self, among: Iterable[str] | None = None) -> list[TaskRecord]:
+        return self.report.records(self._fresh if among is None else self._fresh.intersection(among))
 
     def _note_edits_since_pull(self, reused: set[str]) -> None:
         pulled = self.report.records(name for name in reused if self.report.results[name].is_pulled)
@@ -227,7 +236,8 @@ class SingleTaskTest:
                 f"It follows {listed(lacking)} without reading any output, so it ran although that has no fresh result."
                 f" To run that first: {self._fix()}"
             )
-        if skipped := [each.task_id for each in self.kept if each.state is State.SKIPPED and each.task_id in read]:
+        records = (each for each in (*self.kept, *self._reused(read)) if each.task_id in read)
+        if skipped := [each.task_id for each in records if each.state is State.SKIPPED]:
             self.record.notes.append(f"It reads {listed(sorted(set(skipped)))}, which was skipped, and so gets None.")
 
     def run(self, background: bool = False) -> TaskInstance:
@@ -238,6 +248,8 @@ class SingleTaskTest:
             chosen.fingerprints = {task_id: PARTIAL}
         if self._failed and not (self.task.trigger_rule in _AFTER_FAILURE or self.task.is_teardown):
             return self._held_up(self._failed)
+        if self._known:
+            self._known.tested(task_id)
         with operator.testing():
             runner = launch.start(self._dag_with_the_task(), self.record, chosen, background, self.store)
         run = DagRun(dag, self.record, runner.store, runner)
@@ -252,8 +264,9 @@ class SingleTaskTest:
 
     def _options_for_the_task(self) -> RunOptions:
         alone = {self.task_id}
-        chosen = replace(self.options, kept=self.kept, only=alone, forced=alone, map_index=self.map_index)
-        chosen.part = dict.fromkeys(self._near)
+        kept = [*self.kept, *self._reused(self._near)]
+        chosen = replace(self.options, kept=kept, only=alone, forced=alone, map_index=self.map_index)
+        chosen.part, chosen.others = dict.fromkeys(self._near), lambda: self._reused(self._fresh.difference(self._near))
         chosen.unavailable = {name: f"It pulls from {name}, which has no fresh result." for name in self.lacking}
         return chosen
 
@@ -268,7 +281,8 @@ class SingleTaskTest:
         record = TaskRecord(self.task_id, -1, self.task.operator_name, State.UPSTREAM_FAILED)
         record.error, record.exception = f"{failed.task_id} failed first: {failed.error}", failed.exception
         record.log = self.store.log(failed)
-        runner = launch.start(self.dag, self.record, replace(self.options, kept=[*self.kept, record], only=()))
+        kept = [*self.kept, *self._reused(), record]
+        runner = launch.start(self.dag, self.record, replace(self.options, kept=kept, only=()))
         return TaskInstance(DagRun(self.dag, self.record, runner.store, runner), record)
 
     def arguments(self) -> dict[str, Any]:

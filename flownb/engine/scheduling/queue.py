@@ -40,9 +40,14 @@ class ReadyQueue:
     """
 
     def __init__(
-        self, dag: Workflow, store: Store, gate: Callable[[Node], bool], note: Callable[[str], None] = lambda _: None
+        self,
+        dag: Workflow,
+        tasks: list[BaseOperator],
+        store: Store,
+        gate: Callable[[Node], bool],
+        note: Callable[[str], None],
     ) -> None:
-        """Refuses a task that its limits would never let start."""
+        """Refuses one of the `tasks` that its limits would never let start."""
         self._dag, self._store, self._gate, self._note = dag, store, gate, note
         self._free: list[_Entry] = []
         self._parked: dict[_Claim | Node, list[_Entry]] = {}
@@ -50,7 +55,7 @@ class ReadyQueue:
         self._held: dict[Node, list[list[int]]] = {}
         self._pools = pools.pools(store)
         self._priorities: dict[str, int] = {}
-        special = [task for task in dag.task_dict.values() if not _EITHER.isdisjoint(vars(task))]
+        special = [task for task in tasks if not _EITHER.isdisjoint(vars(task))]
         if any(task.priority_weight != 1 or task.weight_rule != "downstream" for task in special):
             from flownb.engine.scheduling.priorities import priorities
 
@@ -59,7 +64,7 @@ class ReadyQueue:
             raise FlownbError(f"{dag.dag_id} has max_active_tasks={dag.max_active_tasks}, so no task could start.")
         # Airflow 3 counts `max_active_tasks` in each run, as the runner does. Airflow 2 counts it over all runs.
         self._common = [_Claim(f"dag {dag.dag_id}", dag.max_active_tasks)] if dag.dialect.task_limit_spans_runs else []
-        limited = dag.tasks if pools.DEFAULT in self._pools else special
+        limited = tasks if pools.DEFAULT in self._pools else special
         self._claims = {task.task_id: claims for task in limited if (claims := self._claims_of(task))}
 
     def _claims_of(self, task: BaseOperator) -> list[_Claim]:

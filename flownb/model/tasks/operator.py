@@ -162,8 +162,11 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
                     f"{name}={value!r} won't do for {getattr(self, 'task_id', 'a task')}: {error}"
                 ) from None
         object.__setattr__(self, name, value)
-        if self._built and name in self.template_fields:
-            self._follow(value)
+        if self._built:
+            if self._dag and self._dag.task_dict.get(self.task_id) is self:
+                self._dag.revision += 1
+            if name in self.template_fields:
+                self._follow(value)
 
     def __repr__(self) -> str:
         return f"<Task({self.task_type}): {self.__dict__.get('task_id')}>"
@@ -405,11 +408,17 @@ class MappedOperator(BaseOperator):
         kwargs.update({self.into: {**shared, **mapped}} if self.into else mapped)
         if self.into and isinstance(self.expansion, Rows):
             inspect.signature(kwargs["python_callable"]).bind_partial(**mapped)  # A key it does not take is an error.
-        task = object.__new__(self.operator_class)
         here = {"dag": self.dag, "task_group": self.task_group, "default_args": self.default_args}
-        task.__dict__["_fixed_place"] = arguments.place_for(here)
-        task.__init__(task_id=self.task_id, **kwargs)  # type: ignore[misc]
+        task = detached(self.operator_class, {"task_id": self.task_id, **kwargs}, here)
         # Settings may have been changed since `partial`, by assignment or by `as_teardown`.
         late = (SETTINGS | {"is_setup", "is_teardown", "_label", "_params"}).intersection(self.__dict__)
         task.__dict__.update({name: self.__dict__[name] for name in late.difference(mapped)})
         return task
+
+
+def detached(kind: type[BaseOperator], given: Mapping[str, Any], place: Mapping[str, Any]) -> BaseOperator:
+    """An operator that knows the `dag` and `task_group` of `place`, and takes their defaults, but is not in them."""
+    task = object.__new__(kind)
+    task.__dict__["_fixed_place"] = arguments.place_for(place)
+    task.__init__(**given)  # type: ignore[misc]
+    return task

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from flownb.model.errors import FlownbError
 from flownb.model.workflow import Workflow
-from flownb.notebook.cell import Cell
+from flownb.notebook.cell import Cell, is_task_cell
 from flownb.notebook.document import unsaved
 from flownb.notebook.document.document import Document
 from flownb.notebook.document.unrun import Needs
@@ -96,7 +96,7 @@ class Review:
         found = [cell for cell in everything if cell.written != cell.source and cell is not running and cell.is_unrun]
         if found and running and running.place:
             lowest = max((cell.order for cell in everything if cell.source and cell.place), default=0)
-            if running.order >= lowest or running.written.lstrip().startswith("%%task"):
+            if running.order >= lowest or is_task_cell(running.written):
                 return [cell for cell in found if cell.order < max(lowest, running.order)]
         return found
 

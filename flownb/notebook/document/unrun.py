@@ -40,7 +40,7 @@ class Needs:
         for name, giver in variables.overwritten().items():
             if self._read_until.get(name) == inf:
                 found[giver] = f"its {name} has been overwritten"
-        for wiring in self._state.wirings.values():
+        for wiring in map(self._state.wirings.__getitem__, self._sensitive):
             for name, statement in wiring.pinned.items() if wiring.refusal else ():
                 if name not in statement.saved and (cell := self._session.plain.cell_of(statement)):
                     found[cell] = f"its {name} has been overwritten"
@@ -58,11 +58,14 @@ class Needs:
     def misplaced(self) -> Iterator[str]:
         """Task cells that were moved to where Run All would fail on them."""
         state, declarer = self._state, self._state.declarer
-        for task_id, task_cell in state.task_cells.items():
-            cell = state.owners[task_id]
-            if declarer and 0 < cell.place < declarer.place:
+        for task_id in state.task_cells:
+            if not (declarer and declarer.place) or state.owners[task_id].place > declarer.place:
+                break  # They are in order.
+            if state.owners[task_id].place:
                 yield f"The cell of {task_id} is above the one that declares {state.dag.dag_id}. Move it below."
-            for name in task_cell.line.after:
+        for task_id in self._sensitive:
+            cell = state.owners[task_id]
+            for name in state.task_cells[task_id].line.after:
                 if 0 < cell.place < state.owners.get(name, cell).place:
                     yield f"{task_id} is --after {name}, but its cell is above that one. Move it below."
         for cell, part in state.appended.items():
@@ -70,6 +73,12 @@ class Needs:
             head = state.owners.get(part.task_id)
             if cell.place and head and head.place and head is not max(heads, key=lambda each: each.place, default=None):
                 yield f"{str(cell).capitalize()} appends to {part.task_id}. Move it right below that task's cells."
+
+    @cached_property
+    def _sensitive(self) -> list[str]:
+        state = self._state
+        found = (name for name in state.sensitive if name in state.task_cells and name in state.wirings)
+        return sorted(found, key=state.places.__getitem__)
 
     def _bearing(self, cell: Cell, text: str) -> str | None:
         """What this text would do for the DAG, in the cell's place."""

@@ -33,6 +33,8 @@ class Link:
         message = (request.get("metadata") or {}).get("flownb")
         if message and request["content"].get("silent") and not self._document.running:
             send(self._answer(message))
+        else:
+            self._session.tests.executions += 1
 
     def _answer(self, message: Mapping[str, Any]) -> dict[str, Any]:
         self._document.receive(message)

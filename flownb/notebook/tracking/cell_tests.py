@@ -10,7 +10,9 @@ from IPython.utils.capture import capture_output
 
 from flownb import syntax_tree
 from flownb.compat.loader.import_rewriter import rewrite
+from flownb.model import scope
 from flownb.model.graph import Graph
+from flownb.notebook.cell import is_task_cell
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.source.scopes import Names, analyse
 from flownb.source.task_cells import operator
@@ -18,6 +20,7 @@ from flownb.source.task_cells.cell import TaskCell, joined
 from flownb.source.task_cells.compiling import SHOWN, compile_cell
 from flownb.source.task_cells.operator import CellTask, Step, Tested
 from flownb.source.task_cells.task import Wiring
+from flownb.staleness import known
 
 #: What a task does with these is undone when it ends, so the next cell would not find it.
 _CHANGES_PROCESS = re.compile(r"\b(chdir|environ|putenv)\b")
@@ -39,6 +42,15 @@ class CellTests:
         self._namespace = namespace
         self._latest: _Latest | None = None
         self._tested: dict[DagState, set[str]] = {}
+        self._known: known.Known | None = None
+        #: How often the kernel has begun to run any code since the latest test, a widget's callback included.
+        self.executions = 0
+
+    def replaced(self, state: DagState, task_id: str) -> None:
+        """The running cell has only given a task new code."""
+        if self._known and self._known.dag is state.dag and self.executions == 1:
+            self._known.replaced(task_id)
+            self.executions = 0
 
     def run(self, state: DagState, task_cell: TaskCell) -> tuple[Any, dict[str, Any]]:
         """Test a task as far as this cell of it. Gives the task instance and the task's variables."""
@@ -56,8 +68,10 @@ class CellTests:
         again &= dag.reach([task_cell.task_id], upstream=True) if again else set()
         state.to_test_again -= again | {task_cell.task_id}
         self._tested.setdefault(state, set()).add(task_cell.task_id)
+        if self.executions or not (self._known and self._known.dag is dag and self._known.is_current):
+            self._known, self.executions = known.Known(dag), 0
         try:
-            with operator.testing() as tested:
+            with operator.testing() as tested, scope.holding(known.offered, self._known):
                 ti = dag.test_task(task_cell.task_id, refresh=sorted(again))
         finally:
             if len(parts) > 1:
@@ -93,7 +107,7 @@ class CellTests:
 
     def note_cell(self, source: str, names: Names) -> None:
         """Another cell has run. It may have changed the test's variables in place, or run the DAG."""
-        if self._latest and not source.lstrip().startswith("%%task"):
+        if self._latest and not is_task_cell(source):
             held = self._latest.tested.variables
             uses_dag = "%flow" in source or any(isinstance(self._namespace.get(name), Graph) for name in names.reads)
             if uses_dag or not names.immediate.isdisjoint(held) or not names.changed.isdisjoint(self._latest.outside):

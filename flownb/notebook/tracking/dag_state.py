@@ -60,6 +60,8 @@ class DagState:
         #: The names that task cells take from outside any task, and the tasks that watch for a change in place.
         self.outside: frozenset[str] = frozenset()
         self.watching: dict[str, None] = {}
+        #: The tasks that are `--after` another, or that read a variable which a later cell replaces.
+        self.sensitive: frozenset[str] = frozenset()
         #: Tasks whose latest test no longer serves, only because of what a later cell asks of them.
         self.to_test_again: frozenset[str] = frozenset()
         #: Task cells that would miss another's change in place.
@@ -114,6 +116,7 @@ class DagState:
         self.wirings, self.wired_cells = self.wirings | changed, cells
         self.consulted = self.consulted.union(*(wiring.consulted for wiring in changed.values()))
         self.outside = self.outside.union(*(wiring.outside for wiring in changed.values()))
+        self.sensitive |= {name for name, each in changed.items() if each.pinned or each.cell.line.after}
         self.watching = self.watching | {
             name: None for name, each in changed.items() if each.read_later or each.separate
         }

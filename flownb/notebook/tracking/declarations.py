@@ -39,10 +39,12 @@ def declare(session: Session, edit: Edit, line: DagLine) -> Workflow:
 
 def dag_for(session: Session, cell: Cell, line: TaskLine) -> Workflow:
     """The DAG of a task cell. Where the order is not known, one that has run before stays with its DAG."""
-    dags = session.dags()
+    declared = session.declared()
+    dags = {state.dag.dag_id: state.dag for state in declared}
+    if (line.dag_id or cell.dag_id) not in dags or not (line.dag_id or session.declared_above(cell)) or not cell.number:
+        dags = session.dags()  # That goes through all the variables.
     if line.dag_id and line.dag_id not in dags and isinstance(held := session.namespace.get(line.dag_id), Workflow):
         return held
-    declared = session.declared()
     is_placed = bool(cell.place) and all(state.declarer and state.declarer.place for state in declared)
     if line.dag_id or cell.dag_id not in dags or is_placed:
         above = [state.declaration() for state in session.declared_above(cell)]

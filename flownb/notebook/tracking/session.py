@@ -14,7 +14,7 @@ from flownb.model.errors import FlownbError
 from flownb.model.graph import Graph
 from flownb.model.tasks.links import Linkable
 from flownb.model.workflow import Workflow
-from flownb.notebook.cell import Cell
+from flownb.notebook.cell import Cell, is_task_cell
 from flownb.notebook.tracking import order, task_cells
 from flownb.notebook.tracking.cell_tests import CellTests
 from flownb.notebook.tracking.dag_state import DagState
@@ -22,6 +22,7 @@ from flownb.notebook.tracking.plain_cells import PlainCells
 from flownb.notebook.tracking.transaction import Edit
 from flownb.notebook.tracking.variables import Dependencies
 from flownb.source.scopes import Names, analyse
+from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.plain_code import CONSOLE
 
 _WIRES = re.compile(r"\bdag\s*=|>>|<<|\bchain\(|\.set_\w+stream\(|\bwith \w+ ?[:,]")
@@ -50,6 +51,7 @@ class Session:
         self._wiring: set[Cell] = set()
         #: The variables that there were when the cell began, and for those that cells have bound the id of the value.
         #: Holding the values would keep `del` from freeing them.
+        self._names_before: list[str] = []
         self._before: dict[str, int] = {}
         #: The DAGs, tasks and groups that cells have bound, by variable.
         self._definitions: dict[str, Any] = {}
@@ -109,10 +111,11 @@ class Session:
 
     def begin(self, cell: Cell, source: str) -> Edit:
         followed = [*self.variables.names(), *self._definitions]
-        self._before = dict.fromkeys(self.namespace, 0)
-        self._before |= {name: id(self.namespace.get(name)) for name in followed if name in self._before}
+        self._names_before = list(self.namespace)
+        self._before = {name: id(self.namespace[name]) for name in followed if name in self.namespace}
         self.edit = Edit(self.states, cell, source)
-        self.edit.begin()
+        if not is_task_cell(source):
+            self.edit.retract()
         return self.edit
 
     def before_running(self, statements: list[ast.stmt]) -> None:
@@ -121,8 +124,20 @@ class Session:
         def task_positions() -> list[int]:
             return [position for state in self.states for _, _, position in state.task_positions()]
 
-        if self.edit and not self.edit.source.lstrip().startswith("%%task"):
+        if self.edit and not is_task_cell(self.edit.source):
             self.plain.before_running(statements, self._position(self.edit.cell), cache(task_positions))
+
+    def define_task(self, dag: Workflow, task_cell: TaskCell) -> tuple[DagState, list[str]]:
+        """Make the open cell a task. Gives what its arrival means for the others too."""
+        edit, state = self.edit, next((state for state in self.states if state.dag is dag), None)
+        assert edit
+        if state and not edit.opened and task_cells.replace_code(state, edit.cell, task_cell, self.namespace):
+            edit.is_in_place = True
+            self.tests.replaced(state, task_cell.task_id)
+            return state, []
+        edit.retract()
+        state = edit.state_of(dag)
+        return state, task_cells.add(state, edit.cell, task_cell, self.plain)
 
     def _position(self, cell: Cell) -> int:
         """An input without an id, in a kernel whose cells have them, comes from a console."""
@@ -162,7 +177,7 @@ class Session:
         if cell.id and wires(cell.source, map(self.namespace.get, names.immediate)):
             self._wiring.add(cell)
         changed = self.variables.record(cell, names, self._before)
-        if changed or edit.opened or any(isinstance(self.namespace.get(name), Graph) for name in names.immediate):
+        if changed or cell.has_defined or any(isinstance(self.namespace.get(name), Graph) for name in names.immediate):
             self.advise()
 
     def undo(self) -> None:
@@ -175,11 +190,12 @@ class Session:
         self.tests.forget()
         self.notes += edit.notes
         if edit.opened:
+            existed = set(self._names_before)
             for name, value in list(self.namespace.items()):
                 if self._before.get(name) != id(value) and is_definition(value):
                     if name in self._definitions:
                         self.namespace[name] = self._definitions[name]
-                    elif name not in self._before:
+                    elif name not in existed:
                         del self.namespace[name]
         self._rewire(self.plain.undo(), None)
         self.variables.record_failure(edit.cell, self._before)

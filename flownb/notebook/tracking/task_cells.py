@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from flownb.compat.loader.import_rewriter import rewrite
@@ -10,7 +11,7 @@ from flownb.fingerprint import scratch_variables
 from flownb.model import scope
 from flownb.model.errors import FlownbError, suggest
 from flownb.model.params import NOTSET
-from flownb.model.tasks.operator import BaseOperator
+from flownb.model.tasks.operator import BaseOperator, detached
 from flownb.model.tasks.xcom_arg import RETURN_KEY, PlainXComArg
 from flownb.notebook.cell import Cell
 from flownb.notebook.tracking.dag_state import DagState
@@ -45,6 +46,32 @@ def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> 
     state.task_cells[task_cell.task_id] = task_cell
     state.wirings = {**state.wirings, task_cell.task_id: state.wirings.get(task_cell.task_id) or Wiring(task_cell)}
     return rewire(state, plain, fresh=task_cell.task_id)
+
+
+def replace_code(state: DagState, cell: Cell, task_cell: TaskCell, namespace: dict[str, Any]) -> bool:
+    """Give a cell's task the cell's new code, if nothing else about the DAG is to change. Says whether that was so.
+
+    This is the usual edit, and it takes no longer in a large DAG.
+    """
+    dag, task_id, line = state.dag, task_cell.task_id, task_cell.line
+    old, task = state.wirings.get(task_id), dag.task_dict.get(task_id)
+    if not (cell.id and old and isinstance(task, CellTask) and state.nodes_of(cell) == [task_id]):
+        return False
+    is_same_task = (
+        state.task_cells.get(task_id) is old.cell is state.wired_cells.get(task_id)
+        and replace(line, run=None) == replace(old.cell.line, run=None)
+        and cell.order == state.places[task_id] == state.wired_places.get(task_id)
+        and dag.upstream[task_id] >= {*old.inputs.values(), *line.after}
+        and not (state.retired or state.appended_to(task_id))
+    )
+    if not (is_same_task and (wiring := rewired_alone(old, task_cell))):
+        return False
+    arguments = _arguments(state, wiring, namespace, None)
+    dag.replace_task(detached(CellTask, arguments, arguments))
+    state.wirings[task_id], state.wired_cells[task_id], state.task_cells[task_id] = wiring, task_cell, task_cell
+    _take_inputs(state, wiring)
+    _refuse_readers_of_lost_changes(state)
+    return True
 
 
 def rewire(
@@ -166,27 +193,34 @@ def _build(state: DagState, wiring: Wiring, owner: Cell, namespace: dict[str, An
     cell, dag = wiring.cell, state.dag
     old = dag.task_dict.get(cell.task_id)
     state.remove_node(cell.task_id)
-    arguments = {"task_id": cell.task_id, "dag": dag, "task_group": dag.task_group, **cell.line.arguments}
     if cell.line.bash:
         from flownb.operators.bash import BashOperator
 
-        BashOperator(bash_command=cell.script, **arguments)
+        BashOperator(**_arguments(state, wiring, namespace, old))
     else:
-        handover, variables = Handover.of(wiring), task_globals(wiring, namespace)
-        if isinstance(old, CellTask) and old.handover.source == cell.body:
-            handover.changed, handover.unstorable = old.handover.changed, old.handover.unstorable
-            handover.withheld, handover.overlapping = old.handover.withheld, old.handover.overlapping
-        CellTask(
-            python_callable=compile_cell(wiring, variables, rewrite, notebook=namespace),
-            op_kwargs={},
-            context_names=sorted(wiring.context),
-            borrowed=Borrowed(variables, sorted(wiring.borrowed)) if wiring.borrowed else None,
-            handover=handover,
-            returned=cell.returned,
-            **arguments,
-        )
+        CellTask(**_arguments(state, wiring, namespace, old))
     state.task_cells[cell.task_id] = cell.parts[0] if cell.parts else cell
     state.add_node(cell.task_id, owner)
+
+
+def _arguments(state: DagState, wiring: Wiring, namespace: dict[str, Any], old: BaseOperator | None) -> dict[str, Any]:
+    """Those of a task cell's operator, which takes the place of `old`."""
+    cell, dag = wiring.cell, state.dag
+    arguments = {"task_id": cell.task_id, "dag": dag, "task_group": dag.task_group, **cell.line.arguments}
+    if cell.line.bash:
+        return arguments | {"bash_command": cell.script}
+    handover, variables = Handover.of(wiring), task_globals(wiring, namespace)
+    if isinstance(old, CellTask) and old.handover.source == cell.body:
+        handover.changed, handover.unstorable = old.handover.changed, old.handover.unstorable
+        handover.withheld, handover.overlapping = old.handover.withheld, old.handover.overlapping
+    return arguments | {
+        "python_callable": compile_cell(wiring, variables, rewrite, notebook=namespace),
+        "op_kwargs": {},
+        "context_names": sorted(wiring.context),
+        "borrowed": Borrowed(variables, sorted(wiring.borrowed)) if wiring.borrowed else None,
+        "handover": handover,
+        "returned": cell.returned,
+    }
 
 
 def _connect(state: DagState, wiring: Wiring, owner: Cell) -> None:
@@ -197,8 +231,12 @@ def _connect(state: DagState, wiring: Wiring, owner: Cell) -> None:
         group = dag.task_group_dict.get(name)
         for source in [task.task_id for task in group.leaves] if group else [name]:
             state.link((source, task_id), owner)
-    task = dag.task_dict[task_id]
-    if isinstance(task, CellTask):
+    _take_inputs(state, wiring)
+
+
+def _take_inputs(state: DagState, wiring: Wiring) -> None:
+    dag = state.dag
+    if isinstance(task := dag.task_dict[wiring.cell.task_id], CellTask):
         for name, source in sorted(wiring.inputs.items()):
             task.op_kwargs[name] = PlainXComArg(
                 dag.task_dict[source], RETURN_KEY if name in wiring.returned_inputs else name

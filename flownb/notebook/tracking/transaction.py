@@ -39,6 +39,8 @@ class Edit(scope.Listener):
         self.declared: list[DagState] = []
         #: The DAGs whose tasks were made under other `default_args` or another dialect.
         self.new_defaults: set[DagState] = set()
+        #: It only gave its task new code, which left nothing to take out or to tidy.
+        self.is_in_place = False
         self._listed = list(states)
         #: The dialect and `default_args` that each opened DAG had before.
         self._defaults: dict[DagState, tuple[Dialect, dict[str, Any]]] = {}
@@ -50,9 +52,10 @@ class Edit(scope.Listener):
         self._conflict = ""
         self._latest: DagState | None = None
 
-    def begin(self) -> None:
+    def retract(self) -> None:
+        """Take out what the cell put in last time. A task cell puts that off, since it may only replace its code."""
         # A DAG of the cell's own is left whole until the cell declares it again: it may be declaring another.
-        for state in self.states if self.cell.source else ():
+        for state in self.states if self.cell.source and not self.is_in_place else ():
             if state.declarer is not self.cell and state.has(self.cell):
                 self.open(state)
 
@@ -194,6 +197,7 @@ class Edit(scope.Listener):
             self.state_of(dag).add_edge((upstream_id, downstream_id), self.cell, label)
 
     def undo(self) -> None:
+        self.retract()
         for restore in reversed(self._undo):
             restore()
         self.states[:] = self._listed
@@ -205,7 +209,8 @@ class Edit(scope.Listener):
 
     def keep(self) -> None:
         """Tidy up after the cell, and note what is gone."""
-        self.cell.rerun_reason, self.cell.has_defined = "", bool(self.opened)
+        self.retract()
+        self.cell.rerun_reason, self.cell.has_defined = "", bool(self.opened) or self.is_in_place
         for state in self.states:
             if state.declarer is self.cell and state not in self.declared and not state.retired:
                 state.retired = True

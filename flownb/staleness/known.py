@@ -1,0 +1,70 @@
+"""What one test of a task cell found out about its DAG, so that the next need not look at every task again.
+
+Only a notebook can tell that no other code has run between two tests, so only it keeps a `Known`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+
+from flownb.fingerprint.cache import Remembering, Ties
+from flownb.model.workflow import Workflow
+from flownb.store.results import Result
+
+
+class Known:
+    """It holds for as long as nothing but tasks runs, and the DAG changes only as `replaced` is told."""
+
+    def __init__(self, dag: Workflow) -> None:
+        self.dag = dag
+        self._revision = dag.revision
+        #: The tasks to validate. None for all.
+        self.unvalidated: list[str] | None = None
+        #: Tasks whose result was fresh, and depends on nothing but their code, `ties` and the results before them.
+        self.fresh: set[str] = set()
+        self.ties = Ties()
+        self._results: Mapping[str, Result] = {}
+        #: The tasks that have been replaced or tested since `_results` were read.
+        self._touched: set[str] = set()
+        self._above: tuple[str, set[str]] | None = None
+
+    @property
+    def is_current(self) -> bool:
+        return self._revision == self.dag.revision
+
+    def replaced(self, task_id: str) -> None:
+        """`Graph.replace_task` has just been called."""
+        self._revision += 1
+        self._touched.add(task_id)
+        if self.unvalidated is not None:
+            self.unvalidated += [task_id, *self.dag.upstream[task_id]]
+
+    def above(self, task_id: str) -> set[str]:
+        """All that is upstream of a task. The set must not be changed."""
+        if not (self._above and self._above[0] == task_id):
+            self._above = task_id, self.dag.reach([task_id], upstream=True)
+        return self._above[1]
+
+    def tested(self, task_id: str) -> None:
+        self._touched.add(task_id)
+
+    def update(self, results: dict[str, Result], taker: Remembering) -> None:
+        """Take out of `fresh` what may no longer be."""
+        expected = {**self._results, **{name: results[name] for name in self._touched if name in results}}
+        if results != expected or not taker.holds(self.ties):
+            self.fresh, self.ties = set(), Ties()
+        for task_id in self._touched:
+            self.fresh -= {task_id, *self.dag.downstream[task_id]}
+        self._results, self._touched = results, set()
+
+
+#: Set while a notebook tests a task cell.
+offered: ContextVar[Known | None] = ContextVar("known", default=None)
+
+
+def take(dag: Workflow) -> Known | None:
+    """The one that is offered, if it holds for this DAG. A test that a task starts in turn does not get it."""
+    known = offered.get()
+    offered.set(None)
+    return known if known and known.dag is dag and known.is_current else None
