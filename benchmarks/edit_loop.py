@@ -11,7 +11,7 @@ import operator
 import os
 import statistics
 import tempfile
-import textwrap
+import time
 from pathlib import Path
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -103,14 +103,18 @@ def edits(editor, index, source, shows=lambda step: step, prepare=None):
     def edit():
         step = next(steps)
         editor.edit(index, source(step))
+        editor.ask()  # As in any pause, the graph catches up.
         if prepare:
             prepare(step)
-        editor.ask()  # As in any pause, the graph catches up.
         taken, reply = run(editor, index)
         assert reply.text.split()[-1] == str(shows(step)), reply.text
         return taken
 
-    return lambda: statistics.median(edit() for _ in range(EDITS))
+    def some_edits():
+        time.sleep(0.3)  # The kernel that was timed last redraws its graph when idle, on one of only two cores.
+        return statistics.median(edit() for _ in range(EDITS))
+
+    return some_edits
 
 
 def one_line(step):
@@ -148,15 +152,11 @@ def task_cells_in_a_kernel():
         report("Define one task cell, in a kernel", defined, "within 1.5×")
 
 
-def functions(step, decorator="@task\n"):
+def as_dag(step, library="flownb"):
     """200 chained functions, of which the last depends on `step`."""
-    bodies = (f"{decorator}def t{n}(n):\n    return n + {step if n == LENGTH - 1 else 1}\n" for n in range(LENGTH))
-    return "".join(bodies), "n = 0\n" + "".join(f"n = t{n}(n)\n" for n in range(LENGTH))
-
-
-def as_dag(step):
-    definitions, calls = functions(step)
-    return f"from flownb import DAG, task\n{definitions}with DAG('many') as many:\n{textwrap.indent(calls, '    ')}"
+    bodies = (f"@task\ndef t{n}(n):\n    return n + {step if n == LENGTH - 1 else 1}\n" for n in range(LENGTH))
+    calls = "".join(f"    n = t{n}(n)\n" for n in range(LENGTH))
+    return f"from {library} import DAG, task\n{''.join(bodies)}with DAG('many') as many:\n    n = 0\n{calls}"
 
 
 def functions_in_a_kernel():
@@ -174,9 +174,12 @@ def functions_in_a_kernel():
         for editor in (cell, file):
             for index in range(3):
                 run(editor, index)
-        as_python = lambda step: "".join(functions(step, decorator=""))  # noqa: E731
+        (plain.path.parent / "nothing.py").write_text("from contextlib import nullcontext as DAG\ntask = lambda f: f")
+        as_python = functools.partial(as_dag, library="nothing")
         in_a_cell = {
-            "the same functions, called as plain Python": edits(plain, 0, lambda step: f"{as_python(step)}n", result),
+            "the same text, with a @task that does nothing": edits(
+                plain, 0, lambda step: f"{as_python(step)}n", result
+            ),
             "flownb": edits(cell, 1, lambda step: as_dag(step) + test, result),
         }
         rerun = "__import__('runpy').run_path('many.py')['n']"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import marshal
 import re
 import sys
@@ -67,7 +68,9 @@ def facts(code: CodeType) -> Facts:
     return _known[key][0]
 
 
+@functools.lru_cache(maxsize=4096)
 def _study(code: CodeType) -> Facts:
+    """A cell or file that is run again makes new code objects, most of them equal to the old."""
     names, constants = code.co_names, list(code.co_consts)
     found, free, imports, assigned, assigned_attributes = _scan(code)
     mentioned = frozenset(names)

@@ -66,6 +66,7 @@ class Remembering(Fingerprinter):
     """
 
     _memos: dict[str, _Memo] = {}
+    _last: dict[str, BaseOperator] = {}
     _subject: tuple[Any, ...] | None = None
 
     def __init__(self, setting: Any, dag: Graph, only_if_repeated: bool = False) -> None:
@@ -77,14 +78,16 @@ class Remembering(Fingerprinter):
             subject = None
         is_repeated = subject is not None and subject == Remembering._subject
         if not is_repeated:
-            Remembering._subject, Remembering._memos = subject, {}
+            Remembering._subject, Remembering._memos, Remembering._last = subject, {}, {}
         self._keeps = is_repeated or not only_if_repeated
         self._memos, self._subject = Remembering._memos, subject
 
     def of(self, task: BaseOperator) -> str:
         fingerprint = super().of(task)
         self._memos.pop(task.task_id, None)
-        if self._keeps and not task.get_needs_expansion():
+        # A task that is made anew for each test, as by a cell that makes them all, would never use its memo.
+        is_lasting, Remembering._last[task.task_id] = Remembering._last.get(task.task_id, task) is task, task
+        if self._keeps and is_lasting and not task.get_needs_expansion():
             with suppress(_Opaque, RecursionError):
                 self._memos[task.task_id] = self._memo(task, fingerprint)
         return fingerprint

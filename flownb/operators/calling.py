@@ -5,44 +5,50 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from types import CoroutineType
-from typing import Any, NamedTuple
+from types import CoroutineType, FunctionType
+from typing import Any
 
 
-class Wants(NamedTuple):
-    signature: inspect.Signature
-    #: Its parameters' names, in order, those of `*args` and `**kwargs` aside.
-    names: tuple[str, ...]
-    positional: tuple[str, ...]
-    takes_all: bool
+class Wants:
+    """A function's parameters. Those of a plain one are read from its code, which is much quicker than a signature."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        if type(function) is FunctionType and not function.__dict__:
+            code = function.__code__
+            #: Their names, in order, those of `*args` and `**kwargs` aside.
+            self.names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+            self.positional = self.names[: code.co_argcount]
+            self.takes_all = bool(code.co_flags & inspect.CO_VARKEYWORDS)
+        else:
+            every = self.signature.parameters.values()
+            self.names = tuple(p.name for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+            self.positional = tuple(p.name for p in every if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))
+            self.takes_all = any(p.kind is p.VAR_KEYWORD for p in every)
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self._function)
+
+
+_remembered = functools.lru_cache(maxsize=4096)(Wants)
 
 
 def wants(function: Callable[..., Any]) -> Wants:
-    return _wants(function) if function.__hash__ is not None else _wants.__wrapped__(function)
-
-
-@functools.lru_cache(maxsize=4096)
-def _wants(function: Callable[..., Any]) -> Wants:
-    signature = inspect.signature(function)
-    parameters = signature.parameters.values()
-    return Wants(
-        signature,
-        tuple(p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)),
-        tuple(p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)),
-        any(p.kind is p.VAR_KEYWORD for p in parameters),
-    )
+    return _remembered(function) if function.__hash__ is not None else Wants(function)
 
 
 def keywords_for(function: Callable[..., Any], args: Sequence[Any], context: Mapping[str, Any]) -> dict[str, Any]:
     """The entries of `context` that `function` names, or all of them if it takes `**kwargs`."""
-    _, names, positional, takes_all = wants(function)
-    for name in positional[: len(args)]:
+    wanted = wants(function)
+    names = wanted.names
+    for name in wanted.positional[: len(args)]:
         if name in context:
             raise ValueError(
                 f"The parameter {name!r} is given by position, but Airflow also passes it by name, from the context "
                 "or op_kwargs. Rename the parameter."
             )
-    if takes_all:
+    if wanted.takes_all:
         return dict(context)
     if len(names) <= len(args):
         return {}

@@ -5,11 +5,12 @@ Only a notebook can tell that no other code has run between two tests, so only i
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextvars import ContextVar
 
 from flownb.fingerprint.cache import Remembering, Ties
+from flownb.model.records import RunRecord
 from flownb.model.workflow import Workflow
+from flownb.store.database import Store
 from flownb.store.results import Result
 
 
@@ -24,7 +25,9 @@ class Known:
         #: Tasks whose result was fresh, and depends on nothing but their code, `ties` and the results before them.
         self.fresh: set[str] = set()
         self.ties = Ties()
-        self._results: Mapping[str, Result] = {}
+        #: The store, its counter and the DAG's source when the last test ended. None if that was on a pulled run.
+        self._last_test: tuple[Store, int, str] | None = None
+        self._results: dict[str, Result] = {}
         #: The tasks that have been replaced or tested since `_results` were read.
         self._touched: set[str] = set()
         self._above: tuple[str, set[str]] | None = None
@@ -46,13 +49,19 @@ class Known:
             self._above = task_id, self.dag.reach([task_id], upstream=True)
         return self._above[1]
 
-    def tested(self, task_id: str) -> None:
+    def tested(self, task_id: str, test: RunRecord, store: Store) -> None:
         self._touched.add(task_id)
+        self._last_test = None if test.setup.pulled_from else (store, store.counter(), test.source)
+
+    def source_if_last(self, store: Store) -> str | None:
+        """The DAG's source, if nothing has been stored since its last test."""
+        last = self._last_test
+        return last[2] if last and last[:2] == (store, store.counter()) else None
 
     def update(self, results: dict[str, Result], taker: Remembering) -> None:
         """Take out of `fresh` what may no longer be."""
-        expected = {**self._results, **{name: results[name] for name in self._touched if name in results}}
-        if results != expected or not taker.holds(self.ties):
+        self._results |= {name: results[name] for name in self._touched if name in results}
+        if results != self._results or not taker.holds(self.ties):
             self.fresh, self.ties = set(), Ties()
         for task_id in self._touched:
             self.fresh -= {task_id, *self.dag.downstream[task_id]}

@@ -23,25 +23,39 @@ class _Latest:
         #: In the order in which they ended.
         self.results: dict[str, Result] = {}
         self._store, self._date, self._conf_digest = store, date, conf_digest
-        #: How many runs are known to have ended, and the store's counter when the last of them did.
-        self._count, self._sequence = 0, -1
+        self._census = results.census(store, date, 0)
+        #: The runs that are known to have ended, and the store's counter when the last of them did.
+        self._ended: set[int] = set()
+        self._sequence = -1
         self._unread = results.pruned_runs(store, date)
         #: A run that is going or was cleared can still lose results, so once one gives any, all are read again.
         self._is_provisional = False
         self._is_sorted = True
 
     def is_current(self) -> bool:
-        """False once a run that it knows has been cleared, resumed or pruned."""
-        return not self._is_provisional and results.count_ended(self._store, self._date, self._sequence) == self._count
+        """False once a run that it knows has been pruned or has gone to another source."""
+        before, self._census = self._census, results.census(self._store, self._date, self._census.last_key)
+        return not self._is_provisional and (before.runs, before.sources) == (
+            self._census.remaining,
+            self._census.sources,
+        )
 
-    def update(self, task_ids: Collection[str]) -> None:
-        for run in results.stored_since(self._store, self._date, self._sequence):
+    def update(self, task_ids: Collection[str]) -> bool:
+        """False if a run that it knows has been cleared or resumed."""
+        stored = results.stored_since(self._store, self._date, self._sequence)
+        if not self._ended.isdisjoint(run.key for run in stored):
+            return False
+        for run in stored:
+            self._is_provisional |= run.key > self._census.last_key
             if run.has_ended:
-                self._count, self._sequence = self._count + 1, run.sequence
+                self._ended.add(run.key)
+                self._sequence = run.sequence
                 self._unread.append(run)
             elif self._read(run):
                 self._is_provisional = True
         self._unread.sort()
+        if self._unread and self._unread[-1].sequence == self._sequence:  # The latest is nearly always wanted.
+            self._read(self._unread.pop())
         oldest = self._oldest(task_ids) if self._unread else 0
         while self._unread and self._unread[-1].sequence >= oldest:
             known = len(self.results)
@@ -50,6 +64,7 @@ class _Latest:
         if not self._is_sorted:
             self.results = dict(sorted(self.results.items(), key=lambda pair: (pair[1].end, pair[0])))
             self._is_sorted = True
+        return True
 
     def _oldest(self, task_ids: Collection[str]) -> float:
         """No run that ended before the counter had this value can have a later result for one of the tasks."""
@@ -77,11 +92,13 @@ def latest_results(store: Store, run: RunRecord, task_ids: Collection[str]) -> d
     """
     key = (store, results.date_of(run), rows.conf_digest(run.conf))
     with _lock:
-        known = _remembered.pop(key, None)
-        latest = _remembered[key] = known if known and known.is_current() else _Latest(*key)
+        latest = _remembered.pop(key, None)
+        if not (latest and latest.is_current() and latest.update(task_ids)):
+            latest = _Latest(*key)
+            latest.update(task_ids)
+        _remembered[key] = latest
         if len(_remembered) > _DATES_REMEMBERED:
             del _remembered[next(iter(_remembered))]
-        latest.update(task_ids)
         if run.run_type is DagRunType.TEST or run.setup.is_rehearsal:
             return latest.results.copy()
         # An older real result won't do in its place, since the tests that came after may have read the rehearsal's.

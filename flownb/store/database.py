@@ -101,6 +101,10 @@ class Store(Connection):
         )
         return any(address for (address,) in self.sql(f"{query} LIMIT 1", (dag_id, source)))
 
+    def counter(self) -> int:
+        """It goes up whenever any process stores a run or a test."""
+        return int(self.sql(f"SELECT {_COUNTER}")[0][0])
+
     def has_changed(self, ended: RunRecord) -> bool:
         """Whether a run has been cleared or resumed since this record of its end."""
         return bool(self.sql("SELECT 1 FROM runs WHERE key = ? AND end IS NOT ?", (ended.key, ended.end)))

@@ -77,10 +77,24 @@ def stored_since(store: Store, date: Date, sequence: int) -> list[RunOfDate]:
     return [RunOfDate._make([*row, rows.conf_digest(json.loads(conf))]) for *row, conf in found]
 
 
-def count_ended(store: Store, date: Date, sequence: int) -> int:
-    """How many had ended, and have not been stored again, since the counter had this value."""
-    query = f"SELECT count(*) FROM runs WHERE end IS NOT NULL AND sequence <= ? AND {_OF_THE_DATE}"
-    return int(store.sql(query, (sequence, *date))[0][0])
+class Census(NamedTuple):
+    """The runs of a DAG on one logical date, whatever their source or state. An index has all that this needs."""
+
+    runs: int
+    last_key: int
+    #: How many of them were there at the earlier census.
+    remaining: int
+    #: This changes when runs go from one source to another.
+    sources: str | None
+
+
+def census(store: Store, date: Date, earlier_last_key: int) -> Census:
+    query = """
+        SELECT count(*), ifnull(max(key), 0), ifnull(sum(key <= ?1), 0),
+            (SELECT group_concat(source || '>' || ifnull(moved_to, '')) FROM sources WHERE dag_id = ?2)
+        FROM runs WHERE dag_id = ?2 AND logical_date IS ?3
+    """
+    return Census._make(store.sql(query, (earlier_last_key, date.dag_id, date.logical_date))[0])
 
 
 def pruned_runs(store: Store, date: Date) -> list[RunOfDate]:

@@ -35,7 +35,7 @@ def size(store: Store) -> int:
 def reminder(store: Store) -> str | None:
     """A note for a run that has ended, once the store is big. It is measured again only after a while or a new file."""
     when, known = store.last_size
-    has_new_file = store.files.exists() and store.files.stat().st_mtime > when - STAMP_LAG
+    has_new_file = os.access(store.files, os.F_OK) and os.stat(store.files).st_mtime > when - STAMP_LAG
     if has_new_file or time.time() - when > _SECONDS_BETWEEN_LOOKS:
         store.last_size = _, known = time.time(), size(store)
     return (

@@ -32,7 +32,8 @@ def shell() -> Any:
 
 def event_loop() -> Any:
     """A Jupyter kernel's loop, whose callbacks run between cells. None if nothing that they showed would be seen."""
-    return None if mode() in ("text", "batch") else shell().kernel.io_loop
+    is_attended = (_request() or {}).get("content", {}).get("allow_stdin")  # Every cell asks, so that comes first.
+    return shell().kernel.io_loop if is_attended or mode() not in ("text", "batch") else None
 
 
 def is_in_cell() -> bool:

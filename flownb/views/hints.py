@@ -6,6 +6,7 @@ says where the reader is, and `reworded` then gives `--refresh extract`, or the 
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator
@@ -120,6 +121,7 @@ def _replaced(pattern: str, replacement: Callable[[re.Match[str]], str], text: s
     return either.sub(lambda found: found["quoted"] or replacement(found), text)
 
 
+@functools.lru_cache(maxsize=256)
 def _option(name: str, value: str) -> str:
     import ast
     import json

@@ -143,14 +143,15 @@ def new_test(
 
     notes = make_ready(dag, known)
     store = open_store()
-    source = history.source_of(dag, store)
-    may_be_on_pulled = logical_date or store.is_newest_pulled(dag.dag_id, source)
+    last_source = known.source_if_last(store) if known else None
+    source, is_repeat = history.source_of(dag, store) if last_source is None else last_source, last_source is not None
+    may_be_on_pulled = logical_date or (not is_repeat and store.is_newest_pulled(dag.dag_id, source))
     test = test_on_pulled_run(dag, logical_date, conf) if may_be_on_pulled else None
     if test and dated in (None, test.logical_date is not None):
         return test
     key = (store.home, dag.dag_id, source)
     last = _last_used.get(key)
-    if logical_date is None and (latest := overview.last_stored(store, dag.dag_id, source)):
+    if logical_date is None and not is_repeat and (latest := overview.last_stored(store, dag.dag_id, source)):
         last = _last_used[key] = _used_by(dag, latest, last)
     if last and dated is None and logical_date is None and not manual:
         dated = last.dated or dag.dialect.always_dated

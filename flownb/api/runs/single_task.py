@@ -248,10 +248,10 @@ class SingleTaskTest:
             chosen.fingerprints = {task_id: PARTIAL}
         if self._failed and not (self.task.trigger_rule in _AFTER_FAILURE or self.task.is_teardown):
             return self._held_up(self._failed)
-        if self._known:
-            self._known.tested(task_id)
         with operator.testing():
             runner = launch.start(self._dag_with_the_task(), self.record, chosen, background, self.store)
+        if self._known:
+            self._known.tested(task_id, self.record, self.store)
         run = DagRun(dag, self.record, runner.store, runner)
         records = run.records(task_id)
         pulls = {name for record in records if record.error for name in record.uses or ()}

@@ -6,7 +6,6 @@ import ast
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
-from operator import attrgetter
 from typing import Any
 
 from flownb.fingerprint import scratch_variables
@@ -49,10 +48,12 @@ class Session:
         self.variables = Dependencies(namespace)
         #: Cells that are written to add to a DAG, though a flag or an empty list may have kept them from it.
         self._wiring: set[Cell] = set()
-        #: The variables that there were when the cell began, and for those that cells have bound the id of the value.
-        #: Holding the values would keep `del` from freeing them.
-        self._names_before: list[str] = []
+        #: The newest variable when the cell began. Those after it in the namespace are the cell's.
+        self._last_name: str | None = None
+        #: The id of each value that cells had bound then. Holding the values would keep `del` from freeing them.
         self._before: dict[str, int] = {}
+        #: Whether a cell may have a `rerun_reason`.
+        self._has_marked = False
         #: The DAGs, tasks and groups that cells have bound, by variable.
         self._definitions: dict[str, Any] = {}
 
@@ -98,6 +99,7 @@ class Session:
 
     def _mark_moved(self, state: DagState) -> None:
         """Mark the cells that would define something else in their new places."""
+        self._has_marked = True
         for cell, task_id in state.misnumbered().items():
             cell.rerun_reason = f"{task_id} would get another number"
         for cell in state.contributors():
@@ -111,7 +113,7 @@ class Session:
 
     def begin(self, cell: Cell, source: str) -> Edit:
         followed = [*self.variables.names(), *self._definitions]
-        self._names_before = list(self.namespace)
+        self._last_name = next(reversed(self.namespace), None)
         self._before = {name: id(self.namespace[name]) for name in followed if name in self.namespace}
         self.edit = Edit(self.states, cell, source)
         if not is_task_cell(source):
@@ -164,6 +166,7 @@ class Session:
         cell.source, cell.number, cell.names = edit.source, number, names
         cell.shows_number = True
         edit.keep()
+        self._has_marked |= bool(edit.to_rerun)
         self.tests.note_cell(cell.source, names)
         self.notes += edit.notes
         self._unbind_retired()
@@ -190,12 +193,13 @@ class Session:
         self.tests.forget()
         self.notes += edit.notes
         if edit.opened:
-            existed = set(self._names_before)
+            names = list(self.namespace)
+            new = set(names[names.index(self._last_name) + 1 :]) if self._last_name in self.namespace else set()
             for name, value in list(self.namespace.items()):
                 if self._before.get(name) != id(value) and is_definition(value):
                     if name in self._definitions:
                         self.namespace[name] = self._definitions[name]
-                    elif name not in existed:
+                    elif name in new:
                         del self.namespace[name]
         self._rewire(self.plain.undo(), None)
         self.variables.record_failure(edit.cell, self._before)
@@ -250,7 +254,8 @@ class Session:
         """The cells to run again for the DAGs to be what Restart and Run All would give, in order, with reasons."""
         reasons: dict[Cell, str] = {}
         is_amiss = any(state.retired or state.missing_tasks() for state in self.states) or self.variables.has_suspects
-        if not (known or is_amiss or any(map(attrgetter("rerun_reason"), self.cells))):
+        self._has_marked = self._has_marked and any(cell.rerun_reason for cell in self.cells)
+        if not (known or is_amiss or self._has_marked):
             return reasons
         defining = set(self._wiring)
         for state in self.states:

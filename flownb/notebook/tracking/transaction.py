@@ -45,7 +45,7 @@ class Edit(scope.Listener):
         #: The dialect and `default_args` that each opened DAG had before.
         self._defaults: dict[DagState, tuple[Dialect, dict[str, Any]]] = {}
         self._undo: list[Callable[[], None]] = []
-        self._to_rerun: dict[Cell, str] = {}
+        self.to_rerun: dict[Cell, str] = {}
         self._imported: list[Workflow] = []
         self._replaced: dict[DagState, set[str]] = {}
         self._numbering: set[tuple[DagState, str]] = set()
@@ -134,7 +134,7 @@ class Edit(scope.Listener):
                 state.remove_node(task_id)
                 del state.places[task_id]
                 which = "an earlier" if holder.order > self.cell.order else "another"
-                self._to_rerun[holder] = f"{which} cell now defines {task_id}"
+                self.to_rerun[holder] = f"{which} cell now defines {task_id}"
         holder = state.owners.get(task_id)
         self._conflict = (
             f"{task_id} comes from {holder}. If that cell is gone, save the notebook or use %flow forget {task_id}"
@@ -217,7 +217,7 @@ class Edit(scope.Listener):
                 self.notes.append(f"Removed the DAG {state.dag.dag_id}.")
         for state, before in self.opened.items():
             self._settle(state, before)
-        for cell, reason in self._to_rerun.items():
+        for cell, reason in self.to_rerun.items():
             cell.rerun_reason = reason
 
     def _settle(self, state: DagState, before: set[str]) -> None:
@@ -225,16 +225,16 @@ class Edit(scope.Listener):
         for node_id in state.owners.keys() - dag.task_dict.keys() - dag.task_group_dict.keys():
             state.remove_node(node_id)
         for cell, group_id in state.remove_orphaned_members().items():
-            self._to_rerun[cell] = f"the group {group_id} is gone"
+            self.to_rerun[cell] = f"the group {group_id} is gone"
         if state in self.new_defaults:
             for node_id, cell in state.owners.items():
                 if cell is not self.cell and node_id not in state.task_cells:
-                    self._to_rerun[cell] = f"{dag.dag_id} has new defaults for its tasks"
+                    self.to_rerun[cell] = f"{dag.dag_id} has new defaults for its tasks"
         gone = before - state.owners.keys()
         for stem in {split_number(node_id)[0] for node_id in gone}:
             for node_id in (f"{stem}__{number}" for number in dag._numbers.get(stem, ())):
                 if state.owners.get(node_id, self.cell).order > self.cell.order:
-                    self._to_rerun[state.owners[node_id]] = f"{node_id} would get another number"
+                    self.to_rerun[state.owners[node_id]] = f"{node_id} would get another number"
         dag._highest.update({stem: max(dag._numbers[stem], default=0) for of, stem in self._numbering if of is state})
         state.restore_order()
         if gone and not state.retired:

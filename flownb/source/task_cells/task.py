@@ -96,6 +96,7 @@ class Wiring:
     makes_settings: bool = field(default=False, compare=False)
     position: int = field(default=0, compare=False)
     has_lookups: bool = field(default=False, compare=False)
+    interface: tuple[object, ...] = field(default=(), compare=False)
 
     def copy(self) -> Wiring:
         """With its own copy of all that later cells add to."""

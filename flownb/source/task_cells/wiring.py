@@ -50,13 +50,14 @@ def rewired_alone(old: Wiring, cell: TaskCell) -> Wiring | None:
         or old.cell.parts
     ):
         return None
-    if _interface(cell, old.functions, old.has_lookups) != _interface(old.cell, old.functions, old.has_lookups):
+    interface = _interface(cell, old.functions, old.has_lookups)
+    if interface != (old.interface or _interface(old.cell, old.functions, old.has_lookups)):
         return None
     if any(settings_of(cell, old.known_imports, old.functions.get)):
         return None
     if any(is_plain(cell, name) != is_plain(old.cell, name) for name in old.handed_on):
         return None
-    return replace(old, cell=cell)
+    return replace(old, cell=cell, interface=interface)
 
 
 def _interface(cell: TaskCell, functions: dict[str, Function], has_lookups: bool) -> tuple[Any, ...]:
