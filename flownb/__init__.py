@@ -4,8 +4,9 @@ The public names are listed once, in `__init__.pyi`, where editors find them. Ea
 Start at `api.dag`; docs/architecture.md has a table of the packages.
 """
 
-import gc
 from importlib import import_module
+
+from flownb.collector import Paused as _Paused
 
 __version__ = "0.1.0"
 
@@ -17,17 +18,8 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'flownb' has no attribute {name!r}")
-    # Importing makes many objects and no garbage, so collecting meanwhile would add a tenth to start-up for nothing.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with _Paused():
         value = globals()[name] = getattr(import_module(_MODULES[name]), name)
-    finally:
-        if was_collecting:
-            if gc.get_count()[0] > 10_000 and not gc.get_freeze_count():
-                gc.freeze()  # These two move it all to the oldest generation, without a pass over it.
-                gc.unfreeze()
-            gc.enable()
     return value
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import flownb
 from flownb.airflow_names import detect
+from flownb.collector import Paused
 from flownb.compat.loader.import_rewriter import import_statements, rewrite
 
 
@@ -30,7 +31,8 @@ def compile_file(content: bytes, path: str) -> Source:
         if stored.startswith(key):
             code, imports, clues = marshal.loads(stored[len(key) :])
             return Source(code, imports, detect.Clue(clues))
-    source = compile_source(content, path)
+    with Paused():
+        source = compile_source(content, path)
     if not sys.dont_write_bytecode:
         # The standard loader's writer is atomic, and gives up quietly in a read-only folder.
         stored = key + marshal.dumps((source.code, source.imports, source.clues.value))

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+from flownb.collector import Paused
 from flownb.compat.loader.import_rewriter import rewrite
 from flownb.fingerprint import scratch_variables
 from flownb.model import scope
@@ -86,11 +87,23 @@ def rewire(
 
     `fresh` is a task whose cell has just been run. `names` have just been given other values by a plain cell.
     """
-    before, namespace = state.wirings, plain.namespace
     cells = _whole_tasks(state)
     is_forced = fresh or rebuild or (is_moved and cells) or not state.consulted.isdisjoint(names)
     if not is_forced and cells == state.wired_cells:
         return []
+    with Paused():
+        return _rebuild_changed(state, cells, plain, fresh, rebuild, names)
+
+
+def _rebuild_changed(
+    state: DagState,
+    cells: dict[str, TaskCell],
+    plain: PlainCells,
+    fresh: str | None,
+    rebuild: bool,
+    names: Collection[str],
+) -> list[str]:
+    before, namespace = state.wirings, plain.namespace
     wirings = _changed_wirings(state, cells, plain, fresh)
     due = [
         each

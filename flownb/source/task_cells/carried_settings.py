@@ -54,7 +54,10 @@ class CarriedSettings:
     def take_from(self, sources: Sources) -> None:
         """Keep the settings that a task makes, for those below it."""
         cell, wiring, above = sources.cell, sources.wiring, self.above
-        settings = [] if cell.line.conn else list(settings_of(cell, above.imports, sources.function_named))
+        if cell.line.conn:
+            return
+        imports = above.imports.copy()
+        settings = sources.remembered("settings", imports, lambda ask: list(settings_of(cell, imports, ask)))
         self.settings += [(each, cell) for each in settings]
         wiring.makes_settings = bool(settings)
 

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from flownb import syntax_tree
 from flownb.model.errors import FlownbError, suggest
@@ -49,6 +50,11 @@ class TaskCell:
     def script(self) -> str:
         """A `--bash` cell's command. The newline keeps Airflow from taking a closing `x.sh` for a template file."""
         return self.body.strip("\n") + "\n"
+
+    @cached_property
+    def analyses(self) -> dict[str, tuple[Any, ...]]:
+        """What `Sources.remembered` keeps."""
+        return {}
 
     @cached_property
     def statement_names(self) -> dict[ast.stmt, Names]:

@@ -52,7 +52,7 @@ def state_used(sources: Sources) -> tuple[dict[Place, str], set[Place]]:
     if not (definitions or sources.reached):
         return {}, set()
     holders = {name: _held(name, sources, definitions) for name in sources.reached}
-    changed, read = dict(_changed_objects(sources)), _uses(sources.cell.tree.body).read
+    changed, read = dict(_changed_objects(sources)), set(_read_by(sources.cell.tree))
     for definition, function in _functions_run(sources, definitions):
         uses = _uses_of(function, definition)
         owners = [name for name, held in holders.items() if definition.name in held]
@@ -63,6 +63,11 @@ def state_used(sources: Sources) -> tuple[dict[Place, str], set[Place]]:
         {place: how for place, how in changed.items() if place.name in definitions or _is_data(place.name, sources)},
         {place for place in read if place.name not in refitted},
     )
+
+
+@lru_cache(maxsize=4096)
+def _read_by(tree: ast.Module) -> set[Place]:
+    return _uses(tree.body).read
 
 
 def _is_data(name: str, sources: Sources) -> bool:
@@ -231,17 +236,27 @@ def _changed_objects(sources: Sources) -> Iterator[tuple[Place, str]]:
                 if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _outside_functions(maker.body)):
                     yield Place(name), f"{called}(), which yields"
     origins = {name: origin for name in sources.reached if (origin := sources.plain.origin_of(name))}
-    nodes = _outside_functions(sources.cell.tree.body) if origins else []
+    for name, method, is_unused in _method_calls(sources.cell.tree) if origins else ():
+        if name in origins:
+            call = known.OutsideCall(f"{origins[name]}().{method}", on_object=True, unused=is_unused)
+            is_shown = known.library_of(call.origin) in (*known.SHOWING, "tqdm", "pandas", "polars")
+            if not is_shown and known.what_it_does(call) is Does.CHANGES:
+                yield Place(name), f"{name}.{method}()"
+
+
+@lru_cache(maxsize=4096)
+def _method_calls(tree: ast.Module) -> list[tuple[str, str, bool]]:
+    """The variable and the method of each, and whether its result goes unused."""
+    nodes, found = _outside_functions(tree.body), []
     unused = {node.value for node in nodes if isinstance(node, ast.Expr)}
     for node in nodes:
         match node:
-            case ast.Call(ast.Attribute(ast.Name(id=name), method)) if name in origins:
-                call = known.OutsideCall(f"{origins[name]}().{method}", on_object=True, unused=node in unused)
-                is_shown = known.library_of(call.origin) in (*known.SHOWING, "tqdm", "pandas", "polars")
-                if not is_shown and known.what_it_does(call) is Does.CHANGES:
-                    yield Place(name), f"{name}.{method}()"
+            case ast.Call(ast.Attribute(ast.Name(id=name), method)):
+                found.append((name, method, node in unused))
+    return found
 
 
+@lru_cache(maxsize=4096)
 def _is_fitted_first(name: str, tree: ast.Module) -> bool:
     """A model that is fitted again forgets what it had learned."""
     for statement in tree.body:

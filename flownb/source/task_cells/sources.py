@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from typing import TypeVar, cast
 
 from flownb.source.scopes import OFTEN_REPLACED, analyse
 from flownb.source.task_cells.cell import NEXT_CELL, TaskCell, is_future_import, makes_code, use_of_globals
@@ -16,6 +17,7 @@ from flownb.source.task_cells.task import Repeated, Wiring
 from flownb.source.text_names import Text
 from flownb.source.tracer.known_calls import library_of
 
+T = TypeVar("T")
 CONTEXT_NAMES = frozenset(
     {
         *("ds", "ds_nodash", "ts", "ts_nodash", "ts_nodash_with_tz", "logical_date", "run_id", "dag_run"),
@@ -140,6 +142,20 @@ class Sources:
         source = self.source(name)
         node = source.code.get(name, [None])[0] if isinstance(source, TaskCell) else source and source.node
         return node if isinstance(node, Function) else None
+
+    def remembered(self, what: str, given: object, work: Callable[[Callable[[str], Function | None]], T]) -> T:
+        """The result of an analysis that depends only on the cell, on `given` and on what it asks of `function_named`.
+
+        Each edit links all the cells again, and nearly all of them then get the same answers. Don't change the result.
+        """
+        if what in self.cell.analyses:
+            was_given, answers, result = self.cell.analyses[what]
+            if was_given == given and all(self.function_named(name) is was for name, was in answers.items()):
+                return cast("T", result)
+        asked: dict[str, Function | None] = {}
+        result = work(lambda name: asked.setdefault(name, self.function_named(name)))
+        self.cell.analyses[what] = given, asked, result
+        return result
 
     def link(self, name: str) -> None:
         self._linked.add(name)

@@ -11,6 +11,7 @@ import ast
 import re
 from collections.abc import Container, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -163,10 +164,11 @@ class Linker:
         sources.link_all()
         sources.check_parts()
         self.settings.check(sources, unrepeated)
-        changes = changes_of(sources.statements, sources.function_named)
+        changes = sources.remembered("changes", sources.statements, partial(changes_of, sources.statements))
         handed = sources.names.changed | changes.assigned_into | changes.as_argument | changes.as_global
         drawn = self.generators & wiring.inputs.keys()
-        handed, changes.by_call = handed | drawn, changes.by_call | drawn
+        if drawn:
+            handed, changes = handed | drawn, replace(changes, by_call=changes.by_call | drawn)
         self.generators = (self.generators - cell.names.certain) | _generators_made(cell)
         self.generators |= {name for name, others in changes.same_as.items() if others & self.generators}
         wiring.changes = changes.certain

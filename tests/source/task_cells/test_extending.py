@@ -29,3 +29,16 @@ def test_both_give_the_same_wirings():
             assert linker.extend(cells[:count], ())
             known |= linker.wirings_due(known)
             assert known == wire(cells[:count]), bodies
+
+
+def test_a_cell_is_analysed_again_when_a_function_that_it_calls_has_changed():
+    def helper(body):
+        return read_cell(parse_task("helper"), f"rows = [1]\ndef tidy(items):\n    {body}", "<helper>")
+
+    user = read_cell(parse_task("user"), "tidy(rows)", "<user>")
+    changing, reading = helper("items.append(1)"), helper("return len(items)")
+    assert [wire([first, user])["user"].changes for first in (changing, reading, changing)] == [
+        {"rows"},
+        set(),
+        {"rows"},
+    ]

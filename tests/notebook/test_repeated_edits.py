@@ -1,0 +1,117 @@
+"""A task cell that is edited again and again is tested on what the last test knew. None of that may be out of date."""
+
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+PLAIN = """
+import os
+from pathlib import Path
+from flownb import Variable
+RATES = [1]
+Path("base.txt").write_text("1")
+os.environ["EDIT_BASE"] = "1"
+Variable.set("base", "1")
+"""
+SOURCES = ("RATES[0]", "int(Path('base.txt').read_text())", "int(os.environ['EDIT_BASE'])", "int(Variable.get('base'))")
+
+
+def cell(number, step, run=True, first="1"):
+    return f"%%task t{number} --out n{' --run' * run}\nn = {'n' if number else first} + {step}\nn"
+
+
+@pytest.fixture
+def chain(kernel):
+    """Makes four chained cells, of which the last has been edited and tested twice."""
+
+    def make(first="1"):
+        kernel.run(PLAIN, cell="plain")
+        kernel.run("%dag d --schedule @daily --start 2025-01-01", cell="dag")
+        for number in range(4):
+            kernel.run(cell(number, 1, first=first), cell=f"t{number}")
+        for step in (2, 3):
+            assert edit(kernel, step).text.split()[-1] == str(4 + step)
+        return kernel
+
+    return make
+
+
+def edit(kernel, step, number=3):
+    return kernel.attempt(cell(number, step), cell=f"t{number}")
+
+
+def refusal(kernel):
+    reply = edit(kernel, 9)
+    assert reply.error, reply.text
+    return reply.text + reply.error
+
+
+def test_the_task_keeps_its_place_and_edges_and_its_new_code_runs_in_the_whole_dag(chain):
+    kernel = chain()
+    assert not edit(kernel, 10, number=1).error
+    assert kernel.value("shape(d)") == "t0 t1 t2 t3 t0>t1 t1>t2 t2>t3"
+    assert kernel.value("d.run().output('t3')") == {"n": 16}
+
+
+@pytest.mark.parametrize(
+    ("first", "change", "why"),
+    [
+        (SOURCES[0], "RATES.insert(0, 5)", "RATES changed"),
+        (SOURCES[0], "globals().update(RATES=[5])", "RATES changed"),
+        (SOURCES[1], "Path('base.txt').write_text('22')", "the file base.txt changed"),
+        (SOURCES[2], "os.environ.update(EDIT_BASE='2')", "the environment variable EDIT_BASE changed"),
+        (SOURCES[3], "Variable.set('base', '2')", "the variable base changed"),
+        ("1", "setattr(d.get_task('t0'), 'retries', 3)", "its arguments or upstream tasks changed"),
+    ],
+)
+def test_a_change_that_no_cell_made_is_seen(chain, first, change, why):
+    kernel = chain(first)
+    kernel.value(f"bool({change})")  # As a thread or a debugger would make it.
+    assert why in refusal(kernel)
+
+
+def test_a_change_inside_a_task_by_a_plain_cell_is_seen(chain):
+    kernel = chain()
+    kernel.run("d.get_task('t1').op_kwargs['n'] = 50", cell="meddle")
+    assert "t1, which is stale" in refusal(kernel)
+
+
+@pytest.mark.parametrize(("run", "why"), [(False, "t1, which is stale: its code changed"), (True, "t1 has run again")])
+def test_an_edit_above_is_seen(chain, run, why):
+    kernel = chain()
+    kernel.run(cell(1, 7, run), cell="t1")
+    assert why in refusal(kernel)
+
+
+def test_what_another_process_has_deleted_is_seen(chain, tmp_path):
+    kernel = chain()
+    with closing(sqlite3.connect(tmp_path / "home/flownb.db")) as database, database:
+        database.execute("DELETE FROM runs WHERE key = 1")
+    assert "t0, which has not run" in refusal(kernel)
+
+
+def test_an_edit_that_does_not_compile_leaves_the_task_as_it_was(chain):
+    kernel = chain()
+    assert "so d is as it was" in kernel.fail(cell(3, "1 +"), cell="t3")
+    assert kernel.value("d.test_task('t3').output") == {"n": 7}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whatever_is_edited_a_result_is_that_of_the_cells_as_they_are(chain, seed):
+    kernel, chance = chain(SOURCES[0]), random.Random(seed)
+    rate, steps, shown = 1, [1, 1, 1, 3], 0
+    for _ in range(60):
+        number = chance.randrange(4)
+        if chance.random() < 0.1:
+            kernel.value(f"RATES.insert(0, {(rate := chance.randrange(3))})")
+        steps[number] = chance.choice([steps[number], chance.randrange(3)])
+        is_tested = chance.random() < 0.9
+        reply = kernel.attempt(cell(number, steps[number], is_tested, SOURCES[0]), cell=f"t{number}")
+        if reply.error:
+            assert "needs the output of" in reply.error
+        elif is_tested:
+            assert reply.text.split()[-1] == str(rate + sum(steps[: number + 1]))
+            shown += 1
+    assert shown > 15
