@@ -1,6 +1,5 @@
 """Run every benchmark, each in a process of its own."""
 
-import os
 import subprocess
 import sys
 import time
@@ -24,7 +23,6 @@ PARTS = [
     "pull",
 ]
 
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 subprocess.run([sys.executable, "-m", "compileall", "-q", "flownb"], check=True)
 failed = []
 for name in PARTS:

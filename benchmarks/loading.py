@@ -49,7 +49,6 @@ DAG_BAGS = {3: "airflow.dag_processing.dagbag", 2: "airflow.models"}
 
 def timer(python, code, home):
     env = os.environ | {"AIRFLOW_HOME": home, "FLOWNB_HOME": home, "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
-    env.pop("PYTHONDONTWRITEBYTECODE", None)
     command = [python, "-c", f"{code}; assert len(dags) == {FILES}"]
     return lambda: measure.seconds(lambda: subprocess.run(command, env=env, check=True, stdout=subprocess.DEVNULL))
 

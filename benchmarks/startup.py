@@ -27,8 +27,7 @@ def cold(*command):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "source").mkdir()
             Path(folder, "source/chain.py").write_text(FILE)
-            env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-            options = {"cwd": folder, "env": env | {"FLOWNB_HOME": f"{folder}/home"}, "capture_output": True}
+            options = {"cwd": folder, "env": os.environ | {"FLOWNB_HOME": f"{folder}/home"}, "capture_output": True}
             return seconds(lambda: subprocess.run(command, input=b"\n", check=True, **options))
 
     return measure

@@ -20,6 +20,8 @@ _NAME_THEN_VALUE = re.compile(r"get|getenv|putenv|pop|set|setdefault|option|conf
 _USER_THEN_PASSWORD = re.compile(r"login|\w*(Basic|Digest|Ntlm)Auth|basic_auth")
 #: Calls that hand on the text that they are given.
 _WRAPPERS = re.compile(r"str|bytes|Param|SecretStr|b64decode|dedent")
+#: Most nodes are of these kinds.
+_NAME_NOTHING = {ast.Name, ast.Attribute, ast.arg, ast.alias, ast.Expr, ast.Return, ast.Compare}
 _FIX = "Keep it in a connection or a Variable, and read it inside the task."
 
 
@@ -40,7 +42,7 @@ def in_file(name: str, content: bytes, origins: Mapping[str, str] = {}) -> Itera
         for token in tokenize.tokenize(io.BytesIO(content).readline):
             for start, end in definition.spans(token.string) if token.type == tokenize.COMMENT else ():
                 found[token.start[0]] = "a comment has a password or a key in it", token.string[start:end]
-        silenced = silenced_lines(Cell(text, 1, "file", file=name))
+        silenced = silenced_lines(Cell(text, 1, "file", file=name)) if found else {}
         found = {line: each for line, each in found.items() if "password" not in silenced.get(line, ())}
     else:
         problem = "this has a password or a key in it"
@@ -91,7 +93,7 @@ def named_values(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
 
 def _secret_literals(tree: ast.Module) -> dict[int, tuple[str, str]]:
     """For each line that has one: what is wrong, and the secret."""
-    nodes = list(syntax_tree.walk(tree))
+    nodes = [node for node in syntax_tree.walk(tree) if type(node) not in _NAME_NOTHING]
     constants = {name: value for node in nodes if isinstance(node, ast.Assign) for name, value in named_values(node)}
     references = {each for node in nodes for each in _references(node)}
     references |= {constants[each.id] for each in references if isinstance(each, ast.Name) and each.id in constants}

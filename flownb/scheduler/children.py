@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -17,12 +18,18 @@ PRELOADED = ["flownb.scheduler.preload", "flownb.cli"]
 GONE = object()
 
 
+def start_server() -> None:
+    """Unless it is running. This does not wait for its imports."""
+    forkserver.set_forkserver_preload(PRELOADED)
+    forkserver.ensure_running()
+
+
 class Child:
     """Runs `work(pipe, *args)` in a session of its own, out of reach of the terminal's Ctrl-C."""
 
     def __init__(self, work: Callable[..., None], *args: Any) -> None:
+        start_server()
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(PRELOADED)
         self.pipe, theirs = context.Pipe()
         self._process = context.Process(target=_main, args=(work, theirs, dict(os.environ), args))
         self._process.start()

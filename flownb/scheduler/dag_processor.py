@@ -28,7 +28,7 @@ _RELOAD_AFTER = 30
 _SLOW = 1
 _HANGING = 3
 _MOST_AT_ONCE = 16
-_LARGEST_BATCH = 250
+_LARGEST_BATCH = 500
 
 Stamp = tuple[int, int, int] | None
 

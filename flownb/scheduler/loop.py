@@ -31,6 +31,7 @@ log = logging.getLogger("flownb.scheduler")
 
 #: How often to look for a trigger, a pause or an asset update from another process.
 _POLL = 0.05
+_MANY_FILES, _GATHER = 30, 0.01
 #: A process of an earlier scheduler dies without a sign, so the store is also read this often unasked.
 _REVIEW = 5
 _PREPARE = timedelta(seconds=3)
@@ -119,7 +120,9 @@ class Scheduler:
     def rest(self) -> None:
         """Sleep until a child has news, a run is due, or it is time to look at the store."""
         until_due = (self._wake_at - self._clock()).total_seconds() if self._wake_at else _POLL
-        news = [batch.child.pipe.fileno() for batch in self.folder.batches]
+        # Taking a long batch's answers one by one would use a core that the loading needs.
+        news = [batch.child.pipe.fileno() for batch in self.folder.batches if len(batch.paths) < _MANY_FILES]
+        until_due = min(until_due, _GATHER) if len(news) < len(self.folder.batches) else until_due
         wait(news + [child.sentinel for child in self._dispatcher.children.values()], max(0, min(until_due, _POLL)))
 
     def _record(self, changed: set[str]) -> None:

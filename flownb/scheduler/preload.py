@@ -1,5 +1,6 @@
 """Imported by the fork server, so that what every child would import or compile is done once."""
 
+import gc
 import inspect
 
 import croniter  # noqa: F401
@@ -18,3 +19,4 @@ from flownb.secrets import definition
 inspect.getsource(definition.is_secret_name)
 definition.may_name_secret("bash_command")
 definition.spans("password=example-1")
+gc.freeze()  # Or each child's collector would touch, and so copy, all these pages.

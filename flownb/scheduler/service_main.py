@@ -9,14 +9,20 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from flownb.model.errors import FlownbError
-from flownb.scheduler.loop import Scheduler, log
-from flownb.scheduler.settings import Settings
+from flownb.scheduler import children
+
+if TYPE_CHECKING:
+    from flownb.scheduler.settings import Settings
 
 
 def serve(settings: Settings, ready_pipe: int | None = None) -> None:
     """With a pipe it is another process's: it writes a byte there once it is ready, and stops when its stdin closes."""
+    children.start_server()  # It makes its imports while this process makes its own.
+    from flownb.scheduler.loop import Scheduler, log
+
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)
@@ -44,7 +50,10 @@ def serve(settings: Settings, ready_pipe: int | None = None) -> None:
 
 
 if __name__ == "__main__":  # How `service` starts one.
+    children.start_server()
+    from flownb.scheduler import settings
+
     try:
-        serve(Settings(*json.loads(sys.argv[1])), int(sys.argv[2]))
+        serve(settings.Settings(*json.loads(sys.argv[1])), int(sys.argv[2]))
     except FlownbError as error:
         sys.exit(str(error))

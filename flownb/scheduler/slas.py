@@ -11,7 +11,6 @@ from flownb.engine.task import tracebacks
 from flownb.engine.task.accessors import TaskInstanceView
 from flownb.model.states import State
 from flownb.model.tasks.arguments import as_list
-from flownb.providers import mail
 from flownb.providers.connection import outside_tasks
 from flownb.store import scheduling
 
@@ -52,6 +51,8 @@ class SlaWatch:
         unfinished = "\n".join(f"{other.task_id} on {date}" for other in blocking)
         facts = (dag, late, unfinished, misses, blocking)
         calls: list[tuple[Any, Any]] = [(callback, facts) for callback in as_list(dag.sla_miss_callback)]
+        from flownb.providers import mail  # Most runs miss no SLA, and each is spared its import.
+
         if to := sorted({to for miss in misses for to in mail.addresses(dag.task_dict[miss.task_id].email)}):
             body = f"<p>Late:</p><pre>{html.escape(late)}</pre><p>Not done:</p><pre>{html.escape(unfinished)}</pre>"
             calls.append((mail.send_email, (to, f"[airflow] SLA miss on DAG={dag.dag_id}", body)))

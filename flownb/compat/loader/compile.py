@@ -31,8 +31,7 @@ def compile_file(content: bytes, path: str) -> Source:
         if stored.startswith(key):
             code, imports, clues = marshal.loads(stored[len(key) :])
             return Source(code, imports, detect.Clue(clues))
-    with Paused():
-        source = compile_source(content, path)
+    source = compile_source(content, path)
     if not sys.dont_write_bytecode:
         # The standard loader's writer is atomic, and gives up quietly in a read-only folder.
         stored = key + marshal.dumps((source.code, source.imports, source.clues.value))
@@ -46,7 +45,14 @@ def compile_source(content: str | bytes, filename: str, parsed: ast.Module | Non
         raise SyntaxError("Python can't read this file: save it as UTF-8.", (filename, 1, 1, ""))
     text = content if isinstance(content, str) else content.decode("latin-1")
     may_patch = "patch" in text.lower()
-    tree = parsed if parsed and not may_patch else ast.parse(content, filename)
+    with Paused():
+        tree = parsed if parsed and not may_patch else ast.parse(content, filename)
+        source = _compiled(tree, text, filename, may_patch)
+        del tree  # What is freed by now does not count towards the next collection.
+    return source
+
+
+def _compiled(tree: ast.Module, text: str, filename: str, may_patch: bool) -> Source:
     statements = import_statements(tree)
     imports = detect.imported(statements)
     clues = detect.clues(tree, imports, text)

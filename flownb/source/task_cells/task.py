@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from flownb.source.task_cells.cell import TaskCell
-from flownb.source.task_cells.changes import Function
-from flownb.source.task_cells.plain_code import PlainStatement
+if TYPE_CHECKING:
+    from flownb.source.task_cells.cell import TaskCell
+    from flownb.source.task_cells.changes import Function
+    from flownb.source.task_cells.plain_code import PlainStatement
 
 
 class Repeated(NamedTuple):
