@@ -22,7 +22,9 @@ def users_value(name: str) -> str | None:
 def users_environment() -> dict[str, str]:
     """The whole environment as the user set it."""
     with _lock:
-        return {name: value for name, value in {**os.environ, **_covered}.items() if value is not None}
+        # Reads of `os.environ` are watched while a task runs, which makes going through it slow.
+        now = {os.fsdecode(name): os.fsdecode(value) for name, value in os.environb.items()}
+        return {name: value for name, value in {**now, **_covered}.items() if value is not None}
 
 
 def overlay(owner: object, variables: Mapping[str, str]) -> None:

@@ -50,7 +50,13 @@ def editing() -> Iterator[Contents]:
 
 def key_path() -> Path:
     """One key serves all of a user's projects."""
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "flownb" / "key"
+    return _key_path(os.environb.get(b"XDG_CONFIG_HOME"), os.environb.get(b"HOME"))
+
+
+@lru_cache(maxsize=1)
+def _key_path(config: bytes | None, home: bytes | None) -> Path:
+    """A task asks for each value that it reads, and making a path takes as long as a small task."""
+    return Path(os.fsdecode(config) if config else Path.home() / ".config") / "flownb" / "key"
 
 
 def digest_key() -> bytes:
