@@ -16,6 +16,7 @@ PARTS = [
     "loading",
     "export",
     "upgrade",
+    "commands",
     "integrity",
     "providers",
     "schedules",

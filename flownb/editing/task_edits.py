@@ -68,6 +68,11 @@ class TaskEdit:
         return hashlib.sha256(self.excerpt.code.encode()).hexdigest()[:6]
 
     @property
+    def is_in_file(self) -> bool:
+        """Whether the file still has the lines as they were last read or saved."""
+        return bool(self.excerpt.in_text(TextFile.read(Path(self.path)).text))
+
+    @property
     def place(self) -> str:
         return f"{_shown(self.path)}, line {self.excerpt.start + 1}"
 
@@ -159,7 +164,7 @@ def edit(dag: Workflow, task_id: str, *, call: bool = False) -> TaskEdit:
             f"{dag.dag_id} is defined in a notebook's cells, so edit those. This is for opened DAG files."
         )
     for each in pending():
-        if each.task_id == task_id and not each.excerpt.in_text(TextFile.read(Path(each.path)).text):
+        if each.task_id == task_id and not each.is_in_file:
             each.discard()
     dag.refresh()
     task = dag.get_task(task_id)

@@ -62,7 +62,8 @@ class EditMagic(Magics):
         if (dag := self._hooks.session.dags().get(dag_id)) is None:
             raise FlownbError(f"The DAG {dag_id} is not open. Run %flow open with its file first.")
         known = self._edits.get((dag_id, task_id, checksum))
-        if known and known.dag.fileloc == dag.fileloc:
+        # After a save the file may go back to what it was, and a new cell then has the same first line.
+        if known and known.dag.fileloc == dag.fileloc and (known.checksum == checksum or known.is_in_file):
             known.dag = dag
             return known
         edit = task_edits.edit(dag, task_id, call=call)

@@ -195,6 +195,9 @@ def test_the_loop_in_a_kernel(tmp_path):
         assert kernel.value("sales.test_task('rows').output") == [8]
         assert "no edits" in kernel.run("%flow save", cell="save", deleted=["edit"]).text
         assert kernel.value("sales.test_task('rows').output") == [7]
+        for old, new in (("[7]", "[1, 2]"), ("[1, 2]", "[7]")):  # There and back, each time from a new cell.
+            kernel.run(new_cell(kernel, "%flow edit rows").replace(old, new), cell=new)
+            assert f"+\treturn {new}" in kernel.run("%flow save").text
 
         kernel.restart()
         kernel.run("%load_ext flownb\n%flow open dags/sales.py")
