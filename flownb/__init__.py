@@ -6,7 +6,7 @@ Start at `api.dag`; docs/architecture.md has a table of the packages.
 
 from importlib import import_module
 
-from flownb.collector import Paused as _Paused
+from flownb import collector
 
 __version__ = "0.1.0"
 
@@ -18,7 +18,7 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'flownb' has no attribute {name!r}")
-    with _Paused():
+    with collector.importing():
         value = globals()[name] = getattr(import_module(_MODULES[name]), name)
     return value
 

@@ -1,18 +1,27 @@
-"""Keeps Python's garbage collector out of work that makes many objects and no cycles, such as importing or parsing."""
+"""Keeps Python's garbage collector out of work that makes many objects and few cycles, such as importing or parsing."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
-class Paused:
-    """`with Paused():`. The code inside must be flownb's own, since a user's may rely on collections."""
-
-    def __enter__(self) -> None:
-        self._was_collecting = gc.isenabled()
-        gc.disable()
-
-    def __exit__(self, *_: object) -> None:
-        if self._was_collecting:
-            if gc.get_count()[0] > 10_000 and not gc.get_freeze_count():
-                gc.freeze()  # These two move it all to the oldest generation, without a pass over it.
-                gc.unfreeze()
+@contextmanager
+def paused() -> Iterator[None]:
+    """The code inside must be flownb's own, since a user's may rely on collections."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
             gc.enable()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """What imports make is there to stay, so it also goes to the oldest generation without a pass over it."""
+    with paused():
+        yield
+        if gc.get_count()[0] > 10_000 and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from flownb import syntax_tree
@@ -47,7 +48,7 @@ def _context_reads(work: tasks.Work, source: Source) -> set[str]:
     for name in (called, f"{task.task_type}.execute", f"{task.task_type}.poke", *work.names):
         node = functions[name].node if name in functions else None
         if isinstance(node, _Function):
-            keys = set(_subscripts(node))
+            keys = _keys_looked_up(node)
             found |= (keys | _required(node)) - supplied_arguments(task) if name == called else keys
     return found
 
@@ -59,13 +60,20 @@ def _required(function: _Function) -> set[str]:
     return {each.arg for each in (*positional, *named)}
 
 
+@lru_cache(maxsize=1024)
+def _keys_looked_up(function: _Function) -> frozenset[str]:
+    """Many tasks call the same helpers."""
+    return frozenset(_subscripts(function))
+
+
 def _subscripts(function: _Function) -> Iterator[str]:
     """The keys that it looks up in the context, under whichever name it holds that."""
     nodes = list(syntax_tree.walk(function))
     holders = {"context", *([function.args.kwarg.arg] if function.args.kwarg else [])}
 
     def is_context(node: ast.expr) -> bool:
-        return ast.unparse(node) in holders or ast.unparse(node).endswith("get_current_context()")
+        text = ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call) else ""
+        return text in holders or text.endswith("get_current_context()")
 
     for node in nodes:
         if isinstance(node, ast.Assign) and is_context(node.value):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flownb import collector
 from flownb.checks import code, passwords, server_classes
 from flownb.checks.check import check_dag
 from flownb.checks.findings import Finding, Findings
@@ -108,6 +109,7 @@ def draft(
     return make_files(load_dags(read_source(source, dag, allow, cells), written_for, airflow), out, bundle)
 
 
+@collector.paused()
 def read_source(
     given: sources.Exportable, dag: Names = None, allow: Names = None, cells: Sequence[Cell] | None = None
 ) -> Read:
@@ -142,6 +144,7 @@ def load_dags(read: Read, written_for: int | str | None = None, airflow: int | s
     return Loaded(read, dags, target, findings, notes)
 
 
+@collector.paused()
 def make_files(loaded: Loaded, out: AnyPath | None, bundle: AnyPath | None = None) -> Draft:
     read, target = loaded.read, loaded.target
     bundle = Path(bundle).expanduser() if bundle else None

@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from flownb.collector import Paused
+from flownb import collector
 from flownb.exporter.verify.clean_process import FreshProcess
 from flownb.model.errors import FlownbError
 
@@ -51,16 +51,15 @@ def export(
     if logical_date and not run:
         raise FlownbError("A date is for the run that compares the two: add --run (run=True).")
     with FreshProcess() as fresh:
-        with Paused():
+        with collector.importing():
             # These take as long to import as the other process takes to start.
             from flownb.exporter import draft, files, hand_edits, report
             from flownb.exporter.verify.verify import verify
 
-            read = draft.read_source(source, dag, allow)
+        read = draft.read_source(source, dag, allow)
         fresh.prepare(read.program.imported_packages())
         loaded = draft.load_dags(read, written_for, airflow)
-        with Paused():
-            made = draft.make_files(loaded, out, bundle)
+        made = draft.make_files(loaded, out, bundle)
         if not (force or check or diff):
             hand_edits.require_nothing_lost(made.files, made.path, made.bundle)
         verification = verify(made, fresh, verify_with, run, logical_date)

@@ -6,7 +6,10 @@ import ast
 import io
 import tokenize
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
+
+from flownb import collector
 
 # What must stand before and after a logical line for it to parse alone.
 _FRAMES = (
@@ -34,6 +37,7 @@ class Line(NamedTuple):
     tree: ast.Module | None
 
 
+@collector.paused()
 def logical_lines(text: str) -> list[Line]:
     """They end where the text can't be split into tokens."""
     physical, depth = text.split("\n"), 0
@@ -56,17 +60,21 @@ def _line(tokens: list[tokenize.TokenInfo], depth: int, physical: list[str]) -> 
     code = [token for token in tokens if token.type != tokenize.COMMENT]
     (first, column), (last, last_column) = code[0].start, code[-1].end
     source = "\n".join([*physical[first - 1 : last - 1], physical[last - 1][:last_column]])[column:]
+    key, tree = _understood(source)
+    comments = [_comment(token.string) for token in tokens if token.type == tokenize.COMMENT]
+    return Line("  ".join([key or " ".join(token.string for token in code), *comments]), depth, first - 1, last, tree)
+
+
+@lru_cache(maxsize=16384)
+def _understood(source: str) -> tuple[str | None, ast.Module | None]:
+    """A line's key and its tree, which must not be changed. The texts that are compared share most of their lines."""
     tree = _parsed(source)
     match tree and tree.body:
         case [ast.Expr(value=ast.Constant(value=str() as prose))]:  # A formatter indents a docstring.
-            key = repr([line.strip() for line in prose.strip().split("\n")])
-        case [ast.With(items=[ast.withitem(context_expr=call)]) | ast.FunctionDef(decorator_list=[call])] if tree:
+            return repr([line.strip() for line in prose.strip().split("\n")]), tree
+        case [ast.With(items=[ast.withitem(context_expr=call)]) | ast.FunctionDef(decorator_list=[call])]:
             _sort_keywords(call)
-            key = ast.unparse(tree)
-        case _:
-            key = ast.unparse(tree) if tree else " ".join(token.string for token in code)
-    comments = [_comment(token.string) for token in tokens if token.type == tokenize.COMMENT]
-    return Line("  ".join([key, *comments]), depth, first - 1, last, tree)
+    return ast.unparse(tree) if tree else None, tree
 
 
 def _sort_keywords(call: ast.expr) -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from html import unescape
 
+from flownb import collector
 from flownb.model.errors import FlownbError
 from flownb.source import ipython_syntax
 from flownb.source.cells import Cell
@@ -80,6 +81,7 @@ class Section:
         return [block for block in self.blocks if block.in_task]
 
 
+@collector.paused()
 def read_sections(cells: Sequence[Cell]) -> list[Section]:
     """Those that have code. Of several headings in a row, the last one counts."""
     sections: list[Section] = []

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice
 
+from flownb import collector
 from flownb.model.errors import FlownbError
 from flownb.source.magic_lines import TaskLine
 from flownb.source.scopes import analyse
@@ -44,6 +45,7 @@ class Task:
         return [block for section in self.sections for block in section.task_blocks]
 
 
+@collector.paused()
 def plan(sections: Sequence[Section], obstacle: joins.Obstacle, taken: Collection[str]) -> list[Task]:
     """`taken` are the names that the notebook uses."""
     found, changes = joins.through_variables(sections, obstacle)

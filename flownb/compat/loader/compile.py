@@ -11,8 +11,8 @@ from types import CodeType
 from typing import NamedTuple
 
 import flownb
+from flownb import collector
 from flownb.airflow_names import detect
-from flownb.collector import Paused
 from flownb.compat.loader.import_rewriter import import_statements, rewrite
 
 
@@ -45,7 +45,7 @@ def compile_source(content: str | bytes, filename: str, parsed: ast.Module | Non
         raise SyntaxError("Python can't read this file: save it as UTF-8.", (filename, 1, 1, ""))
     text = content if isinstance(content, str) else content.decode("latin-1")
     may_patch = "patch" in text.lower()
-    with Paused():
+    with collector.paused():
         tree = parsed if parsed and not may_patch else ast.parse(content, filename)
         source = _compiled(tree, text, filename, may_patch)
         del tree  # What is freed by now does not count towards the next collection.

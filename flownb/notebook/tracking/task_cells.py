@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from flownb.collector import Paused
+from flownb import collector
 from flownb.compat.loader.import_rewriter import rewrite
 from flownb.fingerprint import scratch_variables
 from flownb.model import scope
@@ -91,10 +91,10 @@ def rewire(
     is_forced = fresh or rebuild or (is_moved and cells) or not state.consulted.isdisjoint(names)
     if not is_forced and cells == state.wired_cells:
         return []
-    with Paused():
-        return _rebuild_changed(state, cells, plain, fresh, rebuild, names)
+    return _rebuild_changed(state, cells, plain, fresh, rebuild, names)
 
 
+@collector.paused()
 def _rebuild_changed(
     state: DagState,
     cells: dict[str, TaskCell],
