@@ -89,12 +89,14 @@ class Census(NamedTuple):
 
 
 def census(store: Store, date: Date, earlier_last_key: int) -> Census:
-    query = """
-        SELECT count(*), ifnull(max(key), 0), ifnull(sum(key <= ?1), 0),
+    of_the_date = "FROM runs WHERE dag_id = ?2 AND logical_date IS ?3"
+    query = f"""
+        SELECT (SELECT count(*) {of_the_date} AND key <= ?1), (SELECT count(*) {of_the_date} AND key > ?1),
+            (SELECT max(key) {of_the_date}),
             (SELECT group_concat(source || '>' || ifnull(moved_to, '')) FROM sources WHERE dag_id = ?2)
-        FROM runs WHERE dag_id = ?2 AND logical_date IS ?3
     """
-    return Census._make(store.sql(query, (earlier_last_key, date.dag_id, date.logical_date))[0])
+    [(remaining, new, last_key, sources)] = store.sql(query, (earlier_last_key, date.dag_id, date.logical_date))
+    return Census(remaining + new, last_key or 0, remaining, sources)
 
 
 def pruned_runs(store: Store, date: Date) -> list[RunOfDate]:
