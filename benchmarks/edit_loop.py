@@ -30,6 +30,10 @@ def task_cell(index, step):
     return f"%%task t{index} --dag task_cells --out n{' --run' * (step > 1)}\nn = {'n' if index else 0} + {step}\nn"
 
 
+def with_new_variable(index, step):
+    return task_cell(index, step).replace("\nn =", f"\nspare_{step} = 0\nn =")
+
+
 def function(index, step):
     before = f"r{index - 1}" if index else "0"
     return f"@task(dag=plain_cells)\ndef t{index}(n):\n    return n + {step}\nr{index} = t{index}({before})\n"
@@ -140,13 +144,18 @@ def task_cells_in_a_kernel():
         plain = edits(stack.enter_context(notebook("0")), 0, one_line)
         editors = {length: with_task_cells(stack, length) for length in (LENGTH, 10 * LENGTH)}
         unrelated, edited, after = {"without flownb": plain}, {"a plain one-line cell": plain}, {}
+        rewired = dict(edited)
         for length, (editor, _) in editors.items():
             unrelated[f"beside {length} task cells"] = edits(editor, -1, one_line)
-            last = functools.partial(task_cell, length - 1)
-            edited[f"the last of {length}"] = edits(editor, -3, last, functools.partial(operator.add, length - 1))
+            last, result = functools.partial(task_cell, length - 1), functools.partial(operator.add, length - 1)
+            edited[f"the last of {length}"] = edits(editor, -3, last, result)
+            rewired[f"the last of {length}"] = edits(
+                editor, -3, functools.partial(with_new_variable, length - 1), result
+            )
             after[f"{length} task cells"] = functools.partial(catching_up, editor, -1)
         report("An unrelated cell, in a kernel", interleaved(unrelated), "within 1.3×")
         report("Edit one task cell and have its result, in a kernel", interleaved(edited), "within 2×")
+        report("The same, if the edit changes the cell's variables", interleaved(rewired, 3))
         report("The graph catches up after a cell", interleaved(after))
         defined = {f"among {length}": [each] for length, (_, each) in editors.items()}
         report("Define one task cell, in a kernel", defined, "within 1.5×")

@@ -33,12 +33,25 @@ def cold(*command):
     return measure
 
 
+def standard_modules():
+    """Those that `flownb run` imports."""
+    names = "(name for name in sys.modules if name.partition('.')[0] in sys.stdlib_module_names)"
+    script = f"import sys, flownb.cli; flownb.cli.main(['run', 'chain.py']); print(*{names}, sep=', ')"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "chain.py").write_text(FILE)
+        settings = os.environ | {"FLOWNB_HOME": f"{folder}/home"}
+        return subprocess.check_output([sys.executable, "-c", script], cwd=folder, env=settings, text=True).split("\n")[
+            -2
+        ]
+
+
 def main():
     probe = python_for("dagprobe pendulum").with_name("dagprobe")
     quick = {
         "flownb run": cold(Path(sys.executable).with_name("flownb"), "run", "source/chain.py"),
         "flownb from Python": cold(sys.executable, "-c", IN_PYTHON),
         "dagprobe (stores nothing)": cold(probe, "run", "--dags-folder", "source", "--dag-id", "chain"),
+        "only the standard library that flownb uses": cold(sys.executable, "-c", f"import {standard_modules()}"),
         "python -c pass": cold(sys.executable, "-c", "pass"),
     }
     slow = {f"Airflow {n}, one task": cold(python_for(f"airflow{n}"), "-P", SCRIPT, "airflow", "1") for n in (2, 3)}
