@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from zoneinfo import ZoneInfo
 
-from flownb.compat.loader import project_modules
-from flownb.compat.loader.load import load
+from flownb.compat.loader import dag_file, project_modules
 from flownb.model import strictness
 from flownb.model.code_location import is_users_file
 from flownb.model.errors import FlownbError
@@ -49,10 +48,10 @@ def load_files(
         for module in (parsed[file.path] for file in batch if file.path in parsed):
             project.compile_parsed(str(module.file.path), module.file.content, module.tree)
         project.compile_ahead(str(file.path) for file in batch if file.path not in parsed)
-        yield from [_load(file, defaults, strict) for file in batch]
+        yield from [_load(file, project, defaults, strict) for file in batch]
 
 
-def _load(file: DagFile, defaults: Defaults, strict: bool) -> Loaded:
+def _load(file: DagFile, project: project_modules.Project, defaults: Defaults, strict: bool) -> Loaded:
     errors: list[tuple[Path, int, str]] = []
 
     def refused(text: str) -> None:
@@ -66,7 +65,8 @@ def _load(file: DagFile, defaults: Defaults, strict: bool) -> Loaded:
     signal.alarm(_TIME_LIMIT)
     try:
         with strictness.objecting(refused, file.releases) if strict else nullcontext():
-            dags: list[Workflow] = list(load(file.path, airflow=file.version, root=file.root).values())
+            project.activate()
+            dags: list[Workflow] = list(dag_file.DagFile(str(file.path), project, file.version).dags.values())
     except FlownbError as error:
         cause = error.__cause__ or error
         text = str(cause) if isinstance(cause, FlownbError) else f"{type(cause).__name__}: {cause}"

@@ -49,7 +49,7 @@ def plan_and_verify(
     if needs_commit:
         working_copy.require_committed(folder, plan.changes)
     facts = {path: each for share in findings for path, each in share.facts.items()}
-    return plan, verify(job, plan, facts, {path: each.lacking for path, each in outcomes.items()}, python)
+    return plan, verify(job, plan, facts, python)
 
 
 def _examined(job: Job) -> tuple[list[Findings], dict[Path, Outcome]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +10,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from flownb.checks.releases import lacking_in
 from flownb.compat.loader import project_modules
 from flownb.exporter.files import read_stamp
 from flownb.exporter.rewrite.base import InPlace, Problem, Rewrite
@@ -70,8 +68,6 @@ class Outcome:
     left: list[Remark] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
     unknown_imports: list[Remark] = field(default_factory=list)
-    #: For a DAG file, the lines of its new text that a release would not take, with the reasons.
-    lacking: list[tuple[int, str]] = field(default_factory=list)
 
 
 class Findings(NamedTuple):
@@ -102,10 +98,7 @@ class Share:
 
     def findings(self, modules: Iterable[Path]) -> Findings:
         """For these modules, and for every template."""
-        outcomes = {path: self._module(path) for path in modules}
-        for path, outcome in outcomes.items():
-            self._check(path, outcome)
-        outcomes.update(self._own_templates())
+        outcomes = {path: self._module(path) for path in modules} | dict(self._own_templates())
         self._report_outside()
         return Findings(list(self._dag_files.values()), self._facts, self._left, outcomes, self._named)
 
@@ -143,16 +136,6 @@ class Share:
             job.releases,
         )
         return rewrite_file(module.file.text, module.tree, self._users[path], job.target, in_place)
-
-    def _check(self, path: Path, outcome: Outcome) -> None:
-        tree = self._files.modules[path].tree
-        try:
-            tree = ast.parse(outcome.change.text) if outcome.change else tree
-        except SyntaxError:
-            outcome.change, outcome.unknown_imports = None, []
-            outcome.left.append(Remark(path, 0, "flownb's changes would break this file. Convert it by hand."))
-        if path in self._files.dag_files:
-            outcome.lacking = lacking_in(tree, self._job.releases)
 
     def _module(self, path: Path) -> Outcome:
         before, rewrite = self._files.modules[path].file.text, self._rewrite(path)

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from flownb import project
+from flownb.checks.releases import lacking_in
 from flownb.exporter.rewrite.provider_changes import dropped_arguments
 from flownb.model import dates
 from flownb.model.code_location import is_installed
+from flownb.source.text_file import TextFile
 from flownb.upgrader.facts import RUNS, Facts, facts_of, run_differences, value_differences
-from flownb.upgrader.files import is_source_folder, walk
+from flownb.upgrader.files import Module, is_source_folder, walk
 from flownb.upgrader.loading import Loaded, load_files
 from flownb.upgrader.plan import Change, DagFile, Plan, Verdict, Verification
 from flownb.upgrader.processes import in_forks, shares
@@ -49,14 +52,8 @@ class _Copy(NamedTuple):
         return text.replace(self.place, self.top)
 
 
-def verify(
-    job: Job,
-    plan: Plan,
-    facts: Mapping[Path, dict[str, Facts]],
-    lacking: Mapping[Path, list[tuple[int, str]]],
-    python: str | None,
-) -> Verification:
-    """`facts` are those from before. `lacking` has the lines of each DAG file that a release would not take."""
+def verify(job: Job, plan: Plan, facts: Mapping[Path, dict[str, Facts]], python: str | None) -> Verification:
+    """`facts` are those from before. A change that would not be valid Python is taken out of the plan."""
     folder = job.files.folder
     top = Path(os.path.commonpath([folder, project.root(folder), *{each.file.root for each in plan.dag_files}]))
     compared = [f"the same tasks, edges, next {RUNS} runs and rendered templates"]
@@ -64,14 +61,21 @@ def verify(
         copy = _Copy(job, str(top), str(Path(scratch).resolve() / (top.name or "project")))
         _stage(top, Path(copy.place), folder, plan.changes)
 
-        def judge(files: Sequence[DagFile]) -> dict[Path, Verdict]:
-            templates = _enter(copy)
-            loaded = zip(files, load_files(list(map(copy.dag_file, files)), job.defaults, {}, strict=True), strict=True)
-            found = {file.path: _after(copy, each, templates, lacking[file.path]) for file, each in loaded}
-            return {path: _verdict(path, facts[path], after, job.now) for path, after in found.items()}
+        loaded = {each.file.path: each.file for each in plan.dag_files if each.dag_ids is not None}
+        parts = shares(list(loaded))
+        others = [path for path in plan.changes if path.suffix == ".py" and path not in loaded]
 
-        parts = shares([each.file for each in plan.dag_files if each.dag_ids is not None])
-        verdicts = {path: verdict for part in in_forks(judge, parts) for path, verdict in part.items()}
+        def judge(number: int) -> tuple[dict[Path, Verdict], list[Path]]:
+            parsed, broken = _parsed(copy, [*parts[number], *others[number :: len(parts)]], plan.changes)
+            found = _loaded(copy, [loaded[path] for path in parts[number]], parsed)
+            return {path: _verdict(path, facts[path], after, job.now) for path, after in found.items()}, broken
+
+        verdicts: dict[Path, Verdict] = {}
+        for found, broken in in_forks(judge, range(len(parts))):
+            verdicts |= found
+            for path in broken:
+                del plan.changes[path]
+                plan.left.append(Remark(path, 0, "flownb's changes would break this file. Convert it by hand."))
         if not python:
             return Verification(verdicts, compared, None, set())
         from flownb.upgrader import real_airflow
@@ -106,12 +110,31 @@ def _stage(source: Path, copy: Path, folder: Path, changes: Mapping[Path, Change
             (copy / path.name).symlink_to(path)
 
 
-def _enter(copy: _Copy) -> Templates:
+def _parsed(copy: _Copy, paths: list[Path], changes: Mapping[Path, Change]) -> tuple[dict[Path, Module], list[Path]]:
+    """The files as they will be, by their paths in the copy. Then those that are not valid Python."""
+    parsed, broken = {}, []
+    for path in paths:
+        file, text = changes.get(path) or (original := copy.job.files.modules[path].file, original.text)
+        try:
+            module = Module(TextFile(copy.path(path), file.encoded(text)), ast.parse(text))
+            parsed[module.file.path] = module
+        except SyntaxError:
+            broken.append(path)
+    return parsed, broken
+
+
+def _loaded(copy: _Copy, files: list[DagFile], parsed: Mapping[Path, Module]) -> dict[Path, _After]:
     # PYTHONPATH or an editable install may lead into the project.
     inside = [each for each in sys.path if Path(each).is_relative_to(copy.top) and not is_installed(each)]
     sys.path[:] = [str(copy.path(Path(each))) if each in inside else each for each in sys.path]
     folder = copy.path(copy.job.files.folder)
-    return Templates(chain(walk(folder), (path for path in folder.rglob("*") if path.is_symlink() and path.is_file())))
+    templates = Templates(
+        chain(walk(folder), (each for each in folder.rglob("*") if each.is_symlink() and each.is_file()))
+    )
+    copies = list(map(copy.dag_file, files))
+    lacking = {path: lacking_in(parsed[path].tree, copy.job.releases) for path, *_ in copies if path in parsed}
+    loaded = zip(files, load_files(copies, copy.job.defaults, parsed, strict=True), strict=True)
+    return {file.path: _after(copy, each, templates, lacking.get(each.file.path, [])) for file, each in loaded}
 
 
 def _after(copy: _Copy, loaded: Loaded, templates: Templates, lacking: list[tuple[int, str]]) -> _After:

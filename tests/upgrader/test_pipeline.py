@@ -389,3 +389,13 @@ def test_a_file_that_ends_its_process_stops_the_upgrade_before_anything_is_writt
     with pytest.raises(flownb.FlownbError, match=r"ended with 3:\nno more"):
         upgrade(folder)
     assert contents(folder) == before
+
+
+def test_a_change_that_is_not_valid_python_is_never_written():
+    """No rewriting is known to make one, so a DAG file spoils it in the process that it is loaded in."""
+    spoiling = "__import__('sys').modules['flownb.source.edits'].Edits.result = lambda self: 'def ('\n"
+    folder = project({"dags/sales.py": SIMPLE + spoiling})
+    before = contents(folder)
+    report = upgrade(folder)
+    assert (report.changed, report.converted, contents(folder)) == ([], [], before)
+    assert "flownb's changes would break this file" in str(report)
