@@ -1,6 +1,12 @@
+import logging
+
 import pytest
 
 from flownb.secrets import dotenv, masking
+
+# A killed notebook leaves asyncio tasks that log a traceback whenever they are collected. If that is during an
+# `ast.parse` of a later test, Python 3.11.6 raises a SystemError.
+logging.getLogger("asyncio").disabled = True
 
 
 @pytest.fixture(autouse=True)
