@@ -32,6 +32,20 @@ def walk(tree: ast.AST) -> Iterator[ast.AST]:
         yield node
 
 
+class Visitor(ast.NodeVisitor):
+    """A quicker `ast.NodeVisitor`, which leaves out what `walk` does."""
+
+    def generic_visit(self, node: ast.AST) -> None:
+        for field in _FIELDS[type(node)]:
+            value = getattr(node, field, None)
+            for item in value if type(value) is list else (value,):
+                if isinstance(item, ast.AST):
+                    self.visit(item)
+
+    def visit_Constant(self, node: ast.Constant) -> None:
+        """The base class would look for methods that Python has deprecated."""
+
+
 def imported_names(node: ast.AST) -> Iterator[tuple[str, str]]:
     """Each name that an import statement binds, with the dotted path of what it is."""
     if isinstance(node, ast.Import):

@@ -190,9 +190,9 @@ class _SmallDescription(Description):
         if kind is FunctionType:
             is_own = library_version(value.__module__) is None
             held = value.__defaults__, value.__kwdefaults__, [cell.cell_contents for cell in value.__closure__ or ()]
-            return (value.__qualname__, facts(value.__code__).digest, is_own and self.of(held))
+            return (value.__qualname__, facts(value.__code__).digest, is_own and any(held) and self.of(held))
         if issubclass(kind, type) and library_version(value.__module__) is not None:
             return (value.__module__, value.__qualname__)
         if str(kind.__module__).startswith("flownb.") and callable(value):
-            return self.of({name: each for name, each in vars(value).items() if not name.startswith("__")})
+            return [(name, self.of(each)) for name, each in vars(value).items() if not name.startswith("__")]
         raise Incomparable(f"a {kind.__name__}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import threading
@@ -10,6 +11,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
+from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
@@ -46,6 +48,8 @@ def serve(pipe: Connection, path: str, settings: Settings) -> None:
     dags = load_file(path, settings)
     signal.setitimer(signal.ITIMER_REAL, 0)
     store = open_store()
+    import_module("flownb.api.runs.workers")  # The run will need it, and is not due yet.
+    gc.freeze()  # A pass over all that the file has imported would hold up the first task.
     with suppress(EOFError):
         key, now = pipe.recv()
         given = time.monotonic()

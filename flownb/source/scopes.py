@@ -55,7 +55,7 @@ def analyse(statements: Iterable[ast.AST]) -> Names:
     return _Block().finish(statements)
 
 
-class _Block(ast.NodeVisitor):
+class _Block(syntax_tree.Visitor):
     def __init__(self) -> None:
         self.names = Names()
         # A function's free names are read when it is first used, which may be after the block has bound them.

@@ -22,6 +22,7 @@ from flownb.model.states import DagRunType
 from flownb.model.tasks.given import callable_of, supplied_arguments
 from flownb.model.timetables import runs
 from flownb.model.timetables.base import TimeRestriction
+from flownb.operators.calling import wants
 from flownb.source.needs import TEMPLATE_CODE
 from flownb.upgrader.templates import Template
 
@@ -35,13 +36,8 @@ _ADDRESS = re.compile(r" at 0x\w+")
 _FROM_OUTSIDE = ("var", "conn", "inlet_events", *(key for key in DIALECTS[2].context_keys if key.endswith("_success")))
 
 
-class Run(NamedTuple):
-    run_after: datetime
-    start: datetime
-    end: datetime
-
-    def __str__(self) -> str:
-        return "at {:%Y-%m-%d %H:%M}, for {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*self)
+#: When a run starts, and its data interval. Thousands go between processes, and a plain tuple pickles quickest.
+Run = tuple[datetime, ...]
 
 
 class Facts(NamedTuple):
@@ -64,7 +60,7 @@ def facts_of(dag: Workflow, templates: Mapping[str, list[Template]], now: dateti
     coming = _coming(dag, restriction, now)
     # Templates are rendered for a scheduled run, even if the DAG has ended.
     sample = coming or _coming(dag, TimeRestriction(now, None, True), now)
-    info = _run_info(dag, sample[0] if sample else Run(now, now, now))
+    info = _run_info(dag, sample[0] if sample else (now, now, now))
     rendered, unfilled = {}, {}
     for task in dag.tasks:
         pieces = {piece for _, text in templates[task.task_id] for piece in _pieces(text)}
@@ -93,20 +89,20 @@ def _coming(dag: Workflow, restriction: TimeRestriction, now: datetime) -> list[
     found = runs.walk(
         dag.timetable, TimeRestriction(first_date(restriction.earliest, now), restriction.latest, True), now
     )
-    return [Run(*map(dates.utc, (each.run_after, *each.data_interval))) for each in islice(found, RUNS)]
+    return [tuple(map(dates.utc, (each.run_after, *each.data_interval))) for each in islice(found, RUNS)]
 
 
 def _run_info(dag: Workflow, run: Run) -> RunInfo:
     is_undated = type(dag.timetable).__name__ == "AssetTriggeredTimetable" and not dag.dialect.always_dated
-    start, end = (None, None) if is_undated else (run.start, run.end)
-    record = RunRecord(dag.dag_id, DagRunType.SCHEDULED, start, start, end, run.run_after, run_id="a run")
+    start, end = (None, None) if is_undated else run[1:]
+    record = RunRecord(dag.dag_id, DagRunType.SCHEDULED, start, start, end, run[0], run_id="a run")
     return RunInfo(dag, record, Path(), callbacks=False)
 
 
 def _context_parameters(task: BaseOperator) -> set[str]:
     if not inspect.isfunction(function := callable_of(task)):
         return set()
-    return (inspect.signature(function).parameters.keys() & DIALECTS[2].context_keys) - supplied_arguments(task)
+    return set(DIALECTS[2].context_keys.intersection(wants(function).names)) - supplied_arguments(task)
 
 
 def _pieces(text: str) -> list[str]:
@@ -180,10 +176,14 @@ def run_differences(before: Facts, after: Facts, elapsed: timedelta) -> Iterator
     has_moved = before.start and after.start and timedelta() <= after.start - before.start <= elapsed
     if before.start != after.start and not has_moved:
         yield f"its start date would be {after.start}, not {before.start}"
-    for old_run, new_run in zip_longest(before.runs, after.runs, fillvalue="missing"):
+    for old_run, new_run in zip_longest(before.runs, after.runs):
         if old_run != new_run:
-            yield f"a run {old_run} would be {new_run}"
+            yield f"a run {_shown(old_run)} would be {_shown(new_run)}"
             break
+
+
+def _shown(run: Run | None) -> str:
+    return "at {:%Y-%m-%d %H:%M}, for {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*run) if run else "missing"
 
 
 def value_differences(before: Facts, after: Facts) -> Iterator[str]:

@@ -13,7 +13,7 @@ from flownb.exporter.verify.real_airflow import run_script
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 from flownb.upgrader.deployment import Defaults
-from flownb.upgrader.facts import RUNS, Facts, Run
+from flownb.upgrader.facts import RUNS, Facts
 from flownb.upgrader.plan import DagFile
 
 
@@ -47,7 +47,7 @@ def faults(before: dict[str, Facts], theirs: Any, version: str) -> Iterator[tupl
         if not dag:
             yield dag_id, f"Airflow {version} finds no DAG {dag_id}."
             continue
-        runs = [Run(*map(datetime.fromisoformat, each)) for each in dag["runs"]]
+        runs = [tuple(map(datetime.fromisoformat, each)) for each in dag["runs"]]
         compared = {
             "tasks or edges": dag["upstream"] == {task_id: ids for task_id, (_, ids) in facts.graph.items()},
             "runs": runs == facts.runs and facts.catchup in (None, dag["catchup"]),

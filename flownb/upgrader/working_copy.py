@@ -50,7 +50,7 @@ def _archive(folder: Path, changes: Collection[Change]) -> Path:
     path, content = project.make_home() / f"before-upgrade-{dates.now():%Y%m%d-%H%M%S-%f}.tar.gz", io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz", compresslevel=1, format=tarfile.GNU_FORMAT) as archive:
         for file, _ in changes:
-            entry, status = tarfile.TarInfo(os.path.relpath(file.path, folder)), file.path.stat()
+            entry, status = tarfile.TarInfo(str(file.path).removeprefix(os.path.join(folder, ""))), file.path.stat()
             entry.size, entry.mode, entry.mtime = len(file.content), status.st_mode, int(status.st_mtime)
             entry.uid, entry.gid = status.st_uid, status.st_gid
             archive.addfile(entry, io.BytesIO(file.content))

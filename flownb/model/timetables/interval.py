@@ -17,11 +17,12 @@ class DataIntervalTimetable(BuiltIn):
 
     def _following(self, last: DataInterval | None, restriction: TimeRestriction, now: datetime) -> DagRunInfo | None:
         ticks, (earliest, latest, catchup) = self.ticks, restriction
-        bounds = [ticks.ceiling(earliest)] if earliest else []
+        resumed = last and ticks.floor(last.end)
+        bounds = [ticks.ceiling(earliest)] if earliest and not (resumed and earliest <= resumed) else []
         if not catchup:
             bounds.append(ticks.before(self._last_end(now, earliest)))
-        if last:
-            bounds.append(ticks.floor(last.end))
+        if resumed:
+            bounds.append(resumed)
         if not bounds:
             return None
         start = max(bounds)

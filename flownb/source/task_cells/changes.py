@@ -99,7 +99,7 @@ def is_changing_method(name: str, unused: bool) -> bool:
     return bool(_TAKING_METHOD.fullmatch(name) or (unused and _CHANGING_METHOD.fullmatch(name)))
 
 
-class _Walker(ast.NodeVisitor):
+class _Walker(syntax_tree.Visitor):
     def __init__(self, function_named: Callable[[str], Function | None], known: dict[Function, Changes]) -> None:
         self.changes = Changes()
         self.variables: dict[str, _Value] = {}
