@@ -168,6 +168,8 @@ class _SmallDescription(Description):
 
     def of(self, value: Any) -> Any:
         kind = type(value)
+        if kind is FunctionType or kind is type:
+            return self._code(value, kind)
         is_container = kind in (list, tuple, dict, set, frozenset)
         self._items_left -= 1 + len(value) if is_container else 1
         if self._items_left < 0:
