@@ -57,6 +57,7 @@ def in_new_process(module: str, function: str, *args: Any) -> Any:
 def serve(call: str) -> NoReturn:
     gc.set_threshold(500_000)  # Syntax trees are many objects that stay, and collections would keep visiting them.
     module, function, args = pickle.loads(Path(call).read_bytes())
+    tempfile.tempdir = os.path.dirname(call)  # The caller removes it, even if this process is killed.
     warnings.simplefilter("ignore")
     _answer(Path(call).with_name("answer"), getattr(importlib.import_module(module), function), *args)
 

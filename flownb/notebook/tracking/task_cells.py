@@ -52,7 +52,7 @@ def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> 
 def replace_code(state: DagState, cell: Cell, task_cell: TaskCell, namespace: dict[str, Any]) -> bool:
     """Give a cell's task the cell's new code, if nothing else about the DAG is to change. Says whether that was so.
 
-    This is the usual edit, and it takes no longer in a large DAG.
+    Unlike `add`, this does not go through the other tasks.
     """
     dag, task_id, line = state.dag, task_cell.task_id, task_cell.line
     old, task = state.wirings.get(task_id), dag.task_dict.get(task_id)
