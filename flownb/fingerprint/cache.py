@@ -23,6 +23,9 @@ from flownb.model.graph import Graph
 from flownb.model.tasks.operator import BaseOperator
 from flownb.model.tasks.xcom_arg import PlainXComArg
 
+#: An object's id, the object and its digest. The id is kept since a call of `id` is slow once there is an audit hook.
+_Total = tuple[int, Any, bytes]
+
 
 class _Function(NamedTuple):
     function: FunctionType
@@ -41,8 +44,7 @@ class _Memo(NamedTuple):
     upstream: set[str]
     functions: list[_Function]
     #: Whatever else it leads to, with the digests. Tasks share most of these, and each is looked at once.
-    #: Each comes with its id, since a call of `id` is slow once there is an audit hook.
-    totals: list[tuple[int, Any, bytes]]
+    totals: list[_Total]
 
 
 class Ties:
@@ -52,7 +54,7 @@ class Ties:
         self.subject: tuple[Any, ...] | None = None
         #: By the id of a namespace and a name: the namespace and the object.
         self.names: dict[tuple[int, str], tuple[dict[str, Any], Any]] = {}
-        self.totals: dict[int, tuple[Any, bytes]] = {}
+        self.totals: dict[int, _Total] = {}
 
 
 class _Opaque(Exception):
@@ -86,7 +88,8 @@ class Remembering(Fingerprinter):
         fingerprint = super().of(task)
         self._memos.pop(task.task_id, None)
         # A task that is made anew for each test, as by a cell that makes them all, would never use its memo.
-        is_lasting, Remembering._last[task.task_id] = Remembering._last.get(task.task_id, task) is task, task
+        is_lasting = Remembering._last.get(task.task_id, task) is task
+        Remembering._last[task.task_id] = task
         if self._keeps and is_lasting and not task.get_needs_expansion():
             with suppress(_Opaque, RecursionError):
                 self._memos[task.task_id] = self._memo(task, fingerprint)
@@ -115,8 +118,8 @@ class Remembering(Fingerprinter):
         for function, _, _, names, values in memo.functions:
             for name, value in zip(names, values, strict=True):
                 ties.names[id(function.__globals__), name] = function.__globals__, value
-        for key, value, total in memo.totals:
-            ties.totals[key] = value, total
+        for total in memo.totals:
+            ties.totals[total[0]] = total
         return True
 
     def holds(self, ties: Ties) -> bool:
@@ -126,9 +129,7 @@ class Remembering(Fingerprinter):
         ):
             return False
         try:
-            return all(
-                (self._totals.get(key) or self._total(value))[0] == was for key, (value, was) in ties.totals.items()
-            )
+            return self._has_same_digests(ties.totals.values())
         except (Incomparable, Unrunnable, ValueError, TypeError):
             return False
 
@@ -142,6 +143,9 @@ class Remembering(Fingerprinter):
             now = map(function.__globals__.get, names)
             if names and not (all(map(is_, now, values)) and LEFT.keys().isdisjoint(names)):
                 return False
+        return self._has_same_digests(totals)
+
+    def _has_same_digests(self, totals: Iterable[_Total]) -> bool:
         for key, value, total in totals:  # noqa: SIM110 - a generator would take as long as all the rest
             if (self._totals.get(key) or self._total(value))[0] != total:
                 return False

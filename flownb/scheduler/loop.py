@@ -31,6 +31,7 @@ log = logging.getLogger("flownb.scheduler")
 
 #: How often to look for a trigger, a pause or an asset update from another process.
 _POLL = 0.05
+#: The answers for a batch of this many files are gathered at this interval, in seconds, instead of one by one.
 _MANY_FILES, _GATHER = 30, 0.01
 #: A process of an earlier scheduler dies without a sign, so the store is also read this often unasked.
 _REVIEW = 5

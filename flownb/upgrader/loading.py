@@ -47,7 +47,6 @@ def load_files(
         project = project_modules.project_of(str(batch[0].path), str(batch[0].root))
         for module in (parsed[file.path] for file in batch if file.path in parsed):
             project.compile_parsed(str(module.file.path), module.file.content, module.tree)
-        project.compile_ahead(str(file.path) for file in batch if file.path not in parsed)
         yield from [_load(file, project, defaults, strict) for file in batch]
 
 

@@ -103,7 +103,8 @@ class Share:
         return Findings(list(self._dag_files.values()), self._facts, self._left, outcomes, self._named)
 
     def _before(self, loaded: Loaded) -> Before:
-        files, path, (file, dags, errors) = self._files, loaded.file.path, loaded
+        file, dags, errors = loaded
+        files, path = self._files, file.path
         self._outside.update(project_modules.active().files())
         for place, line, reason in errors:
             text = f"loading stops here, so the DAGs that need this line are not verified. {reason}"

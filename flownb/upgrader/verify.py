@@ -80,10 +80,8 @@ def verify(job: Job, plan: Plan, facts: Mapping[Path, dict[str, Facts]], python:
             return Verification(verdicts, compared, None, set())
         from flownb.upgrader import real_airflow
 
-        files, imports = (
-            [copy.dag_file(each.file) for each in plan.dag_files],
-            [each.text for each in plan.unknown_imports],
-        )
+        files = [copy.dag_file(each.file) for each in plan.dag_files]
+        imports = [each.text for each in plan.unknown_imports]
         answer = real_airflow.ask(python, files, imports, job.defaults, job.now)
     real_airflow.require_version(answer, job.target)
     for path, theirs in zip((each.file.path for each in plan.dag_files), answer["files"], strict=True):
@@ -114,7 +112,11 @@ def _parsed(copy: _Copy, paths: list[Path], changes: Mapping[Path, Change]) -> t
     """The files as they will be, by their paths in the copy. Then those that are not valid Python."""
     parsed, broken = {}, []
     for path in paths:
-        file, text = changes.get(path) or (original := copy.job.files.modules[path].file, original.text)
+        if path in changes:
+            file, text = changes[path]
+        else:
+            file = copy.job.files.modules[path].file
+            text = file.text
         try:
             module = Module(TextFile(copy.path(path), file.encoded(text)), ast.parse(text))
             parsed[module.file.path] = module

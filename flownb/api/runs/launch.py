@@ -144,7 +144,8 @@ def new_test(
     notes = make_ready(dag, known)
     store = open_store()
     last_source = known.source_if_last(store) if known else None
-    source, is_repeat = history.source_of(dag, store) if last_source is None else last_source, last_source is not None
+    is_repeat = last_source is not None
+    source = history.source_of(dag, store) if last_source is None else last_source
     may_be_on_pulled = logical_date or (not is_repeat and store.is_newest_pulled(dag.dag_id, source))
     test = test_on_pulled_run(dag, logical_date, conf) if may_be_on_pulled else None
     if test and dated in (None, test.logical_date is not None):

@@ -13,6 +13,7 @@ from typing import Any
 
 from flownb.airflow_names import retired
 from flownb.exporter.rewrite.base import Argument, Rewrite, keywords_of
+from flownb.model.tasks.mapping import operator_class_of
 
 _POD = r"KubernetesPodOperator|GKEStartPodOperator|EksPodOperator"
 _DOCKER = r"Docker(Swarm)?Operator"
@@ -117,7 +118,7 @@ def _advice(name: str, old: str) -> str:
 def dropped_arguments(task: Any) -> Iterator[str]:
     """Advice for each that a loaded task still gets, as through a dict, `default_args` or a subclass."""
     state = vars(task)
-    if not (provider := getattr(state.get("operator_class", type(task)), "provider", None)):
+    if not (provider := getattr(operator_class_of(task), "provider", None)):
         return
     name, given = retired.successor(*provider).name, state.get("given") or state.get("partial_kwargs") or {}
     flags = {old: value for old, value in state.get("_defaults", {}).items() if old in _FLAGS}

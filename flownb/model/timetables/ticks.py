@@ -58,7 +58,10 @@ class Cron:
         self.expression = PRESETS.get(expression.strip().lower()) or " ".join(expression.split())
         # Hourly, daily and weekly need only arithmetic, which spares most DAGs the import of croniter.
         self._spacing = _spacing(self.expression)
-        self._utc_spacing = _spacing(self.expression, UTC) if str(zone) == "UTC" else None
+        self._utc_spacing = None
+        if self._spacing and str(zone) == "UTC":
+            origin, period = self._spacing
+            self._utc_spacing = origin.replace(tzinfo=UTC), period
         if self._spacing is None and self.expression not in PRESETS.values():
             _check(self.expression)
 
@@ -173,12 +176,12 @@ def _spaced(moment: datetime, origin: datetime, period: timedelta, forward: bool
     return origin + (moment - _INSTANT - origin) // period * period
 
 
-def _spacing(expression: str, zone: tzinfo | None = None) -> tuple[datetime, timedelta] | None:
+def _spacing(expression: str) -> tuple[datetime, timedelta] | None:
     """One wall time at which an evenly spaced expression fires, and its period."""
     if not (match := _EVENLY_SPACED.fullmatch(expression)):
         return None
     minute, hour, weekday = match.groups()
-    origin = _A_SUNDAY.replace(tzinfo=zone) + timedelta(hours=int(hour or 0), minutes=int(minute))
+    origin = _A_SUNDAY + timedelta(hours=int(hour or 0), minutes=int(minute))
     if hour is None:
         return origin, timedelta(hours=1)
     if weekday == "*":
