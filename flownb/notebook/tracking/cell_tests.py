@@ -46,10 +46,11 @@ class CellTests:
         #: How often the kernel has begun to run any code since the latest test, a widget's callback included.
         self.executions = 0
 
-    def replaced(self, state: DagState, task_id: str) -> None:
-        """The running cell has only given a task new code."""
+    def replaced(self, state: DagState, task_ids: list[str]) -> None:
+        """The running cell has only put new operators in the place of these."""
         if self._known and self._known.dag is state.dag and self.executions == 1:
-            self._known.replaced(task_id)
+            for task_id in task_ids:
+                self._known.replaced(task_id)
             self.executions = 0
 
     def run(self, state: DagState, task_cell: TaskCell) -> tuple[Any, dict[str, Any]]:

@@ -50,7 +50,7 @@ class DagState:
         #: The cells that continue a task, with `--append`.
         self.appended: dict[Cell, TaskCell] = {}
         self.wirings: dict[str, Wiring] = {}
-        #: What worked the wirings out. It can take another cell at the end.
+        #: What worked the wirings out. It is not put back after a failure, so compare its cells before use.
         self.linker: Linker | None = None
         #: The tasks and the places that the wirings were worked out for.
         self.wired_cells: dict[str, TaskCell] = {}

@@ -23,7 +23,9 @@ from flownb.source.task_cells.namespace import reached, with_globals
 from flownb.source.task_cells.operator import Borrowed, CellTask, Handover
 from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
 from flownb.source.task_cells.task import Wiring, lost_change
-from flownb.source.task_cells.wiring import Linker, rewired_alone
+from flownb.source.task_cells.wiring import Linker
+
+_CONTEXT_NAMES = COMMON_CONTEXT_NAMES | CONTEXT_NAMES
 
 
 def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> list[str]:
@@ -49,30 +51,52 @@ def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> 
     return rewire(state, plain, fresh=task_cell.task_id)
 
 
-def replace_code(state: DagState, cell: Cell, task_cell: TaskCell, namespace: dict[str, Any]) -> bool:
-    """Give a cell's task the cell's new code, if nothing else about the DAG is to change. Says whether that was so.
+def replace_code(
+    state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells
+) -> tuple[list[str], list[str]] | None:
+    """Give a cell's task the cell's new code, if that changes no edge. Gives the tasks made again, and notes.
 
-    Unlike `add`, this does not go through the other tasks.
+    Unlike `add`, this does not go through the tasks that the edit has no bearing on.
     """
-    dag, task_id, line = state.dag, task_cell.task_id, task_cell.line
-    old, task = state.wirings.get(task_id), dag.task_dict.get(task_id)
-    if not (cell.id and old and isinstance(task, CellTask) and state.nodes_of(cell) == [task_id]):
-        return False
+    dag, task_id, before = state.dag, task_cell.task_id, state.wirings
+    old = before.get(task_id)
+    if not (cell.id and old and state.linker and state.nodes_of(cell) == [task_id]):
+        return None
     is_same_task = (
-        state.task_cells.get(task_id) is old.cell is state.wired_cells.get(task_id)
-        and replace(line, run=None) == replace(old.cell.line, run=None)
+        state.task_cells.get(task_id) is old.cell
+        and state.linker.cells == state.wired_cells
+        and replace(task_cell.line, run=None) == replace(old.cell.line, run=None)
         and cell.order == state.places[task_id] == state.wired_places.get(task_id)
-        and dag.upstream[task_id] >= {*old.inputs.values(), *line.after}
         and not (state.retired or state.appended_to(task_id))
     )
-    if not (is_same_task and (wiring := rewired_alone(old, task_cell))):
-        return False
-    arguments = _arguments(state, wiring, namespace, None)
-    dag.replace_task(detached(CellTask, arguments, arguments))
-    state.wirings[task_id], state.wired_cells[task_id], state.task_cells[task_id] = wiring, task_cell, task_cell
-    _take_inputs(state, wiring)
-    _refuse_readers_of_lost_changes(state)
-    return True
+    if not (is_same_task and (wirings := _link_in_place(state.linker, task_cell, plain.namespace))):
+        return None
+    _refuse_lost_values(wirings)
+    due = [each for name, each in wirings.items() if each != before[name]]
+    if not all(_keeps_edges(state, each) for each in due):
+        return None
+    arguments = [_arguments(state, each, plain.namespace, dag.task_dict[each.cell.task_id]) for each in due]
+    for task in [detached(CellTask, each, each) for each in arguments]:
+        dag.replace_task(task)
+    state.task_cells[task_id] = task_cell
+    state.take_wirings(wirings, state.wired_cells | {task_id: task_cell})
+    for wiring in due:
+        _take_inputs(state, wiring)
+    return [each.cell.task_id for each in due], _settle(state, due, before, task_id)
+
+
+def _link_in_place(linker: Linker, cell: TaskCell, namespace: dict[str, Any]) -> dict[str, Wiring] | None:
+    return linker.put(cell, _context_names_in(namespace), {cell: linker.positions[linker.cells[cell.task_id]]})
+
+
+def _keeps_edges(state: DagState, wiring: Wiring) -> bool:
+    task_id = wiring.cell.task_id
+    sources = set(wiring.inputs.values())
+    return (
+        isinstance(state.dag.task_dict.get(task_id), CellTask)
+        and sources == set(state.wirings[task_id].inputs.values())
+        and state.dag.upstream[task_id] >= sources.union(wiring.cell.line.after)
+    )
 
 
 def rewire(
@@ -124,14 +148,19 @@ def _rebuild_changed(
             _build(state, wiring, owner, namespace)
         for wiring, owner in zip(due, owners, strict=True):
             _connect(state, wiring, owner)
-    others = (each for each in due if each.cell.task_id != fresh)
+    if not fresh:  # Otherwise the end of its cell does this.
+        state.restore_order()
+    return _settle(state, due, before, fresh)
+
+
+def _settle(state: DagState, due: list[Wiring], before: dict[str, Wiring], fresh: str | None) -> list[str]:
+    """These tasks have been made again. Gives what that means for all but the `fresh` one."""
+    others = [each for each in due if each.cell.task_id != fresh]
     state.to_test_again |= {
         each.cell.task_id for each in others if _needs_another_test(each, before[each.cell.task_id])
     }
-    if not fresh:  # Otherwise the end of its cell does this.
-        state.restore_order()
     _refuse_readers_of_lost_changes(state)
-    return [note for wiring in due for note in _notes(state, wiring, before[wiring.cell.task_id], fresh)]
+    return [note for wiring in others for note in _notes(wiring, before[wiring.cell.task_id])]
 
 
 def _needs_another_test(wiring: Wiring, before: Wiring) -> bool:
@@ -158,26 +187,45 @@ def _changed_wirings(
     state: DagState, cells: dict[str, TaskCell], plain: PlainCells, fresh: str | None
 ) -> dict[str, Wiring]:
     """Those of the `fresh` task and the others that it bears on, where that is known. Otherwise all."""
-    if fresh and fresh in state.wired_cells and state.wired_cells.keys() == cells.keys():
-        old, cell = state.wirings[fresh], cells[fresh]
-        in_place = state.places[fresh] == state.wired_places.get(fresh)
-        in_place &= bool(state.owners[fresh].id) or plain.last_position < old.position
-        if in_place and old.cell is not cell and (kept := rewired_alone(old, cell)):
-            return {fresh: kept}
-    state.wired_places = dict(state.places)
-    code, namespace = plain.code, plain.namespace
-    code.positions = state.positions()
     in_order = list(map(cells.__getitem__, sorted(cells, key=state.places.__getitem__)))
-    names = {
-        name
-        for name in COMMON_CONTEXT_NAMES | CONTEXT_NAMES
-        if scratch_variables.own_value(namespace, name) is not NOTSET
-    }
-    if fresh and state.linker and state.linker.extend(in_order, names):
-        wirings = state.linker.wirings_due(state.wirings)
+    linker, positions = state.linker, state.positions()
+    # After a failed cell, the linker has a version of its task that is not the DAG's.
+    is_current = linker and fresh and linker.cells.get(fresh) in (cells[fresh], state.wired_cells.get(fresh))
+    if linker and fresh and is_current and _link_alone(linker, cells[fresh], in_order, positions, plain):
+        known = state.wirings
+        wirings = {task_id: each for task_id, each in linker.wirings.items() if each is not known[task_id]}
     else:
-        state.linker = Linker(in_order, names, code)
-        wirings = state.linker.wirings()
+        state.linker = Linker(in_order, _context_names_in(plain.namespace), plain.code, positions)
+        wirings = dict(state.linker.wirings)
+    state.wired_places = dict(state.places)
+    _refuse_lost_values(wirings)
+    return wirings
+
+
+def _link_alone(
+    linker: Linker, cell: TaskCell, in_order: list[TaskCell], positions: dict[TaskCell, int], plain: PlainCells
+) -> bool:
+    """Put a cell in the linker, if that has all the others as they are. Says whether its wirings are now right."""
+    if list((linker.cells | {cell.task_id: cell}).values()) != in_order:
+        return False
+    old = linker.cells.get(cell.task_id)
+    parts_before = (old.parts or (old,)) if old else ()
+    moved = [(part, was) for part, was in linker.positions.items() - positions.items() if part not in parts_before]
+    if not moved:
+        return old is cell or bool(linker.put(cell, _context_names_in(plain.namespace), positions))
+    # An input without an id takes later ones down with it. Below the last plain cell, that makes no difference.
+    if old and not (old.parts or cell.parts) and linker.positions[old] > plain.last_position:
+        is_lower = all(positions.get(part, 0) > was > plain.last_position for part, was in moved)
+        return is_lower and bool(_link_in_place(linker, cell, plain.namespace))
+    return False
+
+
+def _context_names_in(namespace: dict[str, Any]) -> set[str]:
+    taken = namespace.keys() & _CONTEXT_NAMES
+    return {name for name in taken if scratch_variables.own_value(namespace, name) is not NOTSET}
+
+
+def _refuse_lost_values(wirings: dict[str, Wiring]) -> None:
     for wiring in wirings.values():
         for name, giver in sorted(wiring.pinned.items()):
             if name not in giver.saved:
@@ -185,7 +233,6 @@ def _changed_wirings(
                     f"Task {wiring.cell.task_id} reads {name} as {giver.where} leaves it, and that has been replaced "
                     f"since. Run {giver.where} again."
                 )
-    return wirings
 
 
 def task_globals(wiring: Wiring, namespace: dict[str, Any]) -> dict[str, Any]:
@@ -256,10 +303,8 @@ def _take_inputs(state: DagState, wiring: Wiring) -> None:
             )
 
 
-def _notes(state: DagState, wiring: Wiring, before: Wiring, fresh: str | None) -> list[str]:
+def _notes(wiring: Wiring, before: Wiring) -> list[str]:
     task_id = wiring.cell.task_id
-    if task_id == fresh:
-        return []
     moved = {name: source for name, source in wiring.inputs.items() if before.inputs.get(name) != source}
     lost = sorted(before.inputs.keys() & wiring.outside)
     kept = sorted(wiring.pinned.keys() - before.pinned.keys())

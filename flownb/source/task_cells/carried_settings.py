@@ -10,6 +10,7 @@ from flownb.source.task_cells.plain_code import SETTINGS
 from flownb.source.task_cells.seeds import Seeds
 from flownb.source.task_cells.settings import DUCKDB_TABLE, PLOTS, Setting, settings_of
 from flownb.source.task_cells.sources import Above, Sources
+from flownb.source.task_cells.tables import ONLY, Table
 from flownb.source.task_cells.task import Wiring
 from flownb.source.tracer.known_calls import PLOTTING
 
@@ -24,16 +25,16 @@ class CarriedSettings:
 
     def __init__(self, above: Above) -> None:
         self.above = above
-        self.settings: list[tuple[Setting, TaskCell]] = []
+        self.settings = Table[list[tuple[Setting, TaskCell]]](above.tables, [])
         #: `import a.b` of the tasks so far, by the package.
-        self.submodules: dict[str, set[str]] = {}
+        self.submodules = Table[dict[str, set[str]]](above.tables, {})
         self.seeds = Seeds(above)
 
     def repeat(self, sources: Sources) -> list[tuple[Setting, TaskCell]]:
         """Have a task repeat those of the earlier tasks. Gives those that it can't."""
         unrepeated = []
         self.seeds.follow_plain_cells(sources.position)
-        for setting, maker in self.settings:
+        for setting, maker in self.settings.get():
             if setting.library in PLOTTING and not PLOTS.search(sources.code_text):
                 continue
             if setting.generator and not self._takes_seed(setting, maker):
@@ -53,18 +54,16 @@ class CarriedSettings:
 
     def take_from(self, sources: Sources) -> None:
         """Keep the settings that a task makes, for those below it."""
-        cell, wiring, above = sources.cell, sources.wiring, self.above
+        cell, imports = sources.cell, self.above.imports
         if cell.line.conn:
             return
-        imports = above.imports.copy()
-        settings = sources.remembered("settings", imports, lambda ask: list(settings_of(cell, imports, ask)))
-        self.settings += [(each, cell) for each in settings]
-        wiring.makes_settings = bool(settings)
+        if settings := sources.remembered("settings", imports, lambda ask: list(settings_of(cell, imports, ask))):
+            self.settings.set(ONLY, [*self.settings.get(), *((each, cell) for each in settings)])
 
     def _takes_seed(self, setting: Setting, maker: TaskCell) -> bool:
         """Only the latest seed counts, until a task draws from it."""
-        latest = next(each for each in reversed(self.settings) if each[0].generator == setting.generator)
-        return latest == (setting, maker) and self.seeds.is_unused(setting.generator or "", maker)
+        latest = next(each for each in reversed(self.settings.get()) if each[0].generator == setting.generator)
+        return latest == (setting, maker) and self.seeds.is_unused(setting.generator or "", maker.task_id)
 
     def _check_unrepeated(self, sources: Sources, unrepeated: list[tuple[Setting, TaskCell]]) -> None:
         for setting, maker in unrepeated:
@@ -117,14 +116,16 @@ class CarriedSettings:
 
     def _repeat_submodules(self, wiring: Wiring) -> None:
         """`import xml.dom` makes `xml.dom` work wherever `xml` does."""
-        cell = wiring.cell
-        for package in self.submodules.keys() & (cell.names.reads | cell.names.bound | wiring.consulted):
+        cell, known = wiring.cell, self.submodules.get()
+        for package in known.keys() & (cell.names.reads | cell.names.bound | wiring.consulted):
             text = "\n".join([cell.body, *(ast.unparse(each.node) for each in wiring.repeated)])
-            if used := {f"import {module}" for module in self.submodules[package] if module in text}:
+            if used := {f"import {module}" for module in known[package] if module in text}:
                 wiring.imports |= {each for each in used if each not in cell.body}
                 wiring.outside.discard(package)
                 wiring.borrowed.discard(package)
         for node in cell.tree.body:
             for alias in node.names if isinstance(node, ast.Import) else ():
                 if "." in alias.name and not alias.asname:
-                    self.submodules.setdefault(alias.name.partition(".")[0], set()).add(alias.name)
+                    package = alias.name.partition(".")[0]
+                    known = known | {package: {*known.get(package, ()), alias.name}}
+                    self.submodules.set(ONLY, known)

@@ -10,10 +10,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from flownb.source.task_cells.cell import TaskCell, makes_code
+from flownb.source.task_cells.cell import makes_code
 from flownb.source.task_cells.plain_code import PlainStatement
 from flownb.source.task_cells.settings import random_calls
 from flownb.source.task_cells.sources import Above, Sources
+from flownb.source.task_cells.tables import ONLY, Table
 
 _GENERATORS = ("numpy.random", "random")
 
@@ -21,10 +22,11 @@ _GENERATORS = ("numpy.random", "random")
 class _Stream(NamedTuple):
     """The numbers of one seed."""
 
-    seeder: TaskCell | PlainStatement
+    #: A task's id, or a statement.
+    seeder: str | PlainStatement
     position: int
     #: The last task that has drawn from it.
-    drawer: TaskCell | None = None
+    drawer: str | None = None
 
 
 class Seeds:
@@ -32,45 +34,46 @@ class Seeds:
 
     def __init__(self, above: Above) -> None:
         self.above = above
-        self._streams: dict[str, _Stream] = {}
+        self._streams = Table[_Stream | None](above.tables, None)
         #: The plain statements that draw after a task has seeded or drawn, each with that task and the generator.
-        self._misplaced: dict[PlainStatement, tuple[TaskCell, str]] = {}
-        self._position = -2
+        self._misplaced = Table[tuple[str, str] | None](above.tables, None)
+        self._position = Table(above.tables, -2)
 
     def follow_plain_cells(self, position: int) -> None:
         """Take in those between the last task and the one at this position."""
-        for statement in self.above.plain.random_between(self._position, position):
+        for statement in self.above.plain.random_between(self._position.get(), position):
             for generator, calls in statement.random.items():
                 stream = self._streams.get(generator)
                 if any(calls):
-                    self._streams[generator] = _Stream(statement, statement.position)
-                elif stream and isinstance(task := stream.drawer or stream.seeder, TaskCell):
-                    self._misplaced[statement] = task, generator
-        self._position = position
+                    self._streams.set(generator, _Stream(statement, statement.position))
+                elif stream and isinstance(task := stream.drawer or stream.seeder, str):
+                    self._misplaced.set(statement, (task, generator))
+        self._position.set(ONLY, position)
 
-    def is_unused(self, generator: str, seeder: TaskCell) -> bool:
+    def is_unused(self, generator: str, seeder: str) -> bool:
         """Whether that task's seed is the latest, and no task has drawn from it."""
         stream = self._streams.get(generator)
-        return stream is not None and stream.seeder is seeder and not stream.drawer
+        return stream is not None and stream.seeder == seeder and not stream.drawer
 
     def check(self, sources: Sources) -> None:
         cell = sources.cell
-        if not (self._streams or re.search("seed|set_?state", sources.code_text)):
+        if not (any(map(self._streams.get, _GENERATORS)) or re.search("seed|set_?state", sources.code_text)):
             return
         reached = [each for statements in sources.reached.values() for each in statements]
-        for statement in filter(self._misplaced.__contains__, reached):
-            task, generator = self._misplaced[statement]
-            sources.wiring.refuse(
-                f"Task {cell.task_id} uses the random numbers of {statement.where}, which go on from those of task "
-                f"{task.task_id}. Make that a task cell, or call {generator}.seed in it."
-            )
+        for statement in reached:
+            if misplaced := self._misplaced.get(statement):
+                task_id, generator = misplaced
+                sources.wiring.refuse(
+                    f"Task {cell.task_id} uses the random numbers of {statement.where}, which go on from those of "
+                    f"task {task_id}. Make that a task cell, or call {generator}.seed in it."
+                )
         helpers = filter(makes_code, [each.node for each in reached] + [each.node for each in sources.wiring.repeated])
         for generator, calls in _calls(cell.tree.body, helpers, self.above.imports).items():
             stream = self._streams.get(generator)
             if stream and not calls[0]:
                 self._go_on(sources, generator, stream)
-            if stream := _Stream(cell, sources.position) if any(calls) else stream:
-                self._streams[generator] = stream._replace(drawer=None if calls[-1] else cell)
+            if stream := _Stream(cell.task_id, sources.position) if any(calls) else stream:
+                self._streams.set(generator, stream._replace(drawer=None if calls[-1] else cell.task_id))
 
     def _go_on(self, sources: Sources, generator: str, stream: _Stream) -> None:
         """The task draws before it seeds."""
@@ -82,8 +85,8 @@ class Seeds:
         if isinstance(seeder, PlainStatement):  # In a kernel, all the statements of its cell have its position.
             between = between[between.index(seeder) + 1 :]
         if stream.drawer:
-            other = f"after {stream.drawer.task_id} has"
-        elif isinstance(seeder, TaskCell):
+            other = f"after {stream.drawer} has"
+        elif isinstance(seeder, str):
             other = f"after {between[0].where} has" if between else ""
         elif not between and _only_seeds(seeder) and not sources.changed_since(seeder.node, seeder):
             sources.repeat([seeder.node], seeder, "a seed")

@@ -5,14 +5,15 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TypeVar, cast
+from itertools import takewhile
+from typing import NamedTuple, TypeVar, cast
 
 from flownb.source.scopes import OFTEN_REPLACED, analyse
 from flownb.source.task_cells.cell import NEXT_CELL, TaskCell, is_future_import, makes_code, use_of_globals
 from flownb.source.task_cells.changes import Function
 from flownb.source.task_cells.plain_code import CONSOLE, PlainCode, PlainStatement
+from flownb.source.task_cells.tables import Table, Tables
 from flownb.source.task_cells.task import Repeated, Wiring
 from flownb.source.text_names import Text
 from flownb.source.tracer.known_calls import library_of
@@ -34,32 +35,53 @@ COMMON_CONTEXT_NAMES = frozenset({"conn", "var", "macros", "dag", "task"})
 _MAKE_DATA = ("", "numpy", "pandas", "polars", "collections", "json", "yaml")
 
 
-@dataclass
+class Producer(NamedTuple):
+    """The task that gives a variable, with all that a reader's wiring depends on. Most edits change none of it."""
+
+    task_id: str
+    position: int
+    #: The import that the reader repeats, or the cell whose definition it does.
+    code: str | TaskCell | None
+
+    @classmethod
+    def of(cls, cell: TaskCell, name: str, position: int) -> Producer:
+        return cls(cell.task_id, position, cell.imports.get(name, cell) if name in cell.code else None)
+
+
 class Above:
-    """The notebook as the next task cell finds it."""
+    """The notebook as the task cell that is being linked finds it."""
 
-    plain: PlainCode
-    #: The names that the other cells bind.
-    names: Container[str]
-    #: The dotted path of each name that a plain cell or an earlier task imports.
-    imports: dict[str, str]
-    #: Whether any code may look variables up by a name in a string.
-    has_lookups: bool
-    #: For each name, the task cells that have produced it, in order.
-    producers: dict[str, list[TaskCell]] = field(default_factory=dict)
-    #: The order of the task cells.
-    order: dict[TaskCell, int] = field(default_factory=dict)
-    #: The position of the DAG's last task cell.
-    last_position: int = 0
-    #: The strings that each task may have put in its variables.
-    strings: dict[TaskCell, set[str]] = field(default_factory=dict)
+    def __init__(
+        self, plain: PlainCode, names: Container[str], has_lookups: bool, positions: dict[TaskCell, int]
+    ) -> None:
+        self.plain = plain
+        #: The names that the other cells bind.
+        self.names = names
+        #: Whether any code may look variables up by a name in a string.
+        self.has_lookups = has_lookups
+        #: Each task's cell and its index, in order.
+        self.cells: dict[str, TaskCell] = {}
+        self.order: dict[str, int] = {}
+        #: Where each cell of a task is among the plain ones, and where the last is.
+        self.positions = positions
+        self.last_position = 0
+        #: The dotted path of each name that a plain cell or an earlier task imports.
+        self.imports: dict[str, str] = {}
+        self.tables = Tables()
+        #: By variable. None once a task has deleted it.
+        self.producers = Table[Producer | None](self.tables, None)
+        #: By task: the strings that it may have put in its variables.
+        self.strings = Table[set[str] | None](self.tables, None)
+        #: The plain cells' variables that a task has deleted: the statement that had set each, and that task.
+        self.deleted = Table[tuple[PlainStatement, str] | None](self.tables, None)
 
-    #: The plain cells' variables that a task has deleted: the statement that had set each, and that task.
-    deleted: dict[str, tuple[PlainStatement, str]] = field(default_factory=dict)
+    def put(self, cell: TaskCell) -> None:
+        self.order.setdefault(cell.task_id, len(self.cells))
+        self.cells[cell.task_id] = cell
 
     def position(self, cell: TaskCell) -> int:
         """For a task of several cells, that of the last."""
-        return self.plain.positions.get(cell.parts[-1] if cell.parts else cell, 0)
+        return self.positions.get(cell.parts[-1] if cell.parts else cell, 0)
 
 
 class Sources:
@@ -130,13 +152,16 @@ class Sources:
         """The latest cell above that gives the name a value."""
         if name in self.preferred:
             return self.preferred[name]
-        statements, producers = self._statements_for(name), self.above.producers.get(name)
-        if not producers:
+        statements, producer = self._statements_for(name), self.above.producers.get(name)
+        if not producer:
             return statements[-1] if statements else None
-        between = [each for each in statements if self.above.position(producers[-1]) < each.position < self.position]
-        if between and isinstance(between[-1].node, ast.Delete) and name in between[-1].names.bound:
+        task = self.above.cells[producer.task_id]
+        between = statements and [each for each in statements if producer.position < each.position < self.position]
+        if not between:
+            return task
+        if isinstance(between[-1].node, ast.Delete) and name in between[-1].names.bound:
             return None
-        return next((each for each in reversed(between) if name in each.names.assigned | each.changes), producers[-1])
+        return next((each for each in reversed(between) if name in each.names.assigned | each.changes), task)
 
     def function_named(self, name: str) -> Function | None:
         source = self.source(name)
@@ -146,7 +171,7 @@ class Sources:
     def remembered(self, what: str, given: object, work: Callable[[Callable[[str], Function | None]], T]) -> T:
         """The result of an analysis that depends only on the cell, on `given` and on what it asks of `function_named`.
 
-        Each edit links all the cells again, and nearly all of them then get the same answers. Don't change the result.
+        A plain cell may have all the tasks linked again, and nearly all get the same answers. Don't change the result.
         """
         if what in self.cell.analyses:
             was_given, answers, result = self.cell.analyses[what]
@@ -160,8 +185,8 @@ class Sources:
     def link(self, name: str) -> None:
         self._linked.add(name)
         wiring, source = self.wiring, self.source(name)
-        if name in self.above.deleted and self.above.deleted[name][0] is source:
-            wiring.refuse(f"Task {self.cell.task_id} reads {name}, which {self.above.deleted[name][1]} has deleted.")
+        if (deleted := self.above.deleted.get(name)) and deleted[0] is source:
+            wiring.refuse(f"Task {self.cell.task_id} reads {name}, which {deleted[1]} has deleted.")
         if isinstance(source, TaskCell):
             if name in source.imports:
                 wiring.imports.add(source.imports[name])
@@ -231,7 +256,7 @@ class Sources:
     def _order(self, repeated: Repeated) -> tuple[int, int, int]:
         source = repeated.source
         if isinstance(source, TaskCell):
-            return self.above.position(source), self.above.order[source], repeated.node.lineno
+            return self.above.position(source), self.above.order[source.task_id], repeated.node.lineno
         return source.position, -1, repeated.node.lineno
 
     # The plain cells' variables
@@ -242,7 +267,7 @@ class Sources:
         for each in todo:
             source = self.source(each)
             if isinstance(source, TaskCell) and self.above.has_lookups:
-                self.text |= Text(self.above.strings.get(source, source.names.text.strings))
+                self.text |= Text(self.above.strings.get((source.task_id,)) or source.names.text.strings)
             if each in self.reached or not isinstance(source, PlainStatement):
                 continue
             statements = self.reached[each] = self._statements_for(each)
@@ -281,10 +306,10 @@ class Sources:
 
     def _task_variable_used(
         self, statement: PlainStatement, seen: set[PlainStatement]
-    ) -> tuple[str, TaskCell, PlainStatement] | None:
+    ) -> tuple[str, Producer, PlainStatement] | None:
         """A task's variable that a plain statement's value comes from, however indirectly."""
         seen.add(statement)
-        if statement.position <= next((self.above.position(each) for each in self.above.order), self.position):
+        if statement.position <= self.above.position(next(iter(self.above.cells.values()))):
             return None
         for name in sorted(statement.names.immediate):
             made_by = [
@@ -292,17 +317,11 @@ class Sources:
             ]
             made_by = [each for each in made_by if each.position <= statement.position]
             self.wiring.consulted.add(name)
-            tasks = [
-                each for each in self.above.producers.get(name, ()) if self.above.position(each) < statement.position
-            ]
             bound_at = max((each.position for each in made_by if name in each.names.bound), default=CONSOLE - 1)
-            if (
-                tasks
-                and name not in tasks[-1].code
-                and bound_at != CONSOLE
-                and bound_at < self.above.position(tasks[-1])
-            ):
-                return name, tasks[-1], statement
+            producers = filter(None, takewhile(bool, self.above.producers.so_far(name)))
+            task = next((each for each in producers if each.position < statement.position), None)
+            if task and not task.code and CONSOLE != bound_at < task.position:
+                return name, task, statement
             for other in made_by:
                 if other not in seen and (found := self._task_variable_used(other, seen)):
                     return found
@@ -310,7 +329,7 @@ class Sources:
 
     def _part_above(self, name: str, statement: PlainStatement) -> str | None:
         """Whether a cell of this task that is above a plain statement "reads" or "sets" the same name."""
-        above = [part for part in self.cell.parts if self.plain.positions.get(part, 0) < statement.position]
+        above = [part for part in self.cell.parts if self.above.positions.get(part, 0) < statement.position]
         if not above or len(above) == len(self.cell.parts) or statement.is_import:
             return None
         if any(name in part.names.bound for part in above):
@@ -321,10 +340,10 @@ class Sources:
     def check_parts(self) -> None:
         """A plain cell between two cells of the task can't give the task's own variables another value."""
         for index, part in enumerate(self.cell.parts[1:], 1):
-            start = self.plain.positions.get(self.cell.parts[index - 1], 0)
+            start = self.above.positions.get(self.cell.parts[index - 1], 0)
             for name in sorted(part.names.immediate & self.names.bound):
                 self.wiring.consulted.add(name)
-                for statement in self.plain.statements_for(name, self.plain.positions.get(part, 0))[-1:]:
+                for statement in self.plain.statements_for(name, self.above.positions.get(part, 0))[-1:]:
                     if statement.position > start:
                         self._refuse_unfit(name, statement)
 

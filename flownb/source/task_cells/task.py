@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from flownb.source.task_cells.cell import TaskCell
-    from flownb.source.task_cells.changes import Function
     from flownb.source.task_cells.plain_code import PlainStatement
 
 
@@ -91,13 +90,6 @@ class Wiring:
     misses_global_change: bool = False
     #: Every name whose meaning in the plain cells bears on the above.
     consulted: set[str] = field(default_factory=set, compare=False)
-    #: For telling whether an edit of the cell bears on other tasks: what its names meant, and what it did with them.
-    known_imports: dict[str, str] = field(default_factory=dict, compare=False)
-    functions: dict[str, Function] = field(default_factory=dict, compare=False)
-    makes_settings: bool = field(default=False, compare=False)
-    position: int = field(default=0, compare=False)
-    has_lookups: bool = field(default=False, compare=False)
-    interface: tuple[object, ...] = field(default=(), compare=False)
 
     def copy(self) -> Wiring:
         """With its own copy of all that later cells add to."""

@@ -2,31 +2,32 @@
 
 The cells are taken from the top. `sources.Sources` finds where each name of one cell comes from. What a cell passes to
 those below it is kept here for variables, in `carried_settings` for libraries, and in `lost_changes` for changes in
-place.
+place. All of that is in `tables`, so that an edit links again only the cells that it bears on. `demands` then adds
+what each cell asks of those above it.
 """
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
 
 from flownb import syntax_tree
 from flownb.model.tasks.xcom_arg import RETURN_KEY
+from flownb.source.scopes import Names
 from flownb.source.task_cells.carried_settings import CarriedSettings
 from flownb.source.task_cells.cell import TaskCell
-from flownb.source.task_cells.changes import Function, changes_of
-from flownb.source.task_cells.function import is_plain
+from flownb.source.task_cells.changes import Changes, changes_of
+from flownb.source.task_cells.demands import Demands, Draft
 from flownb.source.task_cells.lost_changes import LostChanges
 from flownb.source.task_cells.plain_code import RANDOM_GENERATORS, PlainCode, PlainStatement
-from flownb.source.task_cells.settings import import_paths, settings_of
-from flownb.source.task_cells.sources import Above, Sources
-from flownb.source.task_cells.task import Wiring, lost_change
-from flownb.source.text_names import Text
+from flownb.source.task_cells.settings import import_paths
+from flownb.source.task_cells.sources import Above, Producer, Sources
+from flownb.source.task_cells.tables import ONLY, Table
+from flownb.source.task_cells.task import Wiring
 
 
 def wire(
@@ -37,209 +38,180 @@ def wire(
     A variable comes from the latest earlier cell that produces it, unless a task of `--after` does. A task that would
     not mean what its cell does has a `refusal`.
     """
-    return Linker(cells, notebook_names, plain or PlainCode()).wirings()
-
-
-def rewired_alone(old: Wiring, cell: TaskCell) -> Wiring | None:
-    """The wiring of an edited cell, if the edit can't bear on any other task. That spares linking them all again."""
-    if (
-        old.makes_settings
-        or cell.code.keys() - cell.imports.keys()
-        or old.refusal
-        or old.repeated
-        or cell.parts
-        or old.cell.parts
-    ):
-        return None
-    interface = _interface(cell, old.functions, old.has_lookups)
-    if interface != (old.interface or _interface(old.cell, old.functions, old.has_lookups)):
-        return None
-    if any(settings_of(cell, old.known_imports, old.functions.get)):
-        return None
-    if any(is_plain(cell, name) != is_plain(old.cell, name) for name in old.handed_on):
-        return None
-    return replace(old, cell=cell, interface=interface)
-
-
-def _interface(cell: TaskCell, functions: dict[str, Function], has_lookups: bool) -> tuple[Any, ...]:
-    names = cell.names if has_lookups else replace(cell.names, text=Text(lookups=cell.names.text.lookups))
-    words = re.findall(r"seed|set_?state|random\w*|sample|shuffle|split|plot|hist|to_\w+|savefig|\w+\.\w+\.", cell.body)
-    line = cell.line.after, cell.line.out, cell.line.bash, cell.returned, cell.lazy_annotations
-    return line, names, cell.imports, cell.code.keys(), words, changes_of(cell.tree.body, functions.get)
+    plain = plain or PlainCode()
+    return Linker(cells, notebook_names, plain, plain.positions).wirings
 
 
 class Linker:
-    """Takes task cells from the top. Each gets a draft `Wiring`, and `wirings` adds what later cells ask of it."""
+    """Has the `wirings` of some task cells, and keeps them right as cells are `put`.
 
-    def __init__(self, cells: Sequence[TaskCell], notebook_names: Container[str], plain: PlainCode) -> None:
-        self.drafts = {cell.task_id: Wiring(cell, outputs=set(cell.line.out)) for cell in cells}
+    It holds for as long as the plain cells change nothing that a wiring has `consulted`.
+    """
+
+    def __init__(
+        self,
+        cells: Sequence[TaskCell],
+        notebook_names: Container[str],
+        plain: PlainCode,
+        positions: Mapping[TaskCell, int],
+    ) -> None:
         has_lookups = plain.has_lookups or any(cell.names.text.lookups for cell in cells)
-        self.above = Above(plain, notebook_names, dict(plain.imports), has_lookups)
-        self.above.order = {cell: index for index, cell in enumerate(cells)}
-        self.positions = dict(plain.positions)
-        self.above.last_position = max(map(self.above.position, cells), default=0)
-        self.lazy_annotations = any(cell.lazy_annotations for cell in cells)
-        #: Variables and tasks that would change a draft if a later cell read the one or were the other.
-        self.awaited: set[str] = {name for cell in cells for name in cell.line.after} - self.drafts.keys()
-        #: By task and variable: the earlier task whose value stands where the task assigns none.
-        self.fallbacks: dict[tuple[str, str], str] = {}
-        #: The tasks' variables that hold a generator of random numbers, which any use changes.
-        self.generators: set[str] = set()
-        #: By variable and the task that gives it: the lowest task that reads it.
-        self._last_readers: dict[tuple[str, str], str] = {}
-        self.settings, self.changes = CarriedSettings(self.above), LostChanges(self.above)
+        above = self._above = Above(plain, notebook_names, has_lookups, dict(positions))
         for cell in cells:
-            self._add(cell)
+            above.put(cell)
+        self.cells, self.positions = above.cells, above.positions
+        above.last_position = max(map(above.position, cells), default=0)
+        self._lazy_annotations = any(cell.lazy_annotations for cell in cells)
+        #: What `--after` names that is not a task cell above.
+        self._awaited: set[str] = set()
+        #: By task: the variables for which it has looked at the cells below.
+        self._looked_below: dict[str, set[str]] = {}
+        #: The names that the tasks import.
+        self._imports = Table[dict[str, str]](above.tables, {})
+        #: By task: the variables that it produces, and those that it assigns into.
+        self._offers = Table[tuple[dict[str, Producer], set[str]]](above.tables, ({}, set()))
+        #: The tasks' variables that hold a generator of random numbers, which any use changes.
+        self._generators = Table(above.tables, False)
+        self._settings, self._changes = CarriedSettings(above), LostChanges(above)
+        self._demands = Demands(above.order)
+        for cell in cells:
+            self._link(cell)
+        self.wirings = self._demands.changed_wirings()
+        #: False once a `put` has been interrupted.
+        self._is_whole = True
 
-    def extend(self, cells: Sequence[TaskCell], notebook_names: Container[str]) -> bool:
-        """Take one more cell at the end, if that leaves the drafts of the others as they are."""
-        *known, cell = cells
-        above, plain = self.above, self.above.plain
-        if (
-            known != list(above.order)
-            or not self.positions.items() <= plain.positions.items()
-            or not self.awaited.isdisjoint({cell.task_id, *cell.line.after, *cell.names.reads})
-            or ((plain.has_lookups or cell.names.text.lookups) and not above.has_lookups)
-            or cell.lazy_annotations
-            or any(statement.position > above.last_position for statement in plain.settings)
-            or plain.random_between(above.last_position, float("inf"))
-        ):
-            return False
-        above.names, above.imports = notebook_names, plain.imports | above.imports
-        above.order[cell], self.positions, above.last_position = len(known), dict(plain.positions), above.position(cell)
-        self.drafts[cell.task_id] = Wiring(cell, outputs=set(cell.line.out))
-        self.awaited |= set(cell.line.after) - self.drafts.keys()
-        self._add(cell)
-        return True
+    def put(
+        self, cell: TaskCell, notebook_names: Container[str], positions: Mapping[TaskCell, int]
+    ) -> dict[str, Wiring] | None:
+        """Take a task's new cell, or a new task at the end. `positions` has those of its parts.
 
-    def wirings(self) -> dict[str, Wiring]:
-        wirings = {task_id: draft.copy() for task_id, draft in self.drafts.items()}
-        _demand_outputs(wirings, dict(self.fallbacks))
-        self._last_readers = {}
-        for wiring in wirings.values():
-            self._note_inputs(wiring, wirings)
-        return wirings
+        Gives at least the wirings that have changed, or None if only a new `Linker` can tell.
+        """
+        above, old = self._above, self.cells.get(cell.task_id)
+        position = positions[cell.parts[-1] if cell.parts else cell]
+        if not self._is_whole or self._bears_on_all(old, cell, position):
+            return None
+        self._is_whole = False
+        for part in (old.parts or (old,)) if old else ():
+            del above.positions[part]
+        above.positions.update({part: positions[part] for part in cell.parts or (cell,)})
+        above.put(cell)
+        above.names, above.last_position = notebook_names, max(above.last_position, position)
+        before, now = old.names if old else Names(), cell.names
+        used_otherwise = (before.reads ^ now.reads) | (before.certain ^ now.certain)
+        misled = (task_id for task_id, names in self._looked_below.items() if not names.isdisjoint(used_otherwise))
+        self._link_again({above.order[task_id] for task_id in (cell.task_id, *misled)})
+        self.wirings |= (changed := self._demands.changed_wirings())
+        self._is_whole = True
+        return changed
 
-    def wirings_due(self, known: dict[str, Wiring]) -> dict[str, Wiring]:
-        """After `extend`: at least those that differ from the `known` ones. Mostly that is the new one's neighbours."""
-        task_id = next(reversed(self.drafts))
-        new = self.drafts[task_id].copy()
-        taken = list(new.inputs.items())
-        if self.changes.amends_others or any((producer, name) in self.fallbacks for name, producer in taken):
-            return self.wirings()
-        readers = [self._last_readers[each] for each in taken if each in self._last_readers]
-        due = {name: _for_later_cell(known[name]) for name in sorted({*new.inputs.values(), *readers})}
-        for name, producer in taken:
-            _store(due[producer], name)
-        self._note_inputs(new, due)
-        return due | {task_id: new}
+    def _bears_on_all(self, old: TaskCell | None, cell: TaskCell, position: int) -> bool:
+        above, plain, index = self._above, self._above.plain, self._above.order.get(cell.task_id, len(self.cells))
+        has_lookups = plain.has_lookups or bool(cell.names.text.lookups)
+        reaches_lower = position > above.last_position
+        return (
+            (has_lookups and not above.has_lookups)
+            or bool(old and old.names.text.lookups and not has_lookups)
+            or cell.lazy_annotations != bool(old and old.lazy_annotations)
+            or (old is not None and position < above.position(old))
+            or any(task_id in self.cells or task_id == cell.task_id for task_id in self._awaited)
+            or any(above.order.get(task_id, -1) >= index or task_id == cell.task_id for task_id in cell.line.after)
+            or (reaches_lower and any(each.position > above.last_position for each in plain.settings))
+            or (reaches_lower and bool(plain.random_between(above.last_position, float("inf"))))
+        )
 
-    def _note_inputs(self, wiring: Wiring, wirings: dict[str, Wiring]) -> None:
-        """Note how each input is stored, and tell the task that read it last that it has a later reader."""
-        task_id = wiring.cell.task_id
-        for name, producer in wiring.inputs.items():
-            if wirings[producer].cell.returned:
-                wiring.returned_inputs.add(name)
-            elif not is_plain(wirings[producer].cell, name):
-                wiring.converted_inputs.add(name)
-            elif is_plain(wirings[producer].cell, name, containers=False):
-                wiring.unchangeable_inputs.add(name)
-            earlier = wirings.get(self._last_readers.get((name, producer), ""))
-            if earlier and name not in earlier.produced:
-                earlier.read_later[name] = task_id
-                if name in earlier.changes:
-                    wiring.refuse(lost_change(earlier.cell.task_id, name, task_id))
-            self._last_readers[name, producer] = task_id
+    def _link_again(self, indexes: set[int]) -> None:
+        """These cells, and each one below that has read what another now leaves otherwise."""
+        first, last, tables = min(indexes), max(indexes), self._above.tables
+        for index, cell in enumerate(islice(self.cells.values(), first, None), first):
+            if index > last and not tables.outdated:
+                break
+            if index in indexes or tables.is_outdated(index):
+                self._link(cell)
+        tables.outdated.clear()
 
-    def _add(self, cell: TaskCell) -> None:
-        wiring, above = self.drafts[cell.task_id], self.above
-        if cell.line.bash:
-            return
-        wiring.lazy_annotations = self.lazy_annotations
+    def _link(self, cell: TaskCell) -> None:
+        above, draft = self._above, Draft(Wiring(cell, outputs=set(cell.line.out)))
+        above.tables.begin(index := above.order[cell.task_id])
+        self._awaited.update(task_id for task_id in cell.line.after if above.order.get(task_id, index) >= index)
+        self._looked_below.pop(cell.task_id, None)
+        if not cell.line.bash:
+            self._fill(draft)
+        self._demands.put(draft)
+        above.tables.end()
+
+    def _fill(self, draft: Draft) -> None:
+        wiring, cell, above = draft.wiring, draft.wiring.cell, self._above
+        wiring.lazy_annotations = self._lazy_annotations
         if cell.code:
-            above.imports |= import_paths(cell.tree.body)
+            self._imports.set(ONLY, self._imports.get() | import_paths(cell.tree.body))
+        above.imports = above.plain.imports | self._imports.get()
         sources = Sources(wiring, above, self._preferred(cell))
-        unrepeated = self.settings.repeat(sources)
-        self._note_fallbacks(sources)
+        unrepeated = self._settings.repeat(sources)
+        self._note_fallbacks(sources, draft)
         sources.link_all()
         sources.check_parts()
-        self.settings.check(sources, unrepeated)
+        self._settings.check(sources, unrepeated)
         changes = sources.remembered("changes", sources.statements, partial(changes_of, sources.statements))
         handed = sources.names.changed | changes.assigned_into | changes.as_argument | changes.as_global
-        drawn = self.generators & wiring.inputs.keys()
-        if drawn:
+        if drawn := set(filter(self._generators.get, wiring.inputs)):
             handed, changes = handed | drawn, replace(changes, by_call=changes.by_call | drawn)
-        self.generators = (self.generators - cell.names.certain) | _generators_made(cell)
-        self.generators |= {name for name, others in changes.same_as.items() if others & self.generators}
+        self._note_generators(cell, changes)
         wiring.changes = changes.certain
-        if RETURN_KEY in wiring.inputs.keys() | set(cell.line.out):
+        if RETURN_KEY in wiring.inputs or RETURN_KEY in cell.line.out:
             wiring.refuse(f"Airflow keeps the name {RETURN_KEY} for itself, so no task can hand it on. Rename it.")
         # `os.environ["A"] = ...` changes something in place too, but not a task's variable.
         wiring.produced = _produced(cell, handed & wiring.inputs.keys())
-        self.changes.check(sources, changes)
-        for name in wiring.produced:
-            above.producers.setdefault(name, []).append(cell)
+        draft.checks = self._changes.check(sources, changes)
+        products = {name: Producer.of(cell, name, sources.position) for name in wiring.produced}
+        for name, producer in products.items():
+            above.producers.set(name, producer)
+        self._offers.set((cell.task_id,), (products, cell.names.changed))
         self._note_deleted(sources)
-        above.strings[cell] = sources.text.strings
-        wiring.known_imports, wiring.has_lookups, wiring.position = above.imports, above.has_lookups, sources.position
-        wiring.functions = {name: found for name in wiring.consulted.copy() if (found := sources.function_named(name))}
-        self.settings.take_from(sources)
+        if above.has_lookups:
+            above.strings.set((cell.task_id,), sources.text.strings)
+        self._settings.take_from(sources)
+
+    def _note_generators(self, cell: TaskCell, changes: Changes) -> None:
+        generators = self._generators
+        generators.clear(cell.names.certain)
+        for name in _generators_made(cell):
+            generators.set(name, True)
+        for name in [name for name, others in changes.same_as.items() if any(map(generators.get, others))]:
+            generators.set(name, True)
 
     def _note_deleted(self, sources: Sources) -> None:
         cell = sources.cell
         for name in cell.names.bound - cell.names.assigned:
             if any(type(each) is ast.Delete and name in names.bound for each, names in cell.statement_names.items()):
-                self.above.producers.pop(name, None)
+                self._above.producers.set(name, None)
                 if isinstance(source := sources.source(name), PlainStatement):
-                    self.above.deleted[name] = source, cell.task_id
+                    self._above.deleted.set(name, (source, cell.task_id))
 
     def _preferred(self, cell: TaskCell) -> dict[str, TaskCell]:
         """The variables of the tasks that `--after` names, which may be below this one."""
         found: dict[str, TaskCell] = {}
-        for other in (self.drafts[task_id] for task_id in cell.line.after if task_id in self.drafts):
-            changed = other.cell.names.changed & self.above.producers.keys()
-            found |= dict.fromkeys(other.produced or _produced(other.cell, changed), other.cell)
+        for other in (self.cells[task_id] for task_id in cell.line.after if task_id in self.cells):
+            products, _ = self._offers.get((other.task_id,))
+            changed = set(filter(self._above.producers.get, other.names.changed))
+            found |= dict.fromkeys(products or _produced(other, changed), other)
         return found
 
-    def _note_fallbacks(self, sources: Sources) -> None:
+    def _note_fallbacks(self, sources: Sources, draft: Draft) -> None:
         cell = sources.cell
         for name in cell.names.assigned - cell.names.certain - cell.names.reads:
             source = sources.source(name)
             if isinstance(source, TaskCell) and name not in source.code:
-                self.fallbacks[cell.task_id, name] = source.task_id
+                draft.falls_back[name] = source.task_id
             elif source and self._is_read_later(name, cell):
                 sources.wiring.fallbacks.add(name)
-            elif source:
-                self.awaited.add(name)
 
     def _is_read_later(self, name: str, cell: TaskCell) -> bool:
-        for other in islice(self.above.order, self.above.order[cell] + 1, None):
+        self._looked_below.setdefault(cell.task_id, set()).add(name)
+        for other in islice(self.cells.values(), self._above.order[cell.task_id] + 1, None):
             if name in other.names.reads or name in other.names.certain:
                 return name in other.names.reads
         return False
-
-
-def _demand_outputs(wirings: dict[str, Wiring], fallbacks: dict[tuple[str, str], str]) -> None:
-    """Store what is read. A cell that assigns it only on some paths needs the earlier value for the others."""
-    wanted = [(producer, name) for wiring in wirings.values() for name, producer in wiring.inputs.items()]
-    while wanted:
-        task_id, name = wanted.pop()
-        _store(wirings[task_id], name)
-        if earlier := fallbacks.pop((task_id, name), None):
-            wirings[task_id].inputs[name] = earlier
-            wirings[task_id].fallbacks.add(name)
-            wanted.append((earlier, name))
-
-
-def _store(producer: Wiring, name: str) -> None:
-    if not producer.cell.returned:
-        producer.outputs.add(name)
-        producer.handed_on.add(name)
-
-
-def _for_later_cell(known: Wiring) -> Wiring:
-    """A copy that a later cell's reads can be added to."""
-    return replace(known, outputs=set(known.outputs), handed_on=set(known.handed_on), read_later=dict(known.read_later))
 
 
 def _generators_made(cell: TaskCell) -> set[str]:
