@@ -76,7 +76,7 @@ class Request:
 
         file, dag_id = (vars(self.args).get(name) if self.command.target else None for name in ("file", "dag"))
         target = [*([shlex.quote(file)] if file else []), *(["--dag", dag_id] if dag_id else [])]
-        return hints.Place("%flow" if self.notebook else "flownb", " ".join(target), self._options)
+        return hints.Place("%flow" if self.notebook else "flownb", " ".join(target), tuple(self._options))
 
     def table(self, columns: dict[str, list[Any]]) -> Any:
         """A DataFrame in a notebook. In a shell, importing pandas would take most of the command's time."""

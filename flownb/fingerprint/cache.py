@@ -75,7 +75,7 @@ class Remembering(Fingerprinter):
         super().__init__(setting)
         self._dag = dag
         try:
-            subject = id(vars(dag)), self._total(setting)[0], self._table_patches
+            subject = dag.dag_id, self._total(setting)[0], self._table_patches
         except (Incomparable, Unrunnable):
             subject = None
         is_repeated = subject is not None and subject == Remembering._subject

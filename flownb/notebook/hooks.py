@@ -14,7 +14,7 @@ from flownb.compat.loader import project_modules
 from flownb.compat.loader.import_rewriter import import_statements, rewrite
 from flownb.model import scope
 from flownb.model.dialect import DialectChoice
-from flownb.notebook.cell import Cell
+from flownb.notebook.cell import Cell, is_task_cell
 from flownb.notebook.document.document import Document
 from flownb.notebook.document.review import Review
 from flownb.notebook.errors import RunFailed
@@ -75,7 +75,9 @@ class ShellHooks:
 
     def visit(self, tree: ast.Module) -> ast.Module:
         """Each piece of the cell's Python passes through here before it runs."""
-        if (edit := self.session.edit) and isinstance(tree, ast.Module):
+        if (edit := self.session.edit) and is_task_cell(edit.source):  # It is only the call of the magic.
+            self._choose_dialect(detect.Clue.NONE)
+        elif edit and isinstance(tree, ast.Module):
             self._statements += tree.body
             with suppress(RecursionError):
                 self.session.before_running(tree.body)
@@ -118,6 +120,8 @@ class ShellHooks:
 
     def keep(self) -> None:
         """What the cell has defined stands, whatever happens in the rest of it."""
+        if not self.session.edit:
+            return
         try:
             names = analyse(self._statements)
         except RecursionError:

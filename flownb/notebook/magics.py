@@ -126,7 +126,7 @@ class Flow(Magics):
         """Test a task cell, and behave as if it had run as a plain one."""
         dag, task_id = state.dag, task_cell.task_id
         ti, variables = self.session.tests.run(state, task_cell)
-        print(_test_text(ti))
+        print(words.task_heading(dag, ti.run.record, [ti.record]))
         if ti.failed:
             if task_cell.line.append and not cell.id:  # It can't be edited, only entered again.
                 del state.appended[cell]
@@ -174,13 +174,6 @@ class Flow(Magics):
                 with hints.read_in(request.place):
                     raise _failure(result, request.command.name)
             return None
-
-
-def _test_text(ti: Any) -> str:
-    """The state, date and notes, without the output or the traceback, which the cell shows in its own way."""
-    bare = replace(ti.record, xcoms=None, log="", log_file=None)
-    text = words.task_text(ti.run.dag, ti.run.record, [bare]).splitlines()
-    return "\n".join([*text[:2], *(line for line in text[2:] if line.startswith("  Note: "))])
 
 
 def _is_wiring(value: Any) -> bool:

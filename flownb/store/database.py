@@ -80,7 +80,7 @@ class Store(Connection):
     def save_run(self, run: RunRecord) -> None:
         """Store a run's state, times, notes and setup, with this process as its owner."""
         changes = "state = ?, start = ?, end = ?, notes = ?, setup = ?, visibility = ?, owner = ?"
-        values = (run.state.value, run.start, run.end, json.dumps(run.notes), rows.setup_text(run.setup))
+        values = (run.state.value, run.start, run.end, rows.as_json(run.notes), rows.setup_text(run.setup))
         with self.transaction():
             self.sql(_COUNT)
             more = (run.setup.visibility, self.owner.token, run.key)

@@ -40,12 +40,19 @@ def instant(count: int | None) -> Any:
 
 def run_row(run: RunRecord) -> tuple[Any, ...]:
     moments = map(micros, (run.logical_date, run.data_interval_start, run.data_interval_end, run.run_after))
-    fixed = (run.dag_id, run.run_id, run.run_type.value, *moments, json.dumps(run.conf), run.dialect)
-    changing = (run.state.value, run.start, run.end, json.dumps(run.notes), run.source, setup_text(run.setup))
-    return (*fixed, json.dumps(run.asset_events), *changing)
+    fixed = (run.dag_id, run.run_id, run.run_type.value, *moments, as_json(run.conf), run.dialect)
+    changing = (run.state.value, run.start, run.end, as_json(run.notes), run.source, setup_text(run.setup))
+    return (*fixed, as_json(run.asset_events), *changing)
+
+
+def as_json(value: dict[str, Any] | list[Any]) -> str:
+    """Most are empty, and starting the encoder takes longer than storing them."""
+    return json.dumps(value) if value else "{}" if isinstance(value, dict) else "[]"
 
 
 def setup_text(setup: RunSetup) -> str | None:
+    if setup is PLAIN:
+        return None
     given = {name: value for name in RunSetup.__dataclass_fields__ if (value := getattr(setup, name))}
     return json.dumps(given) if given else None
 

@@ -56,7 +56,7 @@ def publish(bundle: Mapping[str, Any], display_id: str | None = None, update: bo
     publish_display_data(dict(bundle), transient=transient, update=update)  # type: ignore[no-untyped-call]
 
 
-def _request() -> dict[str, Any] | None:
+def _request() -> Mapping[str, Any] | None:
     """The message that a Jupyter kernel is answering. None outside of one."""
     kernel = getattr(shell(), "kernel", None)
-    return None if kernel is None else dict(kernel.get_parent() or {})
+    return None if kernel is None else kernel.get_parent() or {}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Place(NamedTuple):
     #: The words that tell a command which DAG is meant.
     target: str = ""
     #: The options of the command that the reader gave.
-    options: Collection[str] = ()
+    options: tuple[str, ...] = ()
     #: The command that those are for, if the reader did not type it.
     command: str = ""
 
@@ -60,8 +60,12 @@ def read_in(where: Place | None) -> Iterator[None]:
 def reworded(text: str) -> str:
     """`text` must be flownb's own."""
     where = place.get()
-    if where is None:
-        return text
+    return text if where is None else _reworded(text, where)
+
+
+@functools.lru_cache(maxsize=64)
+def _reworded(text: str, where: Place) -> str:
+    """Each test of a task repeats the notes of the last."""
     rules = _for_commands(where) if where.program else _FOR_THE_GRAPH
     for pattern, replacement in rules.items():
         text = _replaced(pattern, replacement, text)

@@ -47,7 +47,7 @@ class Document:
                 self._try_other_copy(cell)
         cell = self.running = cell or self.session.add_cell(cell_id)
         if cell.place and not (message and self.live):
-            cell.written = source
+            self.session.write(cell, source)
         if self.is_known and not self.live and (in_order := unsaved.with_those_it_follows(self.session, cell, source)):
             self.session.arrange(in_order)
         return cell
@@ -58,7 +58,7 @@ class Document:
             self._arrange(self._written())
         for cell_id, text in news.edited.items():
             if cell := self.session.cell_with(cell_id):
-                cell.written = text
+                self.session.write(cell, text)
 
     def catch_up(self) -> None:
         """A button of the graph may be pressed after a save, with no cell run in between."""

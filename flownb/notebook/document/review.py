@@ -93,7 +93,7 @@ class Review:
     def _unrun_cells(self) -> list[Cell]:
         """Someone who is working down the notebook, as Run All does, has yet to get to the cells below."""
         running, everything = self._document.running, self._session.cells
-        found = [cell for cell in everything if cell.written != cell.source and cell is not running and cell.is_unrun]
+        found = [cell for cell in self._session.unrun_cells() if cell is not running]
         if found and running and running.place:
             lowest = max((cell.order for cell in everything if cell.source and cell.place), default=0)
             if running.order >= lowest or is_task_cell(running.written):

@@ -109,17 +109,18 @@ class DagState:
             return dict(zip(self.task_cells.values(), orders, strict=True))
         return {part: position for _, part, position in self.task_positions()}
 
-    def take_wirings(self, changed: dict[str, Wiring], cells: dict[str, TaskCell]) -> None:
-        """The tasks are now `cells`, and these of them have other wirings."""
-        if len(changed) == len(cells):
-            self.wirings, self.consulted, self.outside, self.watching = {}, frozenset(), frozenset(), {}
-        self.wirings, self.wired_cells = self.wirings | changed, cells
+    def take_wirings(self, changed: dict[str, Wiring], are_all: bool) -> None:
+        """These tasks have other wirings."""
+        if are_all:
+            self.wirings, self.wired_cells, self.watching = {}, {}, {}
+            self.consulted = self.outside = frozenset()
+        for task_id, wiring in changed.items():
+            self.wirings[task_id], self.wired_cells[task_id] = wiring, wiring.cell
+            if wiring.read_later or wiring.separate:
+                self.watching[task_id] = None
         self.consulted = self.consulted.union(*(wiring.consulted for wiring in changed.values()))
         self.outside = self.outside.union(*(wiring.outside for wiring in changed.values()))
         self.sensitive |= {name for name, each in changed.items() if each.pinned or each.cell.line.after}
-        self.watching = self.watching | {
-            name: None for name, each in changed.items() if each.read_later or each.separate
-        }
 
     def snapshot(self) -> Callable[[], None]:
         """A function that puts these records and the DAG back as they are now."""

@@ -36,6 +36,8 @@ class Session:
         self.states: list[DagState] = []
         #: From the top. Those of the document that have not run are here too, with no `source`.
         self.cells: list[Cell] = []
+        #: Every cell that `is_unrun` is among these.
+        self._maybe_unrun: set[Cell] = set()
         self.notes: list[str] = []
         #: The notes that name cells to run again. Each look at the notebook replaces them.
         self._advice: list[str] = []
@@ -71,6 +73,16 @@ class Session:
         self._by_id.pop(cell.id or "", None)
         cell.id, self._by_id[cell_id] = cell_id, cell
 
+    def write(self, cell: Cell, text: str) -> None:
+        """The document has this text in the cell."""
+        cell.written = text
+        self._maybe_unrun.add(cell)
+
+    def unrun_cells(self) -> list[Cell]:
+        """From the top."""
+        self._maybe_unrun = {cell for cell in self._maybe_unrun if cell.is_unrun}
+        return sorted(self._maybe_unrun, key=lambda cell: cell.order)
+
     def add_earlier_input(self, source: str, number: int, statements: list[ast.stmt]) -> Cell:
         """One that ran before flownb was loaded."""
         cell = self.add_cell(None)
@@ -88,6 +100,7 @@ class Session:
             cell.place = 0
             self.delete(cell)
         self.cells, self._by_id = cells, {cell.id: cell for cell in cells if cell.id}
+        self._maybe_unrun = staying
         if order.renumber(cells):
             self.plain.follow_moves()
             self.variables.suspect(cells)
@@ -126,7 +139,7 @@ class Session:
         def task_positions() -> list[int]:
             return [position for state in self.states for _, _, position in state.task_positions()]
 
-        if self.edit and not is_task_cell(self.edit.source):
+        if self.edit:
             self.plain.before_running(statements, self._position(self.edit.cell), cache(task_positions))
 
     def define_task(self, dag: Workflow, task_cell: TaskCell) -> tuple[DagState, list[str]]:
@@ -165,6 +178,7 @@ class Session:
         cell = edit.cell
         cell.source, cell.number, cell.names = edit.source, number, names
         cell.shows_number = True
+        self._maybe_unrun.add(cell)
         edit.keep()
         self._has_marked |= bool(edit.to_rerun)
         self.tests.note_cell(cell.source, names)

@@ -47,7 +47,7 @@ def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> 
     # The id and the place are claimed first, since the operator depends on what comes before it.
     BaseOperator(task_id=task_cell.task_id, dag=dag, task_group=dag.task_group)
     state.task_cells[task_cell.task_id] = task_cell
-    state.wirings = {**state.wirings, task_cell.task_id: state.wirings.get(task_cell.task_id) or Wiring(task_cell)}
+    state.wirings.setdefault(task_cell.task_id, Wiring(task_cell))
     return rewire(state, plain, fresh=task_cell.task_id)
 
 
@@ -58,20 +58,21 @@ def replace_code(
 
     Unlike `add`, this does not go through the tasks that the edit has no bearing on.
     """
-    dag, task_id, before = state.dag, task_cell.task_id, state.wirings
-    old = before.get(task_id)
+    dag, task_id = state.dag, task_cell.task_id
+    old = state.wirings.get(task_id)
     if not (cell.id and old and state.linker and state.nodes_of(cell) == [task_id]):
         return None
     is_same_task = (
         state.task_cells.get(task_id) is old.cell
         and state.linker.cells == state.wired_cells
-        and replace(task_cell.line, run=None) == replace(old.cell.line, run=None)
+        and (task_cell.line is old.cell.line or replace(task_cell.line, run=old.cell.line.run) == old.cell.line)
         and cell.order == state.places[task_id] == state.wired_places.get(task_id)
         and not (state.retired or state.appended_to(task_id))
     )
     if not (is_same_task and (wirings := _link_in_place(state.linker, task_cell, plain.namespace))):
         return None
     _refuse_lost_values(wirings)
+    before = {name: state.wirings[name] for name in wirings}
     due = [each for name, each in wirings.items() if each != before[name]]
     if not all(_keeps_edges(state, each) for each in due):
         return None
@@ -79,7 +80,7 @@ def replace_code(
     for task in [detached(CellTask, each, each) for each in arguments]:
         dag.replace_task(task)
     state.task_cells[task_id] = task_cell
-    state.take_wirings(wirings, state.wired_cells | {task_id: task_cell})
+    state.take_wirings(wirings, are_all=False)
     for wiring in due:
         _take_inputs(state, wiring)
     return [each.cell.task_id for each in due], _settle(state, due, before, task_id)
@@ -127,8 +128,8 @@ def _rebuild_changed(
     rebuild: bool,
     names: Collection[str],
 ) -> list[str]:
-    before, namespace = state.wirings, plain.namespace
-    wirings = _changed_wirings(state, cells, plain, fresh)
+    wirings, namespace = _changed_wirings(state, cells, plain, fresh), plain.namespace
+    before = {name: state.wirings[name] for name in wirings}
     due = [
         each
         for name, each in wirings.items()
@@ -139,7 +140,7 @@ def _rebuild_changed(
             and (each != before[name] or (each.pinned and not each.consulted.isdisjoint(names)))
         )
     ]
-    state.take_wirings(wirings, cells)
+    state.take_wirings(wirings, are_all=len(wirings) == len(cells))
     with scope.listening(scope.Listener()):
         owners = [state.owners[wiring.cell.task_id] for wiring in due]
         for owner in owners:

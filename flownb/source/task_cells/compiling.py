@@ -6,6 +6,7 @@ import __future__
 import ast
 import linecache
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -42,15 +43,13 @@ def compile_cell(
     opening = [*opening_lines(wiring), *(f"if {name} is ...: del {name}" for name in borrowed)]
     opening += ["__name__ = '__main__'"] if "__name__" in cell.names.reads else []
     lines = [f"def {identifier(cell.task_id)}({', '.join(parameters)}):", *opening, "return locals()"]
-    module = ast.parse("\n ".join(lines))
-    for node in syntax_tree.walk(module):
-        vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
     body = [with_text_variables(each, wiring) for each in (*(each.node for each in wiring.repeated), *cell.tree.body)]
     if cell.tree.body and isinstance(body[-1], ast.Expr) and not cell.body.rstrip().endswith(";"):
         target = ast.copy_location(ast.Name(SHOWN, ast.Store()), body[-1])
         body[-1] = ast.copy_location(ast.Assign([target], body[-1].value), body[-1])
-    definition: Any = module.body[0]
-    definition.body[-1:-1] = body
+    frame = _on_first_line("\n ".join(lines))
+    definition = ast.FunctionDef(**vars(frame) | {"body": [*frame.body[:-1], *body, frame.body[-1]]})
+    module = ast.Module([definition], [])
     flags = __future__.annotations.compiler_flag if wiring.lazy_annotations else 0
     constants = compile(rewrite(module), cell.filename, "exec", flags, dont_inherit=True).co_consts
     code = next(constant for constant in constants if isinstance(constant, CodeType))
@@ -58,6 +57,15 @@ def compile_cell(
         code = code.replace(co_consts=tuple(_in_own_file(each, files) for each in code.co_consts))
     # Tracebacks and debuggers look for a `def` in the source of any code but a module's.
     return FunctionType(code.replace(co_name="<module>"), namespace, code.co_name, argdefs=(...,) * len(borrowed))
+
+
+@lru_cache(maxsize=64)
+def _on_first_line(text: str) -> Any:
+    """A statement that is not the user's own. Most edits leave it as it was."""
+    statement = ast.parse(text).body[0]
+    for node in syntax_tree.walk(statement):
+        vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
+    return statement
 
 
 def _files_of_definitions(wiring: Wiring, namespace: dict[str, Any]) -> Iterator[tuple[tuple[str, int], str]]:

@@ -76,6 +76,9 @@ def settings_of(
     cell: TaskCell, imports: Mapping[str, str], function_named: Callable[[str], Function | None]
 ) -> Iterator[Setting]:
     """Those that may change what a later task computes."""
+    uses_library = cell.code or any(name in imports for name in cell.names.reads | cell.names.bound)
+    if not (uses_library or any(map(function_named, cell.names.called))):
+        return
     functions: dict[str, Function] = {}
     handles: dict[str, ast.stmt] = {}  # As in `context = decimal.getcontext()`.
 

@@ -113,21 +113,30 @@ def run_text(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> st
     return printable("\n".join([*lines, *filter(None, [rest])]))
 
 
-def task_text(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> str:
-    """One instance, or all those of a mapped task."""
-    from flownb.views.results.values import as_text, output_of
-
-    first = records[0]
-    state = status_of(dict(tally(records))).state
-    name, took = instance_name(first) if len(records) == 1 else first.task_id, took_in_all(records)
-    counts = ", ".join(f"{count:,} {state_name(each)}" for each, count in tally(records))
+def task_heading(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> str:
+    """The state, date and notes of one instance, or of all those of a mapped task."""
+    first, took = records[0], took_in_all(records)
+    if len(records) == 1:
+        name, state = instance_name(first), task_state(first)
+        outcome = state_name(state)
+    else:
+        counts = tally(records)
+        name, state = first.task_id, counts[0][0]
+        outcome = ", ".join(f"{count:,} {state_name(each)}" for each, count in counts)
     lines = [
-        f"{look(state).symbol} {name}: {counts if len(records) > 1 else state_name(state)}{took and f' in {took}'}",
+        f"{look(state).symbol} {name}: {outcome}{took and f' in {took}'}",
         "  " + " · ".join([*run_facts(run, dag.timezone), f"Airflow {run.dialect}"]),
         *(f"  Note: {note}" for note in notes(run, records)),
     ]
+    return printable("\n".join(lines))
+
+
+def task_text(dag: Workflow, run: RunRecord, records: Sequence[TaskRecord]) -> str:
+    """`task_heading`, then the tracebacks or the output."""
+    from flownb.views.results.values import as_text, output_of
+
     shown, rest = failures(records)
-    lines += [_traceback(record) for record in shown]
+    lines = [task_heading(dag, run, records), *map(_traceback, shown)]
     if not shown and (output := output_of(run, records)) is not None:
         lines.append(as_text(output))
     return printable("\n".join([*lines, *filter(None, [rest])]))
