@@ -10,8 +10,8 @@ from contextvars import ContextVar
 from flownb.fingerprint.cache import Remembering, Ties
 from flownb.model.records import RunRecord
 from flownb.model.workflow import Workflow
+from flownb.staleness.results import Results
 from flownb.store.database import Store
-from flownb.store.results import Result
 
 
 class Known:
@@ -27,14 +27,13 @@ class Known:
         self.ties = Ties()
         #: The store, its counter and the DAG's source when the last test ended. None if that was on a pulled run.
         self._last_test: tuple[Store, int, str] | None = None
-        self._results: dict[str, Result] = {}
+        self._results = Results({})
         #: The tasks that have been replaced or tested since `_results` were read.
         self._touched: set[str] = set()
         self._above: tuple[str, set[str]] | None = None
 
-    @property
-    def is_current(self) -> bool:
-        return self._revision == self.dag.revision
+    def holds_for(self, dag: Workflow) -> bool:
+        return dag is self.dag and self._revision == dag.revision
 
     def replaced(self, task_id: str) -> None:
         """`Graph.replace_task` has just been called."""
@@ -58,10 +57,10 @@ class Known:
         last = self._last_test
         return last[2] if last and last[:2] == (store, store.counter()) else None
 
-    def update(self, results: dict[str, Result], taker: Remembering) -> None:
+    def update(self, results: Results, taker: Remembering) -> None:
         """Take out of `fresh` what may no longer be."""
-        self._results |= {name: results[name] for name in self._touched if name in results}
-        if results != self._results or not taker.holds(self.ties):
+        changed = results.changed_since(self._results)
+        if changed is None or not self._touched.issuperset(changed) or not taker.holds(self.ties):
             self.fresh, self.ties = set(), Ties()
         for task_id in self._touched:
             self.fresh -= {task_id, *self.dag.downstream[task_id]}
@@ -76,4 +75,4 @@ def take(dag: Workflow) -> Known | None:
     """The one that is offered, if it holds for this DAG. A test that a task starts in turn does not get it."""
     known = offered.get()
     offered.set(None)
-    return known if known and known.dag is dag and known.is_current else None
+    return known if known and known.holds_for(dag) else None

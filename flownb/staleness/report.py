@@ -49,19 +49,19 @@ class StalenessReport(Fingerprints):
         replaced: Collection[str] = (),
         known: Known | None = None,
     ) -> None:
-        super().__init__(dag, taker := Remembering(setting_of(dag), dag))
         self.run, self.access, self._store = run, access, store
-        self.results = latest_results(store, run, task_ids)
+        results, taker = latest_results(store, run, task_ids), Remembering(setting_of(dag), dag)
+        self.results = results.by_task
+        if known:
+            known.update(results, taker)
+        doubtful = set(task_ids) - known.fresh if known else task_ids
+        super().__init__(dag, taker, doubtful)
         self._uses: dict[str, str | None] = {}
         #: The tasks that are stale for a reason of their own, each with a phrase that follows "which".
         self.causes = {
             task_id: Reason(Cause.REFRESHED, "is to be refreshed") for task_id in refresh if task_id in task_ids
         }
         self.causes |= {task_id: Reason(Cause.MOCKED, "is mocked") for task_id in replaced if task_id in task_ids}
-        if known:
-            known.update(self.results, taker)
-        doubtful = set(task_ids) - known.fresh if known else task_ids
-        self._taken.update(taker.unchanged(doubtful))
         for task_id in doubtful:
             if task_id in self.causes:
                 continue
@@ -151,7 +151,8 @@ class StalenessReport(Fingerprints):
 
     def _later_results(self, task: BaseOperator) -> Iterable[Result]:
         later = self.dag.reach([task.task_id])
-        return [result for task_id, result in latest_results(self._store, self.run, later).items() if task_id in later]
+        results = latest_results(self._store, self.run, later).by_task
+        return [result for task_id, result in results.items() if task_id in later]
 
     def cause_above(self, task_id: str, among: Collection[str]) -> str:
         """The first task, from the top, whose staleness reaches this one."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from flownb.model.records import RunRecord
 from flownb.model.states import DagRunType
@@ -16,12 +17,26 @@ from flownb.store.results import Date, Result, RunOfDate
 _DATES_REMEMBERED = 8
 
 
+class Results(NamedTuple):
+    #: The oldest first.
+    by_task: dict[str, Result]
+    #: The ids of the tasks as their results were read. Later `Results` share it, unless a run was deleted or cleared.
+    log: Sequence[str] = ()
+    #: How much of that these have.
+    length: int = 0
+
+    def changed_since(self, earlier: Results) -> Sequence[str] | None:
+        """The tasks whose results differ. None if that is not known."""
+        return self.log[earlier.length : self.length] if self.log and self.log is earlier.log else None
+
+
 class _Latest:
     """Runs that have ended are read the latest first, and only as far back as the wanted tasks need."""
 
     def __init__(self, store: Store, date: Date, conf_digest: str) -> None:
         #: In the order in which they ended.
         self.results: dict[str, Result] = {}
+        self.log: list[str] = []
         self._store, self._date, self._conf_digest = store, date, conf_digest
         self._census = results.census(store, date, 0)
         #: The runs that are known to have ended, and the store's counter when the last of them did.
@@ -75,6 +90,7 @@ class _Latest:
 
     def _read(self, run: RunOfDate) -> bool:
         taken = results.merge(self.results, self._store, run) if run.conf_digest == self._conf_digest else 0
+        self.log += islice(reversed(self.results), taken)
         ends = [result.end for result in islice(reversed(self.results.values()), taken + 1)]
         self._is_sorted &= ends == sorted(ends, reverse=True)
         return bool(taken)
@@ -85,8 +101,8 @@ _remembered: dict[tuple[Store, Date, str], _Latest] = {}
 _lock = threading.Lock()
 
 
-def latest_results(store: Store, run: RunRecord, task_ids: Collection[str]) -> dict[str, Result]:
-    """For the source, date, interval and conf of `run`, the oldest first.
+def latest_results(store: Store, run: RunRecord, task_ids: Collection[str]) -> Results:
+    """For the source, date, interval and conf of `run`.
 
     A real run of the whole DAG gets none from a rehearsal.
     """
@@ -100,6 +116,6 @@ def latest_results(store: Store, run: RunRecord, task_ids: Collection[str]) -> d
         if len(_remembered) > _DATES_REMEMBERED:
             del _remembered[next(iter(_remembered))]
         if run.run_type is DagRunType.TEST or run.setup.is_rehearsal:
-            return latest.results.copy()
+            return Results(latest.results.copy(), latest.log, len(latest.log))
         # An older real result won't do in its place, since the tests that came after may have read the rehearsal's.
-        return {task_id: result for task_id, result in latest.results.items() if not result.is_rehearsal}
+        return Results({task_id: result for task_id, result in latest.results.items() if not result.is_rehearsal})

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from flownb.notebook.lab.messages import send
 from flownb.secrets.masking import mask
 from flownb.views import theme
 from flownb.views.format import state_name
-from flownb.views.state.status import NOT_RUN, combined
+from flownb.views.state.status import NOT_RUN, Status, combined
 from flownb.views.widget import live
 from flownb.views.widget.view_model import ViewModel
 
@@ -33,14 +35,23 @@ class Badges:
 
     def _badge(self, task_ids: list[str]) -> dict[str, str]:
         tracker = self.view_model.tracker
-        statuses = {task_id: tracker.statuses.get(task_id, NOT_RUN) for task_id in task_ids}
-        whole = combined(statuses.values())
-        counted = " · ".join(f"{count} {state_name(state)}" for state, count in whole.counts)
-        stale = [task_id for task_id, status in statuses.items() if status.mark == "stale"]
-        return {
-            "text": state_name(whole.state) if whole.counts == ((whole.state, 1),) else counted,
-            "symbol": theme.look(whole.state).symbol,
-            "colour": theme.colour(whole.state),
-            "mark": whole.mark,
-            "why": mask(" ".join(f"{task_id} {tracker.stale[task_id]}." for task_id in stale[:5])),
-        }
+        statuses = tuple(tracker.statuses.get(task_id, NOT_RUN) for task_id in task_ids)
+        if not tracker.stale:
+            return _look(statuses)
+        stale = [task_id for task_id, status in zip(task_ids, statuses, strict=True) if status.mark == "stale"]
+        why = " ".join(f"{task_id} {tracker.stale[task_id]}." for task_id in stale[:5])
+        return _look(statuses) | {"why": mask(why)}
+
+
+@lru_cache(maxsize=256)
+def _look(statuses: tuple[Status, ...]) -> dict[str, str]:
+    """Most cells of a notebook share a few. The result must not be changed."""
+    whole = combined(statuses)
+    counted = " · ".join(f"{count} {state_name(state)}" for state, count in whole.counts)
+    return {
+        "text": state_name(whole.state) if whole.counts == ((whole.state, 1),) else counted,
+        "symbol": theme.look(whole.state).symbol,
+        "colour": theme.colour(whole.state),
+        "mark": whole.mark,
+        "why": "",
+    }

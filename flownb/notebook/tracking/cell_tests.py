@@ -69,7 +69,7 @@ class CellTests:
         again &= dag.reach([task_cell.task_id], upstream=True) if again else set()
         state.to_test_again -= again | {task_cell.task_id}
         self._tested.setdefault(state, set()).add(task_cell.task_id)
-        if self.executions or not (self._known and self._known.dag is dag and self._known.is_current):
+        if self.executions or not (self._known and self._known.holds_for(dag)):
             self._known, self.executions = known.Known(dag), 0
         try:
             with operator.testing() as tested, scope.holding(known.offered, self._known):

@@ -64,7 +64,8 @@ def replace_code(
         return None
     is_same_task = (
         state.task_cells.get(task_id) is old.cell
-        and state.linker.cells == state.wired_cells
+        and state.wired_cells.get(task_id) is old.cell
+        and state.is_linked
         and (task_cell.line is old.cell.line or replace(task_cell.line, run=old.cell.line.run) == old.cell.line)
         and cell.order == state.places[task_id] == state.wired_places.get(task_id)
         and not (state.retired or state.appended_to(task_id))
@@ -190,8 +191,7 @@ def _changed_wirings(
     """Those of the `fresh` task and the others that it bears on, where that is known. Otherwise all."""
     in_order = list(map(cells.__getitem__, sorted(cells, key=state.places.__getitem__)))
     linker, positions = state.linker, state.positions()
-    # After a failed cell, the linker has a version of its task that is not the DAG's.
-    is_current = linker and fresh and linker.cells.get(fresh) in (cells[fresh], state.wired_cells.get(fresh))
+    is_current = state.is_linked or (linker and fresh and linker.latest is cells[fresh])  # `replace_code` has tried.
     if linker and fresh and is_current and _link_alone(linker, cells[fresh], in_order, positions, plain):
         known = state.wirings
         wirings = {task_id: each for task_id, each in linker.wirings.items() if each is not known[task_id]}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import NamedTuple, TypeVar, cast
@@ -59,7 +59,8 @@ class Above:
         self.names = names
         #: Whether any code may look variables up by a name in a string.
         self.has_lookups = has_lookups
-        #: Each task's cell and its index, in order.
+        #: The tasks in order, and the cell and the index of each.
+        self.task_ids: list[str] = []
         self.cells: dict[str, TaskCell] = {}
         self.order: dict[str, int] = {}
         #: Where each cell of a task is among the plain ones, and where the last is.
@@ -76,8 +77,13 @@ class Above:
         self.deleted = Table[tuple[PlainStatement, str] | None](self.tables, None)
 
     def put(self, cell: TaskCell) -> None:
-        self.order.setdefault(cell.task_id, len(self.cells))
+        if cell.task_id not in self.cells:
+            self.order[cell.task_id] = len(self.task_ids)
+            self.task_ids.append(cell.task_id)
         self.cells[cell.task_id] = cell
+
+    def cells_from(self, index: int) -> Iterator[TaskCell]:
+        return (self.cells[self.task_ids[each]] for each in range(index, len(self.task_ids)))
 
     def position(self, cell: TaskCell) -> int:
         """For a task of several cells, that of the last."""
@@ -309,7 +315,7 @@ class Sources:
     ) -> tuple[str, Producer, PlainStatement] | None:
         """A task's variable that a plain statement's value comes from, however indirectly."""
         seen.add(statement)
-        if statement.position <= self.above.position(next(iter(self.above.cells.values()))):
+        if statement.position <= self.above.position(next(self.above.cells_from(0))):
             return None
         for name in sorted(statement.names.immediate):
             made_by = [

@@ -13,7 +13,6 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 from flownb import syntax_tree
 from flownb.model.tasks.xcom_arg import RETURN_KEY
@@ -77,6 +76,8 @@ class Linker:
         for cell in cells:
             self._link(cell)
         self.wirings = self._demands.changed_wirings()
+        #: The cell that was last `put`.
+        self.latest: TaskCell | None = None
         #: False once a `put` has been interrupted.
         self._is_whole = True
 
@@ -91,7 +92,7 @@ class Linker:
         position = positions[cell.parts[-1] if cell.parts else cell]
         if not self._is_whole or self._bears_on_all(old, cell, position):
             return None
-        self._is_whole = False
+        self.latest, self._is_whole = cell, False
         for part in (old.parts or (old,)) if old else ():
             del above.positions[part]
         above.positions.update({part: positions[part] for part in cell.parts or (cell,)})
@@ -123,7 +124,7 @@ class Linker:
     def _link_again(self, indexes: set[int]) -> None:
         """These cells, and each one below that has read what another now leaves otherwise."""
         first, last, tables = min(indexes), max(indexes), self._above.tables
-        for index, cell in enumerate(islice(self.cells.values(), first, None), first):
+        for index, cell in enumerate(self._above.cells_from(first), first):
             if index > last and not tables.outdated:
                 break
             if index in indexes or tables.is_outdated(index):
@@ -208,7 +209,7 @@ class Linker:
 
     def _is_read_later(self, name: str, cell: TaskCell) -> bool:
         self._looked_below.setdefault(cell.task_id, set()).add(name)
-        for other in islice(self.cells.values(), self._above.order[cell.task_id] + 1, None):
+        for other in self._above.cells_from(self._above.order[cell.task_id] + 1):
             if name in other.names.reads or name in other.names.certain:
                 return name in other.names.reads
         return False

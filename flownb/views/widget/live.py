@@ -19,7 +19,7 @@ from flownb.model.workflow import Workflow
 from flownb.views import frontend
 from flownb.views.request import Request
 from flownb.views.state.tracker import Change
-from flownb.views.widget.view_model import ViewModel
+from flownb.views.widget.view_model import StaleByRun, ViewModel
 
 _GATHER = 0.03
 _TICK = 0.5
@@ -167,9 +167,10 @@ class _Feed(events.Listener):
         with lock:
             self.is_due = False
             self.absorb()
+            found: StaleByRun = {}
             for view in list(self.views.values()):
                 with _contained():
-                    view.view_model.refreshed(self._dag_for(view))
+                    view.view_model.refreshed(self._dag_for(view), found)
                     view.redraw(after_cell=True)
             for view in self.views.values():
                 dag = view.view_model.tracker.dag

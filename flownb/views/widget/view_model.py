@@ -16,6 +16,9 @@ from flownb.views.state.status import NOT_RUN
 from flownb.views.state.tracker import Tracker
 from flownb.views.widget.charts import Charts
 
+#: The stale tasks with their reasons, by the id of a DAG object and the key of a run.
+StaleByRun = dict[tuple[int, int], dict[str, str]]
+
 
 class ViewModel:
     def __init__(self, request: Request) -> None:
@@ -38,13 +41,19 @@ class ViewModel:
         self.tracker.follow(dag)
         self.navigator.follow(self.tracker.outline)
 
-    def refreshed(self, dag: Workflow | None = None) -> Self:
-        """Catch up with edits to the DAG, or with another that takes its place, and find what they made stale."""
+    def refreshed(self, dag: Workflow | None = None, found: StaleByRun | None = None) -> Self:
+        """Catch up with edits to the DAG, or with another that takes its place, and find what they made stale.
+
+        Views that are refreshed together share what they have `found`.
+        """
         tracker = self.tracker
         self.follow(dag or tracker.dag)
         tracker.catch_up()
         if tracker.run and tracker.shows_tests and not tracker.running():
-            tracker.mark_stale(self.actions.stale(tracker.dag, tracker.run))
+            found, key = {} if found is None else found, (id(tracker.dag), tracker.run.key)
+            if key not in found:
+                found[key] = self.actions.stale(tracker.dag, tracker.run)
+            tracker.mark_stale(dict(found[key]))
         return self
 
     def request(self) -> Request:
