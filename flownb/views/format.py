@@ -6,11 +6,11 @@ from datetime import datetime, tzinfo
 from flownb.model.records import RunRecord, TaskRecord
 
 # Terminal colour codes, then what XML does not allow.
-_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = "\x1b\\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("", text)
+    return text if text.replace("\n", "").isprintable() else re.sub(_UNPRINTABLE, "", text)
 
 
 def task_state(record: TaskRecord) -> str:

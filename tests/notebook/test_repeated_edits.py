@@ -115,3 +115,41 @@ def test_whatever_is_edited_a_result_is_that_of_the_cells_as_they_are(chain, see
             assert reply.text.split()[-1] == str(rate + sum(steps[: number + 1]))
             shown += 1
     assert shown > 15
+
+
+def test_an_edit_that_reads_another_variable_of_the_task_above_has_that_task_store_it(kernel):
+    kernel.run("%dag d", cell="dag")
+    kernel.run("%%task first --run\nx, y = 1, 20", cell="first")
+    kernel.run("%%task second --run\nz = x", cell="second")
+    assert kernel.run("%%task second --run\nz = x + y\nz", cell="second").text.split()[-1] == "21"
+    assert kernel.value("d.run().output('first')") == {"x": 1, "y": 20}
+    kernel.run("%%task second --run\nz = y", cell="second")
+    assert kernel.value("d.run().output('first')") == {"y": 20}
+
+
+def test_an_edit_that_stops_assigning_a_variable_moves_its_readers_even_after_a_failed_edit(chain):
+    kernel = chain()
+    assert "cycle" in kernel.fail("%%task t1 --after t3\nn = n + 1", cell="t1")
+    assert "t3 now takes n from t1" in kernel.run("%%task t2\nother = n", cell="t2").text
+    assert kernel.value("shape(d)") == "t0 t1 t2 t3 t0>t1 t1>t2 t1>t3"
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_view_that_a_plain_cell_takes_after_the_tasks_were_linked_is_watched(kernel, is_edited):
+    kernel.run("%dag d\nimport numpy as np\nrows = np.zeros(3)", cell="dag")
+    kernel.run("part = None", cell="view")
+    kernel.run("%%task first\nrows[0] = 5", cell="first")
+    if is_edited:
+        kernel.run("%%task second\nseen = 0", cell="second")
+    kernel.run("part = rows[:2]", cell="view")
+    kernel.run("%%task second\nseen = float(part[0])", cell="second")
+    assert "first changes part in place" in kernel.value("d.run().get_task_instance('first').error or ''")
+
+
+def test_a_task_of_two_cells_may_read_what_a_plain_cell_between_them_only_changes(kernel):
+    kernel.run("%dag d\nglobals().update(rows=[1])", cell="dag")
+    kernel.run("%%task first\nx = 1", cell="first")
+    kernel.run("rows.append(2)", cell="change")
+    kernel.run("%%task first --append\ny = rows", cell="second")
+    kernel.run("rows = [3]", cell="set")
+    assert kernel.value("shape(d)") == "first"

@@ -109,7 +109,7 @@ class PlainCells:
         touched |= {SETTINGS} if any(each.settings or each.random for each in (*old, *statements)) else set()
         if touched:
             self.last_position = max(self.last_position, cell.order)
-        return touched
+        return touched | self._code.sharing_with((*old, *statements), touched)
 
 
 def _only_looks(node: ast.stmt) -> bool:

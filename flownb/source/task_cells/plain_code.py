@@ -62,6 +62,12 @@ class PlainStatement:
     def touches(self) -> set[str]:
         return self.names.bound | self.changes
 
+    @property
+    def sharing(self) -> set[str]:
+        """The variables that it may make share an object."""
+        aliases = (*self.same_as.values(), *self.contains.values(), *self.related)
+        return {*self.same_as, *self.contains}.union(*aliases)
+
     @cached_property
     def is_import(self) -> bool:
         return makes_code(self.node) and any(
@@ -167,6 +173,12 @@ class PlainCode:
         """The other variables that may share memory with these."""
         pairs = (pair for name in names for each in self._related.get(name, ()) for pair in each.related)
         return {other for one, other in pairs if one in names and other in self.current} - names
+
+    def sharing_with(self, statements: Iterable[PlainStatement], names: set[str]) -> set[str]:
+        """The plain cells' variables whose aliases are others, once these statements have touched these names."""
+        found = set[str]().union(*(statement.sharing for statement in statements))
+        found.update(*(each.sharing for each in self._aliasing if not each.sharing.isdisjoint(names)) if names else ())
+        return found & self.current.keys()
 
     def random_between(self, start: float, end: float) -> list[PlainStatement]:
         """The statements from one position up to another that seed a shared generator or draw from one."""

@@ -340,7 +340,9 @@ class Sources:
             return None
         if any(name in part.names.bound for part in above):
             return "sets"
-        had_value = self.plain.statements_for(name, statement.position)[0].position < statement.position
+        had_value = any(
+            each.position < statement.position for each in self.plain.statements_for(name, statement.position)
+        )
         return "reads" if had_value and any(name in part.names.immediate for part in above) else None
 
     def check_parts(self) -> None:
