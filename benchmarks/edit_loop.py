@@ -100,14 +100,18 @@ def run(editor, index):
     return editor.kernel.timed(cell.source, editor.metadata(cell))
 
 
-def edits(editor, index, source, shows=lambda step: step, prepare=None):
-    """A function that times runs of one cell, each time with another `source(step)`."""
+def edits(editor, index, source, shows=lambda step: step, prepare=None, pauses=True):
+    """A function that times runs of one cell, each time with another `source(step)`.
+
+    Where the user `pauses`, the graph catches up just before the run, which then finds the processor's caches cold.
+    """
     steps = itertools.count(2)
 
     def edit():
         step = next(steps)
         editor.edit(index, source(step))
-        editor.ask()  # As in any pause, the graph catches up.
+        if pauses:
+            editor.ask()
         if prepare:
             prepare(step)
         taken, reply = run(editor, index)
@@ -139,25 +143,32 @@ def catching_up(editor, index):
     return seconds(editor.ask)
 
 
+def task_edits(editor, index, cell=task_cell, **options):
+    return edits(editor, index + 2, functools.partial(cell, index), functools.partial(operator.add, index), **options)
+
+
 def task_cells_in_a_kernel():
     with contextlib.ExitStack() as stack:
-        plain = edits(stack.enter_context(notebook("0")), 0, one_line)
-        editors = {length: with_task_cells(stack, length) for length in (LENGTH, 10 * LENGTH)}
-        unrelated, edited, after = {"without flownb": plain}, {"a plain one-line cell": plain}, {}
-        rewired = dict(edited)
-        for length, (editor, _) in editors.items():
-            unrelated[f"beside {length} task cells"] = edits(editor, -1, one_line)
-            last, result = functools.partial(task_cell, length - 1), functools.partial(operator.add, length - 1)
-            edited[f"the last of {length}"] = edits(editor, -3, last, result)
-            rewired[f"the last of {length}"] = edits(
-                editor, -3, functools.partial(with_new_variable, length - 1), result
-            )
-            after[f"{length} task cells"] = functools.partial(catching_up, editor, -1)
-        report("An unrelated cell, in a kernel", interleaved(unrelated), "within 1.3×")
-        report("Edit one task cell and have its result, in a kernel", interleaved(edited), "within 2×")
-        report("The same, if the edit changes the cell's variables", interleaved(rewired, 3))
+        plain = stack.enter_context(notebook("0"))
+        made = {length: with_task_cells(stack, length) for length in (LENGTH, 10 * LENGTH)}
+
+        def compare(title, timer, goal="", rounds=7, pauses=True):
+            contenders = {"a one-line cell without flownb": edits(plain, 0, one_line, pauses=pauses)}
+            contenders |= {f"{length} task cells": timer(editor, length) for length, (editor, _) in made.items()}
+            report(f"{title}, in a kernel", interleaved(contenders, rounds), goal)
+
+        compare("An unrelated cell", lambda editor, _: edits(editor, -1, one_line), "within 1.3×")
+        compare("Edit the last task cell and have its result", lambda editor, n: task_edits(editor, n - 1), "within 2×")
+        compare("The same with no pause", lambda editor, n: task_edits(editor, n - 1, pauses=False), pauses=False)
+        compare(
+            "The same after another cell",
+            lambda editor, n: task_edits(editor, n - 1, prepare=lambda _: run(editor, -1)),
+            rounds=3,
+        )
+        compare("Give the middle cell a new variable", lambda editor, n: task_edits(editor, n // 2, with_new_variable))
+        after = {f"{length} task cells": functools.partial(catching_up, each, -1) for length, (each, _) in made.items()}
         report("The graph catches up after a cell", interleaved(after))
-        defined = {f"among {length}": [each] for length, (_, each) in editors.items()}
+        defined = {f"among {length}": [seconds_each] for length, (_, seconds_each) in made.items()}
         report("Define one task cell, in a kernel", defined, "within 1.5×")
 
 

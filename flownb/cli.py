@@ -10,6 +10,7 @@ import stat
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from types import GeneratorType
 from typing import Any
 
 import flownb
@@ -38,14 +39,22 @@ def _parse_at_start_up(words: Sequence[str]) -> table.Request | None:
     finally:
         gc.freeze()
         gc.enable()
-    atexit.register(_unfreeze_for_finalizers)
+    atexit.register(_prepare_exit)
     return request
 
 
-def _unfreeze_for_finalizers() -> None:
-    """A frozen object is never freed, nor is what it holds, such as a file that a DAG's module has left open."""
-    if any(hasattr(kind, "__del__") for kind in set(map(type, gc.get_objects()))):
+def _prepare_exit() -> None:
+    """Python's last collections take up to a tenth of a command, and matter only to objects with a finalizer.
+
+    A frozen object is never freed, nor is what it holds, such as a file that a DAG's module has left open.
+    """
+    objects = gc.get_objects()
+    kinds = {kind for kind in set(map(type, objects)) if hasattr(kind, "__del__")}
+    finalized = (each for each in objects if type(each) in kinds) if kinds else ()
+    if any(type(each) is not GeneratorType or each.gi_suspended for each in finalized):
         gc.unfreeze()
+    else:
+        gc.freeze()
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -1,6 +1,6 @@
 """What one test of a task cell found out about its DAG, so that the next need not look at every task again.
 
-Only a notebook can tell that no other code has run between two tests, so only it keeps a `Known`.
+Only a notebook can tell whether other code has run between two tests, so only it keeps a `Known`.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from flownb.store.database import Store
 
 
 class Known:
-    """It holds for as long as nothing but tasks runs, and the DAG changes only as `replaced` is told."""
+    """It holds for as long as the DAG changes only as `replaced` is told, and `doubt` is told of any other code."""
 
     def __init__(self, dag: Workflow) -> None:
         self.dag = dag
@@ -31,6 +31,7 @@ class Known:
         #: The tasks that have been replaced or tested since `_results` were read.
         self._touched: set[str] = set()
         self._above: tuple[str, set[str]] | None = None
+        self._is_doubted = False
 
     def holds_for(self, dag: Workflow) -> bool:
         return dag is self.dag and self._revision == dag.revision
@@ -41,6 +42,11 @@ class Known:
         self._touched.add(task_id)
         if self.unvalidated is not None:
             self.unvalidated += [task_id, *self.dag.upstream[task_id]]
+
+    def doubt(self) -> None:
+        """Code other than tasks has run, and may have changed any operator or function in place."""
+        self.unvalidated = self._last_test = self._above = None
+        self._is_doubted = True
 
     def above(self, task_id: str) -> set[str]:
         """All that is upstream of a task. The set must not be changed."""
@@ -64,7 +70,10 @@ class Known:
             self.fresh, self.ties = set(), Ties()
         for task_id in self._touched:
             self.fresh -= {task_id, *self.dag.downstream[task_id]}
-        self._results, self._touched = results, set()
+        if self._is_doubted:
+            now = taker.unchanged(self.fresh)
+            self.fresh = {task_id for task_id in now if now[task_id] == results.by_task[task_id].fingerprint}
+        self._results, self._touched, self._is_doubted = results, set(), False
 
 
 #: Set while a notebook tests a task cell.

@@ -99,3 +99,19 @@ def test_listing_in_a_shell_needs_no_pandas(tmp_path):
     script = f"import sys; from flownb.cli import main; [main(each) for each in {commands}]; print(*sys.modules)"
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert {"quick", "schedule", "success", "db"} <= set(shown) and "pandas" not in shown
+
+
+@pytest.mark.parametrize(
+    "left",
+    [
+        "cycle = [open('out.txt', 'w')]\ncycle[0].write('kept')",
+        "def writing(write=os.write, out=os.open('out.txt', os.O_CREAT | os.O_WRONLY)):\n"
+        "    try:\n        yield\n    finally:\n        write(out, b'kept')\n"
+        "cycle = [writing()]\nnext(cycle[0])",
+    ],
+    ids=["an open file", "a suspended generator"],
+)
+def test_what_a_dag_file_leaves_unfinished_is_finished_when_the_command_exits(left):
+    Path("sales.py").write_text(f"{FILE}\n{left}\ncycle.append(cycle)")
+    subprocess.run([sys.executable, "-m", "flownb", "run", "sales.py"], check=True, capture_output=True)
+    assert Path("out.txt").read_text() == "kept"

@@ -44,14 +44,15 @@ class CellTests:
         self._tested: dict[DagState, set[str]] = {}
         self._known: known.Known | None = None
         #: How often the kernel has begun to run any code since the latest test, a widget's callback included.
+        #: A cell that has only `replaced` tasks is taken off again.
         self.executions = 0
 
     def replaced(self, state: DagState, task_ids: list[str]) -> None:
         """The running cell has only put new operators in the place of these."""
-        if self._known and self._known.dag is state.dag and self.executions == 1:
+        if self._known and self._known.dag is state.dag:
             for task_id in task_ids:
                 self._known.replaced(task_id)
-            self.executions = 0
+            self.executions = max(self.executions - 1, 0)
 
     def run(self, state: DagState, task_cell: TaskCell) -> tuple[Any, dict[str, Any]]:
         """Test a task as far as this cell of it. Gives the task instance and the task's variables."""
@@ -69,8 +70,11 @@ class CellTests:
         again &= dag.reach([task_cell.task_id], upstream=True) if again else set()
         state.to_test_again -= again | {task_cell.task_id}
         self._tested.setdefault(state, set()).add(task_cell.task_id)
-        if self.executions or not (self._known and self._known.holds_for(dag)):
-            self._known, self.executions = known.Known(dag), 0
+        if not (self._known and self._known.holds_for(dag)):
+            self._known = known.Known(dag)
+        elif self.executions:
+            self._known.doubt()
+        self.executions = 0
         try:
             with operator.testing() as tested, scope.holding(known.offered, self._known):
                 ti = dag.test_task(task_cell.task_id, refresh=sorted(again))
