@@ -1,7 +1,8 @@
 """What every layer asks of Python's syntax trees."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
 
 _NEVER_VISITED = {"ctx", "id", "attr", "arg", "asname", "module", "level", "kind", "type_comment"}
 
@@ -34,6 +35,18 @@ def walk(tree: ast.AST) -> Iterator[ast.AST]:
 
 class Visitor(ast.NodeVisitor):
     """A quicker `ast.NodeVisitor`, which leaves out what `walk` does."""
+
+    #: Of each subclass, the method for each kind of node that it has met.
+    _methods: ClassVar[dict[type[ast.AST], Callable[[Any, ast.AST], Any]]]
+
+    def __init_subclass__(cls) -> None:
+        cls._methods = {}
+
+    def visit(self, node: ast.AST) -> Any:
+        kind = type(node)
+        if kind not in self._methods:
+            self._methods[kind] = getattr(type(self), f"visit_{kind.__name__}", type(self).generic_visit)
+        return self._methods[kind](self, node)
 
     def generic_visit(self, node: ast.AST) -> None:
         for field in _FIELDS[type(node)]:

@@ -117,6 +117,8 @@ class TaskFunction(Generic[P]):
 
     def _with_defaults(self, kwargs: dict[str, Any], place: arguments.Place, by_position: int) -> dict[str, Any]:
         """As on Airflow, `default_args` also fill the function's own parameters."""
+        if not place.defaults:
+            return kwargs
         names = wants(self.function).names[by_position:]
         return {name: place.defaults[name] for name in names if name in place.defaults and name != "params"} | kwargs
 

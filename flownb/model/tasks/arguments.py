@@ -41,7 +41,7 @@ def check_id(kind: str, name: object) -> str:
 
 def split_number(name: str) -> tuple[str, int]:
     """`load__2` as ("load", 2), and `load` as ("load", 0)."""
-    match = _NUMBERED.fullmatch(name)
+    match = "__" in name and _NUMBERED.fullmatch(name)
     return (match[1], int(match[2])) if match else (name, 0)
 
 

@@ -140,7 +140,8 @@ class BaseOperator(Settings, TaskLike, LoggingMixin):
             return
         state["_built"] = True
         for name in self.template_fields:
-            self._follow(getattr(self, name, None))
+            if (value := getattr(self, name, None)) is not None:
+                self._follow(value)
         for bracket in scope.brackets.get()[-1:]:
             bracket.members.append(self)
 

@@ -199,13 +199,17 @@ class ConcatXComArg(_Derived):
         raise IndexError(index)
 
 
+_CONTAINERS = (list, tuple, set, dict)
+_SCALARS = (str, int, float)
+
+
 def references(value: Any) -> Iterator[tuple[BaseOperator, str]]:
     """Each task and key that a value reads, however deep in lists and dicts."""
     if isinstance(value, Resolvable):
         yield from getattr(value, "iter_references", tuple)()
-    elif isinstance(value, list | tuple | set | dict):
+    elif isinstance(value, _CONTAINERS):
         for item in value.values() if isinstance(value, dict) else value:
-            if not isinstance(item, str | int | float):
+            if not isinstance(item, _SCALARS):
                 yield from references(item)
 
 
