@@ -50,7 +50,7 @@ class DagState:
         #: The cells that continue a task, with `--append`.
         self.appended: dict[Cell, TaskCell] = {}
         self.wirings: dict[str, Wiring] = {}
-        #: What worked the wirings out. A cell that fails may leave it changed: see `is_linked`.
+        #: What worked the wirings out. A snapshot does not put back what it has been given since.
         self.linker: Linker | None = None
         #: The tasks and the places that the wirings were worked out for.
         self.wired_cells: dict[str, TaskCell] = {}
@@ -108,12 +108,6 @@ class DagState:
         if not self.appended and orders == list(map(self.places.__getitem__, self.task_cells)):
             return dict(zip(self.task_cells.values(), orders, strict=True))
         return {part: position for _, part, position in self.task_positions()}
-
-    @property
-    def is_linked(self) -> bool:
-        """Whether the wirings are those that the linker has."""
-        latest = self.linker and self.linker.latest
-        return bool(self.linker) and (not latest or self.wired_cells.get(latest.task_id) is latest)
 
     def take_wirings(self, changed: dict[str, Wiring], are_all: bool) -> None:
         """These tasks have other wirings."""

@@ -15,17 +15,14 @@ from flownb.model.params import NOTSET
 from flownb.model.tasks.operator import BaseOperator, detached
 from flownb.model.tasks.xcom_arg import RETURN_KEY, PlainXComArg
 from flownb.notebook.cell import Cell
+from flownb.notebook.tracking import linking
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.notebook.tracking.plain_cells import PlainCells
-from flownb.source.task_cells.cell import TaskCell, joined
+from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.compiling import compile_cell
 from flownb.source.task_cells.namespace import reached, with_globals
 from flownb.source.task_cells.operator import Borrowed, CellTask, Handover
-from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
 from flownb.source.task_cells.task import Wiring, lost_change
-from flownb.source.task_cells.wiring import Linker
-
-_CONTEXT_NAMES = COMMON_CONTEXT_NAMES | CONTEXT_NAMES
 
 
 def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> list[str]:
@@ -60,19 +57,17 @@ def replace_code(
     """
     dag, task_id = state.dag, task_cell.task_id
     old = state.wirings.get(task_id)
-    if not (cell.id and old and state.linker and state.nodes_of(cell) == [task_id]):
+    if not (cell.id and old and state.nodes_of(cell) == [task_id]):
         return None
     is_same_task = (
         state.task_cells.get(task_id) is old.cell
         and state.wired_cells.get(task_id) is old.cell
-        and state.is_linked
         and (task_cell.line is old.cell.line or replace(task_cell.line, run=old.cell.line.run) == old.cell.line)
         and cell.order == state.places[task_id] == state.wired_places.get(task_id)
         and not (state.retired or state.appended_to(task_id))
     )
-    if not (is_same_task and (wirings := _link_in_place(state.linker, task_cell, plain.namespace))):
+    if not (is_same_task and (wirings := linking.after_edit(state, task_cell, plain))):
         return None
-    _refuse_lost_values(wirings)
     before = {name: state.wirings[name] for name in wirings}
     due = [each for name, each in wirings.items() if each != before[name]]
     if not all(_keeps_edges(state, each) for each in due):
@@ -85,10 +80,6 @@ def replace_code(
     for wiring in due:
         _take_inputs(state, wiring)
     return [each.cell.task_id for each in due], _settle(state, due, before, task_id)
-
-
-def _link_in_place(linker: Linker, cell: TaskCell, namespace: dict[str, Any]) -> dict[str, Wiring] | None:
-    return linker.put(cell, _context_names_in(namespace), {cell: linker.positions[linker.cells[cell.task_id]]})
 
 
 def _keeps_edges(state: DagState, wiring: Wiring) -> bool:
@@ -113,7 +104,7 @@ def rewire(
 
     `fresh` is a task whose cell has just been run. `names` have just been given other values by a plain cell.
     """
-    cells = _whole_tasks(state)
+    cells = linking.whole_tasks(state)
     is_forced = fresh or rebuild or (is_moved and cells) or not state.consulted.isdisjoint(names)
     if not is_forced and cells == state.wired_cells:
         return []
@@ -129,7 +120,7 @@ def _rebuild_changed(
     rebuild: bool,
     names: Collection[str],
 ) -> list[str]:
-    wirings, namespace = _changed_wirings(state, cells, plain, fresh), plain.namespace
+    wirings, namespace = linking.changed_wirings(state, cells, plain, fresh), plain.namespace
     before = {name: state.wirings[name] for name in wirings}
     due = [
         each
@@ -173,67 +164,6 @@ def _needs_another_test(wiring: Wiring, before: Wiring) -> bool:
     is_private = any(name.startswith("_") for name in wiring.outputs - before.outputs)
     has_more = wiring.fallbacks > before.fallbacks or wiring.imports > before.imports
     return wiring.cell is before.cell and (is_private or has_more)
-
-
-def _whole_tasks(state: DagState) -> dict[str, TaskCell]:
-    """Each task cell, joined with the cells that are appended to it."""
-    cells = dict(state.task_cells)
-    for task_id in {part.task_id for part in state.appended.values()} & cells.keys():
-        parts = (cells[task_id], *(state.appended[cell] for cell in state.appended_to(task_id)))
-        known = state.wirings[task_id].cell
-        cells[task_id] = known if known.parts == parts else joined(parts)
-    return cells
-
-
-def _changed_wirings(
-    state: DagState, cells: dict[str, TaskCell], plain: PlainCells, fresh: str | None
-) -> dict[str, Wiring]:
-    """Those of the `fresh` task and the others that it bears on, where that is known. Otherwise all."""
-    in_order = list(map(cells.__getitem__, sorted(cells, key=state.places.__getitem__)))
-    linker, positions = state.linker, state.positions()
-    is_current = state.is_linked or (linker and fresh and linker.latest is cells[fresh])  # `replace_code` has tried.
-    if linker and fresh and is_current and _link_alone(linker, cells[fresh], in_order, positions, plain):
-        known = state.wirings
-        wirings = {task_id: each for task_id, each in linker.wirings.items() if each is not known[task_id]}
-    else:
-        state.linker = Linker(in_order, _context_names_in(plain.namespace), plain.code, positions)
-        wirings = dict(state.linker.wirings)
-    state.wired_places = dict(state.places)
-    _refuse_lost_values(wirings)
-    return wirings
-
-
-def _link_alone(
-    linker: Linker, cell: TaskCell, in_order: list[TaskCell], positions: dict[TaskCell, int], plain: PlainCells
-) -> bool:
-    """Put a cell in the linker, if that has all the others as they are. Says whether its wirings are now right."""
-    if list((linker.cells | {cell.task_id: cell}).values()) != in_order:
-        return False
-    old = linker.cells.get(cell.task_id)
-    parts_before = (old.parts or (old,)) if old else ()
-    moved = [(part, was) for part, was in linker.positions.items() - positions.items() if part not in parts_before]
-    if not moved:
-        return old is cell or bool(linker.put(cell, _context_names_in(plain.namespace), positions))
-    # An input without an id takes later ones down with it. Below the last plain cell, that makes no difference.
-    if old and not (old.parts or cell.parts) and linker.positions[old] > plain.last_position:
-        is_lower = all(positions.get(part, 0) > was > plain.last_position for part, was in moved)
-        return is_lower and bool(_link_in_place(linker, cell, plain.namespace))
-    return False
-
-
-def _context_names_in(namespace: dict[str, Any]) -> set[str]:
-    taken = namespace.keys() & _CONTEXT_NAMES
-    return {name for name in taken if scratch_variables.own_value(namespace, name) is not NOTSET}
-
-
-def _refuse_lost_values(wirings: dict[str, Wiring]) -> None:
-    for wiring in wirings.values():
-        for name, giver in sorted(wiring.pinned.items()):
-            if name not in giver.saved:
-                wiring.refuse(
-                    f"Task {wiring.cell.task_id} reads {name} as {giver.where} leaves it, and that has been replaced "
-                    f"since. Run {giver.where} again."
-                )
 
 
 def task_globals(wiring: Wiring, namespace: dict[str, Any]) -> dict[str, Any]:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from itertools import takewhile
-from typing import NamedTuple, TypeVar, cast
+from typing import TypeVar, cast
 
 from flownb.source.scopes import OFTEN_REPLACED, analyse
+from flownb.source.task_cells.above import Above, Producer
 from flownb.source.task_cells.cell import NEXT_CELL, TaskCell, is_future_import, makes_code, use_of_globals
 from flownb.source.task_cells.changes import Function
-from flownb.source.task_cells.plain_code import CONSOLE, PlainCode, PlainStatement
-from flownb.source.task_cells.tables import Table, Tables
+from flownb.source.task_cells.plain_code import CONSOLE, PlainStatement
 from flownb.source.task_cells.task import Repeated, Wiring
 from flownb.source.text_names import Text
 from flownb.source.tracer.known_calls import library_of
@@ -33,61 +33,6 @@ COMMON_CONTEXT_NAMES = frozenset({"conn", "var", "macros", "dag", "task"})
 
 #: Where a value that can be watched comes from. A literal comes from no library.
 _MAKE_DATA = ("", "numpy", "pandas", "polars", "collections", "json", "yaml")
-
-
-class Producer(NamedTuple):
-    """The task that gives a variable, with all that a reader's wiring depends on. Most edits change none of it."""
-
-    task_id: str
-    position: int
-    #: The import that the reader repeats, or the cell whose definition it does.
-    code: str | TaskCell | None
-
-    @classmethod
-    def of(cls, cell: TaskCell, name: str, position: int) -> Producer:
-        return cls(cell.task_id, position, cell.imports.get(name, cell) if name in cell.code else None)
-
-
-class Above:
-    """The notebook as the task cell that is being linked finds it."""
-
-    def __init__(
-        self, plain: PlainCode, names: Container[str], has_lookups: bool, positions: dict[TaskCell, int]
-    ) -> None:
-        self.plain = plain
-        #: The names that the other cells bind.
-        self.names = names
-        #: Whether any code may look variables up by a name in a string.
-        self.has_lookups = has_lookups
-        #: The tasks in order, and the cell and the index of each.
-        self.task_ids: list[str] = []
-        self.cells: dict[str, TaskCell] = {}
-        self.order: dict[str, int] = {}
-        #: Where each cell of a task is among the plain ones, and where the last is.
-        self.positions = positions
-        self.last_position = 0
-        #: The dotted path of each name that a plain cell or an earlier task imports.
-        self.imports: dict[str, str] = {}
-        self.tables = Tables()
-        #: By variable. None once a task has deleted it.
-        self.producers = Table[Producer | None](self.tables, None)
-        #: By task: the strings that it may have put in its variables.
-        self.strings = Table[set[str] | None](self.tables, None)
-        #: The plain cells' variables that a task has deleted: the statement that had set each, and that task.
-        self.deleted = Table[tuple[PlainStatement, str] | None](self.tables, None)
-
-    def put(self, cell: TaskCell) -> None:
-        if cell.task_id not in self.cells:
-            self.order[cell.task_id] = len(self.task_ids)
-            self.task_ids.append(cell.task_id)
-        self.cells[cell.task_id] = cell
-
-    def cells_from(self, index: int) -> Iterator[TaskCell]:
-        return (self.cells[self.task_ids[each]] for each in range(index, len(self.task_ids)))
-
-    def position(self, cell: TaskCell) -> int:
-        """For a task of several cells, that of the last."""
-        return self.positions.get(cell.parts[-1] if cell.parts else cell, 0)
 
 
 class Sources:
