@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from flownb import syntax_tree
 from flownb.model.errors import FlownbError
-from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
+from flownb.source.task_cells.linking.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
 from flownb.splitter.inference import libraries
 from flownb.splitter.inference.values import Kind, Scope
 from flownb.splitter.sections import SKIP_HINT, Block, Section

@@ -13,9 +13,9 @@ from flownb.source.magic_lines import TaskLine
 from flownb.source.scopes import analyse
 from flownb.source.statements import Statement
 from flownb.source.task_cells.cell import read_cell
+from flownb.source.task_cells.linking.wiring import wire
 from flownb.source.task_cells.plain_code import plain_code
 from flownb.source.task_cells.task import Wiring
-from flownb.source.task_cells.wiring import wire
 from flownb.splitter import joins, placement
 from flownb.splitter.sections import Block, Section, name_for
 

@@ -14,7 +14,7 @@ Verdict = TaskInstanceState | None
 RUN, SKIP, FAIL = State.SCHEDULED, State.SKIPPED, State.UPSTREAM_FAILED
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(slots=True)
 class Counts:
     """Some task instances, by how they ended. Those that have not ended count only in `total`."""
 

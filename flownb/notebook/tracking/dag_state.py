@@ -16,8 +16,8 @@ from flownb.notebook.cell import Cell
 from flownb.source.declarations import Declaration
 from flownb.source.magic_lines import DagLine
 from flownb.source.task_cells.cell import TaskCell
+from flownb.source.task_cells.linking.wiring import Linker
 from flownb.source.task_cells.task import Wiring
-from flownb.source.task_cells.wiring import Linker
 
 Edge = tuple[str, str]
 

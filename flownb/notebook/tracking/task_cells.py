@@ -15,7 +15,7 @@ from flownb.model.params import NOTSET
 from flownb.model.tasks.operator import BaseOperator, detached
 from flownb.model.tasks.xcom_arg import RETURN_KEY, PlainXComArg
 from flownb.notebook.cell import Cell
-from flownb.notebook.tracking import linking
+from flownb.notebook.tracking import relinking
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.notebook.tracking.plain_cells import PlainCells
 from flownb.source.task_cells.cell import TaskCell
@@ -66,7 +66,7 @@ def replace_code(
         and cell.order == state.places[task_id] == state.wired_places.get(task_id)
         and not (state.retired or state.appended_to(task_id))
     )
-    if not (is_same_task and (wirings := linking.after_edit(state, task_cell, plain))):
+    if not (is_same_task and (wirings := relinking.after_edit(state, task_cell, plain))):
         return None
     before = {name: state.wirings[name] for name in wirings}
     due = [each for name, each in wirings.items() if each != before[name]]
@@ -104,7 +104,7 @@ def rewire(
 
     `fresh` is a task whose cell has just been run. `names` have just been given other values by a plain cell.
     """
-    cells = linking.whole_tasks(state)
+    cells = relinking.whole_tasks(state)
     is_forced = fresh or rebuild or (is_moved and cells) or not state.consulted.isdisjoint(names)
     if not is_forced and cells == state.wired_cells:
         return []
@@ -120,7 +120,7 @@ def _rebuild_changed(
     rebuild: bool,
     names: Collection[str],
 ) -> list[str]:
-    wirings, namespace = linking.changed_wirings(state, cells, plain, fresh), plain.namespace
+    wirings, namespace = relinking.changed_wirings(state, cells, plain, fresh), plain.namespace
     before = {name: state.wirings[name] for name in wirings}
     due = [
         each

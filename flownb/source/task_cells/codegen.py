@@ -17,10 +17,10 @@ from flownb.source.statements import Statement, has_own_display, without_display
 from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.function import call_source, function_source
 from flownb.source.task_cells.helpers import Helpers
+from flownb.source.task_cells.linking.wiring import wire
 from flownb.source.task_cells.plain_code import PlainCode
 from flownb.source.task_cells.settings import PLOTS
 from flownb.source.task_cells.task import Wiring
-from flownb.source.task_cells.wiring import wire
 
 _PEEK = re.compile(r"head|tail|sample|describe|value_counts|nunique|unique|count|sum|mean|min|max|round|len|list|type")
 

@@ -10,12 +10,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from flownb.source.task_cells.above import Above
 from flownb.source.task_cells.cell import makes_code
+from flownb.source.task_cells.linking.above import Above
+from flownb.source.task_cells.linking.sources import Sources
+from flownb.source.task_cells.linking.tables import ONLY, Table
 from flownb.source.task_cells.plain_code import PlainStatement
 from flownb.source.task_cells.settings import random_calls
-from flownb.source.task_cells.sources import Sources
-from flownb.source.task_cells.tables import ONLY, Table
 
 _GENERATORS = ("numpy.random", "random")
 

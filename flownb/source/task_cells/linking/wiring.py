@@ -17,16 +17,16 @@ from functools import partial
 from flownb import syntax_tree
 from flownb.model.tasks.xcom_arg import RETURN_KEY
 from flownb.source.scopes import Names
-from flownb.source.task_cells.above import Above, Producer
-from flownb.source.task_cells.carried_settings import CarriedSettings
 from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.changes import Changes, changes_of
-from flownb.source.task_cells.demands import Demands, Draft
-from flownb.source.task_cells.lost_changes import LostChanges
+from flownb.source.task_cells.linking.above import Above, Producer
+from flownb.source.task_cells.linking.carried_settings import CarriedSettings
+from flownb.source.task_cells.linking.demands import Demands, Draft
+from flownb.source.task_cells.linking.lost_changes import LostChanges
+from flownb.source.task_cells.linking.sources import Sources
+from flownb.source.task_cells.linking.tables import ONLY, Table
 from flownb.source.task_cells.plain_code import RANDOM_GENERATORS, PlainCode, PlainStatement
 from flownb.source.task_cells.settings import import_paths
-from flownb.source.task_cells.sources import Sources
-from flownb.source.task_cells.tables import ONLY, Table
 from flownb.source.task_cells.task import Wiring
 
 

@@ -10,9 +10,9 @@ from itertools import takewhile
 from typing import TypeVar, cast
 
 from flownb.source.scopes import OFTEN_REPLACED, analyse
-from flownb.source.task_cells.above import Above, Producer
 from flownb.source.task_cells.cell import NEXT_CELL, TaskCell, is_future_import, makes_code, use_of_globals
 from flownb.source.task_cells.changes import Function
+from flownb.source.task_cells.linking.above import Above, Producer
 from flownb.source.task_cells.plain_code import CONSOLE, PlainStatement
 from flownb.source.task_cells.task import Repeated, Wiring
 from flownb.source.text_names import Text

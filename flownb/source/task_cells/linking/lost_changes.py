@@ -6,12 +6,12 @@ import ast
 from collections.abc import Iterator
 
 from flownb import syntax_tree
-from flownb.source.task_cells.above import Above
 from flownb.source.task_cells.cell import TaskCell
 from flownb.source.task_cells.changes import Changes
-from flownb.source.task_cells.kept_state import state_used
-from flownb.source.task_cells.sources import Sources
-from flownb.source.task_cells.tables import Relation, Table
+from flownb.source.task_cells.linking.above import Above
+from flownb.source.task_cells.linking.kept_state import state_used
+from flownb.source.task_cells.linking.sources import Sources
+from flownb.source.task_cells.linking.tables import Relation, Table
 from flownb.source.task_cells.task import Overlap, Wiring
 
 

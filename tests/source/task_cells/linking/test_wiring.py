@@ -4,7 +4,7 @@ from flownb.model.errors import FlownbError
 from flownb.source.magic_lines import parse_task
 from flownb.source.task_cells.cell import read_cell
 from flownb.source.task_cells.function import call_source, function_source
-from flownb.source.task_cells.wiring import wire
+from flownb.source.task_cells.linking.wiring import wire
 from flownb.store.xcom.cell_values import to_xcom
 
 

@@ -16,8 +16,8 @@ from flownb import syntax_tree
 from flownb.source.scopes import analyse
 from flownb.source.task_cells.cell import Definition
 from flownb.source.task_cells.changes import Function, is_changing_method
+from flownb.source.task_cells.linking.sources import Sources
 from flownb.source.task_cells.plain_code import is_sequence
-from flownb.source.task_cells.sources import Sources
 from flownb.source.tracer import known_calls as known
 from flownb.source.tracer.values import Does
 

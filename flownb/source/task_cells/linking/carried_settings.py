@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import re
 
-from flownb.source.task_cells.above import Above
 from flownb.source.task_cells.cell import TaskCell
+from flownb.source.task_cells.linking.above import Above
+from flownb.source.task_cells.linking.seeds import Seeds
+from flownb.source.task_cells.linking.sources import Sources
+from flownb.source.task_cells.linking.tables import ONLY, Table
 from flownb.source.task_cells.plain_code import SETTINGS
-from flownb.source.task_cells.seeds import Seeds
 from flownb.source.task_cells.settings import DUCKDB_TABLE, PLOTS, Setting, settings_of
-from flownb.source.task_cells.sources import Sources
-from flownb.source.task_cells.tables import ONLY, Table
 from flownb.source.task_cells.task import Wiring
 from flownb.source.tracer.known_calls import PLOTTING
 

@@ -6,8 +6,8 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from flownb.source.task_cells.cell import TaskCell
+from flownb.source.task_cells.linking.tables import Table, Tables
 from flownb.source.task_cells.plain_code import PlainCode, PlainStatement
-from flownb.source.task_cells.tables import Table, Tables
 
 
 class Producer(NamedTuple):

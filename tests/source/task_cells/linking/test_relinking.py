@@ -7,8 +7,8 @@ import pytest
 
 from flownb.source.magic_lines import parse_task
 from flownb.source.task_cells.cell import read_cell
+from flownb.source.task_cells.linking.wiring import Linker, wire
 from flownb.source.task_cells.plain_code import PlainCode
-from flownb.source.task_cells.wiring import Linker, wire
 from tests.source.task_cells.generated import IMPORTS, generate
 
 STEPS = (

@@ -9,9 +9,9 @@ from flownb.model.params import NOTSET
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.notebook.tracking.plain_cells import PlainCells
 from flownb.source.task_cells.cell import TaskCell, joined
-from flownb.source.task_cells.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
+from flownb.source.task_cells.linking.sources import COMMON_CONTEXT_NAMES, CONTEXT_NAMES
+from flownb.source.task_cells.linking.wiring import Linker
 from flownb.source.task_cells.task import Wiring
-from flownb.source.task_cells.wiring import Linker
 
 _CONTEXT_NAMES = COMMON_CONTEXT_NAMES | CONTEXT_NAMES
 
