@@ -1,6 +1,7 @@
 """The tasks of a finished run whose result, on a server, depends on which of two others ends first.
 
-The plan gives one answer every time. A scheduler judges a task by what has ended when it looks, so it may give another.
+With one task at a time, the plan gives the same answer every time. A scheduler judges a task by what has ended when it
+looks, so it may give another, and so may a run here with several workers.
 """
 
 from __future__ import annotations

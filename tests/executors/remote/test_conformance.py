@@ -1,4 +1,7 @@
-"""The cases that real Airflow was recorded on end on each cluster as they do in the kernel."""
+"""The cases that real Airflow was recorded on end on each cluster as they do in the kernel.
+
+A task of which the run says that it depends on timing may differ, since the workers run side by side.
+"""
 
 import pytest
 
@@ -22,4 +25,4 @@ def test_a_case_ends_as_in_the_kernel(executor, name, tmp_path, monkeypatch):
         (file := folder / f"case_{recorded.fingerprint(CASES[name])}.py").write_text(CASES[name])
         outcomes.append(referee.on_flownb(file, callbacks=True, **options))
     # That task prints a variable of the kernel's environment, and another machine keeps its own.
-    assert [line for line in referee.differences(*outcomes) if " env_add " not in line] == []
+    assert [line for line in referee.unforeseen(*outcomes) if " env_add " not in line] == []
