@@ -18,5 +18,5 @@ def dependencies(dags: Mapping[str, DAG] | Iterable[DAG] | None = None) -> Depen
 
     >>> flownb.dependencies(flownb.load("dags"))
     """
-    dags = dict(registry.dags) if dags is None else dags
+    dags = registry.snapshot() if dags is None else dags
     return Dependencies({dag.dag_id: summary_of(dag) for dag in (dags.values() if isinstance(dags, Mapping) else dags)})

@@ -15,3 +15,8 @@ def latest(dag: DAG) -> DAG:
     """What stands for `dag` now: the same notebook or file may have declared it again."""
     other = dags.get(dag.dag_id, dag)
     return other if other.fileloc == dag.fileloc else dag
+
+
+def snapshot() -> dict[str, DAG]:
+    """A copy. `dict(dags)` would fail if a DAG were collected between listing the ids and looking one up."""
+    return dict(dags.items())

@@ -96,7 +96,7 @@ def defined_by(
     makes = [made for each in source.roots for made in each.effects.makes]
     dags = dict(live_dags)
     if not dags or any(made.dag_id not in dags for made in makes):
-        program, before = source.program(), dict(registry.dags)
+        program, before = source.program(), registry.snapshot()
         try:
             dags = {**load_source(program.text, source.path, airflow=airflow, where=program.where), **dags}
         finally:
