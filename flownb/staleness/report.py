@@ -49,13 +49,15 @@ class StalenessReport(Fingerprints):
         replaced: Collection[str] = (),
         known: Known | None = None,
     ) -> None:
+        # This comes first: it tells `taker` whether to refuse old code, and `taker` keeps each digest that it takes.
+        super().__init__(dag, taker := Remembering(setting_of(dag), dag))
         self.run, self.access, self._store = run, access, store
-        results, taker = latest_results(store, run, task_ids), Remembering(setting_of(dag), dag)
+        results = latest_results(store, run, task_ids)
         self.results = results.by_task
         if known:
             known.update(results, taker)
         doubtful = set(task_ids) - known.fresh if known else task_ids
-        super().__init__(dag, taker, doubtful)
+        self._taken.update(taker.unchanged(doubtful))
         self._uses: dict[str, str | None] = {}
         #: The tasks that are stale for a reason of their own, each with a phrase that follows "which".
         self.causes = {

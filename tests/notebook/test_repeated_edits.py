@@ -153,3 +153,18 @@ def test_a_task_of_two_cells_may_read_what_a_plain_cell_between_them_only_change
     kernel.run("%%task first --append\ny = rows", cell="second")
     kernel.run("rows = [3]", cell="set")
     assert kernel.value("shape(d)") == "first"
+
+
+@pytest.mark.parametrize("has_other_cell", [False, True])
+def test_a_module_that_was_edited_between_two_tests_is_refused(kernel, tmp_path, has_other_cell):
+    name = f"rates_{int(has_other_cell)}"
+    (tmp_path / f"{name}.py").write_text("def rate():\n    return 1\n")
+    kernel.run(f"%dag d\nfrom {name} import rate", cell="dag")
+    kernel.run("%%task first --run\nx = rate()", cell="first")
+    second = "%%task second --after first --run\nrate() + {}"
+    for step in (1, 2):
+        kernel.run(second.format(step), cell="second")
+    (tmp_path / f"{name}.py").write_text("def rate():\n    return 100\n")
+    if has_other_cell:
+        kernel.run("0", cell="other")
+    assert "was edited after it was imported" in kernel.fail(second.format(3), cell="second")
