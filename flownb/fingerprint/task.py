@@ -89,7 +89,7 @@ class Fingerprinter:
         self._totals: dict[int, tuple[bytes, str]] = {}
         self._edits: dict[int, bytes | None] = {}
         self._table_patches = libraries.table_patches()
-        self._versions: dict[str, str] = {}
+        self._installed = functools.cache(libraries.installed_version)
         self._files: dict[tuple[tuple[str, ...], str], dict[str, bytes]] = {}
 
     def of(self, task: BaseOperator) -> str:
@@ -175,11 +175,6 @@ class Fingerprinter:
             return None
         package = (module or "").partition(".")[0]
         return imported, self._installed(package), libraries.state_of(sys.modules.get(package))
-
-    def _installed(self, package: str) -> str:
-        if package not in self._versions:
-            self._versions[package] = libraries.installed_version(package)
-        return self._versions[package]
 
     def _library(self, members: _LibraryMembers, uses: Uses) -> Any:
         module, found = members.module, vars(members.module)

@@ -62,7 +62,7 @@ def for_run(dag: Workflow, run: RunRecord, how: Mapping[str, Any]) -> RunOptions
     if callbacks and before.pulled_from:
         raise FlownbError(f"{run.run_id} was pulled from a server, so it calls no callbacks. Leave callbacks out.")
     options = RunOptions(callbacks=callbacks, retries="at_once", echo=True, other_dags=_other_dags)
-    options.seeded_generators = functools.partial(_seeded_generators, {})
+    options.seeded_generators = functools.cache(_seeded_generators)
     redirects = {kind: found for kind in REDIRECTS if (found := _redirects(run, kind, how.get(kind)))}
     if local := _local(dag, run, how.get("local")):
         redirects["local"] = local
@@ -139,12 +139,10 @@ def _kept(execution: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in execution.items() if value != _EXECUTION[name]}
 
 
-def _seeded_generators(found: dict[Workflow, set[str]], dag: Workflow) -> set[str]:
+def _seeded_generators(dag: Workflow) -> set[str]:
     from flownb.source.process_setup import seeded_generators
 
-    if dag not in found:
-        found[dag] = seeded_generators(dag)
-    return found[dag]
+    return seeded_generators(dag)
 
 
 def _other_dags() -> OtherDags:

@@ -52,8 +52,7 @@ class DagState:
         self.wirings: dict[str, Wiring] = {}
         #: What worked the wirings out. A snapshot does not put back what it has been given since.
         self.linker: Linker | None = None
-        #: The tasks and the places that the wirings were worked out for.
-        self.wired_cells: dict[str, TaskCell] = {}
+        #: The places that the wirings were worked out for.
         self.wired_places: dict[str, int] = {}
         #: The names whose meaning in the plain cells the wirings depend on.
         self.consulted: frozenset[str] = frozenset()
@@ -112,12 +111,10 @@ class DagState:
     def take_wirings(self, changed: dict[str, Wiring], are_all: bool) -> None:
         """These tasks have other wirings."""
         if are_all:
-            self.wirings, self.wired_cells, self.watching = {}, {}, {}
+            self.wirings, self.watching = {}, {}
             self.consulted = self.outside = frozenset()
-        for task_id, wiring in changed.items():
-            self.wirings[task_id], self.wired_cells[task_id] = wiring, wiring.cell
-            if wiring.read_later or wiring.separate:
-                self.watching[task_id] = None
+        self.wirings |= changed
+        self.watching |= {name: None for name, each in changed.items() if each.read_later or each.separate}
         self.consulted = self.consulted.union(*(wiring.consulted for wiring in changed.values()))
         self.outside = self.outside.union(*(wiring.outside for wiring in changed.values()))
         self.sensitive |= {name for name, each in changed.items() if each.pinned or each.cell.line.after}

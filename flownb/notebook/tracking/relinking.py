@@ -51,13 +51,16 @@ def changed_wirings(
 
 def _is_in_step(linker: Linker, state: DagState) -> bool:
     """A cell that fails is taken out of the DAG, but stays in the linker."""
-    return not linker.latest or state.wired_cells.get(linker.latest.task_id) is linker.latest
+    if linker.latest is None:
+        return True
+    wiring = state.wirings.get(linker.latest.task_id)
+    return wiring is not None and wiring.cell is linker.latest
 
 
 def _put_if_others_stay(linker: Linker, cell: TaskCell, positions: dict[TaskCell, int], plain: PlainCells) -> bool:
     """Says whether the linker's wirings are now right."""
     old = linker.cells.get(cell.task_id)
-    replaced = (old.parts or (old,)) if old else ()
+    replaced = old.all_parts if old else ()
     moved = {part: was for part, was in linker.positions.items() - positions.items() if part not in replaced}
     if not moved:
         return bool(_put(linker, cell, positions, plain))

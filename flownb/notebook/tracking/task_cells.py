@@ -61,7 +61,6 @@ def replace_code(
         return None
     is_same_task = (
         state.task_cells.get(task_id) is old.cell
-        and state.wired_cells.get(task_id) is old.cell
         and (task_cell.line is old.cell.line or replace(task_cell.line, run=old.cell.line.run) == old.cell.line)
         and cell.order == state.places[task_id] == state.wired_places.get(task_id)
         and not (state.retired or state.appended_to(task_id))
@@ -106,7 +105,7 @@ def rewire(
     """
     cells = relinking.whole_tasks(state)
     is_forced = fresh or rebuild or (is_moved and cells) or not state.consulted.isdisjoint(names)
-    if not is_forced and cells == state.wired_cells:
+    if not is_forced and cells == {task_id: each.cell for task_id, each in state.wirings.items()}:
         return []
     return _rebuild_changed(state, cells, plain, fresh, rebuild, names)
 

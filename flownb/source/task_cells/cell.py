@@ -42,6 +42,11 @@ class TaskCell:
         return self.line.task_id
 
     @property
+    def all_parts(self) -> tuple[TaskCell, ...]:
+        """`parts`, or for a task of one cell, that cell."""
+        return self.parts or (self,)
+
+    @property
     def returned(self) -> str | None:
         """The variable that a `--sql` cell returns as it is. Other cells return a dict of theirs."""
         return identifier(self.task_id) if self.line.conn else None

@@ -107,7 +107,7 @@ class TaskWriter:
         yield Statement.written(f"{task.result} = {call}" if task.result else call, task.cell, within=task.dag)
 
     def _unshown(self, wiring: Wiring) -> Wiring:
-        parts = wiring.cell.parts or (wiring.cell,)
+        parts = wiring.cell.all_parts
         between = f"\n{self._helpers.name('close_figures')}()\n\n" if self._plots and len(parts) > 1 else "\n\n"
         body = between.join(_unshown(part.body, wiring.outputs, self._prints).strip("\n") for part in parts)
         return replace(wiring, cell=replace(wiring.cell, body=body))

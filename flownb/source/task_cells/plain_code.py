@@ -62,7 +62,7 @@ class PlainStatement:
     def touches(self) -> set[str]:
         return self.names.bound | self.changes
 
-    @property
+    @cached_property
     def sharing(self) -> set[str]:
         """The variables that it may make share an object."""
         aliases = (*self.same_as.values(), *self.contains.values(), *self.related)

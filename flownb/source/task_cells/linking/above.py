@@ -62,4 +62,4 @@ class Above:
 
     def position(self, cell: TaskCell) -> int:
         """For a task of several cells, that of the last."""
-        return self.positions.get(cell.parts[-1] if cell.parts else cell, 0)
+        return self.positions.get(cell.all_parts[-1], 0)

@@ -29,8 +29,10 @@ class Draft:
         """How one of its variables is stored."""
         if name not in self._forms:
             cell = self.wiring.cell
-            if cell.returned or not is_plain(cell, name):
-                self._forms[name] = "returned" if cell.returned else "converted"
+            if cell.returned:
+                self._forms[name] = "returned"
+            elif not is_plain(cell, name):
+                self._forms[name] = "converted"
             else:
                 self._forms[name] = "unchangeable" if is_plain(cell, name, containers=False) else "plain"
         return self._forms[name]
@@ -57,7 +59,7 @@ class Demands:
             self._toggle_reader(task_id, name, producer)
         for name, producer, *_ in after - before:
             self._toggle_reader(task_id, name, producer)
-        for name, readers in self._readers[task_id].items() if old else ():
+        for name, readers in self._readers[task_id].items():
             if old and old.form_of(name) != draft.form_of(name):
                 self._due.update(readers)
         if draft.checks != (old_checks := old.checks if old else {}):

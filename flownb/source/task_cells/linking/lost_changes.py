@@ -60,7 +60,7 @@ class LostChanges:
         for name in sorted(changes.certain & wiring.inputs.keys()):
             held = self.contains.seconds.get(name) if name in changes.deep else frozenset()
             for other in self.same_as.seconds.get(name) | self.contains.firsts.get(name) | held:
-                self.changed_as.set(other, self.changed_as.get(other) or (task_id, name))
+                self.changed_as.setdefault(other, (task_id, name))
         for name in sorted(wiring.inputs.keys() | sources.reached.keys()):
             if changed := self.changed_as.get(name):
                 changer, alias = changed
@@ -118,19 +118,17 @@ class LostChanges:
             return
         for statement in (each for statements in sources.reached.values() for each in statements):
             for name in statement.names.declared_global:
-                self.changed_outside.set(name, self.changed_outside.get(name) or (task_id, True))
+                self.changed_outside.setdefault(name, (task_id, True))
         changed = plain.changed_data(changes) & sources.reached.keys()
         changed |= {name for name in changes.augmented & sources.reached.keys() if not plain.is_constant(name)}
         for name in plain.with_aliases(changed, changes.deep) - wiring.produced:
-            self.changed_outside.set(name, self.changed_outside.get(name) or (task_id, name in changes.as_global))
+            self.changed_outside.setdefault(name, (task_id, name in changes.as_global))
         for name, (first, *_) in sorted(sources.reached.items()):
-            if first.makes_sequence:
-                self.sequence_users.set(first, user := self.sequence_users.get(first) or task_id)
-                if user != task_id:
-                    wiring.refuse(
-                        f"{user} and {task_id} both take values from {name}. Each task has its own copy, so {task_id} "
-                        f"would get the same values again. Make one for each task, inside the task."
-                    )
+            if first.makes_sequence and (user := self.sequence_users.setdefault(first, task_id)) != task_id:
+                wiring.refuse(
+                    f"{user} and {task_id} both take values from {name}. Each task has its own copy, so {task_id} "
+                    f"would get the same values again. Make one for each task, inside the task."
+                )
 
     def _note_aliases(self, wiring: Wiring, changes: Changes) -> None:
         cell, bound = wiring.cell, wiring.cell.names.bound

@@ -92,6 +92,12 @@ class Table(Generic[V]):
             self._tables.note_write(self, key, was)
             self._history.setdefault(key, []).insert(self.take_back(key), (self._tables.index, value))
 
+    def setdefault(self, key: Hashable, value: V) -> V:
+        """Set a key that is missing. Gives the value that it has then."""
+        if self.get(key) == self._empty:
+            self.set(key, value)
+        return self.get(key)
+
     def clear(self, keys: Collection[Hashable]) -> None:
         self._tables.read.update(keys)
         for key in self._history.keys() & keys if self._history else ():

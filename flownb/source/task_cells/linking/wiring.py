@@ -68,7 +68,8 @@ class Linker:
         self._looked_below: dict[str, set[str]] = {}
         #: The names that the tasks import.
         self._imports = Table[dict[str, str]](above.tables, {})
-        #: By task: the variables that it produces, and those that it assigns into.
+        #: By task: the variables that it produces, and those that it assigns into. If either changes, the tasks that
+        #: are `--after` it are linked again.
         self._offers = Table[tuple[dict[str, Producer], set[str]]](above.tables, ({}, set()))
         #: The tasks' variables that hold a generator of random numbers, which any use changes.
         self._generators = Table(above.tables, False)
@@ -90,13 +91,13 @@ class Linker:
         Gives at least the wirings that have changed, or None if only a new `Linker` can tell.
         """
         above, old = self._above, self.cells.get(cell.task_id)
-        position = positions[cell.parts[-1] if cell.parts else cell]
+        position = positions[cell.all_parts[-1]]
         if not self._is_whole or self._bears_on_all(old, cell, position):
             return None
         self.latest, self._is_whole = cell, False
-        for part in (old.parts or (old,)) if old else ():
+        for part in old.all_parts if old else ():
             del above.positions[part]
-        above.positions.update({part: positions[part] for part in cell.parts or (cell,)})
+        above.positions.update({part: positions[part] for part in cell.all_parts})
         above.put(cell)
         above.names, above.last_position = notebook_names, max(above.last_position, position)
         before, now = old.names if old else Names(), cell.names

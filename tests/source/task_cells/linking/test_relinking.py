@@ -83,6 +83,21 @@ def test_both_give_the_same_wirings(notebook, seeds):
     assert spared > 5 * seeds
 
 
+def test_a_new_cell_at_the_end_needs_no_new_linker():
+    for seed in range(100):
+        chance = random.Random(seed)
+        steps = (chance.choice(STEPS).format(*chance.sample("xyz", 2)) for _ in range(7))
+        bodies = ["x, y, z = [], [], []", *steps]
+        cells = [read_cell(parse_task(f"t{n}"), body, f"<cell {n}>") for n, body in enumerate(bodies)]
+        linker = Linker(cells[:1], (), PlainCode(), {cells[0]: 0})
+        known = dict(linker.wirings)
+        for count, cell in enumerate(cells[1:], 2):
+            changed = linker.put(cell, (), {cell: 0})
+            assert changed
+            known |= changed
+            assert known == wire(cells[:count]), bodies
+
+
 @pytest.mark.parametrize(
     ("body", "bears_on"),
     [
