@@ -19,9 +19,9 @@ from flownb.fingerprint.names_in_text import READS_TEXT
 from flownb.fingerprint.scratch_variables import LEFT
 from flownb.fingerprint.task import NO_BEARING, Fingerprinter
 from flownb.fingerprint.values import PLAIN, Incomparable, NoBearing, Unrunnable
-from flownb.model.graph import Graph
 from flownb.model.tasks.operator import BaseOperator
 from flownb.model.tasks.xcom_arg import PlainXComArg
+from flownb.model.workflow import Workflow
 
 #: An object's id, the object and its digest. The id is kept since a call of `id` is slow once there is an audit hook.
 _Total = tuple[int, Any, bytes]
@@ -71,11 +71,11 @@ class Remembering(Fingerprinter):
     _last: dict[str, BaseOperator] = {}
     _subject: tuple[Any, ...] | None = None
 
-    def __init__(self, setting: Any, dag: Graph, only_if_repeated: bool = False) -> None:
-        super().__init__(setting)
+    def __init__(self, dag: Workflow, only_if_repeated: bool = False) -> None:
+        super().__init__(dag)
         self._dag = dag
         try:
-            subject = dag.dag_id, self._total(setting)[0], self._table_patches
+            subject = dag.dag_id, self._total(self._setting)[0], self._table_patches
         except (Incomparable, Unrunnable):
             subject = None
         is_repeated = subject is not None and subject == Remembering._subject

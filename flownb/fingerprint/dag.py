@@ -3,19 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from typing import Any
 
-from flownb.fingerprint import modules, task
+from flownb.fingerprint import task
 from flownb.fingerprint.cache import Remembering
 from flownb.fingerprint.values import Incomparable, Unrunnable
 from flownb.model.workflow import Workflow
-
-_RENDERING = ("user_defined_macros", "user_defined_filters", "jinja_environment_kwargs", "template_searchpath")
-
-
-def setting_of(dag: Workflow) -> tuple[Any, ...]:
-    """What bears on all its tasks."""
-    return dag.dialect.version, dag.render_template_as_native_obj, [getattr(dag, name) for name in _RENDERING]
 
 
 class Fingerprints:
@@ -24,9 +16,7 @@ class Fingerprints:
     def __init__(self, dag: Workflow, taker: Remembering | None = None, wanted: Iterable[str] = ()) -> None:
         """Of the `wanted` ones, those that `taker` remembers are not taken again."""
         self.dag = dag
-        self._taker = taker or task.Fingerprinter(setting_of(dag))
-        # A loaded file is loaded again before it runs, with its modules.
-        self._taker.refuses_old_code = dag.origin is None and modules.are_left_to_cells()
+        self._taker = taker or task.Fingerprinter(dag)
         self._taken: dict[str, str | Exception] = {**taker.unchanged(wanted)} if taker else {}
 
     def current(self, task_id: str) -> str | Exception:

@@ -27,6 +27,7 @@ from flownb.fingerprint.values import PLAIN, Description, Incomparable, NoBearin
 from flownb.model.params import NOTSET
 from flownb.model.tasks.operator import PLACEMENT, BaseOperator
 from flownb.model.tasks.settings import SETTINGS
+from flownb.model.workflow import Workflow
 from flownb.secrets import masking, vault
 
 ARGUMENTS = "(arguments)"
@@ -44,6 +45,7 @@ _BOOKKEEPING = (
     r"|__(module|qualname|firstlineno|slotnames|annotations|annotations_cache|annotate_func|dataclass_fields)__"
 )
 _LONGEST_SEARCHED = 20_000
+_RENDERING = ("user_defined_macros", "user_defined_filters", "jinja_environment_kwargs", "template_searchpath")
 
 _MODULE_BOOKKEEPING = frozenset({"__name__", "__file__", "__dict__", "__spec__", "__loader__", "__builtins__"})
 _MAY_HOLD_TEXT = frozenset({str, dict, list, tuple})
@@ -78,13 +80,14 @@ _library_members = functools.lru_cache(maxsize=1024)(_LibraryMembers)
 class Fingerprinter:
     """Takes the fingerprints of one moment: make a new one once any code has run."""
 
-    #: Whether a module that was edited since its import is refused, rather than counted as a change.
-    refuses_old_code = False
-
-    def __init__(self, setting: Any = None) -> None:
+    def __init__(self, dag: Workflow | None = None) -> None:
         #: The globals that the tasks seen so far read, by the name of their module.
         self.globals_read: set[tuple[str | None, str]] = set()
-        self._setting = setting
+        #: What bears on all the tasks.
+        self._setting = None if dag is None else _setting_of(dag)
+        #: Whether a module that was edited since its import is refused, rather than counted as a change. A loaded file
+        #: is loaded again before it runs, with its modules.
+        self._refuses_old_code = dag is not None and dag.origin is None and modules.are_left_to_cells()
         self._parts: dict[int, _Part] = {}
         self._totals: dict[int, tuple[bytes, str]] = {}
         self._edits: dict[int, bytes | None] = {}
@@ -254,7 +257,7 @@ class Fingerprinter:
             return None
         if id(spec) not in self._edits:
             self._edits[id(spec)] = modules.unloaded_edit(spec)
-        if self._edits[id(spec)] and self.refuses_old_code:
+        if self._edits[id(spec)] and self._refuses_old_code:
             raise Unrunnable(
                 f"{os.path.basename(spec.origin)} was edited after it was imported, so its old code would run. "
                 f"Run again the cells that import or use it (`import {spec.name}` if only tasks do), or restart."
@@ -279,6 +282,10 @@ def changes(before: str, now: str) -> list[str]:
     """The names of the parts that differ between two fingerprints, as far as their marks tell."""
     old = set(before.split()[1:])
     return list(dict.fromkeys(mark.rpartition("=")[0] for mark in now.split()[1:] if "=" in mark and mark not in old))
+
+
+def _setting_of(dag: Workflow) -> tuple[Any, ...]:
+    return dag.dialect.version, dag.render_template_as_native_obj, [getattr(dag, name) for name in _RENDERING]
 
 
 def _use(uses: Uses, name: str, value: Any, attributes: set[str], code: Facts) -> None:

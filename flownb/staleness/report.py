@@ -15,7 +15,7 @@ from flownb.engine.task.instance import digest
 from flownb.engine.task.reads import MOST_FILES
 from flownb.fingerprint import task as fingerprint
 from flownb.fingerprint.cache import Remembering
-from flownb.fingerprint.dag import Fingerprints, setting_of
+from flownb.fingerprint.dag import Fingerprints
 from flownb.fingerprint.values import Incomparable
 from flownb.model.errors import AirflowNotFoundException, FlownbError
 from flownb.model.records import RunRecord, TaskRecord
@@ -49,15 +49,13 @@ class StalenessReport(Fingerprints):
         replaced: Collection[str] = (),
         known: Known | None = None,
     ) -> None:
-        # This comes first: it tells `taker` whether to refuse old code, and `taker` keeps each digest that it takes.
-        super().__init__(dag, taker := Remembering(setting_of(dag), dag))
         self.run, self.access, self._store = run, access, store
-        results = latest_results(store, run, task_ids)
+        taker, results = Remembering(dag), latest_results(store, run, task_ids)
         self.results = results.by_task
         if known:
             known.update(results, taker)
         doubtful = set(task_ids) - known.fresh if known else task_ids
-        self._taken.update(taker.unchanged(doubtful))
+        super().__init__(dag, taker, doubtful)
         self._uses: dict[str, str | None] = {}
         #: The tasks that are stale for a reason of their own, each with a phrase that follows "which".
         self.causes = {

@@ -7,7 +7,7 @@ from copy import copy
 
 from flownb.engine.protocols import RunOptions
 from flownb.fingerprint.cache import Remembering
-from flownb.fingerprint.dag import Fingerprints, setting_of
+from flownb.fingerprint.dag import Fingerprints
 from flownb.model.records import RunRecord, TaskRecord
 from flownb.model.workflow import Workflow
 from flownb.staleness import edits
@@ -33,7 +33,7 @@ def prepare(
 
 def fingerprints(dag: Workflow, unreal: Collection[str] = ()) -> dict[str, str | None]:
     """What to store with each result. That of a task in `unreal`, after one, or beyond comparing is not reused."""
-    taker = Remembering(setting_of(dag), dag, only_if_repeated=True)
+    taker = Remembering(dag, only_if_repeated=True)
     return _to_store(Fingerprints(dag, taker, dag.task_dict), dag.task_dict, unreal)
 
 

@@ -168,3 +168,18 @@ def test_a_module_that_was_edited_between_two_tests_is_refused(kernel, tmp_path,
     if has_other_cell:
         kernel.run("0", cell="other")
     assert "was edited after it was imported" in kernel.fail(second.format(3), cell="second")
+
+
+@pytest.mark.parametrize("action", ["d.run()", "d.test_task('show')"])
+def test_a_macro_from_a_module_that_was_edited_is_refused(kernel, tmp_path, action):
+    name = f"macros_{len(action)}"
+    (tmp_path / f"{name}.py").write_text("def rate():\n    return 1\n")
+    kernel.run(
+        f"from flownb import DAG, PythonOperator\nfrom {name} import rate\n"
+        "with DAG('d', user_defined_macros={'rate': rate}) as d:\n"
+        "    PythonOperator(task_id='show', python_callable=lambda text: text, op_args=['{{ rate() }}'])",
+        cell="dag",
+    )
+    kernel.run(action, cell="action")
+    (tmp_path / f"{name}.py").write_text("def rate():\n    return 100\n")
+    assert "was edited after it was imported" in kernel.fail(action, cell="action")
