@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from flownb.model import scope
+from flownb.model.errors import AirflowDagCycleException
 from flownb.model.tasks.group import TaskGroup
 from flownb.model.workflow import Workflow
 from flownb.notebook.cell import Cell
@@ -63,7 +64,9 @@ class DagState:
         self.sensitive: frozenset[str] = frozenset()
         #: Tasks whose latest test no longer serves, only because of what a later cell asks of them.
         self.to_test_again: frozenset[str] = frozenset()
-        #: Task cells that would miss another's change in place.
+        #: Task cells that lack the edge of an input, since it would close a cycle, each with the message.
+        self.cycles: dict[str, str] = {}
+        #: Those, and the task cells that would miss another's change in place.
         self.refused: frozenset[str] = frozenset()
         #: Groups that were taken out while they held what other cells had put in them.
         self.removed_groups: dict[str, TaskGroup] = {}
@@ -152,7 +155,11 @@ class DagState:
     def link(self, edge: Edge, cell: Cell) -> None:
         """Draw an edge on a cell's behalf, now or when both its ends are there."""
         self.add_edge(edge, cell)
-        self._draw(edge)
+        try:
+            self._draw(edge)
+        except AirflowDagCycleException:
+            del self.edges[edge]
+            raise
 
     def _draw(self, edge: Edge) -> None:
         if edge not in self.edges:

@@ -10,7 +10,7 @@ from flownb import collector
 from flownb.compat.loader.import_rewriter import rewrite
 from flownb.fingerprint import scratch_variables
 from flownb.model import scope
-from flownb.model.errors import FlownbError, suggest
+from flownb.model.errors import AirflowDagCycleException, FlownbError, suggest
 from flownb.model.params import NOTSET
 from flownb.model.tasks.operator import BaseOperator, detached
 from flownb.model.tasks.xcom_arg import RETURN_KEY, PlainXComArg
@@ -104,7 +104,7 @@ def rewire(
     `fresh` is a task whose cell has just been run. `names` have just been given other values by a plain cell.
     """
     cells = relinking.whole_tasks(state)
-    is_forced = fresh or rebuild or (is_moved and cells) or not state.consulted.isdisjoint(names)
+    is_forced = fresh or rebuild or state.cycles or (is_moved and cells) or not state.consulted.isdisjoint(names)
     if not is_forced and cells == {task_id: each.cell for task_id, each in state.wirings.items()}:
         return []
     return _rebuild_changed(state, cells, plain, fresh, rebuild, names)
@@ -120,18 +120,21 @@ def _rebuild_changed(
     names: Collection[str],
 ) -> list[str]:
     wirings, namespace = relinking.changed_wirings(state, cells, plain, fresh), plain.namespace
+    are_all = len(wirings) == len(cells)
+    wirings |= {name: state.wirings[name] for name in state.cycles if name in cells and name not in wirings}
     before = {name: state.wirings[name] for name in wirings}
     due = [
         each
         for name, each in wirings.items()
         if rebuild
         or name == fresh
+        or name in state.cycles
         or (
             each is not before[name]
             and (each != before[name] or (each.pinned and not each.consulted.isdisjoint(names)))
         )
     ]
-    state.take_wirings(wirings, are_all=len(wirings) == len(cells))
+    state.take_wirings(wirings, are_all)
     with scope.listening(scope.Listener()):
         owners = [state.owners[wiring.cell.task_id] for wiring in due]
         for owner in owners:
@@ -139,10 +142,15 @@ def _rebuild_changed(
         for wiring, owner in zip(due, owners, strict=True):
             _build(state, wiring, owner, namespace)
         for wiring, owner in zip(due, owners, strict=True):
-            _connect(state, wiring, owner)
+            _link_after(state, wiring, owner)
+        known_cycles, state.cycles = state.cycles, {}
+        for wiring, owner in zip(due, owners, strict=True):
+            # A task cell that closes a cycle fails and is undone. A move or a plain cell can't be.
+            _link_inputs(state, wiring, owner, may_raise=bool(fresh) and wiring.cell.task_id not in known_cycles)
     if not fresh:  # Otherwise the end of its cell does this.
         state.restore_order()
-    return _settle(state, due, before, fresh)
+    new_cycles = [refusal for name, refusal in state.cycles.items() if name not in known_cycles]
+    return _settle(state, due, before, fresh) + new_cycles
 
 
 def _settle(state: DagState, due: list[Wiring], before: dict[str, Wiring], fresh: str | None) -> list[str]:
@@ -151,7 +159,7 @@ def _settle(state: DagState, due: list[Wiring], before: dict[str, Wiring], fresh
     state.to_test_again |= {
         each.cell.task_id for each in others if _needs_another_test(each, before[each.cell.task_id])
     }
-    _refuse_readers_of_lost_changes(state)
+    _update_refusals(state)
     return [note for wiring in others for note in _notes(wiring, before[wiring.cell.task_id])]
 
 
@@ -213,14 +221,24 @@ def _arguments(state: DagState, wiring: Wiring, namespace: dict[str, Any], old: 
     }
 
 
-def _connect(state: DagState, wiring: Wiring, owner: Cell) -> None:
-    dag, task_id = state.dag, wiring.cell.task_id
-    for source in wiring.inputs.values():
-        state.link((source, task_id), owner)
+def _link_after(state: DagState, wiring: Wiring, owner: Cell) -> None:
     for name in wiring.cell.line.after:
-        group = dag.task_group_dict.get(name)
+        group = state.dag.task_group_dict.get(name)
         for source in [task.task_id for task in group.leaves] if group else [name]:
+            state.link((source, wiring.cell.task_id), owner)
+
+
+def _link_inputs(state: DagState, wiring: Wiring, owner: Cell, may_raise: bool) -> None:
+    task_id = wiring.cell.task_id
+    for name, source in wiring.inputs.items():
+        try:
             state.link((source, task_id), owner)
+        except AirflowDagCycleException as error:
+            if may_raise:
+                raise
+            state.cycles[task_id] = (
+                f"Task {task_id} reads {name} from {source}, but {error}. Remove another of its edges."
+            )
     _take_inputs(state, wiring)
 
 
@@ -246,9 +264,9 @@ def _notes(wiring: Wiring, before: Wiring) -> list[str]:
     ]
 
 
-def _refuse_readers_of_lost_changes(state: DagState) -> None:
-    """A task was seen to change an input before any later task read it. Such a reader must not pass silently."""
-    tasks, refusals = state.dag.task_dict, {}
+def _update_refusals(state: DagState) -> None:
+    """Refuse the tasks in `cycles`, and each later reader of an input that a task has been seen to change."""
+    tasks, refusals = state.dag.task_dict, dict(state.cycles)
     for task_id in state.watching:
         wiring = state.wirings[task_id]
         for name, reader in wiring.read_later.items():

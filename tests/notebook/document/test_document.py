@@ -148,6 +148,20 @@ def test_a_task_cell_that_is_moved_below_another_dag_joins_that_once_it_is_run(o
     assert "Task load of e" in editor.run(2)
 
 
+def test_a_task_whose_new_input_would_close_a_cycle_is_refused_until_the_cycle_is_gone(opened):
+    edge = "d.get_task('total') >> d.get_task('load')"
+    editor = opened("%dag d", "df = [1]", TOTAL, LOAD, "%%task last --out n\nn = len(df)", edge, RUN, EXPORT)
+    editor.move(3, 2)
+    settle(editor)
+    refusal = "Task total reads df from load, but load >> total would close a cycle"
+    assert refusal in editor.run(6)
+    assert editor.kernel.value("run.state.value, sorted(d.upstream['last'])") == ("failed", ["load"])
+    assert refusal in editor.fail(7)
+    editor.edit(5, "pass")
+    editor.run(5, 6, 7)
+    assert total(editor) == 122
+
+
 def test_a_move_that_run_all_would_fail_on_is_named(opened):
     editor = opened("%dag d", LOAD, "%%task after --after load\npass", RUN)
     editor.move(2, 1)
