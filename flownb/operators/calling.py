@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from types import CoroutineType, FunctionType
+from types import CodeType, CoroutineType, FunctionType
 from typing import Any
 
 
@@ -31,11 +31,21 @@ class Wants:
         return inspect.signature(self._function)
 
 
-_remembered = functools.lru_cache(maxsize=4096)(Wants)
+@functools.lru_cache(maxsize=4096)
+def _remembered(function: Callable[..., Any], inner: FunctionType) -> tuple[CodeType, Wants]:
+    return inner.__code__, Wants(function)
 
 
 def wants(function: Callable[..., Any]) -> Wants:
-    return _remembered(function) if function.__hash__ is not None else Wants(function)
+    """What was found is kept only for as long as the function has the same code, which `%autoreload` replaces."""
+    inner = inspect.unwrap(function) if type(function) is FunctionType and function.__dict__ else function
+    if type(inner) is not FunctionType:
+        return Wants(function)
+    code, found = _remembered(function, inner)
+    if code is inner.__code__:
+        return found
+    _remembered.cache_clear()
+    return Wants(function)
 
 
 def keywords_for(function: Callable[..., Any], args: Sequence[Any], context: Mapping[str, Any]) -> dict[str, Any]:

@@ -65,6 +65,9 @@ def place_for(kwargs: Mapping[str, Any]) -> Place:
     return Place(dag, group, {**dag.default_args, **group.default_args, **(kwargs.get("default_args") or {})})
 
 
+_NEVER_FILLED = frozenset({"default_args", "params"})
+
+
 class Signature(NamedTuple):
     names: frozenset[str]
     required: frozenset[str]
@@ -75,15 +78,13 @@ def with_defaults(init: Callable[..., None], extra: Iterable[str] = ()) -> Calla
 
     Each class's `__init__` is wrapped by itself, because a subclass may fix an argument of its base.
     """
-    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-    named = [p for p in list(inspect.signature(init).parameters.values())[1:] if p.kind not in variadic]
-    names = frozenset([*(p.name for p in named), *extra])
-    required = frozenset(p.name for p in named if p.default is p.empty)
-    fillable = names - {"default_args", "params"}
 
     @functools.wraps(init)
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        state = self.__dict__
+        state, own = self.__dict__, __init__.__dict__
+        if own["__wrapped__"] is not init:
+            _take_code(init, own["__wrapped__"])
+        names, required = own["accepts"]
         if args:
             raise BadArgument(f"{self.task_type} takes keyword arguments only, such as task_id={args[0]!r}.")
         outermost = "_place" not in state
@@ -94,7 +95,7 @@ def with_defaults(init: Callable[..., None], extra: Iterable[str] = ()) -> Calla
         if outermost and strictness.objector.get() and (dag := state["_place"].dag):
             strictness.check_operator(type(self), kwargs, dag.dialect.version)
         if defaults := state["_place"].defaults:
-            kwargs = {name: defaults[name] for name in fillable.intersection(defaults)} | kwargs
+            kwargs = {name: defaults[name] for name in names.intersection(defaults) - _NEVER_FILLED} | kwargs
         if missing := required.difference(kwargs):
             name = min(missing)
             typo = suggest(name, kwargs.keys() - names).replace("Did you mean", "Is it misspelt as")
@@ -108,8 +109,24 @@ def with_defaults(init: Callable[..., None], extra: Iterable[str] = ()) -> Calla
         if outermost:
             self._finish()
 
-    __init__.accepts = Signature(names, required)  # type: ignore[attr-defined]
+    __init__.__dict__["accepts"] = _signature(init, extra)
     return __init__
+
+
+def _signature(init: Callable[..., None], extra: Iterable[str]) -> Signature:
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    named = [p for p in list(inspect.signature(init).parameters.values())[1:] if p.kind not in variadic]
+    required = frozenset(p.name for p in named if p.default is p.empty)
+    return Signature(frozenset([*(p.name for p in named), *extra]), required)
+
+
+def _take_code(init: Any, edited: Any) -> None:
+    """`%autoreload` gives a wrapper the attributes of the edited one, but can't reach the function that it calls.
+
+    `edited` itself can't be called instead, since its `super()` is that of another class.
+    """
+    init, edited = inspect.unwrap(init), inspect.unwrap(edited)
+    init.__code__, init.__defaults__, init.__kwdefaults__ = edited.__code__, edited.__defaults__, edited.__kwdefaults__
 
 
 def accepted_names(cls: type) -> frozenset[str]:
