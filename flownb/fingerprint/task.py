@@ -285,7 +285,7 @@ def changes(before: str, now: str) -> list[str]:
 
 
 def _setting_of(dag: Workflow) -> tuple[Any, ...]:
-    return dag.dialect.version, dag.render_template_as_native_obj, [getattr(dag, name) for name in _RENDERING]
+    return dag.dialect.version, dag.render_template_as_native_obj, *(getattr(dag, name) for name in _RENDERING)
 
 
 def _use(uses: Uses, name: str, value: Any, attributes: set[str], code: Facts) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _TABLES = ("task_dict", "task_group_dict", "upstream", "downstream", "edge_info", "_rank", "_numbers", "_highest")
 #: The attributes that `Graph` gives a DAG. The rest are its settings.
-STRUCTURE = frozenset({*_TABLES, "dag_id", "revision", "task_group"})
+STRUCTURE = frozenset({*_TABLES, "dag_id", "revision", "_replaced", "task_group"})
 
 
 class Graph:
@@ -32,6 +32,8 @@ class Graph:
         self.edge_info: dict[str, dict[str, dict[str, str]]] = {}
         #: Goes up with every change of tasks, their attributes, groups or edges.
         self.revision = 0
+        #: For each revision that `replace_task` made, the task's id.
+        self._replaced: dict[int, str] = {}
         #: Every edge goes to a higher rank. A revision is used as a rank that no task has yet.
         self._rank: dict[str, int] = {}
         self._numbers: dict[str, set[int]] = {}
@@ -104,6 +106,11 @@ class Graph:
                     order.append(after)
         return [self.task_dict[task_id] for task_id in order]
 
+    def replaced_since(self, revision: int) -> list[str] | None:
+        """The ids of the tasks that have been replaced since that revision. None if anything else has changed."""
+        later = range(revision + 1, self.revision + 1)
+        return [self._replaced[each] for each in later] if all(map(self._replaced.__contains__, later)) else None
+
     # Changing
 
     def free_name(self, name: str, group: TaskGroup) -> str:
@@ -139,6 +146,7 @@ class Graph:
         vars(task)["_built"] = True
         self.task_dict[task.task_id] = task.task_group.children[task.task_id] = task
         self.revision += 1
+        self._replaced[self.revision] = task.task_id
 
     def add_tasks(self, tasks: Iterable[BaseOperator]) -> None:
         for task in tasks:

@@ -4,11 +4,14 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from flownb.model.errors import FlownbError
 from flownb.model.workflow import Workflow
 from flownb.source.cells import Cell, read_cells
+
+if TYPE_CHECKING:
+    from flownb.staleness.known import Known
 
 
 class Notebook(Protocol):
@@ -25,6 +28,9 @@ class Notebook(Protocol):
 
     def export_refusal(self, dag: Workflow) -> str | None:
         """The same cells, as the reason not to export it."""
+
+    def known_of(self, dag: Workflow) -> "Known | None":
+        """What the latest test of a task cell found out about the DAG, if that still holds."""
 
 
 _notebook: Notebook | None = None
@@ -43,6 +49,10 @@ def before_run(dag: Workflow) -> list[str]:
 def export_refusal(dag: Workflow) -> str | None:
     """Why the live DAG is not the one that the notebook's cells would give."""
     return _notebook.export_refusal(dag) if _notebook else None
+
+
+def known_of(dag: Workflow) -> "Known | None":
+    return _notebook.known_of(dag) if _notebook else None
 
 
 def shell() -> Any:

@@ -6,6 +6,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Collection, Iterable
+from collections.abc import Set as AbstractSet
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,17 +45,17 @@ class StalenessReport(Fingerprints):
         run: RunRecord,
         store: Store,
         access: Access,
-        task_ids: Collection[str],
+        task_ids: AbstractSet[str],
         refresh: Collection[str] = (),
         replaced: Collection[str] = (),
         known: Known | None = None,
     ) -> None:
         self.run, self.access, self._store = run, access, store
-        taker, results = Remembering(dag), latest_results(store, run, task_ids)
+        taker, results = Remembering(dag), latest_results(store, run, task_ids, known.results if known else None)
         self.results = results.by_task
         if known:
             known.update(results, taker)
-        doubtful = set(task_ids) - known.fresh if known else task_ids
+        doubtful = task_ids - known.fresh if known else task_ids
         super().__init__(dag, taker, doubtful)
         self._uses: dict[str, str | None] = {}
         #: The tasks that are stale for a reason of their own, each with a phrase that follows "which".
@@ -67,8 +68,8 @@ class StalenessReport(Fingerprints):
                 continue
             if cause := self._cause(task_id):
                 self.causes[task_id] = cause
-            elif known and _depends_only_on_code(self.results[task_id]) and taker.tie(task_id, known.ties):
-                known.fresh.add(task_id)
+            elif known and _depends_only_on_code(self.results[task_id]):
+                known.add_fresh(task_id, taker)
         self.stale = dag.reach(self.causes).union(self.causes).intersection(task_ids) if self.causes else set()
 
     def reason(self, task_id: str) -> Reason:

@@ -81,6 +81,18 @@ class _Latest:
             self._is_sorted = True
         return True
 
+    def snapshot(self, spent: Results | None) -> Results:
+        """Adding the newest few to `spent` is quicker than copying them all."""
+        now = Results(self.results, self.log, len(self.log))
+        if spent and (changed := now.changed_since(spent)) is not None:
+            newest = list(islice(reversed(self.results), len(changed)))
+            if set(newest) == set(changed):
+                for task_id in reversed(newest):
+                    spent.by_task.pop(task_id, None)
+                    spent.by_task[task_id] = self.results[task_id]
+                return now._replace(by_task=spent.by_task)
+        return now._replace(by_task=self.results.copy())
+
     def _oldest(self, task_ids: Collection[str]) -> float:
         """No run that ended before the counter had this value can have a later result for one of the tasks."""
         try:
@@ -101,10 +113,10 @@ _remembered: dict[tuple[Store, Date, str], _Latest] = {}
 _lock = threading.Lock()
 
 
-def latest_results(store: Store, run: RunRecord, task_ids: Collection[str]) -> Results:
+def latest_results(store: Store, run: RunRecord, task_ids: Collection[str], spent: Results | None = None) -> Results:
     """For the source, date, interval and conf of `run`.
 
-    A real run of the whole DAG gets none from a rehearsal.
+    A real run of the whole DAG gets none from a rehearsal. `spent` are earlier ones that may be written over.
     """
     key = (store, results.date_of(run), rows.conf_digest(run.conf))
     with _lock:
@@ -116,6 +128,6 @@ def latest_results(store: Store, run: RunRecord, task_ids: Collection[str]) -> R
         if len(_remembered) > _DATES_REMEMBERED:
             del _remembered[next(iter(_remembered))]
         if run.run_type is DagRunType.TEST or run.setup.is_rehearsal:
-            return Results(latest.results.copy(), latest.log, len(latest.log))
+            return latest.snapshot(spent)
         # An older real result won't do in its place, since the tests that came after may have read the rehearsal's.
         return Results({task_id: result for task_id, result in latest.results.items() if not result.is_rehearsal})

@@ -24,7 +24,7 @@ def prepare(
     else:
         from flownb.staleness.report import StalenessReport
 
-        report = StalenessReport(dag, run, store, options.access, dag.task_dict, again, mocked)
+        report = StalenessReport(dag, run, store, options.access, dag.task_dict.keys(), again, mocked)
         fresh = [task_id for task_id in dag.task_dict if task_id not in report.stale]
         options.fingerprints = _to_store(report, report.stale, mocked)
         options.kept = list(map(copy, report.records(fresh)))

@@ -135,10 +135,12 @@ class Extension(Editor):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self._page, self.version, self._told = 0, 0, {}
+        self.heard, self.known = -1, {"badges": {}}
 
     def reload(self):
         super().reload()
         self._page, self.version = self._page + 1, 0
+        self.heard, self.known = -1, {"badges": {}}
 
     def news(self):
         now = {cell.id: [cell.kind, cell.source] for cell in self.cells}
@@ -150,12 +152,20 @@ class Extension(Editor):
         return {"page": self._page, "notebook": "flow", "version": self.version, **news}
 
     def ask(self, **wishes):
-        """All that the kernel answers when the user pauses."""
-        reply, answer = self.kernel.silently({"flownb": self.news() | wishes}), {}
+        """The kernel's answer when the user pauses."""
+        reply = self.kernel.silently({"flownb": self.news() | wishes | {"heard": self.heard}})
         assert not reply.text + reply.error, reply.text + reply.error
-        for message in reply.messages:
-            answer |= message["content"].get("data", {}).get(TYPE, {})
-        return answer
+        return self.hear(reply)
+
+    def hear(self, reply):
+        """Take in the kernel's messages, and give the last. Those that it sends between requests are missed."""
+        news = None
+        for news in filter(None, (each["content"].get("data", {}).get(TYPE) for each in reply.messages)):
+            self.heard = news["number"] if "whole" in news or news["number"] == self.heard + 1 else -1
+            for dag_id, changed in news.get("badges", {}).items():
+                self.known["badges"].setdefault(dag_id, {}).update(changed)
+            self.known |= news.get("whole", {})
+        return news
 
     def metadata(self, cell):
         return super().metadata(cell) | {"flownb": self.news()}

@@ -13,6 +13,7 @@ from flownb.model.states import DagRunType
 from flownb.model.timetables import runs
 from flownb.model.workflow import Workflow
 from flownb.source import history
+from flownb.staleness.known import Known
 from flownb.staleness.reasons import Reason
 from flownb.staleness.report import NOT_RUN, StalenessReport
 from flownb.store.database import open_store
@@ -32,9 +33,18 @@ def stale_tasks(
         return dict.fromkeys(dag.task_dict if missing else (), NOT_RUN)
     pulled = launch.test_on_pulled_run(dag, logical_date or latest.logical_date, conf)
     test = pulled or _test_like(dag, latest, logical_date, conf)
-    report = StalenessReport(dag, test, open_store(), Access(), dag.task_dict)
-    shown = (name for name in dag.task_dict if name in report.stale and (missing or name in report.results))
+    known = _known_after(dag, like) if like else None
+    report = StalenessReport(dag, test, open_store(), Access(), dag.task_dict.keys(), known=known)
+    shown = (name for name in filter(report.stale.__contains__, dag.task_dict) if missing or name in report.results)
     return {task_id: report.reason(task_id) for task_id in shown}
+
+
+def _known_after(dag: Workflow, test: RunRecord) -> Known | None:
+    """For another date it would have to start again, and then so would the next test."""
+    from flownb.source import kernel
+
+    known = kernel.known_of(dag)
+    return known if known and known.test_key == test.key else None
 
 
 def _test_like(

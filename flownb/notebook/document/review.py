@@ -14,6 +14,7 @@ from flownb.notebook.tracking import history
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.notebook.tracking.session import advice
 from flownb.source import cells
+from flownb.staleness.known import Known
 
 _MOST_NAMED = 8
 
@@ -67,6 +68,9 @@ class Review:
         if found.unrun and not self._document.live:
             lines.append("If the saved file is behind the screen, save the notebook.")
         return "\n".join([f"{dag.dag_id} is not as the notebook has it.", *lines]) if lines else None
+
+    def known_of(self, dag: Workflow) -> Known | None:
+        return self._session.tests.known_of(dag)
 
     def question(self, state: DagState) -> str | None:
         """What the user has to settle before the DAG can be known."""

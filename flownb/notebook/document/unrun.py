@@ -31,7 +31,8 @@ class Needs:
             if what or (cell.source and cell in self._defining):
                 happened = "was edited and not run" if cell.source else "has not been run"
                 found[cell] = f"it {what or f'adds to {self._state.dag.dag_id}'}, and {happened}"
-                self._follow(self._read_until, _reads(cell.written, cell.order, inf))
+                if cell is not cells[0]:  # What it reads matters only to those above it.
+                    self._follow(self._read_until, _reads(cell.written, cell.order, inf))
         return dict(reversed(found.items()))
 
     def outdated(self) -> dict[Cell, str]:

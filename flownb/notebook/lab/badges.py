@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from flownb.notebook.lab.messages import send
+from flownb.notebook.lab.messages import Channel
 from flownb.secrets.masking import mask
 from flownb.views import theme
 from flownb.views.format import state_name
@@ -16,22 +16,29 @@ from flownb.views.widget.view_model import ViewModel
 class Badges:
     """A view of one DAG, so it follows runs and edits as the graph does."""
 
-    def __init__(self, view_model: ViewModel) -> None:
-        self.view_model = view_model
+    def __init__(self, view_model: ViewModel, channel: Channel) -> None:
+        self.view_model, self._channel = view_model, channel
+        #: The badge of each cell, as it was last sent.
+        self.sent: dict[str, dict[str, str]] = {}
         self._tasks: dict[str, list[str]] = {}
-        self._sent: dict[str, dict[str, str]] | None = None
+        self._made_from: tuple[object, ...] = ()
 
     def show(self, tasks: dict[str, list[str]]) -> None:
-        """`tasks` are by cell. All is sent, since the page may have just loaded."""
+        """`tasks` are by cell."""
         with live.lock:
-            self._tasks, self._sent = tasks, None
+            self._tasks = tasks
             self.redraw()
 
     def redraw(self, after_cell: bool = False) -> None:
-        badges = {cell_id: self._badge(task_ids) for cell_id, task_ids in self._tasks.items()}
-        if badges != self._sent:
-            self._sent = badges
-            send({"badges": {self.view_model.tracker.dag.dag_id: badges}})
+        """Send the badges that have changed, and None for those that are gone."""
+        tracker = self.view_model.tracker
+        if (self._tasks, tracker.statuses, tracker.stale) == self._made_from:
+            return
+        self._made_from = self._tasks, dict(tracker.statuses), dict(tracker.stale)
+        before, self.sent = self.sent, {cell_id: self._badge(task_ids) for cell_id, task_ids in self._tasks.items()}
+        changed = {cell_id: badge for cell_id, badge in self.sent.items() if badge != before.get(cell_id)}
+        if news := dict.fromkeys(before.keys() - self.sent.keys()) | changed:
+            self._channel.send({"badges": {tracker.dag.dag_id: news}})
 
     def _badge(self, task_ids: list[str]) -> dict[str, str]:
         tracker = self.view_model.tracker

@@ -7,6 +7,7 @@ widgets whose `"pictures"` it wants. An empty DAG id means the DAG that was decl
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from flownb.api.actions import Buttons
@@ -15,34 +16,42 @@ from flownb.model.errors import FlownbError
 from flownb.notebook.cell import Cell
 from flownb.notebook.hooks import ShellHooks
 from flownb.notebook.lab.badges import Badges
-from flownb.notebook.lab.messages import send
+from flownb.notebook.lab.messages import Channel
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.notebook.tracking.session import advice
 from flownb.secrets.masking import mask
 from flownb.views.widget import live
+from flownb.views.widget.view_model import ViewModel
 
 
 class Link:
     def __init__(self, hooks: ShellHooks) -> None:
         self._hooks, self._session, self._document = hooks, hooks.session, hooks.document
+        self._channel = Channel()
         self._badges: dict[str, Badges] = {}
+        #: As last sent: the DAG of each cell, and for each DAG the tasks of each cell.
+        self._layout: dict[str, Any] = {}
 
     def pre_execute(self) -> None:
         """IPython calls this before every request that has code, a silent one too."""
         request = getattr(self._hooks.shell, "parent_header", {})
         message = (request.get("metadata") or {}).get("flownb")
         if message and request["content"].get("silent") and not self._document.running:
-            send(self._answer(message))
+            self._answer(message)
         else:
             self._session.tests.executions += 1
 
-    def _answer(self, message: Mapping[str, Any]) -> dict[str, Any]:
+    def _answer(self, message: Mapping[str, Any]) -> None:
         self._document.receive(message)
         if self._document.live.is_behind:
-            return {"resend": True}
+            self._channel.send({"resend": True})
+            return
+        has_heard_all = message.get("heard") == self._channel.number
         live.refresh() if "order" in message else live.catch_up()
         states = {state.dag.dag_id: state for state in self._session.declared()}
-        answer = self._cells(states)
+        answer: dict[str, Any] = {"to_run": self._to_run(states.values())}
+        if is_new := (layout := _layout_of(states)) != self._layout:
+            self._layout = layout
         asked = message.get("dock") or message.get("run_stale") or ""
         state = states.get(asked) or next(reversed(states.values()), None)
         try:
@@ -54,21 +63,18 @@ class Link:
                 answer["said"] = self._run_stale(state)
         except FlownbError as error:
             answer["error"] = mask(str(error))
-        return answer
+        with live.lock:
+            if is_new or not has_heard_all:
+                answer |= {"whole": self._layout | {"badges": {name: each.sent for name, each in self._badges.items()}}}
+            self._channel.send(answer)
 
-    def _cells(self, states: Mapping[str, DagState]) -> dict[str, Any]:
-        """Which cell defines what, and the cells to run, from the top."""
+    def _to_run(self, states: Iterable[DagState]) -> list[list[str | None]]:
+        """The id of each cell to run, from the top, with a label and the reason."""
         to_run: dict[Cell, str] = {}
-        dags: dict[str | None, str] = {}
-        for dag_id, state in states.items():
+        for state in states:
             to_run |= self._hooks.review.findings(state).to_run
-            dags |= {cell.id: dag_id for cell in (state.declarer, *state.contributors()) if cell and cell.place}
         in_order = sorted((cell for cell in to_run if cell.place), key=lambda cell: cell.order)
-        return {
-            "dags": dags,
-            "tasks": {dag_id: _tasks_by_cell(state) for dag_id, state in states.items()},
-            "to_run": [[cell.id, _label(cell), *advice({cell: to_run[cell]})] for cell in in_order],
-        }
+        return [[cell.id, _label(cell), *advice({cell: to_run[cell]})] for cell in in_order]
 
     def _follow(self, states: Mapping[str, DagState]) -> None:
         for dag_id in self._badges.keys() - states.keys():
@@ -76,8 +82,11 @@ class Link:
         for dag_id, state in states.items():
             dag: Any = state.dag
             if dag_id not in self._badges or self._badges[dag_id].view_model.tracker.dag is not dag:
-                self._badges[dag_id] = live.view_for(dag._request(), Badges)
-            self._badges[dag_id].show(_tasks_by_cell(state))
+                self._badges[dag_id] = live.view_for(dag._request(), self._new_badges)
+            self._badges[dag_id].show(self._layout["tasks"][dag_id])
+
+    def _new_badges(self, view_model: ViewModel) -> Badges:
+        return Badges(view_model, self._channel)
 
     def _run_stale(self, state: DagState) -> str:
         dag: Any = state.dag
@@ -92,10 +101,17 @@ class Link:
         return f"Running the stale tasks of {dag.dag_id}."
 
 
+def _layout_of(states: Mapping[str, DagState]) -> dict[str, Any]:
+    dags: dict[str | None, str] = {}
+    for dag_id, state in states.items():
+        dags |= {cell.id: dag_id for cell in (state.declarer, *state.contributors()) if cell and cell.place}
+    return {"dags": dags, "tasks": {dag_id: _tasks_by_cell(state) for dag_id, state in states.items()}}
+
+
 def _tasks_by_cell(state: DagState) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    owned = [(state.owners.get(task_id), task_id) for task_id in state.dag.task_dict]
-    for cell, task_id in [*owned, *((cell, part.task_id) for cell, part in state.appended.items())]:
+    owned = zip(map(state.owners.get, state.dag.task_dict), state.dag.task_dict, strict=True)
+    for cell, task_id in chain(owned, ((cell, part.task_id) for cell, part in state.appended.items())):
         if cell and cell.id and cell.place:
             found.setdefault(cell.id, []).append(task_id)
     return found

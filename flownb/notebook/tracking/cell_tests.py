@@ -12,6 +12,7 @@ from flownb import syntax_tree
 from flownb.compat.loader.import_rewriter import rewrite
 from flownb.model import scope
 from flownb.model.graph import Graph
+from flownb.model.workflow import Workflow
 from flownb.notebook.cell import is_task_cell
 from flownb.notebook.tracking.dag_state import DagState
 from flownb.source.scopes import Names, analyse
@@ -47,12 +48,14 @@ class CellTests:
         #: A cell that has only `replaced` tasks is taken off again.
         self.executions = 0
 
-    def replaced(self, state: DagState, task_ids: list[str]) -> None:
-        """The running cell has only put new operators in the place of these."""
+    def replaced(self, state: DagState) -> None:
+        """The running cell has only put new operators in the place of some of this DAG's."""
         if self._known and self._known.dag is state.dag:
-            for task_id in task_ids:
-                self._known.replaced(task_id)
             self.executions = max(self.executions - 1, 0)
+
+    def known_of(self, dag: Workflow) -> known.Known | None:
+        """What the latest test found out about this DAG, if no other code has run since."""
+        return self._known if self._known and not self.executions and self._known.follow(dag) else None
 
     def run(self, state: DagState, task_cell: TaskCell) -> tuple[Any, dict[str, Any]]:
         """Test a task as far as this cell of it. Gives the task instance and the task's variables."""
@@ -70,7 +73,7 @@ class CellTests:
         again &= dag.reach([task_cell.task_id], upstream=True) if again else set()
         state.to_test_again -= again | {task_cell.task_id}
         self._tested.setdefault(state, set()).add(task_cell.task_id)
-        if not (self._known and self._known.holds_for(dag)):
+        if not (self._known and self._known.follow(dag)):
             self._known = known.Known(dag)
         elif self.executions:
             self._known.doubt()

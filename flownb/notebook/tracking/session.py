@@ -146,10 +146,12 @@ class Session:
         """Make the open cell a task. Gives what its arrival means for the others too."""
         edit, state = self.edit, next((state for state in self.states if state.dag is dag), None)
         assert edit
-        if state and not edit.opened and (done := task_cells.replace_code(state, edit.cell, task_cell, self.plain)):
-            edit.is_in_place, (task_ids, notes) = True, done
-            self.tests.replaced(state, task_ids)
-            return state, notes
+        if state and not edit.opened:
+            notes = task_cells.replace_code(state, edit.cell, task_cell, self.plain)
+            if notes is not None:
+                edit.is_in_place = True
+                self.tests.replaced(state)
+                return state, notes
         edit.retract()
         state = edit.state_of(dag)
         return state, task_cells.add(state, edit.cell, task_cell, self.plain)

@@ -48,10 +48,8 @@ def add(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> 
     return rewire(state, plain, fresh=task_cell.task_id)
 
 
-def replace_code(
-    state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells
-) -> tuple[list[str], list[str]] | None:
-    """Give a cell's task the cell's new code, if that changes no edge. Gives the tasks made again, and notes.
+def replace_code(state: DagState, cell: Cell, task_cell: TaskCell, plain: PlainCells) -> list[str] | None:
+    """Give a cell's task the cell's new code, if that changes no edge. Gives notes, or None if it would.
 
     Unlike `add`, this does not go through the tasks that the edit has no bearing on.
     """
@@ -78,7 +76,7 @@ def replace_code(
     state.take_wirings(wirings, are_all=False)
     for wiring in due:
         _take_inputs(state, wiring)
-    return [each.cell.task_id for each in due], _settle(state, due, before, task_id)
+    return _settle(state, due, before, task_id)
 
 
 def _keeps_edges(state: DagState, wiring: Wiring) -> bool:

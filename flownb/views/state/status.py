@@ -35,10 +35,10 @@ def status_of(counts: Mapping[str, int], marks: Iterable[str] = ()) -> Status:
 def combined(statuses: Iterable[Status]) -> Status:
     counts: Counter[str] = Counter()
     marks = set()
-    for status in statuses:
+    for status, times in Counter(statuses).items():
         marks.add(status.mark)
         for state, count in status.counts:
-            counts[state] += count
+            counts[state] += count * times
     # A group is stale if any task in it is, but reused or mocked only if all are.
     return status_of(counts, marks if len(marks) == 1 else marks & {"stale"})
 

@@ -12,7 +12,7 @@ from flownb.store import overview
 from flownb.store.database import open_store
 from flownb.views.format import task_state
 from flownb.views.state import queries
-from flownb.views.state.outline import outline_of
+from flownb.views.state.outline import outline_of, still_holds
 from flownb.views.state.status import Status, status_of
 
 
@@ -94,10 +94,9 @@ class Tracker:
 
     def follow(self, dag: Workflow) -> None:
         """Take the DAG as it is now. `outline` stays the same object unless the shape has changed."""
-        if dag is self.dag and dag.revision == self._revision:
-            return
+        is_same = dag is self.dag and still_holds(self.outline, dag, self._revision)
         self.dag, self._revision = dag, dag.revision
-        if (outline := outline_of(dag)) != self.outline:
+        if not is_same and (outline := outline_of(dag)) != self.outline:
             self.outline, self.statuses = outline, {}
             self._restate(self.results)
 

@@ -226,7 +226,7 @@ def test_a_lost_message_is_asked_for_again_and_nothing_runs_meanwhile(opened):
     editor.move(2, 3)
     editor.news()
     assert "have not reached the kernel" in editor.fail(4)
-    assert editor.ask() == {"resend": True}
+    assert editor.ask()["resend"]
     editor.version = 0
     editor.run(4)
     assert total(editor) == 122

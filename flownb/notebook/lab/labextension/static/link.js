@@ -26,6 +26,8 @@ class Link extends EventTarget {
   #watched = new WeakSet();
   #timer;
   #asking = 0;
+  /** The number of the kernel's last message, or -1 if one has been missed. See `lab/messages.py`. */
+  #heard;
   /** More to ask the kernel for, each time. */
   wishes = {};
   known;
@@ -52,6 +54,7 @@ class Link extends EventTarget {
 
   #forget() {
     this.#version = 0;
+    this.#heard = -1;
     this.known = { dags: {}, tasks: {}, badges: {}, to_run: [], graph: null };
     this.dispatchEvent(new Event("change"));
   }
@@ -111,13 +114,14 @@ class Link extends EventTarget {
     return { ...news, version: this.#version };
   }
 
-  #hear({ resend, badges, said, error, pictures, ...known }) {
+  #hear({ number, whole, resend, badges = {}, to_run, graph = null }) {
+    this.#heard = whole || number === this.#heard + 1 ? number : -1;
     if (resend) {
       this.#version = 0;
       return this.askSoon();
     }
-    Object.assign(this.known.badges, badges);
-    Object.assign(this.known, known.dags && { graph: null }, known);
+    for (const [dag, changed] of Object.entries(badges)) Object.assign((this.known.badges[dag] ??= {}), changed);
+    Object.assign(this.known, whole, to_run && { to_run, graph });
     this.dispatchEvent(new Event("change"));
   }
 
@@ -141,9 +145,9 @@ class Link extends EventTarget {
     try {
       if ((await kernel.info).language_info.name !== "python") return;
       const content = { code: "pass", silent: true, store_history: false, stop_on_error: false };
-      const future = kernel.requestExecute(content, true, { flownb: { ...this.wishes, ...wishes } });
+      const future = kernel.requestExecute(content, true, { flownb: { ...this.wishes, ...wishes, heard: this.#heard } });
       const take = (_, { parent_header, content }) => {
-        if (parent_header.msg_id === future.msg.header.msg_id && content.data?.[TYPE]?.dags) answer = content.data[TYPE];
+        if (parent_header.msg_id === future.msg.header.msg_id && content.data?.[TYPE]?.to_run) answer = content.data[TYPE];
       };
       kernel.iopubMessage.connect(take);
       await future.done.finally(() => kernel.iopubMessage.disconnect(take));

@@ -11,7 +11,7 @@ export async function runStale({ apputils, notebook }, panel, dag) {
   const runs = new Map();
   for (;;) {
     const answer = await link.ask();
-    if (!Object.keys(answer?.tasks ?? {}).length) {
+    if (!answer || !Object.keys(link.known.tasks).length) {
       return say("warning", "This kernel has no DAG yet. Run the notebook as far as the cell that declares one.");
     }
     if (!answer.to_run.length) break;
