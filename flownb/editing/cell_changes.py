@@ -6,14 +6,15 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from difflib import SequenceMatcher
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 from flownb import syntax_tree
 from flownb.editing import magic_options
 from flownb.exporter.draft import Draft
-from flownb.exporter.hand_edits import Alignment, Edit, HandEdits, Version, is_alike
+from flownb.exporter.hand_edits import Edit, HandEdits, Version, is_alike
+from flownb.line_diff import LineMatcher
 from flownb.source.cells import Cell
 from flownb.source.edits import indentation, lines_in_strings
 from flownb.source.logical_lines import Line, logical_lines
@@ -38,13 +39,15 @@ class _Source(NamedTuple):
 
 
 class CellChanges:
-    def __init__(self, draft: Draft, edits: HandEdits) -> None:
-        self._edits, self._export = edits, Version(draft.text)
+    def __init__(self, draft: Draft, export: Version, edits: HandEdits) -> None:
+        self._edits, self._export = edits, export
         self._cells = list(draft.source.cells)
+        self._markdown = [cell for cell in self._cells if cell.kind == "markdown"]
         #: From a line of the base to the same line of today's export.
-        self._today = Alignment(edits.base, self._export).place
+        self._today = edits.places_in(export)
         self._origins = self._cells_by_line(draft)
         self._sources = dict(self._copied_lines())
+        self._taken = {(cell, line.start) for cell, line in self._sources.values()}
         self._in_strings = lines_in_strings(edits.edited.text)
 
     def _cells_by_line(self, draft: Draft) -> dict[int, tuple[Cell, ...]]:
@@ -58,9 +61,9 @@ class CellChanges:
             is_trailing = previous and (not origin or self._column(self._export, line) > origin.node.col_offset)
             owner = previous if is_trailing and (not origin or line.start + 1 < origin.first) else origin
             if owner and (statement := owner.statement):
-                first = re.compile(rf"\s*%%task\s.*(?<!\S){re.escape(statement.task_id or '')}(?!\S).*--append")
-                appended = [cell for cell in self._cells if statement.task_id and first.match(cell.source)]
-                found[at] = tuple(dict.fromkeys([by_number[statement.cell.number], *appended]))
+                first = statement.cell.number
+                numbers = draft.source.task_cells[first] if statement.task_id else [first]
+                found[at] = tuple(by_number[number] for number in numbers)
         return found
 
     def _copied_lines(self) -> Iterator[tuple[int, _Source]]:
@@ -70,9 +73,8 @@ class CellChanges:
         for cells, places in groups.items():
             own = [_Source(cell, line) for cell in cells for line in _lines_of(cell)]
             keys = [self._export.lines[at].key for at in places]
-            matcher = SequenceMatcher(None, keys, [each.line.key for each in own], autojunk=False)
-            for first, other, size in matcher.get_matching_blocks():
-                yield from zip(places[first : first + size], own[other : other + size], strict=True)
+            for exported, written in LineMatcher(keys, [each.line.key for each in own]).places().items():
+                yield places[exported], own[written]
 
     def is_conflict(self, edit: Edit) -> bool:
         """Whether the notebook has changed the same lines since the export."""
@@ -119,24 +121,31 @@ class CellChanges:
             yield from ([splice] for splice in self._at_the_top(self._indented(edit, ""), among_imports=False))
 
     def _at_the_top(self, lines: list[str], among_imports: bool) -> Iterator[Splice]:
-        """In the first cell of Python that imports anything, or else in the first that the export draws on."""
+        for cell, at in self._tops:
+            yield Splice(cell, at, at, lines if among_imports or not at else ["", *lines])
+
+    @cached_property
+    def _tops(self) -> list[tuple[Cell, int]]:
+        """Places in the first cell of Python that imports anything, and in the first that the export draws on."""
         used = {cell for cells in self._origins.values() for cell in cells}
-        python = [
-            cell for cell in self._cells if cell.kind != "markdown" and not re.match(r"\s*%%(?!dag\b)", cell.source)
+        first_used = min((cell.number for cell in used), default=0)
+        early = [
+            cell
+            for cell in self._cells
+            if cell.number <= first_used and cell.kind != "markdown" and not re.match(r"\s*%%(?!dag\b)", cell.source)
         ]
         last_imports = {
             cell: line.end
-            for cell in python
+            for cell in early
             for line in _lines_of(cell)
             if not line.depth and line.key.startswith(("import ", "from "))
         }
-        first_used = min((cell.number for cell in used), default=0)
-        early = [cell for cell in python if cell.number <= first_used]
+        found = []
         for cell in sorted(early, key=lambda cell: (cell not in last_imports, cell not in used))[:2]:
             is_magic = cell.source.lstrip().startswith(("%%", "%load_ext"))
             top = cell.source.count("\n", 0, len(cell.source) - len(cell.source.lstrip())) + 1 if is_magic else 0
-            at = last_imports.get(cell, top)
-            yield Splice(cell, at, at, lines if among_imports or not at else ["", *lines])
+            found.append((cell, last_imports.get(cell, top)))
+        return found
 
     def _indented(self, edit: Edit, beside: int | str) -> list[str]:
         """The new lines, indented as they would be beside a line that a cell has, or by a margin."""
@@ -179,13 +188,11 @@ class CellChanges:
             for number, text in enumerate(physical):
                 if changed := magic_options.changed_line(text, old.tree, new.tree):
                     yield [Splice(cell, number, number + 1, [changed])]
-        markdown = [cell for cell in self._cells if cell.kind == "markdown"]
         if (literals := _changed_literals(old.tree, new.tree)) is not None:
-            yield from _with_literals([*cells, *markdown], literals)
-        taken = {(cell, line.start) for cell, line in self._sources.values()}
+            yield from _with_literals([*cells, *self._markdown], literals)
         for cell in cells:
             for line in _lines_of(cell):
-                if (cell, line.start) not in taken and line.tree and is_alike(old, line):
+                if (cell, line.start) not in self._taken and line.tree and is_alike(old, line):
                     margin = indentation(cell.source.split("\n")[line.start])
                     yield [Splice(cell, line.start, line.end, self._indented(edit, margin))]
 
@@ -245,7 +252,7 @@ def _with_literals(cells: list[Cell], literals: list[tuple[str, str]]) -> Iterat
             source = source[: found[0].start()] + new + source[found[0].end() :]
         else:
             lines = source.split("\n")
-            changes = SequenceMatcher(None, cell.source.split("\n"), lines, autojunk=False).get_opcodes()
+            changes = LineMatcher(cell.source.split("\n"), lines).get_opcodes()
             yield [Splice(cell, start, end, lines[at:to]) for kind, start, end, at, to in changes if kind != "equal"]
 
 

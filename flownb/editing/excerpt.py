@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 
 from flownb import syntax_tree
+from flownb.line_diff import LineMatcher
 from flownb.source.edits import first_line, indentation, lines_in_strings
 
 
@@ -60,7 +60,7 @@ class Excerpt:
         plain = [line if is_inside or not line.strip() else margin + line for line, is_inside in new]
         kept = list(plain)
         shown = self._shown()
-        for kind, start, end, at, to in SequenceMatcher(None, shown, new, autojunk=False).get_opcodes():
+        for kind, start, end, at, to in LineMatcher(shown, new).get_opcodes():
             for before, after in zip(range(start, end), range(at, to), strict=False):
                 line, is_inside = new[after]
                 if kind == "equal":
@@ -75,7 +75,7 @@ class Excerpt:
         """The same lines in another version of the file. None if they were changed there, or added to."""
         if text == self.text:
             return self
-        matcher = SequenceMatcher(None, self.text.split("\n"), text.split("\n"), autojunk=False)
+        matcher = LineMatcher(self.text.split("\n"), text.split("\n"))
         for before, after, size in matcher.get_matching_blocks():
             if before <= self.start and self.end <= before + size:
                 moved = Excerpt(text, self.start + after - before, self.end + after - before)

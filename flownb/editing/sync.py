@@ -15,10 +15,11 @@ from flownb.exporter import files, hand_edits
 from flownb.exporter.draft import Draft, draft
 from flownb.exporter.errors import Refused
 from flownb.exporter.hand_edits import Edit, HandEdits, Version
+from flownb.line_diff import unified_diff
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 from flownb.secrets.masking import mask
-from flownb.source import kernel, text_file
+from flownb.source import kernel
 from flownb.source.cells import Cell, read_cells
 from flownb.source.logical_lines import Line
 from flownb.source.notebook_file import with_sources
@@ -122,7 +123,7 @@ def _target(source: Path, path: Path, airflow: int | str | None) -> str | None:
 def _diff(cells: list[Cell], sources: dict[int, str]) -> str:
     changed = (cell for cell in cells if cell.number in sources)
     return mask(
-        "".join(text_file.diff(f"{cell.source}\n", f"{sources[cell.number]}\n", cell.where()) for cell in changed)
+        "".join(unified_diff(f"{cell.source}\n", f"{sources[cell.number]}\n", cell.where()) for cell in changed)
     )
 
 
@@ -130,8 +131,8 @@ class _Search:
     """Chooses a change to the cells for as many edits as it can. A choice counts only if the export then shows it."""
 
     def __init__(self, edits: HandEdits, today: Draft, export: Callable[[dict[int, str]], Draft]) -> None:
-        self._edits, self._export, self._today = edits, export, Version(today.text)
-        self._changes = CellChanges(today, edits)
+        self._edits, self._export, self._today = edits, export, edits.version(today.text)
+        self._changes = CellChanges(today, self._today, edits)
         self._missing = edits.missing_from(self._today)
         self._candidates = {edit: found for edit in self._missing if (found := self._changes.candidates(edit))}
         self._refusals: dict[Edit, str] = {}
@@ -196,8 +197,6 @@ class _Search:
 
 
 def _without_conversions(export: Version) -> Iterator[Line]:
-    heading = ""
-    for line in export.lines:
-        heading = line.key if line.tree and not line.depth else heading
+    for line, heading in zip(export.lines, export.headings, strict=True):
         if not (_CONVERSION.search(line.key) or (heading.startswith("def ") and _CONVERSION.search(heading))):
             yield line

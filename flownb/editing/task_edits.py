@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 from flownb.editing import locate
 from flownb.editing.excerpt import Excerpt
 from flownb.exporter import files
+from flownb.line_diff import unified_diff
 from flownb.model import unsaved
 from flownb.model.errors import FlownbError
 from flownb.secrets.masking import mask
-from flownb.source import text_file
 from flownb.source.cells import is_notebook
 from flownb.source.text_file import TextFile
 
@@ -205,7 +205,7 @@ def save(*, diff: bool = False) -> Saved:
         file = TextFile.read(Path(path))
         text, places = _edited(path).spliced(file.text)
         changes.append((file, text, file.encoded(text), places))
-    saved = Saved(mask("".join(text_file.diff(file.text, text, _shown(file.path)) for file, text, *_ in changes)), [])
+    saved = Saved(mask("".join(unified_diff(file.text, text, _shown(file.path)) for file, text, *_ in changes)), [])
     for file, text, content, places in () if diff else changes:
         if text != file.text:
             files.write(file.path, content)

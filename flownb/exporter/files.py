@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flownb import project
 from flownb.exporter.errors import Refused
+from flownb.line_diff import unified_diff
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 from flownb.secrets.masking import mask
-from flownb.source.text_file import TextFile, diff
+from flownb.source.text_file import TextFile
 
 if TYPE_CHECKING:
     from flownb.exporter.requirements import Needs
@@ -93,7 +94,7 @@ def outdated(files: Mapping[Path, bytes]) -> list[Path]:
 def differences(files: Mapping[Path, bytes]) -> str:
     """From what is on disk to these contents, in the unified format."""
     found = (
-        diff(TextFile.read(path).text if path.is_file() else "", TextFile(path, content).text, path.as_posix())
+        unified_diff(TextFile.read(path).text if path.is_file() else "", TextFile(path, content).text, path.as_posix())
         for path, content in files.items()
         if path.name != MANIFEST
     )

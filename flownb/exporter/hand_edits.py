@@ -6,7 +6,7 @@ That takes the file as it was exported, its base. The checksum on the file's fir
 from __future__ import annotations
 
 import ast
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -18,6 +18,7 @@ from typing import NamedTuple
 from flownb import project
 from flownb.exporter import files
 from flownb.exporter.errors import Refused
+from flownb.line_diff import LineMatcher
 from flownb.model.errors import FlownbError
 from flownb.source import git
 from flownb.source.logical_lines import Line, logical_lines
@@ -43,6 +44,39 @@ class Version:
                 self.lines.append(line)
         self.keys = [(line.depth, line.key) for line in self.lines]
 
+    def find(self, wanted: list[str]) -> list[int]:
+        """Each place where lines with these keys follow one another, at any depth."""
+        rarest = min(range(len(wanted)), key=lambda step: len(self._places.get(wanted[step], ())))
+        starts = (at - rarest for at in self._places.get(wanted[rarest], ()) if at >= rarest)
+        return [at for at in starts if [line.key for line in self.lines[at : at + len(wanted)]] == wanted]
+
+    def has(self, line: Line) -> bool:
+        return (line.depth, line.key) in self._key_set
+
+    def is_top_level(self, at: int) -> bool:
+        """Whether a line is outside every function, class and loop."""
+        return not self.lines[at].depth or (self.lines[at].depth == 1 and self.headings[at].startswith("with "))
+
+    @cached_property
+    def headings(self) -> list[str]:
+        """For each line, the key of the first line of its top-level statement."""
+        found, heading = [], ""
+        for line in self.lines:
+            heading = line.key if line.tree and not line.depth else heading
+            found.append(heading)
+        return found
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for at, line in enumerate(self.lines):
+            places[line.key].append(at)
+        return places
+
+    @cached_property
+    def _key_set(self) -> set[tuple[int, str]]:
+        return set(self.keys)
+
 
 def _single_imports(line: Line) -> list[str]:
     node = line.tree.body[0] if line.tree and len(line.tree.body) == 1 and not line.depth else None
@@ -61,25 +95,19 @@ class Edit(NamedTuple):
     added_import: str = ""
 
 
-class Alignment:
-    """Which lines of the base another version still has, and where."""
-
-    def __init__(self, base: Version, other: Version) -> None:
-        self.other = other
-        self.changes = SequenceMatcher(None, base.keys, other.keys, autojunk=False).get_opcodes()
-        equal = (change for change in self.changes if change[0] == "equal")
-        self.place = {old + step: new + step for _, old, end, new, _ in equal for step in range(end - old)}
-
-
 class HandEdits:
     def __init__(self, base: str, edited: str) -> None:
         self.base, self.edited = Version(base), Version(edited)
+
+    def version(self, export: str) -> Version:
+        """An export is often the base, which need not be read again."""
+        return self.base if export == self.base.text else Version(export)
 
     @cached_property
     def edits(self) -> list[Edit]:
         """An import that was removed is not among them: export leaves out those that are not used."""
         found = [Edit(range(0), range(0), line) for line in self.edited.imports if line not in self.base.imports]
-        for kind, old, old_end, new, new_end in Alignment(self.base, self.edited).changes:
+        for kind, old, old_end, new, new_end in LineMatcher(self.base.keys, self.edited.keys).get_opcodes():
             if kind != "equal":
                 found += self._split(range(old, old_end), range(new, new_end))
         return found
@@ -103,26 +131,29 @@ class HandEdits:
 
     def missing_from(self, export: Version) -> list[Edit]:
         """The edits that an export does not have."""
-        alignment = Alignment(self.base, export)
-        return [edit for edit in self.edits if not self._is_in(alignment, edit)]
+        has_every_line, place = export.keys == self.edited.keys, self.places_in(export)
+        to_find = [edit for edit in self.edits if edit.added_import or not has_every_line]
+        return [edit for edit in to_find if not self._is_in(export, place, edit)]
 
-    def _is_in(self, alignment: Alignment, edit: Edit) -> bool:
-        base, export, place = self.base, alignment.other, alignment.place
+    def places_in(self, export: Version) -> dict[int, int]:
+        """Which lines of the base an export still has, and where."""
+        return LineMatcher(self.base.keys, export.keys).places()
+
+    def _is_in(self, export: Version, place: dict[int, int], edit: Edit) -> bool:
         if edit.added_import:
             return edit.added_import in export.imports
-        if export.keys == self.edited.keys:
-            return True
+        base = self.base
         # Look between the nearest lines that the export has kept, since the notebook may have changed others nearby.
         before = next((at for at in range(edit.old.start - 1, -1, -1) if at in place), -1)
         after = next((at for at in range(edit.old.stop, len(base.keys)) if at in place), len(base.keys))
-        there = export.keys[place.get(before, -1) + 1 : place.get(after, len(export.keys))]
+        span = slice(place.get(before, -1) + 1, place.get(after, len(export.keys)))
+        there = export.keys[span]
         old, new = [base.keys[at] for at in edit.old], [self.edited.keys[at] for at in edit.new]
         if not old:
             return _count(new, there) > _count(new, base.keys[before + 1 : after]) or self._was_moved(new, export)
         if not new:  # A line that the notebook has changed has not gone.
-            expected = Counter(self.edited.keys)
-            others = [key for key in there if key not in expected]
-            if any(is_alike(base.lines[at], export.lines[export.keys.index(key)]) for at in edit.old for key in others):
+            others = [line for line in export.lines[span] if not self.edited.has(line)]
+            if any(is_alike(base.lines[at], line) for at in edit.old for line in others):
                 return False
         was, gone = Counter(base.keys[before + 1 : after]), Counter(old) - Counter(new)
         is_gone = all(there.count(key) <= was[key] - count for key, count in gone.items())
@@ -131,8 +162,9 @@ class HandEdits:
     def _was_moved(self, new: list[tuple[int, str]], export: Version) -> bool:
         """Export may put new statements elsewhere, as when it lifts a helper out of the DAG's block."""
         wanted = [key for _, key in new]
-        counts = [_count(wanted, [key for _, key in each.keys]) for each in (self.base, self.edited, export)]
-        return counts[0] < counts[1] <= counts[2] and new[0][0] <= 1 and _is_top_level(export, wanted)
+        before, edited, exported = (each.find(wanted) for each in (self.base, self.edited, export))
+        is_added = len(before) < len(edited) <= len(exported)
+        return is_added and new[0][0] <= 1 and any(map(export.is_top_level, exported))
 
     def shown(self, edit: Edit) -> str:
         """As the lines of a diff."""
@@ -160,18 +192,6 @@ def is_alike(one: Line, other: Line) -> bool:
 
 def _count(wanted: Sequence[object], keys: Sequence[object]) -> int:
     return sum(keys[at : at + len(wanted)] == wanted for at, key in enumerate(keys) if key == wanted[0])
-
-
-def _is_top_level(version: Version, wanted: list[str]) -> bool:
-    """Whether these lines begin outside every function, class and loop."""
-    keys, heading = [key for _, key in version.keys], ""
-    for at, line in enumerate(version.lines):
-        heading = line.key if line.tree and not line.depth else heading
-        if keys[at : at + len(wanted)] == wanted and (
-            not line.depth or (heading.startswith("with ") and line.depth == 1)
-        ):
-            return True
-    return False
 
 
 def hand_edits(path: Path, export: str) -> HandEdits:
@@ -217,7 +237,8 @@ def would_be_lost(path: Path, export: str) -> bool:
     if not (stamp := files.read_stamp(text)) or stamp.checksum == files.checksum_of(text):
         return False
     try:
-        return bool(hand_edits(path, export).missing_from(Version(export)))
+        edits = hand_edits(path, export)
+        return bool(edits.missing_from(edits.version(export)))
     except Refused:
         return True
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from flownb.line_diff import LineMatcher
 from flownb.source.edits import first_line
 from flownb.source.program.program import Program
 from flownb.source.statements import Statement
@@ -83,7 +83,7 @@ def _paired(
 ) -> Iterator[tuple[ast.stmt, ast.stmt]]:
     """Those that are equal by the first key, and between them those that are by the next."""
     key, *looser = keys
-    matcher = SequenceMatcher(None, list(map(key, new)), list(map(key, old)), autojunk=False)
+    matcher = LineMatcher(list(map(key, new)), list(map(key, old)))
     for change, new_start, new_end, old_start, old_end in matcher.get_opcodes():
         if change == "equal":
             yield from zip(new[new_start:new_end], old[old_start:old_end], strict=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from difflib import SequenceMatcher
 from pathlib import Path
 
+from flownb.line_diff import LineMatcher
 from flownb.model.errors import FlownbError
 from flownb.source.cells import is_notebook, jupytext_format
 from flownb.source.text_file import TextFile
@@ -45,9 +45,8 @@ def _in_text(file: TextFile, sources: Mapping[int, str]) -> str:
     for number, source in sources.items():
         notebook.cells[number - 1].source = source
     after, lines = jupytext.writes(notebook, fmt=wanted).split("\n"), file.text.split("\n")
-    matches = SequenceMatcher(None, before, lines, autojunk=False).get_matching_blocks()
-    place = {old + offset: new + offset for old, new, size in matches for offset in range(size)}
-    changes = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    place = LineMatcher(before, lines).places()
+    changes = LineMatcher(before, after).get_opcodes()
     for change, start, end, new_start, new_end in reversed(changes):
         if change != "equal":
             at = place.get(start, place.get(start - 1, -2) + 1)

@@ -8,10 +8,10 @@ import re
 import tokenize
 from collections import Counter
 from dataclasses import dataclass
-from difflib import SequenceMatcher, unified_diff
 from functools import cached_property
 from pathlib import Path
 
+from flownb.line_diff import LineMatcher
 from flownb.model.errors import FlownbError
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
@@ -72,15 +72,8 @@ class TextFile:
         ends, lines = _LINE_END.findall(self._decoded), text.split("\n")
         counts = Counter(ends)
         wanted = [counts.most_common(1)[0][0]] * (len(lines) - 1) + [""]
-        matcher = SequenceMatcher(None, self.text.split("\n")[:-1], lines[:-1], autojunk=False)
+        matcher = LineMatcher(self.text.split("\n")[:-1], lines[:-1])
         for _, old, old_end, new, new_end in matcher.get_opcodes() if len(counts) > 1 else ():
             count = min(old_end - old, new_end - new)
             wanted[new : new + count] = ends[old : old + count]
         return "".join(line + end for line, end in zip(lines, wanted, strict=True))
-
-
-def diff(before: str, after: str, name: str) -> str:
-    """The change to the file `name`, in the unified format."""
-    old, new = (re.findall(r".*\n|.+", text) for text in (before, after))
-    lines = unified_diff(old, new, f"a/{name}", f"b/{name}")
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)

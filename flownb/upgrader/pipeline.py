@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 from pathlib import Path
 
+from flownb.line_diff import LineMatcher, unified_diff
 from flownb.model import dates
 from flownb.model.errors import FlownbError
 from flownb.model.releases import Target
 from flownb.secrets.masking import mask
-from flownb.source import text_file
 from flownb.upgrader import working_copy
 from flownb.upgrader.plan import Change, Plan, Verification
 from flownb.upgrader.processes import in_new_process
@@ -47,7 +46,7 @@ def upgrade(
     report = _report(path, plan, verification, withheld, is_written=not diff)
     if diff:
         changes = sorted(plan.changes.items())
-        parts = (text_file.diff(file.text, text, name.relative_to(path).as_posix()) for name, (file, text) in changes)
+        parts = (unified_diff(file.text, text, name.relative_to(path).as_posix()) for name, (file, text) in changes)
         report.diff = mask("".join(parts))
     elif plan.changes:
         report.backup = working_copy.write(path, plan.changes.values())
@@ -131,7 +130,7 @@ def _renumbered(remark: Remark, plan: Plan, forward: bool) -> Remark:
     if not (remark.line and remark.file and (change := plan.changes.get(remark.file))):
         return remark
     texts = (change.file.text, change.text) if forward else (change.text, change.file.text)
-    matcher = SequenceMatcher(None, texts[0].split("\n"), texts[1].split("\n"))
+    matcher = LineMatcher(texts[0].split("\n"), texts[1].split("\n"))
     _, start, _, new_start, new_end = next(each for each in matcher.get_opcodes() if each[2] >= remark.line)
     return remark._replace(line=max(1, min(new_start + remark.line - start, new_end)))
 

@@ -123,6 +123,15 @@ def test_an_edit_may_bring_in_a_conversion_but_not_another_edge():
     assert [each.diff for each in sync("flow.ipynb", OUT).left] == ["+    size = 2"]
 
 
+@pytest.mark.parametrize("line", ["%%task a --append", "%%task --append a"])
+def test_an_edit_goes_to_the_appended_cell_that_has_its_line(line):
+    of_b = ("%%task b --after a\nm = 1", "%%task b --after a --append\nprint(2)")
+    notebook("%dag d", "%%task a\nn = 1", f"{line}\nprint(2)", *of_b)
+    before, _, after = exported().partition("print(2)")
+    OUT.write_text(f"{before}print(3){after}")
+    assert sync("flow.ipynb", OUT).cells == [3] and sources()[2] == f"{line}\nprint(3)"
+
+
 def test_both_sides_changes_are_kept_and_the_rest_of_the_notebook_is_untouched(before, capsys):
     saved = json.loads(Path("flow.ipynb").read_text())
     saved["metadata"]["mine"] = saved["cells"][1]["metadata"]["tags"] = ["\xe9"]

@@ -40,6 +40,8 @@ class Lowered:
     task_inputs: dict[str, dict[str, tuple[Cell, dict[str, str]]]] = field(default_factory=dict)
     # The functions of the cells in which `display` became `print`.
     printing: set[str] = field(default_factory=set)
+    # The numbers of all the cells of a task, by that of its first.
+    task_cells: dict[int, list[int]] = field(default_factory=dict)
 
 
 @dataclass
@@ -92,7 +94,7 @@ def lower(cells: Sequence[Cell], tracer: Tracer, refusals: list[Refusal] | None 
         refusals += written.tasks.refusals
     elif written.tasks.refusals:
         raise FlownbError(written.tasks.refusals[0].text)
-    return Lowered(statements, broken, written.tasks.inputs(), printing)
+    return Lowered(statements, broken, written.tasks.inputs(), printing, written.numbers)
 
 
 def _without_forgotten(parts: list[_Part]) -> list[_Part]:
@@ -175,12 +177,14 @@ class _Magics:
         self.variables: dict[str, str] = {}
         self.declared: dict[str, _Declaration] = {}
         self.plain: dict[str, int] = {}
+        self.numbers: dict[int, list[int]] = {}
 
     def statements(self) -> list[Statement]:
         self._find_dags()
         tasks, cells = self.tasks, self._task_cells()
         for dag_id, of_dag in cells.items():
             tasks.plan(dag_id, self.variables[dag_id], [_joined(parts) for parts in of_dag.values()])
+            self.numbers |= {parts[0].cell.number: [part.cell.number for part in parts] for parts in of_dag.values()}
         found: list[Statement] = []
         for part in self.parts:
             if isinstance(part, Statement):

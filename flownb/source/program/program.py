@@ -63,7 +63,7 @@ class Source:
             if statement.cell in marks and (lines := marks[statement.cell].kept):
                 nodes = (node for node in syntax_tree.walk(statement.node) if isinstance(node, ast.stmt))
                 kept.update(node for node in nodes if first_line(node) in lines)
-        self.folders, self.task_inputs = self.tracer.folders, lowered.task_inputs
+        self.folders, self.task_inputs, self.task_cells = self.tracer.folders, lowered.task_inputs, lowered.task_cells
         #: The functions whose code differs from the kernel's on purpose.
         self.rewritten = lowered.printing | {
             name for name, function in self.tracer.functions.items() if self._had_main_test(function.node)
