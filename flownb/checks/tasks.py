@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,9 +11,9 @@ from flownb.checks import calls
 from flownb.checks.findings import Finding
 from flownb.model.tasks.given import argument_of, callable_of
 from flownb.source.program.program import Source
-from flownb.source.task_cells.helpers import is_conversion
 from flownb.source.tracer import known_names as words
 from flownb.source.tracer.values import DATA, Effects, Kind, Value, name_of
+from flownb.store.xcom.cell_values import is_conversion
 
 if TYPE_CHECKING:
     from flownb.model.tasks.operator import BaseOperator
@@ -34,7 +35,8 @@ class Work(NamedTuple):
 
 def work_of(dag: Workflow, source: Source) -> list[Work]:
     tracer, traced = source.tracer, dict[Value, Effects]()
-    tracer.not_followed = {each.node for each in tracer.functions.values() if is_conversion(each.node)}
+    functions = (each.node for each in tracer.functions.values() if isinstance(each.node, ast.FunctionDef))
+    tracer.not_followed = {node for node in functions if is_conversion(node.name, ast.get_docstring(node))}
     cells = {each.task_id: each for each in source.statements if each.task_id}
     found = []
     for task in dag.tasks:

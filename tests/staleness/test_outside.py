@@ -16,6 +16,7 @@ import pytest
 import flownb
 from flownb import DAG, BashOperator, Variable, task
 from flownb.engine.task import reads
+from tests.notebook_files import notebook
 
 DATA = Path("lake")
 SQL = "select sum(n) from 'lake/*.parquet'"
@@ -95,6 +96,15 @@ def test_a_folder_that_it_listed(look):
     assert dag.stale_tasks() == {}
     Path("lake/new.parquet").touch()
     assert list(dag.stale_tasks()) == ["t"]
+
+
+def test_converting_the_values_of_a_loaded_notebook_is_not_taken_for_reading_files():
+    write(1)
+    path = notebook("%dag d", "%%task a\nrows = {1: 2}", "%%task b\nprint(f'{len(rows)}.csv')")
+    [dag] = flownb.load(path).values()
+    dag.run()
+    write(2)
+    assert dag.stale_tasks() == {}
 
 
 def test_a_file_that_was_missing_and_another_working_directory(monkeypatch):

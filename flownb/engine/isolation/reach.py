@@ -13,6 +13,7 @@ from flownb.fingerprint.bytecode import Facts, cell_value, facts
 from flownb.fingerprint.modules import library_version
 from flownb.fingerprint.plain_data import Kind, attributes, is_plain, kind_of
 from flownb.fingerprint.writes import writes
+from flownb.store.xcom.cell_values import is_conversion
 
 _CACHED = type(functools.cache(int))
 #: A longer container is not searched for functions and paths.
@@ -110,6 +111,8 @@ class Reach:
             for each in held:
                 if type(each) is FunctionType:
                     self._visit("", each, False)
+            return
+        if function.__doc__ and is_conversion(function.__name__, function.__doc__):
             return
         code = facts(function.__code__)
         self.functions.append((function, code))

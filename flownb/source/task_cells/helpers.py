@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import inspect
 import re
@@ -73,13 +72,6 @@ def holds_twice(value: Any) -> Any:
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     function.__name__: function for function in (to_xcom, from_xcom, watch, overlaps, holds_twice, close_figures)
 }
-
-
-def is_conversion(node: ast.AST | None) -> bool:
-    """Whether a definition is a file's copy of `to_xcom` or `from_xcom`, which touch only their argument."""
-    if not (isinstance(node, ast.FunctionDef) and node.name in ("to_xcom", "from_xcom")):
-        return False
-    return ast.get_docstring(node) == inspect.getdoc(_FUNCTIONS[node.name])
 
 
 class Helpers:

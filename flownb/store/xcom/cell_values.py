@@ -1,10 +1,17 @@
 """Converts the values that task cells hand each other, so that they come through Airflow's XCom unchanged.
 
-Export copies these functions into the DAG file, so they stand alone: no other name of this module, no import of
-flownb, and no import of a library that the value does not come from.
+Export copies `to_xcom` and `from_xcom` into the DAG file, so they stand alone: no other name of this module, no
+import of flownb, and no import of a library that the value does not come from.
 """
 
+from inspect import cleandoc
 from typing import Any
+
+
+def is_conversion(name: str, docstring: str | None) -> bool:
+    """Whether a function is a file's copy of `to_xcom` or `from_xcom`, which touch only their argument."""
+    original = {"to_xcom": to_xcom, "from_xcom": from_xcom}.get(name)
+    return bool(original and docstring and cleandoc(docstring) == cleandoc(original.__doc__ or ""))
 
 
 def to_xcom(value: Any, exact: Any = True) -> Any:
