@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from flownb import syntax_tree
+from flownb import collector, syntax_tree
 from flownb.model.errors import FlownbError
 from flownb.source.cells import Cell
 from flownb.source.edits import first_line
@@ -41,6 +41,7 @@ class Source:
     With `only_looking`, no task will run, so a name that only a task reads may be left undefined by a skipped line.
     """
 
+    @collector.paused()
     def __init__(
         self, cells: Sequence[Cell], path: Path, dag_ids: Collection[str] | None = None, only_looking: bool = False
     ) -> None:
