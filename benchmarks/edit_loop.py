@@ -100,10 +100,11 @@ def run(editor, index):
     return editor.kernel.timed(cell.source, editor.metadata(cell))
 
 
-def edits(editor, index, source, shows=lambda step: step, prepare=None, pauses=True):
+def edits(editor, index, source, shows=lambda step: step, prepare=None, pauses=True, idle=0.0):
     """A function that times runs of one cell, each time with another `source(step)`.
 
     Where the user `pauses`, the graph catches up just before the run, which then finds the processor's caches cold.
+    The kernel is then left `idle` for so many seconds, which slows a plain cell too.
     """
     steps = itertools.count(2)
 
@@ -112,6 +113,8 @@ def edits(editor, index, source, shows=lambda step: step, prepare=None, pauses=T
         editor.edit(index, source(step))
         if pauses:
             editor.ask()
+        if idle:
+            time.sleep(idle)
         if prepare:
             prepare(step)
         taken, reply = run(editor, index)
@@ -152,14 +155,15 @@ def task_cells_in_a_kernel():
         plain = stack.enter_context(notebook("0"))
         made = {length: with_task_cells(stack, length) for length in (LENGTH, 10 * LENGTH)}
 
-        def compare(title, timer, goal="", rounds=7, pauses=True):
-            contenders = {"a one-line cell without flownb": edits(plain, 0, one_line, pauses=pauses)}
+        def compare(title, timer, goal="", rounds=7, **timing):
+            contenders = {"a one-line cell without flownb": edits(plain, 0, one_line, **timing)}
             contenders |= {f"{length} task cells": timer(editor, length) for length, (editor, _) in made.items()}
             report(f"{title}, in a kernel", interleaved(contenders, rounds), goal)
 
         compare("An unrelated cell", lambda editor, _: edits(editor, -1, one_line), "within 1.3×")
         compare("Edit the last task cell and have its result", lambda editor, n: task_edits(editor, n - 1), "within 2×")
         compare("The same with no pause", lambda editor, n: task_edits(editor, n - 1, pauses=False), pauses=False)
+        compare("The same after 0.3 s idle", lambda editor, n: task_edits(editor, n - 1, idle=0.3), rounds=3, idle=0.3)
         compare(
             "The same after another cell",
             lambda editor, n: task_edits(editor, n - 1, prepare=lambda _: run(editor, -1)),

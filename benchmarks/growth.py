@@ -7,6 +7,7 @@ import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from benchmarks import commands
 from benchmarks.measure import interleaved, report, seconds
 from flownb import DAG, task
 
@@ -40,6 +41,12 @@ def shared_dict(count):
     return lambda: seconds(lambda: subprocess.run(command, check=True, capture_output=True)) / count
 
 
+def syncing(count):
+    (folder := Path(f"sync_{count}")).mkdir()
+    commands.project(folder := folder.resolve(), count)
+    return lambda: seconds(lambda: commands.in_shell(folder, "sync cells.ipynb -o edited.py --diff")) / count
+
+
 def refusal(gigabytes):
     with DAG(f"huge_{gigabytes}") as dag:
         task(lambda size: [["x" * 1000] * 1000] * 1000 * size, task_id="huge")(gigabytes)
@@ -54,6 +61,7 @@ def main():
     for title, make, sizes in (
         ("A backfill that pulls from prior dates, for each run", prior_dates, (100, 1000)),
         ("Exporting tasks that share one big dict, for each task", shared_dict, (150, 1500)),
+        ("Syncing a hand edit into task cells, for each cell", syncing, (150, 1500)),
         ("Refusing an XCom of so many GB", refusal, (1, 10)),
     ):
         report(title, interleaved({f"{size:,}": make(size) for size in sizes}, rounds=3))

@@ -27,6 +27,7 @@ from flownb.source.text_file import TextFile
 
 AnyPath = str | os.PathLike[str]
 _CONVERSION = re.compile(r"\b(to|from)_xcom\w*\(")
+_MOST_TRIALS = 100
 Choice = dict[Edit, list[Splice]]
 
 
@@ -127,6 +128,13 @@ def _diff(cells: list[Cell], sources: dict[int, str]) -> str:
     )
 
 
+class _Trial(NamedTuple):
+    """The edits that an export still lacks. None if it fails, or has lines that nobody wrote."""
+
+    missing: list[Edit] | None
+    refusal: str = ""
+
+
 class _Search:
     """Chooses a change to the cells for as many edits as it can. A choice counts only if the export then shows it."""
 
@@ -136,16 +144,11 @@ class _Search:
         self._missing = edits.missing_from(self._today)
         self._candidates = {edit: found for edit in self._missing if (found := self._changes.candidates(edit))}
         self._refusals: dict[Edit, str] = {}
+        self._untried: set[Edit] = set()
+        self._trials: dict[frozenset[tuple[int, str]], _Trial] = {}
 
     def best(self) -> Choice:
-        """Edits often need each other, as a helper and its call do, so the likeliest for all are tried first."""
-        everything = {edit: found[0] for edit, found in self._candidates.items()}
-        choice, missing = everything, self._try(everything)
-        if missing is None:
-            fewer = ({edit: each for edit, each in everything.items() if edit != out} for out in everything)
-            tried = ((each, self._try(each)) for each in fewer)
-            choice, missing = next(((each, left) for each, left in tried if left is not None), ({}, self._missing))
-        assert missing is not None
+        choice, missing = self._likeliest()
         for _ in range(2):  # An edit may need one that comes after it.
             for edit in [each for each in missing if each in self._candidates]:
                 for splices in (each for each in self._candidates[edit] if each is not choice.get(edit)):
@@ -154,27 +157,56 @@ class _Search:
                         choice, missing = choice | {edit: splices}, left
         return self._without_idle(choice, missing)
 
+    def _likeliest(self) -> tuple[Choice, list[Edit]]:
+        """The first candidate of as many edits as export together. A group that fails is tried again in halves."""
+        first = {edit: found[0] for edit, found in self._candidates.items()}
+        choice: Choice = {}
+        missing, groups = self._missing, [list(first)]
+        for group in groups:
+            larger = choice | {edit: first[edit] for edit in group}
+            if (left := self._try(larger, group[0] if len(group) == 1 else None)) is not None:
+                choice, missing = larger, left
+            elif half := len(group) // 2:
+                groups += group[:half], group[half:]
+        # The rest may need each other, as a renamed function and its call do, and fail because of just one.
+        for out in [edit for edit in first if edit not in choice]:
+            larger = {edit: splices for edit, splices in first.items() if edit != out}
+            if (left := self._try(larger)) is not None:
+                return larger, left
+        return choice, missing
+
     def _without_idle(self, choice: Choice, missing: list[Edit]) -> Choice:
         """Only the changes that the export shows are kept."""
         kept = {edit: splices for edit, splices in choice.items() if edit not in missing}
         if len(kept) == len(choice):
             self._missing = missing
             return choice
-        left = self._try(kept)
+        left = self._trial(kept).missing
         return {} if left is None else self._without_idle(kept, left)
 
     def _try(self, choice: Choice, newest: Edit | None = None) -> list[Edit] | None:
-        """The edits that the export would still lack. None if it would fail, or have lines that nobody wrote."""
+        """As `_trial`, up to the limit. Keeps the reason why the `newest` edit can't be added."""
+        if len(self._trials) >= _MOST_TRIALS:
+            self._untried.update([newest] if newest else [])
+            return None
+        trial = self._trial(choice)
+        if newest and trial.refusal:
+            self._refusals[newest] = trial.refusal
+        return trial.missing
+
+    def _trial(self, choice: Choice) -> _Trial:
         if not choice:
-            return self._edits.missing_from(self._today)
+            return _Trial(self._edits.missing_from(self._today))
         if (sources := applied([splice for splices in choice.values() for splice in splices])) is None:
-            return None
-        try:
-            export = Version(self._export(sources).text)
-        except FlownbError as error:
-            if newest:
-                self._refusals[newest] = str(error)
-            return None
+            return _Trial(None)
+        if (key := frozenset(sources.items())) not in self._trials:
+            try:
+                self._trials[key] = _Trial(self._missing_from(Version(self._export(sources).text)))
+            except FlownbError as error:
+                self._trials[key] = _Trial(None, str(error))
+        return self._trials[key]
+
+    def _missing_from(self, export: Version) -> list[Edit] | None:
         edited = self._edits.edited
         written = Counter(edited.lines[at].key for edit in self._edits.edits for at in edit.new)
         known = Counter(line.key for line in self._today.lines) + written
@@ -193,6 +225,8 @@ class _Search:
             return "this conflicts with a change that the notebook has made to the same lines."
         if edit in self._refusals:
             return f"with this in a cell, the export fails: {self._refusals[edit]}"
+        if edit in self._untried:
+            return f"sync stops after {_MOST_TRIALS} trial exports. Settle the other edits, and run it again."
         return "no cell gives this. Export writes these lines itself, or leaves out what no DAG uses."
 
 

@@ -132,6 +132,24 @@ def test_an_edit_goes_to_the_appended_cell_that_has_its_line(line):
     assert sync("flow.ipynb", OUT).cells == [3] and sources()[2] == f"{line}\nprint(3)"
 
 
+def test_a_bad_edit_among_many_takes_few_exports_and_those_past_the_limit_are_named(monkeypatch):
+    monkeypatch.setattr("flownb.editing.sync._MOST_TRIALS", 10)
+    notebook("%dag d", *(f"%%task t{number}\nprint({number}, 'old')" for number in range(16)))
+    replaced = exported().replace('"old"', '"new"')
+    OUT.write_text(replaced.replace("print(13,", "print(nowhere,"))
+    done = sync("flow.ipynb", OUT, diff=True)
+    assert len(done.cells) == 15 and ["uses nowhere" in each.reason for each in done.left] == [True]
+    OUT.write_text(replaced.replace("print(", "print(nowhere + "))
+    done = sync("flow.ipynb", OUT)
+    assert not done.written and len(done.left) == 16 and "stops after 10 trial exports" in done.left[-1].reason
+
+
+def test_edits_that_need_each_other_are_carried_beside_a_bad_one(before):
+    replace(OUT, ("def scale", "def double"), ("range(5)", "range(nowhere)"), ("scale(LIMIT)", "double(LIMIT)"))
+    done = sync("flow.ipynb", OUT)
+    assert done.cells == [2, 4] and ["nowhere" in each.diff for each in done.left] == [True]
+
+
 def test_both_sides_changes_are_kept_and_the_rest_of_the_notebook_is_untouched(before, capsys):
     saved = json.loads(Path("flow.ipynb").read_text())
     saved["metadata"]["mine"] = saved["cells"][1]["metadata"]["tags"] = ["\xe9"]
