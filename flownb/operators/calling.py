@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from types import CodeType, CoroutineType, FunctionType
+from types import BuiltinFunctionType, CodeType, CoroutineType, FunctionType, MethodType
 from typing import Any
 
 
@@ -32,20 +32,29 @@ class Wants:
 
 
 @functools.lru_cache(maxsize=4096)
-def _remembered(function: Callable[..., Any], inner: FunctionType) -> tuple[CodeType, Wants]:
-    return inner.__code__, Wants(function)
+def _remembered(function: Callable[..., Any], inner: object) -> tuple[CodeType | None, Wants]:
+    return getattr(inner, "__code__", None), Wants(function)
 
 
 def wants(function: Callable[..., Any]) -> Wants:
     """What was found is kept only for as long as the function has the same code, which `%autoreload` replaces."""
-    inner = inspect.unwrap(function) if type(function) is FunctionType and function.__dict__ else function
-    if type(inner) is not FunctionType:
+    inner = function if type(function) is FunctionType and not function.__dict__ else _innermost(function)
+    if type(inner) is not FunctionType and type(inner) is not BuiltinFunctionType:
         return Wants(function)
     code, found = _remembered(function, inner)
-    if code is inner.__code__:
+    if code is getattr(inner, "__code__", None):
         return found
     _remembered.cache_clear()
     return Wants(function)
+
+
+def _innermost(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function inside a partial, a bound method or a decorator's wrapper."""
+    if type(function) is functools.partial:
+        return _innermost(function.func)
+    if type(function) is MethodType:
+        return _innermost(function.__func__)
+    return inspect.unwrap(function) if type(function) is FunctionType else function
 
 
 def keywords_for(function: Callable[..., Any], args: Sequence[Any], context: Mapping[str, Any]) -> dict[str, Any]:
