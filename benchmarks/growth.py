@@ -42,8 +42,9 @@ def shared_dict(count):
 
 
 def syncing(count):
-    (folder := Path(f"sync_{count}")).mkdir()
-    commands.project(folder := folder.resolve(), count)
+    folder = Path(f"sync_{count}").resolve()
+    folder.mkdir()
+    commands.project(folder, count)
     return lambda: seconds(lambda: commands.in_shell(folder, "sync cells.ipynb -o edited.py --diff")) / count
 
 

@@ -36,7 +36,7 @@ class Work(NamedTuple):
 def work_of(dag: Workflow, source: Source) -> list[Work]:
     tracer, traced = source.tracer, dict[Value, Effects]()
     functions = (each.node for each in tracer.functions.values() if isinstance(each.node, ast.FunctionDef))
-    tracer.not_followed = {node for node in functions if is_conversion(node.name, ast.get_docstring(node))}
+    tracer.not_followed = {node for node in functions if is_conversion(node.name, ast.get_docstring(node, clean=False))}
     cells = {each.task_id: each for each in source.statements if each.task_id}
     found = []
     for task in dag.tasks:

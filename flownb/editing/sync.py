@@ -196,7 +196,7 @@ class _Search:
 
     def _trial(self, choice: Choice) -> _Trial:
         if not choice:
-            return _Trial(self._edits.missing_from(self._today))
+            return _Trial(self._missing)
         if (sources := applied([splice for splices in choice.values() for splice in splices])) is None:
             return _Trial(None)
         if (key := frozenset(sources.items())) not in self._trials:

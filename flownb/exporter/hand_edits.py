@@ -131,9 +131,10 @@ class HandEdits:
 
     def missing_from(self, export: Version) -> list[Edit]:
         """The edits that an export does not have."""
-        has_every_line, place = export.keys == self.edited.keys, self.places_in(export)
-        to_find = [edit for edit in self.edits if edit.added_import or not has_every_line]
-        return [edit for edit in to_find if not self._is_in(export, place, edit)]
+        if export.keys == self.edited.keys:
+            return [edit for edit in self.edits if edit.added_import and edit.added_import not in export.imports]
+        place = self.places_in(export)
+        return [edit for edit in self.edits if not self._is_in(export, place, edit)]
 
     def places_in(self, export: Version) -> dict[int, int]:
         """Which lines of the base an export still has, and where."""
